@@ -1,0 +1,75 @@
+//! `azburst.yaml`: the one configuration file, the same on every host.
+
+mod azure;
+mod load;
+mod queue;
+mod region;
+mod site;
+mod submit;
+mod sync;
+mod validate;
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+pub use azure::{AzureConfig, Credential, CredentialKind, VmSize};
+pub use load::ConfigError;
+pub use queue::Queue;
+pub use region::{Home, Mount, Region};
+pub use site::{BurstdConfig, HostPort, Programs, SitePrograms, SlurmConfig};
+pub use submit::SubmitConfig;
+pub use sync::SyncConfig;
+
+use crate::{ClusterName, NodeName, QueueName, RegionName};
+
+/// The whole file. [`Config::load`] has checked that its parts agree.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub cluster: ClusterName,
+    pub slurm: SlurmConfig,
+    pub burstd: BurstdConfig,
+    pub azure: AzureConfig,
+    pub regions: BTreeMap<RegionName, Region>,
+    #[serde(default)]
+    pub queues: BTreeMap<QueueName, Queue>,
+    #[serde(default)]
+    pub sync: SyncConfig,
+    #[serde(default)]
+    pub submit: SubmitConfig,
+    #[serde(default)]
+    pub programs: Programs,
+}
+
+impl Config {
+    /// The region of one of this configuration's queues.
+    pub fn region_of(&self, queue: &Queue) -> &Region {
+        &self.regions[&queue.region]
+    }
+
+    /// The queue that a node belongs to, if it is one of ours.
+    pub fn queue_of(&self, node: &str) -> Option<(&QueueName, &Queue)> {
+        let (prefix, number) = node.rsplit_once('-')?;
+        let index: u32 = number.parse().ok()?;
+        self.queues.iter().find(|(name, queue)| {
+            (1..=queue.machines).contains(&index)
+                && !number.starts_with(['0', '+'])
+                && name.node_prefix() == prefix
+        })
+    }
+}
+
+impl QueueName {
+    /// What the names of this queue's nodes start with. Azure allows no `_` or `.` in a host name.
+    pub fn node_prefix(&self) -> String {
+        self.as_str().to_lowercase().replace(['_', '.'], "-")
+    }
+
+    /// The queue's node with this number, counted from 1.
+    pub fn node(&self, number: u32) -> NodeName {
+        format!("{}-{number}", self.node_prefix())
+            .try_into()
+            .expect("a queue's name and a number are short and plain enough for a node")
+    }
+}

@@ -1,0 +1,63 @@
+//! One Azure queue: its machines and the limits on its jobs.
+
+use serde::Deserialize;
+
+use super::VmSize;
+use crate::{Dollars, Period, RegionName, Size};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Queue {
+    pub region: RegionName,
+    /// The Slurm accounts that may use it.
+    pub accounts: Vec<String>,
+    pub size: VmSize,
+    /// Tried in order when Azure refuses `size`. Each needs at least `cores` and `memory`.
+    #[serde(default)]
+    pub fallback_sizes: Vec<VmSize>,
+    /// Availability zones to try, in order. With none, Azure chooses.
+    #[serde(default)]
+    pub zones: Vec<u8>,
+    /// The CPUs of one machine, as Slurm counts them.
+    pub cores: u32,
+    /// The memory that jobs may use on one machine.
+    pub memory: Size,
+    /// The most machines at once, counting those that are being deleted.
+    pub machines: u32,
+    #[serde(default = "one")]
+    pub machines_per_job: u32,
+    pub max_time: Period,
+    default_time: Option<Period>,
+    /// How long a machine is kept after its last job.
+    #[serde(default = "idle_time")]
+    pub idle_time: Period,
+    /// How long a machine may take from the request to a running slurmd.
+    #[serde(default = "boot_timeout")]
+    pub boot_timeout: Period,
+    /// The list price of one machine.
+    pub dollars_per_hour: Option<Dollars>,
+}
+
+impl Queue {
+    /// The time limit of a job that names none.
+    pub fn default_time(&self) -> Period {
+        self.default_time.unwrap_or(self.max_time)
+    }
+
+    /// The memory for each core of a job that names none.
+    pub fn default_memory_per_core(&self) -> Size {
+        Size::from_megabytes(self.memory.megabytes() / u64::from(self.cores))
+    }
+}
+
+fn one() -> u32 {
+    1
+}
+
+fn idle_time() -> Period {
+    Period::from_minutes(5)
+}
+
+fn boot_timeout() -> Period {
+    Period::from_minutes(30)
+}

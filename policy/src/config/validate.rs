@@ -1,0 +1,149 @@
+//! The checks on a configuration that involve more than one value's spelling.
+
+use std::collections::BTreeMap;
+
+use super::{AzureConfig, Config, CredentialKind, Queue, Region};
+use crate::Period;
+
+/// Well above Azure's usual quotas, and below what Slurm can name.
+const MOST_MACHINES: u64 = 50_000;
+/// Slurm keeps ResumeTimeout in 16 bits.
+const LONGEST_BOOT: Period = Period::from_minutes(12 * 60);
+
+/// Everything that is wrong, each as `key: what to do`.
+#[derive(Default)]
+struct Problems(Vec<String>);
+
+impl Problems {
+    fn require(&mut self, holds: bool, key: impl AsRef<str>, mend: impl AsRef<str>) {
+        if !holds {
+            self.0.push(format!("{}: {}", key.as_ref(), mend.as_ref()));
+        }
+    }
+}
+
+pub(super) fn problems(config: &Config) -> Vec<String> {
+    let mut found = Problems::default();
+    azure(&config.azure, &mut found);
+    for (name, each) in &config.regions {
+        region(&format!("regions.{name}"), each, &mut found);
+    }
+    let mut prefixes = BTreeMap::new();
+    for (name, each) in &config.queues {
+        let key = format!("queues.{name}");
+        queue(&key, each, &mut found);
+        found.require(
+            config.regions.contains_key(&each.region),
+            format!("{key}.region"),
+            format!("{} is not under regions. Add it there", each.region),
+        );
+        found.require(
+            !name.as_str().eq_ignore_ascii_case("default"),
+            &key,
+            "Slurm reserves this name. Choose another",
+        );
+        if let Some(other) = prefixes.insert(name.node_prefix(), name) {
+            let mend = format!("its nodes would have the same names as {other}'s. Rename one");
+            found.require(false, &key, mend);
+        }
+    }
+    let machines = config.queues.values().map(|q| u64::from(q.machines));
+    found.require(
+        machines.sum::<u64>() <= MOST_MACHINES,
+        "queues",
+        format!("all queues together may have at most {MOST_MACHINES} machines"),
+    );
+    found.0
+}
+
+/// Text that is safe as one word of slurm.conf, a command line or a URL's path.
+fn is_word(text: &str) -> bool {
+    let plain = |c: char| c.is_alphanumeric() || "-_.()".contains(c);
+    text.starts_with(|c: char| c.is_alphanumeric() || c == '_') && text.chars().all(plain)
+}
+
+fn azure(azure: &AzureConfig, found: &mut Problems) {
+    for (key, word) in [
+        ("azure.subscription", &azure.subscription),
+        ("azure.resource_group", &azure.resource_group),
+    ] {
+        found.require(is_word(word), key, "give the bare id or name");
+    }
+    for (key, url) in [
+        ("azure.authority", &azure.authority),
+        ("azure.endpoint", &azure.endpoint),
+    ] {
+        found.require(url.starts_with("https://"), key, "give an https:// URL");
+    }
+    let credential = &azure.credential;
+    found.require(
+        credential.kind != CredentialKind::ClientSecret
+            || (credential.tenant.is_some()
+                && credential.client.is_some()
+                && credential.secret_file.is_some()),
+        "azure.credential",
+        "client_secret needs tenant, client and secret_file",
+    );
+}
+
+fn region(key: &str, region: &Region, found: &mut Problems) {
+    for (field, id) in [("subnet", &region.subnet), ("image", &region.image)] {
+        found.require(
+            id.to_lowercase().starts_with("/subscriptions/"),
+            format!("{key}.{field}"),
+            "give the whole ARM id, which starts with /subscriptions/",
+        );
+    }
+    let home = &region.home;
+    found.require(
+        is_word(&home.server),
+        format!("{key}.home.server"),
+        "give a host name or an IPv4 address",
+    );
+    for (field, path) in [("path", &home.path), ("mount_at", &home.mount_at)] {
+        found.require(
+            path.is_absolute() && path.parent().is_some(),
+            format!("{key}.home.{field}"),
+            "give an absolute path other than /",
+        );
+    }
+}
+
+fn queue(key: &str, queue: &Queue, found: &mut Problems) {
+    let mut require = |holds, field: &str, mend: &str| {
+        found.require(holds, format!("{key}.{field}"), mend);
+    };
+    require(
+        !queue.accounts.is_empty() && queue.accounts.iter().all(|account| is_word(account)),
+        "accounts",
+        "list the Slurm accounts that may use this queue, like [azr_test]",
+    );
+    require((1..=4096).contains(&queue.cores), "cores", "use 1 to 4096");
+    require(
+        queue.memory.megabytes() >= u64::from(queue.cores),
+        "memory",
+        "give at least 1M for each core",
+    );
+    require(queue.machines >= 1, "machines", "use 1 or more");
+    require(
+        (1..=queue.machines.max(1)).contains(&queue.machines_per_job),
+        "machines_per_job",
+        "use 1 or more, and no more than machines",
+    );
+    require(queue.max_time.seconds() >= 60, "max_time", "use 1m or more");
+    require(
+        queue.default_time() <= queue.max_time && queue.default_time().seconds() > 0,
+        "default_time",
+        "use more than 0, and no more than max_time",
+    );
+    require(
+        queue.idle_time.seconds() >= 1,
+        "idle_time",
+        "use 1s or more",
+    );
+    require(
+        queue.boot_timeout.seconds() >= 1 && queue.boot_timeout <= LONGEST_BOOT,
+        "boot_timeout",
+        "use 1s to 12h",
+    );
+}

@@ -1,0 +1,68 @@
+//! The configuration file, as admins type and save it.
+
+use azburst_policy::{Config, Period};
+
+const EXAMPLE: &str = include_str!("../../azburst.yaml.example");
+
+fn read(text: &str) -> String {
+    format!("{:?}", Config::parse(text).unwrap())
+}
+
+fn refusal(from: &str, to: &str) -> String {
+    assert!(EXAMPLE.contains(from));
+    Config::parse(&EXAMPLE.replace(from, to)).unwrap_err()
+}
+
+#[test]
+fn the_example_is_the_reference_queue() {
+    let config = Config::parse(EXAMPLE).unwrap();
+    let queue = &config.queues["eus-test"];
+    assert_eq!((queue.cores, queue.machines), (2, 2));
+    assert_eq!(queue.memory.megabytes(), 7168);
+    assert_eq!(queue.max_time, Period::from_minutes(30));
+    assert_eq!(queue.idle_time, Period::from_seconds(300));
+    assert_eq!(queue.dollars_per_hour.unwrap().to_string(), "$0.096");
+}
+
+#[test]
+fn a_file_saved_on_windows_or_spelt_otherwise_means_the_same() {
+    let clean = read(EXAMPLE);
+    for saved in [
+        format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n")),
+        EXAMPLE.replace('\n', "  \n\n"),
+        EXAMPLE.replace("7G", "7 gb").replace("30m", "00:30:00"),
+        EXAMPLE.replace("0.096", "$0.096").replace("300s", "5 Min"),
+    ] {
+        assert_eq!(read(&saved), clean);
+    }
+}
+
+#[test]
+fn an_unknown_or_repeated_key_is_shown_with_its_line() {
+    let line = 1 + EXAMPLE.lines().position(|l| l.contains("cores:")).unwrap();
+    let unknown = refusal("cores:", "cpus:");
+    assert!(unknown.contains(&format!("line {line}")), "{unknown}");
+    assert!(unknown.contains("cpus: 2"), "{unknown}");
+    assert!(refusal("cores: 2", "cores: 2\n    cores: 4").contains("duplicate"));
+}
+
+#[test]
+fn values_that_disagree_are_all_named() {
+    let problems = refusal("region: eastus", "region: mars\n    default_time: 2h");
+    assert!(problems.contains("queues.eus-test.region"), "{problems}");
+    assert!(problems.contains("queues.eus-test.default_time"));
+}
+
+#[test]
+fn a_secret_has_no_place_in_the_file() {
+    assert!(refusal("secret_file:", "secret:").contains("unknown field"));
+}
+
+#[test]
+fn only_a_queues_own_nodes_belong_to_it() {
+    let config = Config::parse(EXAMPLE).unwrap();
+    assert!(config.queue_of("eus-test-2").is_some());
+    for other in ["eus-test-3", "eus-test-0", "eus-test-01", "eus-1", "login"] {
+        assert!(config.queue_of(other).is_none(), "{other}");
+    }
+}
