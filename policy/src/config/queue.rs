@@ -34,6 +34,9 @@ pub struct Queue {
     /// How long a machine may take from the request to a running slurmd.
     #[serde(default = "boot_timeout")]
     pub boot_timeout: Period,
+    /// The first pause after a failure. Each further one is twice as long, up to 16 times this.
+    #[serde(default = "retry_time")]
+    pub retry_time: Period,
     /// The list price of one machine.
     pub dollars_per_hour: Option<Dollars>,
 }
@@ -60,4 +63,8 @@ fn idle_time() -> Period {
 
 fn boot_timeout() -> Period {
     Period::from_minutes(30)
+}
+
+fn retry_time() -> Period {
+    Period::from_minutes(2)
 }

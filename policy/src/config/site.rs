@@ -100,6 +100,8 @@ impl BurstdConfig {
 pub struct Programs {
     pub bin_dir: PathBuf,
     pub plugin: PathBuf,
+    /// Where `burstd init` writes the three programs that slurmctld calls.
+    pub power_save_dir: PathBuf,
 }
 
 impl Default for Programs {
@@ -107,6 +109,7 @@ impl Default for Programs {
         Self {
             bin_dir: usr_bin(),
             plugin: "/usr/lib/azburst/spank_azburst.so".into(),
+            power_save_dir: "/etc/azburst".into(),
         }
     }
 }

@@ -141,9 +141,11 @@ fn queue(key: &str, queue: &Queue, found: &mut Problems) {
         "idle_time",
         "use 1s or more",
     );
-    require(
-        queue.boot_timeout.seconds() >= 1 && queue.boot_timeout <= LONGEST_BOOT,
-        "boot_timeout",
-        "use 1s to 12h",
-    );
+    for (field, time) in [
+        ("boot_timeout", queue.boot_timeout),
+        ("retry_time", queue.retry_time),
+    ] {
+        let fits = time.seconds() >= 1 && time <= LONGEST_BOOT;
+        require(fits, field, "use 1s to 12h");
+    }
 }

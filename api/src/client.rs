@@ -1,0 +1,161 @@
+//! A blocking client for burstd, which trusts burstd's own certificate and no other.
+
+use std::time::Duration;
+
+use azburst_policy::Config;
+use azburst_policy::config::HostPort;
+use azburst_slurm::JobId;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::machine::{BootFailed, Heartbeat, HeartbeatReply, Join, Welcome};
+use crate::status::{Order, Status};
+use crate::{route, signature};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("cannot call burstd: {0}")]
+    Local(String),
+    #[error("burstd does not answer at {address}: {cause}")]
+    Unreachable { address: HostPort, cause: String },
+    #[error("burstd refused: {message}")]
+    Refused { status: u16, message: String },
+}
+
+/// All that it takes to call burstd.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub address: HostPort,
+    /// In PEM.
+    pub certificate: String,
+    pub slurm_uid: u32,
+}
+
+impl Endpoint {
+    pub fn from_config(config: &Config) -> Result<Self, ApiError> {
+        let (path, name) = (&config.burstd.certificate, &config.slurm.user);
+        let certificate = std::fs::read_to_string(path).map_err(|error| {
+            ApiError::Local(format!(
+                "{}: {error}. `burstd init` makes it on the controller; copy it from there",
+                path.display()
+            ))
+        })?;
+        let Ok(Some(user)) = nix::unistd::User::from_name(name) else {
+            let problem = format!("this host has no user {name}. Set slurm.user to SlurmUser");
+            return Err(ApiError::Local(problem));
+        };
+        Ok(Self {
+            address: config.burstd.address.clone(),
+            certificate,
+            slurm_uid: user.uid.as_raw(),
+        })
+    }
+}
+
+pub struct Client {
+    http: reqwest::blocking::Client,
+    endpoint: Endpoint,
+}
+
+impl Client {
+    /// Each call gives up after `patience`.
+    pub fn from_config(config: &Config, patience: Duration) -> Result<Self, ApiError> {
+        Self::new(Endpoint::from_config(config)?, patience)
+    }
+
+    pub fn new(endpoint: Endpoint, patience: Duration) -> Result<Self, ApiError> {
+        use_ring();
+        let http = reqwest::Certificate::from_pem(endpoint.certificate.as_bytes())
+            .and_then(|certificate| {
+                reqwest::blocking::Client::builder()
+                    .tls_certs_only([certificate])
+                    .no_proxy()
+                    .timeout(patience)
+                    .build()
+            })
+            .map_err(|error| ApiError::Local(format!("its certificate: {}", root_cause(&error))))?;
+        Ok(Self { http, endpoint })
+    }
+
+    pub fn join(&self, join: &Join) -> Result<Welcome, ApiError> {
+        self.post(route::JOIN, join, false)
+    }
+
+    pub fn boot_failed(&self, failure: &BootFailed) -> Result<(), ApiError> {
+        self.post(route::BOOT_FAILED, failure, false)
+    }
+
+    pub fn heartbeat(&self, heartbeat: &Heartbeat) -> Result<HeartbeatReply, ApiError> {
+        self.post(route::HEARTBEAT, heartbeat, true)
+    }
+
+    /// Asks for a round now.
+    pub fn wake(&self) -> Result<(), ApiError> {
+        self.post(route::WAKE, &(), true)
+    }
+
+    /// Asks for a machine for the caller's job, which is held for a push that will soon end.
+    pub fn prepare(&self, job: JobId) -> Result<(), ApiError> {
+        self.post(route::PREPARE, &job, true)
+    }
+
+    pub fn status(&self) -> Result<Status, ApiError> {
+        self.post(route::STATUS, &(), true)
+    }
+
+    /// What the next round would do, a sentence for each action.
+    pub fn plan(&self) -> Result<Vec<String>, ApiError> {
+        self.post(route::PLAN, &(), true)
+    }
+
+    pub fn order(&self, order: &Order) -> Result<(), ApiError> {
+        self.post(route::ORDER, order, true)
+    }
+
+    fn post<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        message: &impl Serialize,
+        signed: bool,
+    ) -> Result<T, ApiError> {
+        let address = &self.endpoint.address;
+        let unreachable = |error: reqwest::Error| ApiError::Unreachable {
+            address: address.clone(),
+            cause: root_cause(&error),
+        };
+        let body = serde_json::to_vec(message).map_err(|e| ApiError::Local(e.to_string()))?;
+        let mut request = self.http.post(format!("https://{address}{route}"));
+        if signed {
+            let credential = signature::sign(route, &body, self.endpoint.slurm_uid);
+            request = request.header(signature::HEADER, credential.map_err(ApiError::Local)?);
+        }
+        let response = request
+            .header("content-type", "application/json")
+            .body(body)
+            .send()
+            .map_err(unreachable)?;
+        if response.status().is_success() {
+            return response.json().map_err(unreachable);
+        }
+        Err(ApiError::Refused {
+            status: response.status().as_u16(),
+            message: response.text().map_err(unreachable)?,
+        })
+    }
+}
+
+/// The innermost error, which is the one that says "connection refused" or names the certificate.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.last().unwrap_or(error).to_string()
+}
+
+/// Makes ring this process's TLS provider. Call it before the first connection.
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but the provider that has it is a long C build"
+)]
+pub fn use_ring() {
+    // This fails only when it has been done before.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

@@ -1,0 +1,24 @@
+//! burstd's messages, their munge signatures, and the client that sends them.
+
+mod client;
+pub mod machine;
+mod munge;
+pub mod signature;
+pub mod status;
+
+pub use client::{ApiError, Client, Endpoint, root_cause, use_ring};
+
+/// The listener's routes. The first two take a join token, the last two are open, and the rest
+/// need a munge signature.
+pub mod route {
+    pub const JOIN: &str = "/v1/join";
+    pub const BOOT_FAILED: &str = "/v1/boot-failed";
+    pub const HEARTBEAT: &str = "/v1/heartbeat";
+    pub const WAKE: &str = "/v1/wake";
+    pub const PREPARE: &str = "/v1/prepare";
+    pub const STATUS: &str = "/v1/status";
+    pub const PLAN: &str = "/v1/plan";
+    pub const ORDER: &str = "/v1/order";
+    pub const HEALTH: &str = "/health";
+    pub const METRICS: &str = "/metrics";
+}

@@ -1,0 +1,122 @@
+//! What a machine and burstd say to each other.
+
+use std::time::Duration;
+
+use azburst_policy::NodeName;
+use azburst_policy::config::{HostPort, Mount};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use ring::rand::SystemRandom;
+use serde::{Deserialize, Serialize};
+
+use crate::Endpoint;
+
+pub const HEARTBEAT_PERIOD: Duration = Duration::from_secs(5);
+
+azburst_policy::name_type!(
+    /// A VM's name in Azure. Each boot has its own, so a late call cannot hit a node's next VM.
+    VmName, "VM", 64
+);
+
+/// Text that must stay out of logs: it has no `Display`, and its `Debug` is blank.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn random() -> Self {
+        let bytes = ring::rand::generate::<[u8; 32]>(&SystemRandom::new());
+        Self::from_bytes(&bytes.expect("the kernel gives random bytes").expose())
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Self(BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>, base64::DecodeError> {
+        BASE64_STANDARD.decode(&self.0)
+    }
+
+    /// Its SHA-256, which may be stored and shown.
+    pub fn fingerprint(&self) -> String {
+        fingerprint(self.0.as_bytes())
+    }
+}
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}
+
+pub fn fingerprint(bytes: &[u8]) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(ring::digest::digest(&ring::digest::SHA256, bytes))
+}
+
+/// What customData gives burst-node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Boot {
+    pub burstd: Endpoint,
+    pub node: NodeName,
+    pub join: Join,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Join {
+    pub vm: VmName,
+    pub token: Secret,
+}
+
+/// What a machine gets for its token.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Welcome {
+    pub munge_key: Secret,
+    pub controller: HostPort,
+    /// What the queue promises a job. A machine with less says so and does not start slurmd.
+    pub cores: u32,
+    pub memory_megabytes: u64,
+    pub mounts: Vec<Mount>,
+    pub site: Site,
+}
+
+/// What a machine keeps in step with the site.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    /// Changes whenever the rest does.
+    pub version: String,
+    /// Lines of `/etc/passwd` and `/etc/group`.
+    pub passwd: Vec<String>,
+    pub group: Vec<String>,
+    /// `azburst.yaml`, with which `sbatch` judges a job on the machine.
+    pub config: String,
+}
+
+/// A failure before munge works, which only the token can vouch for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BootFailed {
+    pub join: Join,
+    pub account: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Heartbeat {
+    pub vm: VmName,
+    pub health: Health,
+    pub site_version: String,
+    pub home_percent_full: Option<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Booting,
+    SlurmdRunning,
+    /// slurmd is not running and will not be. The text is the machine's own account.
+    Failed(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HeartbeatReply {
+    /// The machine is being deleted. Its slurmd must stop, or it could answer for the node's next VM.
+    pub retire: bool,
+    /// Present when the machine's copy is out of date.
+    pub site: Option<Site>,
+}

@@ -1,0 +1,188 @@
+//! Runs one of Slurm's commands with a deadline, and splits what it prints.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use azburst_policy::{NodeName, SlurmRelease};
+use subprocess::{Exec, Redirection};
+
+/// With no controller a command retries for 9 s, and a busy one may take MessageTimeout again.
+const DEADLINE: Duration = Duration::from_secs(60);
+
+/// Variables with which a user changes what these commands select or how they print it.
+const PREFERENCES: [&str; 6] = [
+    "SINFO_",
+    "SQUEUE_",
+    "SACCT_",
+    "SCONTROL_",
+    "SCANCEL_",
+    "SLURM_CLUSTERS",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SlurmError {
+    #[error("{program} failed: {message}")]
+    Failed {
+        program: &'static str,
+        message: String,
+    },
+    #[error("{program} printed {text:?} where {expected} was expected")]
+    Unexpected {
+        program: &'static str,
+        expected: &'static str,
+        text: String,
+    },
+}
+
+impl SlurmError {
+    pub(crate) fn unexpected(program: &'static str, expected: &'static str, text: &str) -> Self {
+        Self::Unexpected {
+            program,
+            expected,
+            text: text.chars().take(200).collect(),
+        }
+    }
+}
+
+/// The site's Slurm commands.
+#[derive(Clone, Debug)]
+pub struct Slurm {
+    bin_dir: PathBuf,
+}
+
+impl Slurm {
+    pub fn new(bin_dir: impl Into<PathBuf>) -> Self {
+        Self {
+            bin_dir: bin_dir.into(),
+        }
+    }
+
+    /// The release of the installed commands.
+    pub fn release(&self) -> Result<SlurmRelease, SlurmError> {
+        let text = self.run("sinfo", &["--version"])?;
+        let version = text.split_whitespace().last().unwrap_or_default();
+        version
+            .parse()
+            .map_err(|_| SlurmError::unexpected("sinfo", "a version", &text))
+    }
+
+    /// The users who have an association with one of these accounts.
+    pub fn users_of(&self, accounts: &[&str]) -> Result<Vec<String>, SlurmError> {
+        let accounts = format!("accounts={}", accounts.join(","));
+        let arguments = ["-nP", "show", "associations", &accounts, "format=user"];
+        let text = self.run("sacctmgr", &arguments)?;
+        Ok(text.split_whitespace().map(String::from).collect())
+    }
+
+    /// What the command printed. Times come as seconds since 1970.
+    pub(crate) fn run(
+        &self,
+        program: &'static str,
+        arguments: &[impl AsRef<OsStr>],
+    ) -> Result<String, SlurmError> {
+        let failed = |message: String| SlurmError::Failed { program, message };
+        let path = self.bin_dir.join(program);
+        let mut command = Exec::cmd(&path)
+            .args(arguments)
+            .env("SLURM_TIME_FORMAT", "%s")
+            .stdin(subprocess::NullFile)
+            .stdout(Redirection::Pipe)
+            .stderr(Redirection::Pipe);
+        for (name, _) in std::env::vars_os() {
+            let text = name.to_string_lossy();
+            if PREFERENCES.iter().any(|prefix| text.starts_with(prefix)) {
+                command = command.env_remove(name);
+            }
+        }
+        let mut child = command
+            .popen()
+            .map_err(|error| failed(format!("cannot run {}: {error}", path.display())))?;
+        let output = child
+            .communicate_start(None)
+            .limit_time(DEADLINE)
+            .read_string();
+        let Ok((stdout, stderr)) = output else {
+            // It is ours and not yet waited for, so this cannot reach another process.
+            let _ = child.kill();
+            return Err(failed(format!("no answer in {} s", DEADLINE.as_secs())));
+        };
+        let (stdout, stderr) = (stdout.unwrap_or_default(), stderr.unwrap_or_default());
+        match child.wait() {
+            Ok(status) if status.success() => Ok(stdout),
+            _ => Err(failed(format!("{stderr} {stdout}").trim().to_owned())),
+        }
+    }
+
+    /// Runs `sinfo` or `squeue` for these `--Format` fields, and parses each row.
+    ///
+    /// Users' text may hold any character, newlines too, so each field ends in a mark that nobody
+    /// could have known in advance.
+    pub(crate) fn table<T, const N: usize>(
+        &self,
+        program: &'static str,
+        arguments: &[String],
+        fields: [&str; N],
+        parse: impl Fn([&str; N]) -> Result<T, SlurmError>,
+    ) -> Result<Vec<T>, SlurmError> {
+        let mark = format!("|{:x}|", fastrand::u64(..));
+        let format = fields.map(|field| format!("{field}:{mark}")).join(",");
+        let fixed = ["--noheader", "--all", "--Format", &format].map(String::from);
+        let text = self.run(program, &[&fixed, arguments].concat())?;
+        rows(program, &text, &mark)?
+            .into_iter()
+            .map(parse)
+            .collect()
+    }
+}
+
+fn rows<'a, const N: usize>(
+    program: &'static str,
+    text: &'a str,
+    mark: &str,
+) -> Result<Vec<[&'a str; N]>, SlurmError> {
+    let cells: Vec<&str> = text.split(mark).collect();
+    match cells.as_chunks::<N>() {
+        (rows, [end]) if end.trim().is_empty() => Ok(rows
+            .iter()
+            .map(|row| {
+                let mut row = row.map(|cell| if cell == "(null)" { "" } else { cell });
+                row[0] = row[0].trim();
+                row
+            })
+            .collect()),
+        _ => Err(SlurmError::unexpected(program, "whole rows", text)),
+    }
+}
+
+/// The names in a hostlist such as `eus-test-[1-2],n7`.
+pub fn expand_hostlist(list: &str) -> Result<Vec<String>, SlurmError> {
+    if list.is_empty() {
+        return Ok(Vec::new());
+    }
+    hostlist_parser::parse(list).map_err(|_| SlurmError::unexpected("Slurm", "a hostlist", list))
+}
+
+/// A name that is not a [`NodeName`] is none of ours, and is left out.
+pub(crate) fn node_names(list: &str) -> Result<Vec<NodeName>, SlurmError> {
+    let names = expand_hostlist(list)?.into_iter();
+    Ok(names.filter_map(|name| name.try_into().ok()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_users_text_cannot_make_a_row_of_its_own() {
+        let text = "1|m|a|b\n2|c|m|\n3|m|(null)|m|\n";
+        let rows = rows::<2>("squeue", text, "|m|").unwrap();
+        assert_eq!(rows, [["1", "a|b\n2|c"], ["3", ""]]);
+    }
+
+    #[test]
+    fn a_listing_that_was_cut_short_is_an_error_and_not_a_shorter_list() {
+        assert!(rows::<2>("sinfo", "1|m|a|m|\n2|m|b", "|m|").is_err());
+        assert!(rows::<2>("sinfo", "1|m|a|m|\n2", "|m|").is_err());
+    }
+}

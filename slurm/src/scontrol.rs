@@ -1,0 +1,76 @@
+//! Changes to nodes and jobs, through `scontrol` and `scancel`.
+
+use azburst_policy::NodeName;
+
+use crate::{JobId, Slurm, SlurmError};
+
+/// Linux allows one argument 128 kB, and a node's name is at most 63 bytes.
+const NODES_AT_ONCE: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NodeChange {
+    /// Requeues its jobs.
+    Down {
+        reason: String,
+    },
+    Drain {
+        reason: String,
+    },
+    Undrain,
+    /// Also ends a power-down without waiting for SuspendTimeout.
+    Resume,
+    PowerUp,
+    PowerDownForce,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum JobChange {
+    /// Lifts the two minutes that a requeued job otherwise waits.
+    StartNow,
+    Comment(String),
+    AdminComment(String),
+    Release,
+    /// Prints on the terminal of an interactive job.
+    Notify(String),
+    Cancel,
+}
+
+impl Slurm {
+    pub fn change_nodes(&self, nodes: &[NodeName], change: &NodeChange) -> Result<(), SlurmError> {
+        let (state, reason) = match change {
+            NodeChange::Down { reason } => ("down", Some(reason)),
+            NodeChange::Drain { reason } => ("drain", Some(reason)),
+            NodeChange::Undrain => ("undrain", None),
+            NodeChange::Resume => ("resume", None),
+            NodeChange::PowerUp => ("power_up", None),
+            NodeChange::PowerDownForce => ("power_down_force", None),
+        };
+        for some in nodes.chunks(NODES_AT_ONCE) {
+            let names: Vec<&str> = some.iter().map(NodeName::as_str).collect();
+            let mut arguments = vec![
+                "update".to_owned(),
+                format!("nodename={}", names.join(",")),
+                format!("state={state}"),
+            ];
+            // scontrol strips one pair of quotes, so a reason's own survive only inside these.
+            arguments.extend(reason.map(|reason| format!("reason=\"{reason}\"")));
+            self.run("scontrol", &arguments)?;
+        }
+        Ok(())
+    }
+
+    pub fn change_job(&self, job: JobId, change: &JobChange) -> Result<(), SlurmError> {
+        let id = job.to_string();
+        let update =
+            |setting: &str| self.run("scontrol", &["update", &format!("job={id}"), setting]);
+        match change {
+            JobChange::StartNow => update("starttime=now"),
+            JobChange::Comment(text) => update(&format!("comment={text}")),
+            JobChange::AdminComment(text) => update(&format!("admincomment={text}")),
+            JobChange::Release => self.run("scontrol", &["release", &id]),
+            JobChange::Notify(text) => self.run("scontrol", &["notify", &id, text]),
+            JobChange::Cancel => self.run("scancel", &[&id]),
+        }
+        .map(drop)
+    }
+}
