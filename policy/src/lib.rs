@@ -1,13 +1,23 @@
 //! What azburst decides without a network or a process: configuration, limits, skip rules, charges.
 
+mod charge;
 pub mod config;
+pub mod handoff;
+pub mod limits;
 mod names;
+pub mod pushes;
 mod release;
+pub mod request;
+mod ticket;
+pub mod skip;
 mod units;
+pub mod user_home;
 
+pub use charge::CoreMinutes;
 pub use config::{Config, ConfigError, Queue};
 pub use names::{ClusterName, NodeName, QueueName, RegionName};
 pub use release::SlurmRelease;
+pub use ticket::Ticket;
 pub use units::{Dollars, Period, Size};
 
 /// A file that exists only on an Azure machine. It holds the node's name.

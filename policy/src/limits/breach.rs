@@ -1,0 +1,186 @@
+//! A broken limit, and the sentence that names it with its mend.
+
+use crate::request::{Account, TimeLimit};
+use crate::{Period, Queue, QueueName, Size};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Breach {
+    Interactive,
+    Account(Account),
+    NotInAccount(String),
+    Time {
+        option: &'static str,
+        asked: TimeLimit,
+    },
+    Machines {
+        asked: u32,
+    },
+    /// `--ntasks` and `--ntasks-per-node` add up to too many machines.
+    SpreadTasks {
+        machines: u32,
+    },
+    Cores {
+        asked: u64,
+        machines: u32,
+        options: Vec<String>,
+    },
+    Topology(Vec<String>),
+    Memory {
+        asked: Size,
+    },
+    MemoryPerCore {
+        each: Size,
+        cores: u64,
+    },
+    Gpu(Vec<String>),
+}
+
+impl Breach {
+    /// Whether `EnforcePartLimits=ALL` refuses a job for this even though it lists other partitions.
+    ///
+    /// That setting covers a partition's limits. Whether its nodes are big enough is another test,
+    /// which one of the listed partitions passing is enough for.
+    pub fn binds_a_list(&self, queue: &Queue) -> bool {
+        match self {
+            Self::Interactive
+            | Self::Account(_)
+            | Self::NotInAccount(_)
+            | Self::Time { .. }
+            | Self::Machines { .. }
+            | Self::SpreadTasks { .. }
+            | Self::Memory { .. } => true,
+            Self::MemoryPerCore { each, .. } => *each > queue.memory,
+            Self::Cores {
+                asked, machines, ..
+            } => *asked * u64::from(*machines) > u64::from(queue.cores) * u64::from(queue.machines),
+            Self::Topology(_) | Self::Gpu(_) => false,
+        }
+    }
+
+    /// The limit, what the job asks for, and what to write instead.
+    pub fn explain(&self, name: &QueueName, queue: &Queue) -> String {
+        let per_job = queue.machines_per_job;
+        let machines_allowed = format!("{name} allows {} per job", count(per_job, "machine"));
+        match self {
+            Self::Interactive => format!(
+                "{name} runs batch jobs only, so srun and salloc cannot start a job there. \
+                 Put the commands in a script and submit it with sbatch."
+            ),
+            Self::Account(account) => {
+                let (noun, mend) = match queue.accounts.as_slice() {
+                    [only] => ("account", format!("--account={only}")),
+                    _ => ("accounts", "--account with one of them".into()),
+                };
+                let how = match account.by_default {
+                    true => "would use your default account,",
+                    false => "names",
+                };
+                format!(
+                    "{name} is for the {noun} {} and this job {how} {}. Use {mend}.",
+                    queue.accounts.join(", "),
+                    account.name.escape_debug()
+                )
+            }
+            Self::NotInAccount(account) => format!(
+                "{name} is for the account {account} and you are not in it. \
+                 Ask your administrator to add you."
+            ),
+            Self::Time { option, asked } => {
+                let most = queue.max_time.minutes();
+                let asked = match asked {
+                    TimeLimit::Limited(time) => time.minutes().to_string(),
+                    TimeLimit::Unlimited => "unlimited time".into(),
+                };
+                format!(
+                    "{name} allows {} and this job asks for {asked}. Use {option}={} or less.",
+                    count(most, "minute"),
+                    Period::from_minutes(most).slurm()
+                )
+            }
+            Self::Machines { asked } => format!(
+                "{machines_allowed} and this job asks for {asked}. Use --nodes={per_job}{}.",
+                if per_job > 1 { " or fewer" } else { "" }
+            ),
+            Self::SpreadTasks { machines } => format!(
+                "{machines_allowed} and this job's tasks need {machines}. \
+                 Lower --ntasks or raise --ntasks-per-node."
+            ),
+            Self::Cores {
+                asked,
+                machines,
+                options,
+            } => {
+                let each = match machines {
+                    1 => String::new(),
+                    _ => format!(" on each of {machines}"),
+                };
+                format!(
+                    "{name} allows {} per machine and this job asks for {asked}{each} ({}). {}",
+                    count(queue.cores, "core"),
+                    options.join(" "),
+                    mend_for_cores(options, queue.cores, *machines)
+                )
+            }
+            Self::Topology(options) => format!(
+                "{name}'s machines have {} of one core and one thread, as Slurm counts them. \
+                 Remove {} and ask for cores with --cpus-per-task.",
+                count(queue.cores, "socket"),
+                options.join(" ")
+            ),
+            Self::Memory { asked } => format!(
+                "{name} allows {} of memory per machine and this job asks for {}. \
+                 Use --mem={} or less.",
+                exactly(queue.memory),
+                exactly(*asked),
+                as_option(queue.memory.megabytes())
+            ),
+            Self::MemoryPerCore { each, cores } => format!(
+                "{name} allows {} of memory per machine and this job asks for {} ({} at {}). \
+                 Use --mem-per-cpu={} or less.",
+                exactly(queue.memory),
+                exactly(Size::from_bytes(each.bytes().saturating_mul(*cores))),
+                count(*cores, "core"),
+                exactly(*each),
+                as_option(queue.memory.megabytes() / cores)
+            ),
+            Self::Gpu(options) => format!(
+                "{name} has no GPU and this job asks for one. Remove {}.",
+                options.join(" ")
+            ),
+        }
+    }
+}
+
+fn mend_for_cores(options: &[String], cores: u32, machines: u32) -> String {
+    let only = match options {
+        [only] => only.split('=').next(),
+        _ => None,
+    };
+    match only {
+        Some("--ntasks") => {
+            let tasks = u64::from(cores) * u64::from(machines);
+            format!("Use --ntasks={tasks} or fewer.")
+        }
+        Some(option) => format!("Use {option}={cores} or fewer."),
+        None => format!("Keep a machine's tasks times --cpus-per-task to {cores} or fewer."),
+    }
+}
+
+fn count(number: impl Into<u64>, noun: &str) -> String {
+    match number.into() {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+/// Never rounded, or 7169 MB would be refused as "7 GB" against a limit of 7 GB.
+fn exactly(size: Size) -> String {
+    match size.megabytes() {
+        megabytes if megabytes % 1024 == 0 => format!("{} GB", megabytes / 1024),
+        megabytes => format!("{megabytes} MB"),
+    }
+}
+
+fn as_option(megabytes: u64) -> String {
+    exactly(Size::from_megabytes(megabytes)).replace([' ', 'B'], "")
+}

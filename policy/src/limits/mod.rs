@@ -1,0 +1,101 @@
+//! The verdict on a request: every limit of a queue that it breaks.
+//!
+//! It follows slurmctld, for the partition that `burstd config` prints. Where it cannot tell, it
+//! lets the job through, because Slurm judges it again.
+
+mod breach;
+mod layout;
+#[cfg(test)]
+mod tests;
+
+pub use breach::Breach;
+use layout::Layout;
+
+use crate::Queue;
+use crate::request::{Account, Memory, Request, TimeLimit};
+
+/// Empty if the queue can run the job.
+pub fn judge(request: &Request, queue: &Queue) -> Vec<Breach> {
+    let layout = Layout::of(request, queue);
+    let gpus = &request.gpu_options;
+    [
+        request.interactive.then_some(Breach::Interactive),
+        request.account.as_ref().and_then(|a| account(a, queue)),
+        time("--time", request.time, queue),
+        time("--time-min", request.time_min, queue),
+        machines(request, &layout, queue),
+        cores(&layout, queue),
+        topology(request, queue),
+        memory(request, &layout, queue),
+        (!gpus.is_empty()).then(|| Breach::Gpu(gpus.clone())),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+fn account(account: &Account, queue: &Queue) -> Option<Breach> {
+    let listed = |name: &String| queue.accounts.iter().any(|a| a.eq_ignore_ascii_case(name));
+    if !listed(&account.name) && !account.parents.iter().any(listed) {
+        return Some(Breach::Account(account.clone()));
+    }
+    account
+        .closed_to_user
+        .then(|| Breach::NotInAccount(account.name.clone()))
+}
+
+fn time(option: &'static str, asked: Option<TimeLimit>, queue: &Queue) -> Option<Breach> {
+    let asked = asked?;
+    let fits = matches!(asked, TimeLimit::Limited(t) if t.minutes() <= queue.max_time.minutes());
+    (!fits).then_some(Breach::Time { option, asked })
+}
+
+fn machines(request: &Request, layout: &Layout, queue: &Queue) -> Option<Breach> {
+    // Slurm holds the top of a range to the limit too, though the job could run on fewer.
+    let named = request.machines.map(|r| r.most.unwrap_or(0).max(r.least));
+    match named {
+        Some(asked) if asked > queue.machines_per_job => Some(Breach::Machines { asked }),
+        _ => (layout.least_machines > queue.machines_per_job).then_some(Breach::SpreadTasks {
+            machines: layout.least_machines,
+        }),
+    }
+}
+
+fn cores(layout: &Layout, queue: &Queue) -> Option<Breach> {
+    (layout.cores_per_machine > queue.cores.into()).then(|| Breach::Cores {
+        asked: layout.cores_per_machine,
+        machines: layout.machines,
+        options: layout.options.clone(),
+    })
+}
+
+/// A node that is given only `CPUs=` has that many sockets, each with one core of one thread.
+fn topology(request: &Request, queue: &Queue) -> Option<Breach> {
+    let asked = request.topology;
+    let options: Vec<String> = [
+        ("sockets-per-node", asked.sockets_per_machine, queue.cores),
+        ("cores-per-socket", asked.cores_per_socket, 1),
+        ("threads-per-core", asked.threads_per_core, 1),
+    ]
+    .into_iter()
+    .filter(|&(_, asked, most)| asked > Some(most))
+    .filter_map(|(option, asked, _)| Some(format!("--{option}={}", asked?)))
+    .collect();
+    (!options.is_empty()).then_some(Breach::Topology(options))
+}
+
+fn memory(request: &Request, layout: &Layout, queue: &Queue) -> Option<Breach> {
+    let most = queue.memory.megabytes();
+    match request.memory? {
+        Memory::PerMachine(asked) => (asked.megabytes() > most).then_some(Breach::Memory { asked }),
+        Memory::PerCore(each) => {
+            // Too many cores is a breach of its own, which must not be blamed on memory as well.
+            let cores = match request.exclusive {
+                true => queue.cores.into(),
+                false => layout.cores_per_machine.min(queue.cores.into()),
+            };
+            (each.megabytes().saturating_mul(cores) > most)
+                .then_some(Breach::MemoryPerCore { each, cores })
+        }
+    }
+}

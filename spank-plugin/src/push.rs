@@ -1,0 +1,111 @@
+//! Runs `azsync auto` for a job and shows what it says, for no longer than the job's wait.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use azburst_policy::handoff::{Reply, Submission, Wait};
+
+use crate::Refusal;
+use crate::boundary::{self, Level};
+use crate::scontrol::Until;
+
+/// azsync keeps to the wait by itself. This much later, it is taken to be stuck.
+const GRACE: Duration = Duration::from_millis(60);
+
+/// Time to check the job's paths, however short the wait.
+const LEAST_PATIENCE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Files {
+    /// They were pushed, or no push was wanted.
+    AsAsked,
+    NotYet,
+}
+
+pub fn run(bin_dir: &Path, submission: &Submission) -> Result<Files, Refusal> {
+    let program = bin_dir.join("azsync");
+    let trouble = match converse(&program, submission) {
+        Ok(Some(answer)) => return answer,
+        Ok(None) => None,
+        Err(error) => Some(error),
+    };
+    if submission.wait == Wait::NoPush {
+        return Ok(Files::AsAsked);
+    }
+    match trouble {
+        None => boundary::log(
+            Level::Info,
+            "Your home is slow to answer. The job is held until it has been pushed to Azure.",
+        ),
+        Some(error) => boundary::log(
+            Level::Notice,
+            &format!(
+                "{} failed: {error}. The job is held until `azsync push` succeeds.",
+                program.display()
+            ),
+        ),
+    }
+    Ok(Files::NotYet)
+}
+
+/// `None` if time ran out. azsync is then left to finish, and finds the job by its ticket.
+fn converse(program: &Path, submission: &Submission) -> io::Result<Option<Result<Files, Refusal>>> {
+    let patience = match submission.wait {
+        Wait::AtMost(wait) => Some(wait.max(LEAST_PATIENCE)),
+        Wait::NoPush | Wait::AlreadyHeld => Some(LEAST_PATIENCE),
+        Wait::InsideJob | Wait::ToTheEnd => None,
+    };
+    let deadline = patience.map(|patience| Instant::now() + patience + GRACE);
+
+    // Written while both ends are ours, so that it can raise no SIGPIPE in sbatch.
+    let (mut ours, theirs) = UnixStream::pair()?;
+    ours.set_write_timeout(Some(GRACE))?;
+    ours.write_all(&[serde_json::to_vec(submission)?, vec![b'\n']].concat())?;
+    // It gets none of sbatch's streams: `$(sbatch ...)` would wait for whatever kept one open.
+    let mut child = Command::new(program)
+        .args(["auto", "submit"])
+        .stdin(OwnedFd::from(theirs.try_clone()?))
+        .stdout(OwnedFd::from(theirs))
+        .stderr(Stdio::null())
+        .spawn()?;
+
+    let mut replies = BufReader::new(Until(&ours, deadline));
+    let mut timed_out = false;
+    let mut line = Vec::new();
+    loop {
+        match replies.read_until(b'\n', &mut line) {
+            Ok(0) if timed_out => return Ok(None),
+            Ok(0) => return Err(io::Error::other("it ended without an answer")),
+            Ok(_) => {}
+            Err(error) if timed_out => return Err(error),
+            Err(_) => {
+                // From here azsync's writes fail, and what it wrote before can still be read. So the
+                // two agree on whether a last-moment `Go` was heard.
+                ours.shutdown(Shutdown::Read)?;
+                (timed_out, replies.get_mut().1) = (true, None);
+                continue;
+            }
+        }
+        let answer = match serde_json::from_slice(&std::mem::take(&mut line))? {
+            Reply::Say(text) => {
+                boundary::log(Level::Info, &text);
+                continue;
+            }
+            Reply::Insist(text) => {
+                boundary::log(Level::Notice, &text);
+                continue;
+            }
+            Reply::Refuse(refusal) => Err(refusal),
+            Reply::Go => Ok(Files::AsAsked),
+            Reply::Hold => Ok(Files::NotYet),
+        };
+        // If it has yet to exit, it is collected when sbatch does.
+        let _ = child.try_wait();
+        return Ok(Some(answer));
+    }
+}

@@ -1,0 +1,99 @@
+//! Which Azure queues a job names, if any. Every job at the site pays for this much.
+
+use azburst_policy::{Config, ConfigError, Queue, QueueName};
+
+use crate::Refusal;
+use crate::boundary::{self, Level, Options};
+use crate::scontrol::Scontrol;
+
+pub struct Target {
+    pub config: Config,
+    /// At least one.
+    pub queues: Vec<QueueName>,
+    /// The job lists more than one partition, of any kind.
+    pub is_list: bool,
+}
+
+impl Target {
+    /// `None` for a job that cannot run in Azure.
+    pub fn of(options: &Options) -> Result<Option<Self>, Refusal> {
+        let named = options.text(c"partition");
+        let config = match Config::load() {
+            Ok(config) => config,
+            Err(error) => return without_config(&error, named.as_deref()).map(|()| None),
+        };
+        let elsewhere = options.text(c"clusters").is_some_and(|clusters| {
+            let is_ours = |c: &str| c == "all" || c.eq_ignore_ascii_case(config.cluster.as_str());
+            !clusters.split(',').any(is_ours)
+        });
+        if elsewhere || config.queues.is_empty() {
+            return Ok(None);
+        }
+        let Some(list) = named.or_else(|| Scontrol::new(&config).default_partition()) else {
+            return Ok(None);
+        };
+        let partitions: Vec<&str> = list.split(',').filter(|name| !name.is_empty()).collect();
+        let ours = config.queues.keys();
+        let queues: Vec<QueueName> = ours
+            .filter(|queue| partitions.contains(&queue.as_str()))
+            .cloned()
+            .collect();
+        Ok((!queues.is_empty()).then(|| Self {
+            config,
+            queues,
+            is_list: partitions.iter().any(|name| *name != partitions[0]),
+        }))
+    }
+
+    pub fn queues(&self) -> impl Iterator<Item = (&QueueName, &Queue)> {
+        let queues = &self.config.queues;
+        self.queues.iter().map(move |name| (name, &queues[name]))
+    }
+}
+
+/// burstd runs on with the settings that it read last, so a job let through now would run without
+/// a push. It is refused if the broken file still shows its partition to be an Azure queue.
+fn without_config(error: &ConfigError, partitions: Option<&str>) -> Result<(), Refusal> {
+    boundary::log(Level::Verbose, &format!("azburst: {error}"));
+    let (ConfigError::Invalid { path, .. }, Some(partitions)) = (error, partitions) else {
+        return Ok(());
+    };
+    let text = std::fs::read_to_string(path).unwrap_or_default();
+    let queues = queue_names(&text);
+    match partitions.split(',').find(|name| queues.contains(name)) {
+        Some(queue) => Err(vec![format!(
+            "{queue} takes no jobs until your administrator mends {error}"
+        )]),
+        None => Ok(()),
+    }
+}
+
+/// The keys directly under `queues:`, by the lines' indentation alone.
+fn queue_names(text: &str) -> Vec<&str> {
+    let indentation = |line: &str| line.len() - line.trim_start().len();
+    let section: Vec<&str> = text
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.trim().starts_with('#'))
+        .skip_while(|line| !line.starts_with("queues:"))
+        .skip(1)
+        .take_while(|line| indentation(line) > 0)
+        .collect();
+    section
+        .iter()
+        .filter(|line| indentation(line) == indentation(section[0]))
+        .filter_map(|line| Some(line.split_once(':')?.0.trim().trim_matches(['"', '\''])))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broken_file_gives_its_queues_and_no_other_key() {
+        let text =
+            "local: {\nqueues:\r\n  # gpu:\n  a:\n    cores: [\n\n  'b': {}\nsync:\n  skip:\n";
+        assert_eq!(queue_names(text), ["a", "b"]);
+        assert_eq!(queue_names("\0nonsense"), [""; 0]);
+    }
+}
