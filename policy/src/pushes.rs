@@ -1,6 +1,6 @@
 //! What the automatic push writes in `~/.azsync/pushes` for `azjob` to read on any login node.
 //!
-//! Nothing here decides whether a job is released, so a full home costs only explanations.
+//! The tickets themselves are in Slurm, so jobs are pushed for and released even from a full home.
 
 use std::fs;
 use std::io;
@@ -14,6 +14,7 @@ use crate::RegionName;
 
 const RECORD_SUFFIX: &str = ".push1.json";
 const ACTIVITY_SUFFIX: &str = ".now1.json";
+const RELEASING_SUFFIX: &str = ".releasing1.json";
 const MOST_RECORDS: usize = 1000;
 
 /// How often a living push rewrites its [`Activity`].
@@ -28,6 +29,9 @@ pub struct Record {
     pub began: Timestamp,
     pub ended: Timestamp,
     pub region: RegionName,
+    /// What was copied.
+    pub files: u64,
+    pub bytes: u64,
     pub outcome: Outcome,
 }
 
@@ -125,6 +129,25 @@ impl PushLog {
         alive
     }
 
+    /// Notes the jobs whose tickets are about to be removed, in case their release never follows.
+    pub fn note_releasing(&self, jobs: &[String]) -> io::Result<()> {
+        let name = format!("{}{RELEASING_SUFFIX}", std::process::id());
+        match jobs {
+            [] => fs::remove_file(self.0.join(name)),
+            jobs => self.write(&name, &jobs),
+        }
+    }
+
+    /// The jobs in every such note. The notes are removed.
+    pub fn take_releasing(&self) -> Vec<String> {
+        let notes = self.newest_first(RELEASING_SUFFIX);
+        let jobs = notes.iter().filter_map(|path| {
+            let jobs = read::<Vec<String>>(path);
+            fs::remove_file(path).ok().and(jobs)
+        });
+        jobs.flatten().collect()
+    }
+
     /// Whether the whole home has ever been pushed.
     pub fn has_had_first_push(&self) -> bool {
         self.0.join("first").exists()
@@ -187,6 +210,8 @@ mod tests {
                 began: ended,
                 ended,
                 region: "eastus".parse().unwrap(),
+                files: 0,
+                bytes: 0,
                 outcome: Outcome::Failed("no route".into()),
             };
             log.add(&record).unwrap();

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use nix::unistd::{Uid, User};
 
+use crate::Config;
 use crate::config::Region;
 
 /// The home that jobs find in Azure. It is the password file's, whatever `$HOME` has been set to,
@@ -37,6 +38,15 @@ impl UserHome {
     /// Where the machines of a region have this home.
     pub fn in_azure(&self, region: &Region) -> PathBuf {
         region.home.mount_at.join(&self.user)
+    }
+
+    /// A job's working directory, as Slurm has it, relative to the home.
+    pub fn folder_of_job(&self, config: &Config, directory: &Path) -> Option<PathBuf> {
+        let mut spellings = config.regions.values().map(|region| self.in_azure(region));
+        let as_in_azure = spellings.find_map(|home| directory.strip_prefix(home).ok());
+        as_in_azure
+            .map(PathBuf::from)
+            .or_else(|| self.relative(directory))
     }
 
     /// An absolute path's place in the home, after symlinks. `None` if it leads outside.

@@ -11,7 +11,8 @@ use subprocess::{Exec, Redirection};
 const DEADLINE: Duration = Duration::from_secs(60);
 
 /// Variables with which a user changes what these commands select or how they print it.
-const PREFERENCES: [&str; 6] = [
+const PREFERENCES: [&str; 7] = [
+    "SBATCH_",
     "SINFO_",
     "SQUEUE_",
     "SACCT_",
@@ -49,13 +50,20 @@ impl SlurmError {
 #[derive(Clone, Debug)]
 pub struct Slurm {
     bin_dir: PathBuf,
+    deadline: Duration,
 }
 
 impl Slurm {
     pub fn new(bin_dir: impl Into<PathBuf>) -> Self {
         Self {
             bin_dir: bin_dir.into(),
+            deadline: DEADLINE,
         }
+    }
+
+    /// For a caller that a person is waiting on.
+    pub fn with_deadline(self, deadline: Duration) -> Self {
+        Self { deadline, ..self }
     }
 
     /// The release of the installed commands.
@@ -100,12 +108,12 @@ impl Slurm {
             .map_err(|error| failed(format!("cannot run {}: {error}", path.display())))?;
         let output = child
             .communicate_start(None)
-            .limit_time(DEADLINE)
+            .limit_time(self.deadline)
             .read_string();
         let Ok((stdout, stderr)) = output else {
             // It is ours and not yet waited for, so this cannot reach another process.
             let _ = child.kill();
-            return Err(failed(format!("no answer in {} s", DEADLINE.as_secs())));
+            return Err(failed(format!("no answer in {:?}", self.deadline)));
         };
         let (stdout, stderr) = (stdout.unwrap_or_default(), stderr.unwrap_or_default());
         match child.wait() {
@@ -136,7 +144,7 @@ impl Slurm {
     }
 }
 
-fn rows<'a, const N: usize>(
+pub(crate) fn rows<'a, const N: usize>(
     program: &'static str,
     text: &'a str,
     mark: &str,

@@ -1,0 +1,113 @@
+//! Why a job has not started, in plain words.
+
+use std::time::Duration;
+
+use azburst_api::Client;
+use azburst_policy::pushes::{Doing, Outcome, PushLog};
+use azburst_policy::{Config, Period, Ticket};
+use azburst_slurm::ListedJob;
+use jiff::Timestamp;
+
+const BURSTD_PATIENCE: Duration = Duration::from_secs(1);
+
+/// `log` is the owner's, and `None` for another user's job.
+pub fn why(config: &Config, listed: &[ListedJob], log: Option<&PushLog>) -> Option<String> {
+    let with_ticket = listed
+        .iter()
+        .filter(|job| job.is_pending())
+        .find_map(|job| {
+            let ticket = Ticket::in_comment(&job.comment)?;
+            job.reason.starts_with("JobHeld").then_some((job, ticket))
+        });
+    if let Some((job, ticket)) = with_ticket {
+        return Some(match log {
+            Some(log) => for_its_files(job, &ticket, log),
+            None => "It is held until its owner's home has been pushed to Azure.".into(),
+        });
+    }
+    let job = listed.iter().find(|job| job.state == "CONFIGURING");
+    let job = job.or_else(|| listed.iter().find(|job| job.is_pending()))?;
+    let is_ours = |name: &String| config.queues.contains_key(name.as_str());
+    if !job.partitions.iter().any(is_ours) {
+        return Some(format!("Slurm gives the reason {}.", job.reason));
+    }
+    Some(match job.reason.as_str() {
+        "JobHeldUser" => format!("You hold it. `scontrol release {}` lets it go.", job.label),
+        "JobHeldAdmin" => "An administrator holds it.".into(),
+        "Dependency" => format!("It waits for other jobs: {}.", job.dependency),
+        "DependencyNeverSatisfied" => {
+            "A job that it depends on did not end as required, so it will never start.".into()
+        }
+        "BeginTime" => "Its start time has not come.".into(),
+        _ => for_a_machine(config, job),
+    })
+}
+
+fn for_its_files(job: &ListedJob, ticket: &Ticket, log: &PushLog) -> String {
+    let host = nix::unistd::gethostname().unwrap_or_default();
+    let mut activities = log.activities(&host.to_string_lossy(), Timestamp::now());
+    activities.sort_by_key(|activity| Ticket::host_label(&activity.host) != ticket.host());
+    let last = log.records().next();
+    let failure = last
+        .filter(|record| record.ended >= ticket.issued())
+        .and_then(|record| match record.outcome {
+            Outcome::Failed(why) => Some(why),
+            Outcome::Pushed(_) => None,
+        });
+    let held = "It is held, at no cost, until your home has been pushed to Azure.";
+    let state = match (activities.first().map(|activity| &activity.doing), failure) {
+        (
+            Some(Doing::Copying {
+                percent,
+                seconds_left,
+            }),
+            _,
+        ) => {
+            let left = Period::from_seconds(*seconds_left);
+            format!("The push is {percent}% done, with about {left} left.")
+        }
+        (Some(Doing::Retrying(why)), _) => {
+            format!("The push failed: {why} It keeps trying, and `azsync push` tries now.")
+        }
+        (Some(Doing::Starting), _) => "The push is starting.".into(),
+        (_, Some(why)) => format!("The push failed: {why} A good `azsync push` releases the job."),
+        (Some(Doing::Waiting), None) if !job.dependency.is_empty() => format!(
+            "The push follows the jobs at the site that it depends on: {}.",
+            job.dependency
+        ),
+        (Some(Doing::Waiting), None) => "The push is starting.".into(),
+        (None, None) => {
+            "The push was interrupted. Run `azsync push`, which releases the job.".into()
+        }
+    };
+    format!("{held} {state}")
+}
+
+fn for_a_machine(config: &Config, job: &ListedJob) -> String {
+    let status = Client::from_config(config, BURSTD_PATIENCE).and_then(|burstd| burstd.status());
+    let pause = status.as_ref().ok().and_then(|status| {
+        let mut queues = status.queues.iter();
+        let queue = queues.find(|queue| job.partitions.iter().any(|p| p == queue.name.as_str()))?;
+        Some((&queue.name, queue.pause.as_ref()?))
+    });
+    if let Some((queue, pause)) = pause {
+        let next = pause.next_try.map(crate::text::local_time);
+        let next = next.map_or(String::new(), |time| format!(" The next try is at {time}."));
+        return format!(
+            "{queue} is paused: {}.{next}",
+            pause.reason.trim_end_matches('.')
+        );
+    }
+    let why = match (job.state.as_str(), job.reason.as_str()) {
+        ("CONFIGURING", _) => "Its machine is being created, which takes Azure three to five \
+                               minutes and at times ten. The wait is free."
+            .into(),
+        (_, "None" | "") => "Slurm is about to schedule it.".into(),
+        (_, "Resources" | "Priority") => "The queue's machines are taken by other jobs.".into(),
+        (_, reason) => format!("Slurm gives the reason: {reason}."),
+    };
+    match status {
+        Ok(_) => why,
+        Err(error) => format!("{why} But machines are made by burstd, and {error}."),
+    }
+}

@@ -1,0 +1,228 @@
+//! What a job's owner sees of it in `squeue`, and does about its hold.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+
+use crate::{JobId, Slurm, SlurmError};
+
+/// A job as people name it: `12`, a task `12_3`, or a component `12+1`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum JobLabel {
+    /// With every task or component that it has.
+    Whole(JobId),
+    Task(JobId, u32),
+    Component(JobId, u32),
+}
+
+impl JobLabel {
+    pub fn job(self) -> JobId {
+        match self {
+            Self::Whole(job) | Self::Task(job, _) | Self::Component(job, _) => job,
+        }
+    }
+}
+
+impl FromStr for JobLabel {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let read = || match (text.split_once('_'), text.split_once('+')) {
+            (Some((job, task)), _) => Some(Self::Task(job.parse().ok()?, task.parse().ok()?)),
+            (_, Some((job, part))) => Some(Self::Component(job.parse().ok()?, part.parse().ok()?)),
+            _ => text.parse().ok().map(Self::Whole),
+        };
+        let label = read().filter(|label| label.job() != JobId(0));
+        label.ok_or("a job id is a number, such as 1234, or 1234_5 for a task of an array".into())
+    }
+}
+
+impl fmt::Display for JobLabel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Whole(job) => write!(f, "{job}"),
+            Self::Task(job, task) => write!(f, "{job}_{task}"),
+            Self::Component(job, part) => write!(f, "{job}+{part}"),
+        }
+    }
+}
+
+/// One row of `squeue`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ListedJob {
+    pub id: JobId,
+    /// The waiting tasks of an array share one row, labelled as the whole array.
+    pub label: JobLabel,
+    pub uid: u32,
+    pub name: String,
+    /// As Slurm spells it: `PENDING`, `COMPLETED`.
+    pub state: String,
+    pub reason: String,
+    pub partitions: Vec<String>,
+    /// A hostlist.
+    pub nodes: String,
+    pub account: String,
+    pub submitted: Option<Timestamp>,
+    /// `--begin`, if it was given.
+    pub begins: Option<Timestamp>,
+    pub working_directory: String,
+    /// What is left of `--dependency`.
+    pub dependency: String,
+    pub comment: String,
+    pub admin_comment: String,
+}
+
+impl ListedJob {
+    pub fn is_pending(&self) -> bool {
+        self.state == "PENDING"
+    }
+
+    pub fn is_held_by_user(&self) -> bool {
+        self.is_pending() && self.reason == "JobHeldUser"
+    }
+
+    /// Its processes are gone, and it will not run again by itself.
+    pub fn has_ended(&self) -> bool {
+        [
+            "BOOT_FAIL",
+            "CANCELLED",
+            "COMPLETED",
+            "DEADLINE",
+            "FAILED",
+            "NODE_FAIL",
+            "OUT_OF_MEMORY",
+            "PREEMPTED",
+            "TIMEOUT",
+        ]
+        .contains(&self.state.as_str())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Listing<'a> {
+    /// The caller's jobs that have not ended.
+    Mine,
+    /// These jobs, with their tasks and components, for as long as slurmctld remembers them.
+    Jobs(&'a [JobLabel]),
+}
+
+impl Slurm {
+    pub fn list(&self, listing: Listing) -> Result<Vec<ListedJob>, SlurmError> {
+        let arguments = match listing {
+            Listing::Mine => vec!["--me".into()],
+            Listing::Jobs([]) => return Ok(Vec::new()),
+            Listing::Jobs(jobs) => vec![format!("--jobs={}", joined(jobs)), "--states=all".into()],
+        };
+        match self.table("squeue", &arguments, FIELDS, parse) {
+            Err(SlurmError::Failed { message, .. }) if message.contains("Invalid job id") => {
+                Ok(Vec::new())
+            }
+            other => other,
+        }
+    }
+
+    /// Goes on past a job that it cannot change, and then fails.
+    pub fn set_comments(&self, jobs: &[JobLabel], comment: &str) -> Result<(), SlurmError> {
+        let (jobs, comment) = (
+            format!("job={}", joined(jobs)),
+            format!("comment={comment}"),
+        );
+        self.run("scontrol", &["update", &jobs, &comment]).map(drop)
+    }
+
+    /// Goes on past a job that it cannot release, and then fails.
+    pub fn release_jobs(&self, jobs: &[JobLabel]) -> Result<(), SlurmError> {
+        self.run("scontrol", &["release", &joined(jobs)]).map(drop)
+    }
+
+    pub fn submit(&self, arguments: &[String]) -> Result<(), SlurmError> {
+        self.run("sbatch", arguments).map(drop)
+    }
+}
+
+fn joined(jobs: &[JobLabel]) -> String {
+    let labels: Vec<String> = jobs.iter().map(JobLabel::to_string).collect();
+    labels.join(",")
+}
+
+/// A time as the commands are asked to print it. `None`, `Unknown` and `N/A` are no time.
+pub(crate) fn time(text: &str) -> Option<Timestamp> {
+    Timestamp::from_second(text.parse().ok()?).ok()
+}
+
+const FIELDS: [&str; 18] = [
+    "JobID",
+    "ArrayJobID",
+    "ArrayTaskID",
+    "HetJobID",
+    "HetJobOffset",
+    "UserID",
+    "Name",
+    "State",
+    "Reason",
+    "Partition",
+    "NodeList",
+    "Account",
+    "SubmitTime",
+    "EligibleTime",
+    "WorkDir",
+    "Dependency",
+    "Comment",
+    "admin_comment",
+];
+
+fn parse(row: [&str; FIELDS.len()]) -> Result<ListedJob, SlurmError> {
+    let cell = |name| {
+        FIELDS
+            .iter()
+            .position(|field| *field == name)
+            .map_or("", |at| row[at])
+    };
+    let number = |name| cell(name).parse::<u32>().ok();
+    let needed =
+        |name| number(name).ok_or(SlurmError::unexpected("squeue", "a number", cell(name)));
+    let array = JobId(needed("ArrayJobID")?);
+    let label = match (
+        number("ArrayTaskID"),
+        number("HetJobID"),
+        number("HetJobOffset"),
+    ) {
+        (Some(task), ..) => JobLabel::Task(array, task),
+        (_, Some(leader @ 1..), Some(part)) => JobLabel::Component(JobId(leader), part),
+        _ => JobLabel::Whole(array),
+    };
+    Ok(ListedJob {
+        id: JobId(needed("JobID")?),
+        label,
+        uid: needed("UserID")?,
+        name: cell("Name").into(),
+        state: cell("State").into(),
+        reason: cell("Reason").into(),
+        partitions: cell("Partition").split(',').map(String::from).collect(),
+        nodes: cell("NodeList").into(),
+        account: cell("Account").into(),
+        submitted: time(cell("SubmitTime")),
+        begins: time(cell("EligibleTime")),
+        working_directory: cell("WorkDir").into(),
+        dependency: cell("Dependency").into(),
+        comment: cell("Comment").into(),
+        admin_comment: cell("admin_comment").into(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_reads_back_as_it_is_written_and_nothing_else_is_one() {
+        for text in ["12", "12_0", "12+1"] {
+            assert_eq!(text.parse::<JobLabel>().unwrap().to_string(), text);
+        }
+        for text in ["", "0", "x", "12.batch", "12_", "1,2", "-1", "99999999999"] {
+            assert!(text.parse::<JobLabel>().is_err(), "{text}");
+        }
+    }
+}
