@@ -1,10 +1,81 @@
 //! The site's settings for azsync.
 
-use serde::Deserialize;
+use std::path::PathBuf;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+use serde::Deserialize;
+use serde::de::Error;
+
+use crate::skip::SkipRules;
+use crate::{Period, Size};
+
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct SyncConfig {
     /// What is never pushed, in gitignore syntax.
+    #[serde(deserialize_with = "patterns")]
     pub skip: Vec<String>,
+    /// Folders outside the homes that `azsync pull --to` may write under.
+    pub project_dirs: Vec<PathBuf>,
+    /// The most that one copy sends or receives in a second. Zero is no cap.
+    pub bandwidth: Size,
+    /// How many ssh connections a large copy uses.
+    #[serde(deserialize_with = "streams")]
+    pub streams: u8,
+    /// How long the file server may be silent before it counts as unreachable.
+    #[serde(deserialize_with = "timeout")]
+    pub timeout: Period,
+    /// How long an idle ssh connection stays open for the next copy. Zero closes it at once.
+    pub keep_connection: Period,
+    /// The ssh program and its first arguments.
+    #[serde(deserialize_with = "command")]
+    pub ssh: Vec<String>,
+}
+
+impl SyncConfig {
+    pub const MOST_STREAMS: u8 = 16;
+}
+
+impl Default for SyncConfig {
+    fn default() -> Self {
+        Self {
+            skip: Vec::new(),
+            project_dirs: Vec::new(),
+            bandwidth: Size::default(),
+            streams: 4,
+            timeout: Period::from_seconds(10),
+            keep_connection: Period::from_minutes(10),
+            ssh: vec!["ssh".into()],
+        }
+    }
+}
+
+fn checked<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+    holds: impl Fn(&T) -> bool,
+    mend: &str,
+) -> Result<T, D::Error> {
+    Some(T::deserialize(input)?)
+        .filter(holds)
+        .ok_or_else(|| D::Error::custom(mend))
+}
+
+fn patterns<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    let list = Vec::deserialize(input)?;
+    SkipRules::new(&list, "").map_err(D::Error::custom)?;
+    Ok(list)
+}
+
+fn streams<'de, D: serde::Deserializer<'de>>(input: D) -> Result<u8, D::Error> {
+    let allowed = |count: &u8| (1..=SyncConfig::MOST_STREAMS).contains(count);
+    checked(input, allowed, "use 1 to 16 streams")
+}
+
+fn timeout<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Period, D::Error> {
+    let allowed = |time: &Period| (1..=3600).contains(&time.seconds());
+    checked(input, allowed, "use a timeout of 1s to 1h")
+}
+
+fn command<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    let named = |words: &Vec<String>| !words.is_empty();
+    checked(input, named, "name the program, like [ssh, -p, '2222']")
 }
