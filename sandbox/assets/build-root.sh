@@ -1,0 +1,35 @@
+#!/bin/sh
+# Builds the Debian root that every host of a sandbox starts from: build-root.sh SUITE FOLDER
+set -eu
+suite=$1 root=$2
+
+mmdebstrap --variant=apt --mode=root \
+    --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+    --include=slurmctld,slurmd,slurmdbd,slurm-client,munge,mariadb-server-core,mariadb-client-core \
+    --include=openssh-client,openssh-server,systemd-standalone-sysusers \
+    --include=curl,iproute2,mount,passwd,procps,rsync \
+    "$suite" "$root"
+
+# Every host copies the database's files when it first writes to them, so they are kept small.
+mkdir -p "$root/etc/mysql"
+rm -f "$root/etc/mysql/my.cnf"
+cat >"$root/etc/mysql/my.cnf" <<END
+[mysqld]
+user = root
+datadir = /var/lib/mysql
+bind-address = 127.0.0.1
+skip-name-resolve
+innodb_log_file_size = 8M
+innodb_flush_log_at_trx_commit = 0
+innodb_use_native_aio = 0
+innodb_lock_wait_timeout = 900
+END
+echo "127.0.0.1 localhost" >"$root/etc/hosts"
+chroot "$root" mariadb-install-db --skip-test-db --skip-name-resolve
+
+# Each sandbox makes its own keys, and no host has a name server.
+rm -f "$root/etc/munge/munge.key" "$root"/etc/ssh/ssh_host_*
+: >"$root/etc/resolv.conf"
+sed -i 's/^hosts:.*/hosts: files/' "$root/etc/nsswitch.conf"
+install -d "$root/run/sshd" "$root/run/mysqld" "$root/var/spool/slurmd"
+chroot "$root" install -d -o munge -g munge /run/munge

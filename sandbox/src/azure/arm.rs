@@ -1,0 +1,273 @@
+//! Azure Resource Manager: its checks on every call, its routes, and reads and deletes.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::time::Instant;
+
+use axum::http::Method;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde_json::{Value, json};
+
+use super::body::check;
+use super::cloud::{Cloud, Key};
+use super::http::{Answer, Call, Reply};
+use super::limits::{Class, Policy};
+use super::operations::{Effect, Work};
+use super::vm::{State, Vm};
+use super::{Kind, endpoint};
+
+/// Each type has versions of its own: a VM's is not a disk's.
+fn api_versions(kind: Kind) -> &'static [&'static str] {
+    match kind {
+        Kind::Vm => &[
+            "2024-03-01",
+            "2024-07-01",
+            "2024-11-01",
+            "2025-04-01",
+            "2025-11-01",
+            "2026-03-01",
+            "2026-04-01",
+        ],
+        Kind::Disk => &[
+            "2022-07-02",
+            "2023-01-02",
+            "2023-04-02",
+            "2023-10-02",
+            "2024-03-02",
+            "2025-01-02",
+        ],
+        Kind::Nic => &[
+            "2020-11-01",
+            "2022-11-01",
+            "2023-09-01",
+            "2023-11-01",
+            "2024-01-01",
+            "2024-03-01",
+            "2024-05-01",
+            "2024-07-01",
+        ],
+    }
+}
+
+impl Cloud {
+    pub fn arm(&mut self, call: &Call) -> Answer {
+        self.identity.check(call)?;
+        if call.api_version().is_empty() {
+            let message =
+                "The api-version query parameter (?api-version=) is required for all requests.";
+            return Err(Reply::error(400, "MissingApiVersionParameter", message));
+        }
+        let class = match call.method {
+            Method::GET => Class::Read,
+            Method::DELETE => Class::Delete,
+            _ => Class::Create,
+        };
+        let (header, left) = self.limits.arm(class, &self.settings)?;
+        Ok(self
+            .route(call)
+            .unwrap_or_else(|refusal| refusal)
+            .with(header, left))
+    }
+
+    fn route(&mut self, call: &Call) -> Answer {
+        let unknown = || {
+            Reply::error(
+                404,
+                "InvalidResourceType",
+                format!("No resource type is at '{}'.", call.path),
+            )
+        };
+        let lower = call.path.to_ascii_lowercase();
+        let parts: Vec<_> = lower.split('/').skip(1).collect();
+        let ["subscriptions", subscription, rest @ ..] = &parts[..] else {
+            return Err(unknown());
+        };
+        if !subscription.eq_ignore_ascii_case(&self.tenancy.subscription) {
+            return Err(Reply::error(
+                404,
+                "SubscriptionNotFound",
+                format!("The subscription '{subscription}' could not be found."),
+            ));
+        }
+        let (group, provider, collection, rest) = match rest {
+            [
+                "providers",
+                _,
+                "locations",
+                _,
+                "operations" | "diskoperations",
+                id,
+            ] if call.method == Method::GET => {
+                return self.poll(id, call);
+            }
+            [
+                "resourcegroups",
+                group,
+                "providers",
+                provider,
+                collection,
+                rest @ ..,
+            ] => (group, provider, collection, rest),
+            _ => return Err(unknown()),
+        };
+        let named = |kind: &Kind| {
+            kind.arm_type()
+                .eq_ignore_ascii_case(&format!("{provider}/{collection}"))
+        };
+        let kind = [Kind::Vm, Kind::Nic, Kind::Disk]
+            .into_iter()
+            .find(named)
+            .ok_or_else(unknown)?;
+        if !api_versions(kind).contains(&call.api_version()) {
+            let (given, known) = (call.api_version(), api_versions(kind).join(","));
+            let message = format!(
+                "The api-version '{given}' is invalid. The supported versions are '{known}'."
+            );
+            return Err(Reply::error(400, "InvalidApiVersionParameter", message));
+        }
+        if !group.eq_ignore_ascii_case(&self.tenancy.group) {
+            return Err(Reply::error(
+                404,
+                "ResourceGroupNotFound",
+                format!("Resource group '{group}' could not be found."),
+            ));
+        }
+        match (&call.method, kind, rest) {
+            (&Method::GET, Kind::Vm, []) => self.list_vms(call),
+            (&Method::GET, Kind::Vm, [name]) => {
+                let expand = call
+                    .parameter("$expand")
+                    .is_some_and(|what| what.eq_ignore_ascii_case("instanceView"));
+                self.get_vm(name, |vm, cloud| vm.view(&cloud.tenancy, expand))
+            }
+            (&Method::GET, Kind::Vm, [name, "instanceview"]) => {
+                self.get_vm(name, |vm, _| vm.instance_view())
+            }
+            (&Method::PUT, Kind::Vm, [name]) => {
+                self.put_vm(&call.path[call.path.len() - name.len()..], call)
+            }
+            (&Method::DELETE, Kind::Vm, [name]) => self.delete_vm(&Key::of(name), call),
+            (&Method::GET, _, []) => self.page(self.attachments(kind), call, |attachment| {
+                Some(attachment.view(&self.tenancy))
+            }),
+            (&Method::GET, _, [name]) => {
+                let attachment = self
+                    .attachments(kind)
+                    .get(&Key::of(name))
+                    .ok_or_else(|| self.not_found(kind, name))?;
+                Ok(Reply::json(200, attachment.view(&self.tenancy)))
+            }
+            (&Method::DELETE, _, [name]) => self.delete_attachment(kind, Key::of(name), call),
+            _ => Err(Reply::error(
+                405,
+                "HttpMethodNotSupported",
+                "The simulator does not serve this call.",
+            )),
+        }
+    }
+
+    fn not_found(&self, kind: Kind, name: &str) -> Reply {
+        let (kind, group) = (kind.arm_type(), &self.tenancy.group);
+        Reply::error(
+            404,
+            "ResourceNotFound",
+            format!("The Resource '{kind}/{name}' under resource group '{group}' was not found."),
+        )
+    }
+
+    fn get_vm(&mut self, name: &str, view: impl Fn(&Vm, &Self) -> Value) -> Answer {
+        let vm = self
+            .vms
+            .get(&Key::of(name))
+            .ok_or_else(|| self.not_found(Kind::Vm, name))?;
+        self.limits
+            .compute(Policy::GetVm, &vm.spec.region, name, &self.settings)?;
+        Ok(Reply::json(200, view(vm, self)))
+    }
+
+    fn list_vms(&mut self, call: &Call) -> Answer {
+        check(
+            call.parameter("$expand").is_none(),
+            "$expand",
+            "It needs a $filter on a virtual machine scale set.",
+        )?;
+        self.limits
+            .compute(Policy::ListVms, "", "", &self.settings)?;
+        let (now, tenancy) = (Instant::now(), self.tenancy.shouted());
+        self.page(&self.vms, call, |vm| {
+            (vm.listed_from <= now).then(|| vm.view(&tenancy, false))
+        })
+    }
+
+    fn page<T>(
+        &self,
+        all: &BTreeMap<Key, T>,
+        call: &Call,
+        view: impl Fn(&T) -> Option<Value>,
+    ) -> Answer {
+        let after = BASE64_URL_SAFE_NO_PAD.decode(call.parameter("$skiptoken").unwrap_or_default());
+        let after = after.map_err(|_| {
+            Reply::error(
+                400,
+                "InvalidParameter",
+                "The continuation token is invalid.",
+            )
+        })?;
+        let after = Key::of(&String::from_utf8_lossy(&after));
+        let mut rest = all
+            .range((Bound::Excluded(after), Bound::Unbounded))
+            .filter_map(|(key, one)| Some((key, view(one)?)));
+        let (keys, views): (Vec<_>, Vec<_>) =
+            rest.by_ref().take(self.settings.page_size.get()).unzip();
+        let mut body = json!({});
+        body["value"] = Value::Array(views);
+        if let (Some(last), Some(_)) = (keys.last(), rest.next()) {
+            let token = BASE64_URL_SAFE_NO_PAD.encode(&last.0);
+            body["nextLink"] = json!(format!(
+                "{}{}?api-version={}&%24skiptoken={token}",
+                endpoint(),
+                call.path,
+                call.api_version()
+            ));
+        }
+        Ok(Reply::json(200, body))
+    }
+
+    fn delete_vm(&mut self, key: &Key, call: &Call) -> Answer {
+        let Some(vm) = self.vms.get_mut(key) else {
+            return Ok(Reply::empty(204));
+        };
+        self.limits
+            .compute(Policy::DeleteVm, &vm.spec.region, &key.0, &self.settings)?;
+        let id = match (
+            std::mem::replace(&mut vm.state, State::Deleting),
+            vm.operation.clone(),
+        ) {
+            (State::Deleting, Some(id)) => id,
+            _ => {
+                let takes = (!self.faults.hangs_delete(&vm.spec))
+                    .then(|| self.settings.delete_time.duration());
+                self.begin_on_vm(key, Effect::Delete, takes)
+            }
+        };
+        Ok(self.accepted(Reply::empty(202), &id, call))
+    }
+
+    fn delete_attachment(&mut self, kind: Kind, target: Key, call: &Call) -> Answer {
+        let Some(attachment) = self.attachments_mut(kind).get_mut(&target) else {
+            return Ok(Reply::empty(204));
+        };
+        attachment.check_deletable()?;
+        attachment.deleting = true;
+        let region = attachment.region.clone();
+        let takes = Some(self.settings.delete_time.duration());
+        let id = self.operations.begin(Work {
+            kind,
+            target,
+            region,
+            effect: Effect::Delete,
+            takes,
+        });
+        Ok(self.accepted(Reply::empty(202), &id, call))
+    }
+}

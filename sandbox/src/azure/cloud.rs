@@ -1,0 +1,241 @@
+//! Everything that exists in the simulated Azure, and how VMs come and go.
+
+use std::collections::{BTreeMap, HashSet};
+use std::net::Ipv4Addr;
+use std::sync::mpsc::Sender;
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+use super::attachments::{Attachment, Part};
+use super::body::Spec;
+use super::faults::{Faults, ImageFault};
+use super::http::{Problem, guid, hex};
+use super::limits::Limits;
+use super::operations::Operations;
+use super::settings::Settings;
+use super::signin::Identity;
+use super::vm::{PowerState, State, Vm};
+use super::{Boot, Kind, Power, Received, Tenancy};
+use crate::supervisor::network::FIRST_VM;
+
+/// A resource's name without its case, which Azure ignores.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key(pub String);
+
+impl Key {
+    pub fn of(name: &str) -> Self {
+        Self(name.to_lowercase())
+    }
+}
+
+pub struct Quota {
+    pub name: String,
+    pub region: Option<String>,
+    pub cores: u32,
+}
+
+pub struct Cloud {
+    pub tenancy: Tenancy,
+    pub settings: Settings,
+    pub ca: String,
+    pub identity: Identity,
+    pub limits: Limits,
+    pub faults: Faults,
+    pub quotas: Vec<Quota>,
+    pub vms: BTreeMap<Key, Vm>,
+    pub nics: BTreeMap<Key, Attachment>,
+    pub disks: BTreeMap<Key, Attachment>,
+    pub operations: Operations,
+    pub received: Vec<Received>,
+    power: Sender<Power>,
+}
+
+impl Cloud {
+    pub fn new(tenancy: Tenancy, settings: Settings, ca: String, power: Sender<Power>) -> Self {
+        Self {
+            tenancy,
+            settings,
+            ca,
+            power,
+            identity: Identity::new(),
+            limits: Limits::default(),
+            faults: Faults::default(),
+            quotas: Vec::new(),
+            vms: BTreeMap::new(),
+            nics: BTreeMap::new(),
+            disks: BTreeMap::new(),
+            operations: Operations::default(),
+            received: Vec::new(),
+        }
+    }
+
+    /// Does what has fallen due.
+    pub fn advance(&mut self) {
+        self.finish_operations();
+        let now = Timestamp::now();
+        let due = |vm: &Vm| {
+            vm.eviction
+                .as_ref()
+                .is_some_and(|eviction| eviction.at <= now)
+        };
+        let evicted: Vec<_> = self
+            .vms
+            .iter()
+            .filter(|(_, vm)| due(vm))
+            .map(|(key, _)| key.clone())
+            .collect();
+        for key in evicted {
+            let spec = &self.vms[&key].spec;
+            if spec.spot && !spec.deleted_on_eviction {
+                self.halt(&key, PowerState::Deallocated);
+            } else {
+                self.remove_vm(&key, self.settings.eviction_keeps_nic);
+            }
+        }
+    }
+
+    pub fn attachments(&self, kind: Kind) -> &BTreeMap<Key, Attachment> {
+        if kind == Kind::Nic {
+            &self.nics
+        } else {
+            &self.disks
+        }
+    }
+
+    pub fn attachments_mut(&mut self, kind: Kind) -> &mut BTreeMap<Key, Attachment> {
+        if kind == Kind::Nic {
+            &mut self.nics
+        } else {
+            &mut self.disks
+        }
+    }
+
+    /// Adds a VM that is still being created, with its NIC and disk.
+    pub fn add_vm(&mut self, name: &str, spec: Spec) -> &mut Vm {
+        let (address, created) = (self.free_address(), Timestamp::now());
+        let nic = format!("{}-{}", spec.nic_name, &hex()[..8]);
+        let disk = spec
+            .disk_name
+            .clone()
+            .unwrap_or_else(|| format!("{name}_OsDisk_1_{}", hex()));
+        let parts = [
+            (
+                &nic,
+                self.settings.nic_inherits_tags,
+                Part::Nic {
+                    address,
+                    subnet: spec.subnet.clone(),
+                    ip_name: spec.ip_name.clone(),
+                    reserved_until: None,
+                },
+            ),
+            (&disk, true, Part::Disk { created }),
+        ];
+        for (own_name, tagged, part) in parts {
+            let attachment = Attachment {
+                name: own_name.clone(),
+                region: spec.region.clone(),
+                node: spec.node.clone(),
+                tags: if tagged {
+                    spec.tags.clone()
+                } else {
+                    BTreeMap::new()
+                },
+                vm: Some(name.into()),
+                deleting: false,
+                part,
+            };
+            self.attachments_mut(attachment.kind())
+                .insert(Key::of(own_name), attachment);
+        }
+        self.vms.entry(Key::of(name)).or_insert(Vm {
+            name: name.into(),
+            unique_id: guid(),
+            spec,
+            state: State::Creating,
+            power: PowerState::Starting,
+            created,
+            listed_from: Instant::now() + self.settings.list_lag.duration(),
+            address,
+            nic,
+            disk,
+            operation: None,
+            eviction: None,
+            failed_at: None,
+        })
+    }
+
+    /// The lowest, as in Azure, so a new VM often has the address of one just deleted.
+    fn free_address(&self) -> Ipv4Addr {
+        let address = |nic: &Attachment| match nic.part {
+            Part::Nic { address, .. } => Some(address),
+            Part::Disk { .. } => None,
+        };
+        let used: HashSet<_> = self.nics.values().filter_map(address).collect();
+        let mut all = (FIRST_VM.to_bits()..).map(Ipv4Addr::from_bits);
+        all.find(|address| !used.contains(address))
+            .expect("the range has no end")
+    }
+
+    pub fn boot(&mut self, key: &Key, fault: Option<ImageFault>) {
+        let Some(vm) = self.vms.get_mut(key) else {
+            return;
+        };
+        (vm.state, vm.power) = (State::Succeeded, PowerState::Running);
+        if self.settings.boots && fault != Some(ImageFault::NoBoot) {
+            let _ = self.power.send(Power::On(Boot {
+                vm: vm.name.clone(),
+                node: vm.spec.node.clone(),
+                address: vm.address,
+                gigabytes: vm.spec.size.gigabytes,
+                custom_data: vm.spec.custom_data.clone(),
+                fault,
+            }));
+        }
+    }
+
+    pub fn fail_create(&mut self, key: &Key, problem: Problem, power: PowerState) {
+        if let Some(vm) = self.vms.get_mut(key) {
+            (vm.state, vm.power, vm.failed_at) =
+                (State::Failed(problem), power, Some(Instant::now()));
+        }
+    }
+
+    pub fn halt(&mut self, key: &Key, power: PowerState) {
+        if let Some(vm) = self.vms.get_mut(key) {
+            (vm.power, vm.eviction) = (power, None);
+            let _ = self.power.send(Power::Off {
+                vm: vm.name.clone(),
+            });
+        }
+    }
+
+    /// Removes a VM, and its NIC and disk if they were marked to go with it.
+    pub fn remove_vm(&mut self, key: &Key, keep_nic: bool) {
+        self.halt(key, PowerState::Deallocated);
+        let Some(vm) = self.vms.remove(key) else {
+            return;
+        };
+        self.operations.preempt(vm.operation.as_deref());
+        let keep_nic =
+            keep_nic || (vm.failed_at.is_some() && self.settings.failed_create_keeps_nic);
+        let reserved = vm
+            .failed_at
+            .map(|failed| failed + self.settings.nic_reserved.duration());
+        for (kind, name, goes) in [
+            (Kind::Nic, &vm.nic, vm.spec.deletes_nic && !keep_nic),
+            (Kind::Disk, &vm.disk, vm.spec.deletes_disk),
+        ] {
+            let (all, key) = (self.attachments_mut(kind), Key::of(name));
+            if goes {
+                all.remove(&key);
+            } else if let Some(left) = all.get_mut(&key) {
+                left.vm = None;
+                if let Part::Nic { reserved_until, .. } = &mut left.part {
+                    *reserved_until = reserved;
+                }
+            }
+        }
+    }
+}

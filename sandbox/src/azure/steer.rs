@@ -1,0 +1,172 @@
+//! Carries out what a test or a person asks of the simulator.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::body::Spec;
+use super::cloud::{Cloud, Key, Quota};
+use super::faults::Faults;
+use super::http::{Problem, guid};
+use super::vm::{Eviction, PowerState, State, Vm};
+use super::{
+    Access, CLIENT, Condition, Control, ImageFault, Kind, Resource, TENANT, authority, endpoint,
+};
+
+impl Cloud {
+    pub fn steer(&mut self, control: Control) -> Result<Value> {
+        let after = |seconds: u32| Instant::now() + Duration::from_secs(seconds.into());
+        match control {
+            Control::List => return Ok(json!(self.resources())),
+            Control::Machines => {
+                return Ok(json!(Vec::from_iter(self.vms.values().map(Vm::summary))));
+            }
+            Control::Requests => return Ok(json!(self.received)),
+            Control::Access => return Ok(json!(self.access())),
+            Control::Set { settings } => {
+                self.settings.change(&settings)?;
+                return Ok(json!(self.settings));
+            }
+            Control::Fail(order) => self.faults.add(order)?,
+            Control::Evict { node, notice } => self.evict(&node, notice)?,
+            Control::Present { node, condition } => self.present(&node, condition)?,
+            Control::Quota {
+                quota,
+                cores,
+                region,
+            } => self.quotas.push(Quota {
+                name: quota,
+                region,
+                cores,
+            }),
+            Control::Throttle { class, seconds } => {
+                self.limits.throttled_until.insert(class, after(seconds));
+            }
+            Control::Outage { class, seconds } => {
+                self.limits.out_until.insert(class, after(seconds));
+            }
+            Control::Heal => {
+                self.faults = Faults::default();
+                self.quotas.clear();
+                self.limits.throttled_until.clear();
+                self.limits.out_until.clear();
+                self.operations.release_hung();
+            }
+            Control::ExpireSecret => self.identity.expire_secret(),
+            Control::ExpireTokens => self.identity.expire_tokens(),
+            Control::ReplaceSecret => self.identity.replace_secret(),
+            Control::Plant { vm, node, tag } => {
+                self.plant(&vm, node.as_ref().unwrap_or(&vm), &tag)?
+            }
+        }
+        self.advance();
+        Ok(Value::Null)
+    }
+
+    pub fn access(&self) -> Access {
+        Access {
+            authority: authority(),
+            endpoint: endpoint(),
+            tenant: TENANT.into(),
+            client: CLIENT.into(),
+            secret: self.identity.secret.clone(),
+            subscription: self.tenancy.subscription.clone(),
+            group: self.tenancy.group.clone(),
+            ca: self.ca.clone(),
+        }
+    }
+
+    fn resources(&self) -> Vec<Resource> {
+        let vms = self.vms.values().map(|vm| Resource {
+            kind: Kind::Vm,
+            name: vm.name.clone(),
+            node: vm.spec.node.clone(),
+            billing: vm.power != PowerState::Deallocated,
+        });
+        let attachments = self
+            .nics
+            .values()
+            .chain(self.disks.values())
+            .map(|attachment| Resource {
+                kind: attachment.kind(),
+                name: attachment.name.clone(),
+                node: attachment.node.clone(),
+                billing: attachment.kind() == Kind::Disk,
+            });
+        vms.chain(attachments).collect()
+    }
+
+    /// The newest VM with that node's name, or with that name of its own.
+    fn find(&mut self, name: &str) -> Result<&mut Vm> {
+        let named = self
+            .vms
+            .values_mut()
+            .filter(|vm| vm.spec.node == name || vm.name.eq_ignore_ascii_case(name));
+        named
+            .max_by_key(|vm| vm.created)
+            .with_context(|| format!("{name} has no VM. See `azure NAME list`"))
+    }
+
+    fn evict(&mut self, node: &str, notice: Option<u32>) -> Result<()> {
+        let vm = self.find(node)?;
+        let notice = notice.unwrap_or(if vm.spec.spot { 30 } else { 0 });
+        vm.eviction = Some(Eviction {
+            event: guid().to_uppercase(),
+            at: Timestamp::now() + Duration::from_secs(notice.into()),
+        });
+        Ok(())
+    }
+
+    fn present(&mut self, node: &str, condition: Condition) -> Result<()> {
+        let vm = self.find(node)?;
+        ensure!(
+            matches!(vm.state, State::Succeeded | State::Failed(_)),
+            "{node}'s VM is being created or deleted. Wait for that"
+        );
+        if condition == Condition::Failed {
+            vm.state = State::Failed(Problem::new(
+                "InternalExecutionError",
+                "An internal execution error occurred.",
+            ));
+        }
+        let key = Key::of(&vm.name);
+        self.halt(
+            &key,
+            if condition == Condition::Deallocated {
+                PowerState::Deallocated
+            } else {
+                PowerState::Stopped
+            },
+        );
+        Ok(())
+    }
+
+    fn plant(&mut self, name: &str, node: &str, tags: &[String]) -> Result<()> {
+        ensure!(
+            !self.vms.contains_key(&Key::of(name)),
+            "a VM named {name} exists already"
+        );
+        let tags = tags.iter().map(|tag| {
+            tag.split_once('=')
+                .with_context(|| format!("{tag:?} is not KEY=VALUE"))
+        });
+        let mut body: Value = serde_json::from_str(include_str!("../../assets/vm.json"))?;
+        body["tags"] = json!(tags.collect::<Result<BTreeMap<_, _>>>()?);
+        body["properties"]["osProfile"]["computerName"] = json!(node);
+        let spec = Spec::parse(body.to_string().as_bytes());
+        self.add_vm(
+            name,
+            spec.map_err(|refusal| {
+                anyhow!(
+                    "Azure would refuse it: {}",
+                    refusal.body.unwrap_or_default()
+                )
+            })?,
+        );
+        self.boot(&Key::of(name), Some(ImageFault::NoBoot));
+        Ok(())
+    }
+}

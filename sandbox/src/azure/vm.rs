@@ -1,0 +1,166 @@
+//! A VM, and how ARM shows it.
+
+use std::net::Ipv4Addr;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::body::Spec;
+use super::http::{Problem, stamp};
+use super::{Kind, Machine, Tenancy};
+
+#[derive(Clone, Debug)]
+pub enum State {
+    Creating,
+    Succeeded,
+    Failed(Problem),
+    Deleting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PowerState {
+    Starting,
+    Running,
+    Stopped,
+    Deallocated,
+}
+
+pub struct Eviction {
+    pub event: String,
+    pub at: Timestamp,
+}
+
+pub struct Vm {
+    pub name: String,
+    pub unique_id: String,
+    pub spec: Spec,
+    pub state: State,
+    pub power: PowerState,
+    pub created: Timestamp,
+    pub listed_from: Instant,
+    pub address: Ipv4Addr,
+    pub nic: String,
+    pub disk: String,
+    /// The id of its latest operation.
+    pub operation: Option<String>,
+    pub eviction: Option<Eviction>,
+    /// A create of it has failed, which decides what becomes of its NIC.
+    pub failed_at: Option<Instant>,
+}
+
+impl Kind {
+    pub(super) fn arm_type(self) -> &'static str {
+        match self {
+            Self::Vm => "Microsoft.Compute/virtualMachines",
+            Self::Nic => "Microsoft.Network/networkInterfaces",
+            Self::Disk => "Microsoft.Compute/disks",
+        }
+    }
+}
+
+impl Tenancy {
+    pub(super) fn id(&self, kind: Kind, name: &str) -> String {
+        let Self {
+            subscription,
+            group,
+        } = self;
+        format!(
+            "/subscriptions/{subscription}/resourceGroups/{group}/providers/{}/{name}",
+            kind.arm_type()
+        )
+    }
+
+    /// The same, in the capitals that Azure gives the group in some replies.
+    pub(super) fn shouted(&self) -> Self {
+        Self {
+            subscription: self.subscription.clone(),
+            group: self.group.to_uppercase(),
+        }
+    }
+}
+
+impl Vm {
+    fn state_name(&self) -> &'static str {
+        match self.state {
+            State::Creating => "Creating",
+            State::Succeeded => "Succeeded",
+            State::Failed(_) => "Failed",
+            State::Deleting => "Deleting",
+        }
+    }
+
+    fn power_name(&self) -> String {
+        format!("{:?}", self.power).to_lowercase()
+    }
+
+    pub fn summary(&self) -> Machine {
+        let spec = self.spec.clone();
+        Machine {
+            name: self.name.clone(),
+            node: spec.node,
+            size: spec.size.name,
+            region: spec.region,
+            zone: spec.zone,
+            spot: spec.spot,
+            state: self.state_name().into(),
+            power: self.power_name(),
+            address: self.address,
+            tags: spec.tags,
+        }
+    }
+
+    /// What was sent, less its secrets, with what Azure adds.
+    pub fn view(&self, tenancy: &Tenancy, with_instance_view: bool) -> Value {
+        let mut view = self.spec.body.clone();
+        view["name"] = json!(self.name);
+        view["id"] = json!(tenancy.id(Kind::Vm, &self.name));
+        view["type"] = json!(Kind::Vm.arm_type());
+        view["location"] = json!(self.spec.region);
+        view["etag"] = json!("\"1\"");
+        view["tags"] = json!(self.spec.tags);
+        view["tags"]["platformsettings.host_environment.service.platform_optedin_for_rootcerts"] =
+            json!("true");
+        let properties = &mut view["properties"];
+        properties["provisioningState"] = json!(self.state_name());
+        properties["vmId"] = json!(self.unique_id);
+        properties["timeCreated"] = json!(stamp(self.created));
+        properties["networkProfile"] = json!({"networkInterfaces": [{
+            "id": tenancy.id(Kind::Nic, &self.nic),
+            "properties": {"primary": true, "deleteOption": delete_option(self.spec.deletes_nic)},
+        }]});
+        if let Some(os) = properties["osProfile"].as_object_mut() {
+            os.remove("customData");
+            os.remove("adminPassword");
+        }
+        let disk = &mut properties["storageProfile"]["osDisk"];
+        disk["name"] = json!(self.disk);
+        disk["osType"] = json!("Linux");
+        disk["deleteOption"] = json!(delete_option(self.spec.deletes_disk));
+        disk["managedDisk"]["id"] = json!(tenancy.shouted().id(Kind::Disk, &self.disk));
+        if with_instance_view {
+            properties["instanceView"] = self.instance_view();
+        }
+        view
+    }
+
+    pub fn instance_view(&self) -> Value {
+        let state = self.state_name().to_lowercase();
+        let mut statuses = vec![match &self.state {
+            State::Failed(Problem { code, message }) => json!({
+                "code": format!("ProvisioningState/failed/{code}"), "level": "Error",
+                "displayStatus": "Provisioning failed", "message": message,
+            }),
+            _ => {
+                json!({"code": format!("ProvisioningState/{state}"), "level": "Info", "displayStatus": format!("Provisioning {state}")})
+            }
+        }];
+        let power = self.power_name();
+        statuses.push(json!({"code": format!("PowerState/{power}"), "level": "Info", "displayStatus": format!("VM {power}")}));
+        json!({"computerName": self.spec.node, "hyperVGeneration": "V2", "disks": [{"name": self.disk}], "statuses": statuses})
+    }
+}
+
+fn delete_option(deletes: bool) -> &'static str {
+    if deletes { "Delete" } else { "Detach" }
+}

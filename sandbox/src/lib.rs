@@ -1,0 +1,14 @@
+//! A real Slurm site and a simulated Azure, in namespaces on one machine.
+
+pub mod azure;
+mod client;
+mod options;
+mod process;
+mod protocol;
+mod root;
+pub mod supervisor;
+
+pub use client::{Handle, Lease};
+pub use options::{Options, Release};
+pub use protocol::Service;
+pub use root::ensure_root;

@@ -1,0 +1,69 @@
+//! What can be chosen about a sandbox before it starts.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+pub enum Release {
+    #[value(name = "22.05")]
+    V22_05,
+    #[default]
+    #[value(name = "24.11")]
+    V24_11,
+    #[value(name = "26.05")]
+    V26_05,
+}
+
+impl Release {
+    pub const VARIABLE: &str = "AZBURST_SLURM";
+
+    pub fn number(self) -> &'static str {
+        match self {
+            Self::V22_05 => "22.05",
+            Self::V24_11 => "24.11",
+            Self::V26_05 => "26.05",
+        }
+    }
+
+    /// The Debian release that ships this Slurm.
+    pub(crate) fn suite(self) -> &'static str {
+        match self {
+            Self::V22_05 => "bookworm",
+            Self::V24_11 => "trixie",
+            Self::V26_05 => "forky",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Args, Serialize, Deserialize)]
+pub struct Options {
+    /// The Slurm release
+    #[arg(long, value_enum, default_value_t, env = Release::VARIABLE)]
+    pub slurm: Release,
+    /// How long Azure takes to create a VM
+    #[arg(long, value_name = "SECONDS", default_value_t = 5)]
+    pub boot: u32,
+    /// Every queue's idle time [default: the configuration's]
+    #[arg(long, value_name = "SECONDS")]
+    pub idle: Option<u32>,
+    /// An azburst.yaml, whole or in part, whose queues replace eus-test
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// YAML to merge into azburst.yaml, in which null removes a key
+    #[arg(long, value_name = "YAML")]
+    pub yaml: Vec<String>,
+    /// A line to add to slurm.conf, in place of any that sets the same thing
+    #[arg(long, value_name = "LINE")]
+    pub slurm_conf: Vec<String>,
+    /// A setting of the simulator, as for `azure NAME set`
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub azure: Vec<String>,
+    /// Add a second login node, login2
+    #[arg(long)]
+    pub second_login: bool,
+    /// Leave burstd stopped until `start NAME burstd`
+    #[arg(long)]
+    pub without_burstd: bool,
+}

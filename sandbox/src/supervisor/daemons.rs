@@ -1,0 +1,79 @@
+//! The controller's daemons that can be stopped and started.
+
+use std::collections::HashMap;
+use std::process::Child;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::config::{BURSTD_PORT, SLURMCTLD_PORT};
+use super::host::{Host, await_daemon};
+use crate::Service;
+
+pub struct Daemons {
+    controller: Arc<Host>,
+    running: Mutex<HashMap<Service, Child>>,
+}
+
+impl Daemons {
+    pub fn new(controller: Arc<Host>) -> Self {
+        Self {
+            controller,
+            running: Mutex::default(),
+        }
+    }
+
+    /// Starts it unless it is running, and waits until it listens.
+    pub fn start(&self, service: Service) -> Result<()> {
+        let (command, port) = match service {
+            Service::Burstd => (["burstd", "run"], BURSTD_PORT),
+            Service::Slurmctld => (["/usr/sbin/slurmctld", "-D"], SLURMCTLD_PORT),
+            Service::Slurmdbd => (["/usr/sbin/slurmdbd", "-D"], 6819),
+            Service::Link => bail!("the link is not a daemon"),
+        };
+        let mut running = self.running.lock().unwrap();
+        if running.get(&service).and_then(process_of).is_some() {
+            return Ok(());
+        }
+        let name = command[0].trim_start_matches("/usr/sbin/");
+        let mut daemon = self.controller.spawn(name, "slurm", &command)?;
+        let outcome = await_daemon(name, &mut daemon, || self.controller.listens(port));
+        if let Some(mut ended) = running.insert(service, daemon) {
+            ended.wait()?;
+        }
+        outcome
+    }
+
+    pub fn stop(&self, service: Service) -> Result<()> {
+        let mut running = self.running.lock().unwrap();
+        if let Some(mut daemon) = running.remove(&service) {
+            if let Some(process) = process_of(&daemon) {
+                kill(process, Signal::SIGKILL)?;
+            }
+            daemon.wait()?;
+        }
+        Ok(())
+    }
+
+    pub fn signal(&self, service: Service, signal: Signal) -> Result<()> {
+        let process = self
+            .running
+            .lock()
+            .unwrap()
+            .get(&service)
+            .and_then(process_of);
+        Ok(kill(
+            process.with_context(|| format!("{service:?} is not running"))?,
+            signal,
+        )?)
+    }
+}
+
+/// The daemon itself, under the nsenter that started it.
+fn process_of(nsenter: &Child) -> Option<Pid> {
+    let children =
+        std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", nsenter.id())).ok()?;
+    children.trim().parse().ok().map(Pid::from_raw)
+}

@@ -1,0 +1,237 @@
+//! One host: its own processes, network, name and writable copy of the image.
+
+use std::fs::{self, File, Permissions};
+use std::io::{BufRead, BufReader, Write};
+use std::net::Ipv4Addr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::stat::Mode;
+use nix::unistd::Pid;
+
+use super::image::Image;
+use super::network;
+use crate::process::{enter, enter_as, run};
+use crate::root::WORK;
+
+pub struct Host {
+    pub first: Pid,
+    folder: PathBuf,
+    unshare: Child,
+}
+
+impl Host {
+    /// Starts a host that sees each of `binds`, a path of the supervisor's and its place in the host.
+    pub fn start(
+        image: &Image,
+        name: &str,
+        address: Ipv4Addr,
+        binds: &[(&str, &str)],
+    ) -> Result<Self> {
+        let folder = Path::new(WORK).join(format!("hosts/{address}"));
+        let root = folder.join("root");
+        for part in ["root", "upper", "work"] {
+            fs::create_dir_all(folder.join(part))?;
+        }
+        let layers = format!(
+            "lowerdir={},upperdir={1}/upper,workdir={1}/work",
+            image.layers,
+            folder.display()
+        );
+        mount(
+            Some("overlay"),
+            &root,
+            Some("overlay"),
+            MsFlags::empty(),
+            Some(&*layers),
+        )
+        .context("cannot mount an overlay file system")?;
+        for (_, place) in binds
+            .iter()
+            .filter(|(source, _)| Path::new(source).is_dir())
+        {
+            fs::create_dir_all(root.join(place.trim_start_matches('/')))?;
+        }
+
+        let mut unshare = Command::new("unshare")
+            .args([
+                "--mount",
+                "--uts",
+                "--ipc",
+                "--net",
+                "--pid",
+                "--kill-child",
+                "sh",
+                "-c",
+            ])
+            .args([
+                include_str!("../../assets/start-host.sh"),
+                "start-host.sh",
+                name,
+            ])
+            .arg(&root)
+            .args(binds.iter().flat_map(|&(source, place)| [source, place]))
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let said = BufReader::new(unshare.stdout.take().context("no pipe")?)
+            .lines()
+            .next();
+        let said =
+            said.with_context(|| format!("host {name} did not start: {}", read_log("sandbox")))?;
+        let host = Self {
+            first: Pid::from_raw(said?.parse()?),
+            folder,
+            unshare,
+        };
+        host.write("/etc/hosts", network::hosts_file())?;
+        host.write("/etc/hostname", format!("{name}\n"))?;
+        let inside = network::attach(host.first, address)?;
+        run(enter(&host.process()).args(["ip", "-batch", "-"]), &inside)?;
+        Ok(host)
+    }
+
+    fn process(&self) -> String {
+        format!("/proc/{}", self.first)
+    }
+
+    /// Opens a file as the host would: a symlink such as Debian's alternatives stays inside it.
+    fn open(&self, path: &str, flags: OFlag) -> Result<File> {
+        let root = File::open(self.folder.join("root"))?;
+        let mode = if flags.contains(OFlag::O_CREAT) {
+            0o644
+        } else {
+            0
+        };
+        let how = OpenHow::new()
+            .flags(flags | OFlag::O_CLOEXEC)
+            .mode(Mode::from_bits_truncate(mode))
+            .resolve(ResolveFlag::RESOLVE_IN_ROOT);
+        // The kernel gives up on such a lookup when anything is mounted or renamed meanwhile.
+        loop {
+            match openat2(&root, path, how) {
+                Err(Errno::EAGAIN) => {}
+                file => return Ok(file.with_context(|| format!("cannot open {path}"))?.into()),
+            }
+        }
+    }
+
+    fn create(&self, path: &str) -> Result<File> {
+        self.open(path, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_TRUNC)
+    }
+
+    pub fn read(&self, path: &str) -> Result<String> {
+        Ok(std::io::read_to_string(self.open(path, OFlag::O_RDONLY)?)?)
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        Ok(self.create(path)?.write_all(content.as_ref())?)
+    }
+
+    /// Writes a file that only `owner` can read.
+    pub fn write_private(&self, path: &str, owner: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        self.create(path)?
+            .set_permissions(Permissions::from_mode(0o600))?;
+        self.write(path, content)?;
+        self.run(&["chown", &format!("{owner}:"), path]).map(drop)
+    }
+
+    pub fn append(&self, path: &str, text: &str) -> Result<()> {
+        Ok(self
+            .open(path, OFlag::O_WRONLY | OFlag::O_APPEND)?
+            .write_all(text.as_bytes())?)
+    }
+
+    /// Runs a program as root, to its end.
+    pub fn run(&self, command: &[&str]) -> Result<String> {
+        run(enter_as(&self.process(), "root").args(command), "")
+    }
+
+    /// Starts a program that logs under `name`. The child is nsenter, and the program is its child.
+    pub fn spawn(&self, name: &str, user: &str, command: &[&str]) -> Result<Child> {
+        spawn_logged(name, enter_as(&self.process(), user).args(command))
+    }
+
+    /// Starts a script as cloud-init does: as root, with next to no environment.
+    pub fn spawn_script(&self, name: &str, script: &[u8]) -> Result<Child> {
+        // Written from inside: a file that this process had open for writing could still be busy.
+        let start = r#"mkdir -p "${1%/*}" && install -m700 /root/custom-data "$1" && rm /root/custom-data && exec "$1""#;
+        self.write("/root/custom-data", script)?;
+        let path = "/var/lib/cloud/instance/scripts/part-001";
+        spawn_logged(
+            name,
+            enter(&self.process()).args(["sh", "-c", start, "sh", path]),
+        )
+    }
+
+    pub fn listens(&self, port: u16) -> bool {
+        let (local, listening) = (format!(":{port:04X}"), "0A");
+        ["tcp", "tcp6"].iter().any(|table| {
+            let table = fs::read_to_string(format!("{}/net/{table}", self.process())).unwrap_or_default();
+            table.lines().any(|row| {
+                let fields: Vec<_> = row.split_whitespace().collect();
+                matches!(fields[..], [_, address, _, state, ..] if address.ends_with(&local) && state == listening)
+            })
+        })
+    }
+
+    /// Pulls the plug. The network goes first, so that no peer is told of closed connections.
+    pub fn destroy(mut self) -> Result<()> {
+        network::unplug(self.first)?;
+        kill(self.first, Signal::SIGKILL)?;
+        self.unshare.wait()?;
+        umount2(&self.folder.join("root"), MntFlags::MNT_DETACH)?;
+        Ok(fs::remove_dir_all(&self.folder)?)
+    }
+}
+
+fn spawn_logged(name: &str, command: &mut Command) -> Result<Child> {
+    Ok(command
+        .stdin(Stdio::null())
+        .stdout(log(name)?)
+        .stderr(log(name)?)
+        .spawn()?)
+}
+
+/// Waits until the daemon that logs under `name` is `ready`, and quotes its log if it never is.
+pub fn await_daemon(name: &str, daemon: &mut Child, ready: impl Fn() -> bool) -> Result<()> {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !ready() {
+        if daemon.try_wait()?.is_some() || Instant::now() > deadline {
+            bail!("{name} did not come up. Its log:\n{}", read_log(name));
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
+}
+
+pub fn log(name: &str) -> Result<File> {
+    Ok(File::options()
+        .create(true)
+        .append(true)
+        .open(format!("{WORK}/logs/{name}"))?)
+}
+
+pub fn read_log(name: &str) -> String {
+    fs::read_to_string(format!("{WORK}/logs/{name}")).unwrap_or_default()
+}
+
+pub fn mount_memory(at: &str, mode: &str) -> Result<()> {
+    fs::create_dir_all(at)?;
+    let options = format!("mode={mode}");
+    mount(
+        Some("tmpfs"),
+        at,
+        Some("tmpfs"),
+        MsFlags::empty(),
+        Some(&*options),
+    )
+    .with_context(|| format!("cannot mount a tmpfs at {at}"))
+}

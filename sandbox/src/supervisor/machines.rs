@@ -1,0 +1,111 @@
+//! Gives each VM that the simulator powers on a host of its own, which runs its customData.
+
+use std::collections::HashMap;
+use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Mutex};
+use std::{fs, thread};
+
+use anyhow::Result;
+use nix::unistd::Pid;
+
+use super::config::VM_EXPORT;
+use super::host::Host;
+use super::image::Image;
+use super::site::azure_homes;
+use crate::azure::{Boot, ImageFault, Power};
+use crate::root::WORK;
+
+#[derive(Default)]
+pub struct Machines {
+    /// By VM name.
+    running: Mutex<HashMap<String, Machine>>,
+}
+
+struct Machine {
+    node: String,
+    host: Host,
+}
+
+impl Machines {
+    /// Carries out the orders one by one, so that an address is free before it is used again.
+    pub fn follow(orders: Receiver<Power>, image: Image) -> Arc<Self> {
+        let machines = Arc::new(Self::default());
+        let shared = machines.clone();
+        thread::spawn(move || {
+            for order in orders {
+                let outcome = match order {
+                    Power::On(boot) => shared.boot(&image, boot),
+                    Power::Off { vm } => shared.halt(&vm),
+                };
+                if let Err(error) = outcome {
+                    eprintln!("cannot power a VM on or off: {error:#}");
+                }
+            }
+        });
+        machines
+    }
+
+    /// The first process of a VM, by its name or its node's.
+    pub fn locate(&self, name: &str) -> Option<Pid> {
+        let running = self.running.lock().unwrap();
+        let named = running
+            .iter()
+            .filter(|(vm, machine)| *vm == name || machine.node == name);
+        named.map(|(_, machine)| machine.host.first).max()
+    }
+
+    fn boot(&self, image: &Image, boot: Boot) -> Result<()> {
+        let (homes, meminfo) = (azure_homes(), write_meminfo(&boot)?);
+        let mut binds = vec![(&*meminfo, "/proc/meminfo")];
+        if boot.fault != Some(ImageFault::NoMount) {
+            binds.push((&homes, VM_EXPORT));
+        }
+        let host = Host::start(image, &boot.node, boot.address, &binds)?;
+        host.append("/etc/hosts", &format!("{} {}\n", boot.address, boot.node))?;
+        if boot.fault == Some(ImageFault::NoSlurmd) {
+            host.write(
+                "/usr/sbin/slurmd",
+                "#!/bin/sh\necho 'slurmd: this image is broken' >&2\nexit 1\n",
+            )?;
+        }
+        // cloud-init runs customData only if it looks like a script.
+        if boot.custom_data.starts_with(b"#!") {
+            let mut script = host.spawn_script(&format!("vm-{}", boot.vm), &boot.custom_data)?;
+            thread::spawn(move || script.wait());
+        }
+        self.running.lock().unwrap().insert(
+            boot.vm,
+            Machine {
+                node: boot.node,
+                host,
+            },
+        );
+        Ok(())
+    }
+
+    fn halt(&self, vm: &str) -> Result<()> {
+        let machine = self.running.lock().unwrap().remove(vm);
+        machine.map_or(Ok(()), |machine| machine.host.destroy())
+    }
+}
+
+/// A /proc/meminfo with the memory of the VM's size, less what a kernel keeps for itself.
+fn write_meminfo(boot: &Boot) -> Result<String> {
+    let gigabytes = if boot.fault == Some(ImageFault::LowMemory) {
+        1
+    } else {
+        boot.gigabytes
+    };
+    let kilobytes = u64::from(gigabytes) * 1024 * 1024 * 97 / 100;
+    let sized = ["MemTotal:", "MemFree:", "MemAvailable:"];
+    let real = fs::read_to_string("/proc/meminfo")?;
+    let lines = real.lines().map(
+        |line| match sized.iter().find(|key| line.starts_with(**key)) {
+            Some(key) => format!("{key:<16}{kilobytes} kB\n"),
+            None => format!("{line}\n"),
+        },
+    );
+    let path = format!("{WORK}/hosts/{}.meminfo", boot.address);
+    fs::write(&path, lines.collect::<String>())?;
+    Ok(path)
+}

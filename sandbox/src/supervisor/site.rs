@@ -1,0 +1,291 @@
+//! Sets up the controller, the login nodes and the file server, as an admin would.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use super::config::{self, CA_FILE, EXPORT, MUNGE_KEY_COPY, SECRET_FILE};
+use super::daemons::Daemons;
+use super::host::{Host, await_daemon, mount_memory, read_log};
+use super::image::Image;
+use super::network;
+use crate::azure::Access;
+use crate::root::WORK;
+use crate::{Options, Release, Service};
+
+const USERS: [(&str, u32); 2] = [("user1", 2001), ("user2", 2002)];
+
+pub fn azure_homes() -> String {
+    format!("{WORK}/azure-homes")
+}
+
+pub struct Site {
+    controller: Arc<Host>,
+    logins: Vec<(&'static str, Host)>,
+    files: Host,
+    pub daemons: Daemons,
+}
+
+impl Site {
+    pub fn start(image: &Image, options: &Options, config: &Value, azure: &Access) -> Result<Self> {
+        let site = Self::start_hosts(image, options)?;
+        let mut database =
+            site.controller
+                .spawn("mariadb", "root", &["mariadbd", "--skip-grant-tables"])?;
+        site.add_users()?;
+        site.start_munge()?;
+        site.start_ssh()?;
+        site.install_azburst(config, azure)?;
+        site.configure_slurm(options, config)?;
+        await_daemon("mariadb", &mut database, || site.controller.listens(3306))?;
+        site.start_slurm(config)?;
+        if !options.without_burstd {
+            site.daemons.start(Service::Burstd)?;
+        }
+        Ok(site)
+    }
+
+    fn start_hosts(image: &Image, options: &Options) -> Result<Self> {
+        let (homes, azure_homes) = (format!("{WORK}/site-homes"), azure_homes());
+        mount_memory(&homes, "755")?;
+        mount_memory(&azure_homes, "1733")?;
+        let controller = Arc::new(Host::start(image, "controller", network::CONTROLLER, &[])?);
+        let logins = [("login", network::LOGIN), ("login2", network::LOGIN2)]
+            .into_iter()
+            .take(1 + usize::from(options.second_login))
+            .map(|(name, address)| {
+                Ok((
+                    name,
+                    Host::start(image, name, address, &[(&homes, "/home")])?,
+                ))
+            })
+            .collect::<Result<_>>()?;
+        // With the homes at /home too, sshd and the shell find whatever a user pushed there.
+        let files = Host::start(
+            image,
+            "files",
+            network::FILES,
+            &[(&azure_homes, EXPORT), (&azure_homes, "/home")],
+        )?;
+        Ok(Self {
+            daemons: Daemons::new(controller.clone()),
+            controller,
+            logins,
+            files,
+        })
+    }
+
+    fn hosts(&self) -> impl Iterator<Item = (&str, &Host)> {
+        self.slurm_hosts().chain([("files", &self.files)])
+    }
+
+    fn slurm_hosts(&self) -> impl Iterator<Item = (&str, &Host)> {
+        self.logins
+            .iter()
+            .map(|(name, host)| (*name, host))
+            .chain([("controller", &*self.controller)])
+    }
+
+    fn login(&self) -> &Host {
+        &self.logins[0].1
+    }
+
+    pub fn locate(&self, wanted: &str) -> Option<Pid> {
+        self.hosts()
+            .find(|(name, _)| *name == wanted)
+            .map(|(_, host)| host.first)
+    }
+
+    fn add_users(&self) -> Result<()> {
+        for (user, id) in USERS {
+            for (_, host) in self.hosts() {
+                host.append(
+                    "/etc/passwd",
+                    &format!("{user}:*:{id}:{id}::/home/{user}:/bin/bash\n"),
+                )?;
+                host.append("/etc/group", &format!("{user}:x:{id}:\n"))?;
+            }
+            self.login().run(&[
+                "install",
+                "-d",
+                "-m700",
+                "-o",
+                user,
+                "-g",
+                user,
+                &format!("/home/{user}"),
+            ])?;
+        }
+        Ok(())
+    }
+
+    fn start_munge(&self) -> Result<()> {
+        let mut key = [0; 128];
+        std::fs::File::open("/dev/urandom")?.read_exact(&mut key)?;
+        self.controller
+            .write_private(MUNGE_KEY_COPY, "slurm", key)?;
+        for (_, host) in self.slurm_hosts() {
+            host.write_private("/etc/munge/munge.key", "munge", key)?;
+            host.run(&[
+                "setpriv",
+                "--reuid=munge",
+                "--regid=munge",
+                "--init-groups",
+                "munged",
+            ])?;
+        }
+        Ok(())
+    }
+
+    fn start_ssh(&self) -> Result<()> {
+        let (mut known, mut trusted) = (String::new(), String::new());
+        for (name, host) in self.hosts() {
+            host.run(&[
+                "ssh-keygen",
+                "-q",
+                "-t",
+                "ed25519",
+                "-N",
+                "",
+                "-f",
+                "/etc/ssh/ssh_host_ed25519_key",
+            ])?;
+            known += &format!("{name} {}", host.read("/etc/ssh/ssh_host_ed25519_key.pub")?);
+        }
+        for (name, host) in &self.logins {
+            host.write("/etc/ssh/ssh_known_hosts", &known)?;
+            host.write(
+                "/etc/ssh/ssh_config.d/azburst.conf",
+                include_str!("../../../packaging/ssh/ssh_config"),
+            )?;
+            trusted += &format!("{name}\n");
+        }
+        let files = &self.files;
+        files.write("/etc/ssh/ssh_known_hosts", known)?;
+        files.write("/etc/ssh/shosts.equiv", trusted)?;
+        files.write(
+            "/etc/ssh/sshd_config.d/azburst.conf",
+            include_str!("../../../packaging/ssh/sshd_config"),
+        )?;
+        let sshd = [
+            "/usr/sbin/sshd",
+            "-D",
+            "-e",
+            "-h",
+            "/etc/ssh/ssh_host_ed25519_key",
+        ];
+        await_daemon("sshd", &mut files.spawn("sshd", "root", &sshd)?, || {
+            files.listens(22)
+        })
+    }
+
+    fn install_azburst(&self, config: &Value, azure: &Access) -> Result<()> {
+        let yaml = serde_saphyr::to_string(config)?;
+        for (_, host) in self.hosts() {
+            host.write("/etc/azburst/azburst.yaml", &yaml)?;
+            host.write(CA_FILE, &azure.ca)?;
+        }
+        self.install_secret(&azure.secret)?;
+        self.controller.run(&["burstd", "init"])?;
+        let certificate = self.controller.read("/etc/azburst/burstd.crt")?;
+        self.logins
+            .iter()
+            .try_for_each(|(_, host)| host.write("/etc/azburst/burstd.crt", &certificate))
+    }
+
+    pub fn install_secret(&self, secret: &str) -> Result<()> {
+        self.controller
+            .write_private(SECRET_FILE, "slurm", format!("{secret}\n"))
+    }
+
+    fn configure_slurm(&self, options: &Options, config: &Value) -> Result<()> {
+        let controller = &self.controller;
+        let lines = controller.run(&["burstd", "config", "--slurm", options.slurm.number()])?;
+        let slurm_conf = config::slurm_conf(
+            config::text(config, "/cluster"),
+            &lines,
+            &options.slurm_conf,
+        );
+        let plugstack = controller.run(&["burstd", "config", "plugstack"])?;
+        // No host has cgroups. 22.05 cannot be told so, but never touches version 1's unless asked to.
+        let cgroups = if options.slurm == Release::V22_05 {
+            "cgroup/v1"
+        } else {
+            "disabled"
+        };
+        controller.append(
+            "/etc/hosts",
+            &controller.run(&["burstd", "config", "hosts"])?,
+        )?;
+        for (_, host) in self.slurm_hosts() {
+            host.write("/etc/slurm/slurm.conf", &slurm_conf)?;
+            host.write("/etc/slurm/plugstack.conf", &plugstack)?;
+            host.write(
+                "/etc/slurm/cgroup.conf",
+                format!("CgroupPlugin={cgroups}\n"),
+            )?;
+        }
+        controller.write_private(
+            "/etc/slurm/slurmdbd.conf",
+            "slurm",
+            include_str!("../../assets/slurmdbd.conf"),
+        )?;
+        controller
+            .run(&[
+                "install",
+                "-d",
+                "-o",
+                "slurm",
+                "/var/lib/slurm",
+                "/var/lib/slurm/slurmctld",
+            ])
+            .map(drop)
+    }
+
+    fn start_slurm(&self, config: &Value) -> Result<()> {
+        // slurmdbd can create it, but then fails its first query with libmariadb 11.8.9.
+        self.controller
+            .run(&["mariadb", "-e", "create database slurm_acct_db"])?;
+        self.daemons.start(Service::Slurmdbd)?;
+        let accounts =
+            Vec::from_iter(config::accounts(config).into_iter().chain(["onprem"])).join(",");
+        let users = USERS.map(|(user, _)| user).join(",");
+        let add = |what: &[&str]| {
+            self.controller
+                .run(&[&["sacctmgr", "--immediate", "add"], what].concat())
+        };
+        add(&["cluster", config::text(config, "/cluster")])?;
+        add(&["account", &accounts])?;
+        add(&[
+            "user",
+            &users,
+            &format!("account={accounts}"),
+            "defaultaccount=onprem",
+        ])?;
+        self.daemons.start(Service::Slurmctld)?;
+
+        let mut slurmd = self
+            .login()
+            .spawn("slurmd", "root", &["/usr/sbin/slurmd", "-D"])?;
+        await_daemon("slurmd", &mut slurmd, || self.login().listens(6818))?;
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while self
+            .login()
+            .run(&["sinfo", "-h", "-n", "login", "-t", "idle", "-o", "%N"])?
+            .trim()
+            .is_empty()
+        {
+            ensure!(
+                Instant::now() < deadline,
+                "the node login never became idle:\n{}",
+                read_log("slurmctld")
+            );
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! The Azure simulator, as a test watches and steers it.
+
+use azburst_sandbox::Handle;
+use azburst_sandbox::azure::{Access, Control, Machine, Received, Resource};
+use clap::Parser;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{Sandbox, wait_until};
+
+pub struct Azure<'a>(&'a Handle);
+
+impl Sandbox {
+    pub fn azure(&self) -> Azure<'_> {
+        Azure(&self.handle)
+    }
+}
+
+#[derive(Parser)]
+#[command(no_binary_name = true)]
+struct Words {
+    #[command(subcommand)]
+    control: Control,
+}
+
+impl Azure<'_> {
+    /// Does what `azburst-sandbox azure NAME WORDS` does, such as `throttle create 120`.
+    #[track_caller]
+    pub fn tell(&self, words: &str) {
+        let words = Words::try_parse_from(words.split_whitespace())
+            .unwrap_or_else(|error| panic!("{error}"));
+        self.ask::<Value>(words.control);
+    }
+
+    #[track_caller]
+    pub fn fail(&self, kind: &str, times: u32) {
+        self.tell(&format!("fail {kind} --times {times}"));
+    }
+
+    /// Every VM, NIC and disk.
+    pub fn list(&self) -> Vec<Resource> {
+        self.ask(Control::List)
+    }
+
+    pub fn machines(&self) -> Vec<Machine> {
+        self.ask(Control::Machines)
+    }
+
+    pub fn requests(&self) -> Vec<Received> {
+        self.ask(Control::Requests)
+    }
+
+    /// Every PUT so far, accepted or not.
+    pub fn creates(&self) -> Vec<Received> {
+        self.requests()
+            .into_iter()
+            .filter(|request| request.method == "PUT")
+            .collect()
+    }
+
+    pub fn access(&self) -> Access {
+        self.ask(Control::Access)
+    }
+
+    #[track_caller]
+    pub fn wait_until_empty(&self, seconds: u64) {
+        wait_until("Azure holds no VM, NIC or disk", seconds, || {
+            self.list().is_empty()
+        });
+    }
+
+    #[track_caller]
+    fn ask<T: DeserializeOwned>(&self, control: Control) -> T {
+        self.0.azure(control).unwrap()
+    }
+}

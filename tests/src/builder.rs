@@ -1,0 +1,84 @@
+//! The choices that a test makes before its sandbox starts.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use azburst_sandbox::{Handle, Lease, Options};
+use clap::Parser;
+
+use crate::{Sandbox, programs};
+
+/// Starts from the command line's defaults, AZBURST_SLURM among them, but for a boot of one second.
+#[derive(Parser)]
+pub struct Builder {
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self::parse_from(["sandbox", "--boot=1"])
+    }
+}
+
+impl Builder {
+    pub fn boot(mut self, seconds: u32) -> Self {
+        self.options.boot = seconds;
+        self
+    }
+
+    pub fn idle(mut self, seconds: u32) -> Self {
+        self.options.idle = Some(seconds);
+        self
+    }
+
+    /// Merges into azburst.yaml, such as `queues: {eus-test: {machines: 1}}`. Null removes a key.
+    pub fn yaml(mut self, yaml: &str) -> Self {
+        self.options.yaml.push(yaml.into());
+        self
+    }
+
+    /// Adds a line to slurm.conf, in place of any that sets the same key, node or partition.
+    pub fn slurm_conf(mut self, line: &str) -> Self {
+        self.options.slurm_conf.push(line.into());
+        self
+    }
+
+    /// Changes a setting of the simulator, such as `list_lag=60`.
+    pub fn azure(mut self, setting: &str) -> Self {
+        self.options.azure.push(setting.into());
+        self
+    }
+
+    pub fn second_login(mut self) -> Self {
+        self.options.second_login = true;
+        self
+    }
+
+    pub fn without_burstd(mut self) -> Self {
+        self.options.without_burstd = true;
+        self
+    }
+
+    #[track_caller]
+    pub fn up(self) -> Sandbox {
+        let (name, release) = (Sandbox::fresh_name(), self.options.slurm);
+        let lease = Lease::up(&name, &programs(), self.options).unwrap();
+        Sandbox {
+            handle: Handle::open(&name).unwrap(),
+            release,
+            _lease: lease,
+        }
+    }
+}
+
+impl Sandbox {
+    /// A name that no other test's sandbox has.
+    pub fn fresh_name() -> String {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        format!(
+            "test-{}-{}",
+            std::process::id(),
+            COUNT.fetch_add(1, Ordering::Relaxed)
+        )
+    }
+}

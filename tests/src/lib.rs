@@ -1,0 +1,62 @@
+//! What the end-to-end tests share: a sandbox that goes down with its test, and ways to drive it.
+//!
+//! Everything here panics when it fails, and a test that panics prints its sandbox's logs.
+
+mod arm;
+mod azure;
+mod builder;
+mod jobs;
+mod sandbox;
+mod shell;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub use arm::{Arm, ArmReply};
+pub use azburst_sandbox::azure::{Kind, Machine, Received, Resource};
+pub use azburst_sandbox::{Release, Service};
+pub use azure::Azure;
+pub use builder::Builder;
+pub use jobs::{AZURE, COLD_JOB_SECONDS, assert_says};
+pub use nix::sys::signal::Signal;
+pub use sandbox::Sandbox;
+pub use shell::{JobId, Outcome, Shell, feed};
+
+/// The folder with the built programs: the one above the running test's, unless AZBURST_PROGRAMS is set.
+pub fn programs() -> PathBuf {
+    std::env::var_os("AZBURST_PROGRAMS")
+        .map(PathBuf::from)
+        .unwrap_or_else(|| {
+            let test = std::env::current_exe().unwrap();
+            test.ancestors().nth(2).unwrap().into()
+        })
+}
+
+/// A path in the checkout.
+pub fn checkout(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR"))
+        .join("..")
+        .join(path)
+}
+
+/// Asks until `probe` gives something, for at most `seconds`.
+#[track_caller]
+pub fn wait_for<T>(what: &str, seconds: u64, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(
+            Instant::now() < deadline,
+            "waited {seconds} s in vain for: {what}"
+        );
+        std::thread::sleep(Duration::from_millis(250));
+    }
+}
+
+/// Asks until `holds` is true, for at most `seconds`.
+#[track_caller]
+pub fn wait_until(what: &str, seconds: u64, mut holds: impl FnMut() -> bool) {
+    wait_for(what, seconds, || holds().then_some(()));
+}
