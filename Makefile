@@ -1,0 +1,50 @@
+# `make demo` and `make test` install what they need, and use sudo for the parts that need root.
+
+# sudo takes cargo off PATH. Use the caller's toolchain, and leave their cargo home alone.
+ifneq ($(SUDO_USER),)
+ifeq ($(shell command -v cargo),)
+caller_home := $(shell getent passwd $(SUDO_USER) | cut -d: -f6)
+export PATH := $(caller_home)/.cargo/bin:$(PATH)
+export RUSTUP_HOME ?= $(caller_home)/.rustup
+endif
+endif
+
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+AS_ROOT := $(CURDIR)/scripts/as-root.sh
+# Through env, because make looks a bare command up in the PATH that it was started with.
+CARGO := env cargo
+
+# End-to-end tests mostly wait for Slurm, so more run at once than there are cores.
+export RUST_TEST_THREADS ?= 8
+
+.PHONY: build demo test lint bench setup setup-tests
+# Measurements must not overlap.
+.NOTPARALLEL:
+
+build: setup
+	$(CARGO) build --locked --release --workspace
+
+demo: setup
+	$(CARGO) build --locked --workspace
+	$(AS_ROOT) scripts/demo.sh $(TARGET)/debug
+
+# `make test ONLY=link` runs the tests with that in their names.
+test: setup-tests
+	$(CARGO) build --locked --workspace --all-targets
+	$(AS_ROOT) $(TARGET)/debug/azburst-sandbox prepare
+	$(CARGO) test --locked --workspace --no-fail-fast --config 'target."cfg(unix)".runner=["$(AS_ROOT)"]' $(ONLY)
+
+lint: setup-tests
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
+	$(CARGO) check --locked --workspace
+	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+
+# Each measurement is a target named bench-SOMETHING, listed here.
+bench: build
+
+setup:
+	scripts/setup.sh
+
+setup-tests:
+	scripts/setup.sh --tests

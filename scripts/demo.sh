@@ -1,0 +1,81 @@
+#!/bin/bash
+# Runs examples/01-serial-job in a sandbox, and tells what happens: demo.sh FOLDER_OF_PROGRAMS
+set -euo pipefail
+program=$(realpath "$1/azburst-sandbox")
+cd "$(dirname "$0")/.."
+name=demo-$$
+idle=15
+
+say() { printf '\n# %s\n' "$@"; }
+as_user() { "$program" exec "$name" -- bash -c "cd 01-serial-job && $1" </dev/null; }
+show() {
+    printf '\nuser1@login$ %s\n' "$1"
+    as_user "$1"
+}
+show_azure() {
+    printf '\n$ azburst-sandbox azure %s list\n' "$name"
+    "$program" azure "$name" list
+}
+job_is() { [ "$(as_user "squeue -h -t all -j $job -o %t")" = "$1" ]; }
+azure_is_empty() { [ "$("$program" azure "$name" list)" = '[]' ]; }
+azure_has_a_vm() { ! azure_is_empty; }
+fail() {
+    "$program" logs "$name" burstd >&2
+    echo "demo: $1. burstd's log is above." >&2
+    exit 1
+}
+await() {
+    local deadline=$((SECONDS + 180))
+    until "$@"; do
+        [ "$SECONDS" -lt "$deadline" ] || fail "waited three minutes in vain for: $*"
+        sleep 0.5
+    done
+}
+
+say "Starting a sandbox: real Slurm, munge and sshd, and a simulated Azure. No real Azure is used."
+# The sandbox lives until its input ends, which is when this script does, however that comes about.
+coproc sandbox { exec "$program" up "$name" --attached --boot 8 --idle "$idle"; }
+read -r _ <&"${sandbox[0]}"
+tar -C examples -c 01-serial-job | "$program" exec "$name" -- tar -x
+
+say "A job script needs two new lines, the queue and the account. Its input exists only at the site."
+show 'cat job.sh'
+show_azure
+
+say "A job that breaks one of the queue's limits is refused, with the mend."
+if show 'sbatch --time=45 job.sh'; then fail "the over-long job was accepted"; fi
+
+say "One that fits has the home pushed to Azure, and is submitted."
+show 'sbatch job.sh'
+job=$(as_user 'squeue -h --me -o %i')
+await job_is CF
+await azure_has_a_vm
+
+say "It shows as CF while its machine is created: minutes in Azure, seconds here."
+show squeue
+show_azure
+await job_is CD
+
+say "The job has ended. Its results stay in the Azure home until they are pulled."
+show ls
+show 'azsync pull ~/01-serial-job'
+show ls
+show 'cat summary.txt'
+
+say "The report says what it was charged."
+show "azjob $job"
+
+say "The machine is deleted after $idle idle seconds (five minutes by default), with its NIC and disk."
+await azure_is_empty
+show_azure
+
+say "burstd's log tells the machine's story."
+"$program" logs "$name" burstd
+
+say "That sandbox now goes down. For a shell in one of your own:"
+cat <<END
+
+    sudo $program up mine
+    sudo $program exec mine
+    sudo $program down mine
+END

@@ -1,0 +1,39 @@
+#!/bin/bash
+# Installs what the build and the sandbox need on Debian or Ubuntu; with --tests, what the checks need too.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+if ! command -v cargo >/dev/null; then
+    echo "setup: cargo is not on PATH. Install Rust with rustup, then run this again." >&2
+    exit 1
+fi
+
+packages=(
+    build-essential libclang-dev libmunge-dev pkg-config
+    ca-certificates debian-archive-keyring iproute2 mmdebstrap util-linux
+)
+tests=false
+if [ "${1:-}" = --tests ]; then
+    tests=true
+    packages+=(openssh-client python3-venv rsync shellcheck)
+fi
+
+missing=()
+for package in "${packages[@]}"; do
+    if [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" != installed ]; then
+        missing+=("$package")
+    fi
+done
+if [ ${#missing[@]} -gt 0 ]; then
+    echo "setup: installing ${missing[*]}"
+    # One source that cannot be reached need not stop the install, which fails by itself if it must.
+    scripts/as-root.sh apt-get update -qq || true
+    scripts/as-root.sh env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+fi
+
+if $tests && ! cmp -s tests/python/requirements.txt target/venv/requirements.txt; then
+    echo "setup: installing Microsoft's Python SDK in target/venv"
+    /usr/bin/python3 -m venv target/venv
+    target/venv/bin/pip install --quiet --requirement tests/python/requirements.txt
+    cp tests/python/requirements.txt target/venv/
+fi
