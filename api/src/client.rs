@@ -155,7 +155,9 @@ pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     deprecated,
     reason = "ring lacks post-quantum key exchange, but the provider that has it is a long C build"
 )]
-pub fn use_ring() {
+pub fn use_ring() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    let provider = rustls::crypto::ring::default_provider();
     // This fails only when it has been done before.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = provider.clone().install_default();
+    provider.into()
 }

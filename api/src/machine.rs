@@ -71,7 +71,6 @@ pub struct Welcome {
     pub munge_key: Secret,
     pub controller: HostPort,
     /// What the queue promises a job. A machine with less says so and does not start slurmd.
-    pub cores: u32,
     pub memory_megabytes: u64,
     pub mounts: Vec<Mount>,
     pub site: Site,

@@ -1,0 +1,95 @@
+//! Tells burstd every five seconds how the machine is, and takes in its reply.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+
+use azburst_api::Client;
+use azburst_api::machine::{HEARTBEAT_PERIOD, Health, Heartbeat, VmName};
+use nix::sys::statvfs::statvfs;
+use tracing::{info, warn};
+
+use crate::site::SiteFiles;
+
+enum News {
+    Health(Health),
+    HomeFull(u8),
+}
+
+pub struct Heart {
+    news: Sender<News>,
+    /// It ends when burstd retires the machine. Silence never ends it: jobs outlive burstd.
+    beating: JoinHandle<()>,
+}
+
+impl Heart {
+    pub fn start(client: Client, vm: VmName, site: SiteFiles) -> Self {
+        let (news, inbox) = channel();
+        let beating = std::thread::spawn(move || beat(&client, vm, site, &inbox));
+        Self { news, beating }
+    }
+
+    pub fn report(&self, health: Health) {
+        let _ = self.news.send(News::Health(health));
+    }
+
+    /// On its own thread, since a hard NFS mount blocks for as long as its server is away.
+    pub fn watch_home(&self, home: PathBuf) {
+        let news = self.news.clone();
+        std::thread::spawn(move || {
+            loop {
+                if let Ok(disk) = statvfs(&home)
+                    && let used = disk.blocks().saturating_sub(disk.blocks_free())
+                    && let Some(percent) = (100 * used).checked_div(used + disk.blocks_available())
+                {
+                    let _ = news.send(News::HomeFull(percent as u8));
+                }
+                std::thread::sleep(HEARTBEAT_PERIOD * 12);
+            }
+        });
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.beating.is_finished()
+    }
+
+    pub fn wait_until_retired(self) {
+        let _ = self.beating.join();
+    }
+}
+
+fn beat(client: &Client, vm: VmName, mut site: SiteFiles, inbox: &Receiver<News>) {
+    let mut heartbeat = Heartbeat {
+        vm,
+        health: Health::Booting,
+        site_version: String::new(),
+        home_percent_full: None,
+    };
+    let mut in_touch = true;
+    loop {
+        heartbeat.site_version.clone_from(&site.version);
+        match client.heartbeat(&heartbeat) {
+            Ok(reply) if reply.retire => return,
+            Ok(reply) => {
+                if !std::mem::replace(&mut in_touch, true) {
+                    info!("burstd answers again");
+                }
+                if let Some(Err(error)) = reply.site.map(|new| site.apply(&new)) {
+                    warn!("cannot update the users: {error:#}");
+                }
+            }
+            Err(error) if std::mem::replace(&mut in_touch, false) => warn!("{error}"),
+            Err(_) => {}
+        }
+        for news in inbox
+            .recv_timeout(HEARTBEAT_PERIOD)
+            .into_iter()
+            .chain(inbox.try_iter())
+        {
+            match news {
+                News::Health(health) => heartbeat.health = health,
+                News::HomeFull(percent) => heartbeat.home_percent_full = Some(percent),
+            }
+        }
+    }
+}

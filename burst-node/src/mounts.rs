@@ -1,0 +1,24 @@
+//! Mounts the Azure home.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use azburst_policy::config::Mount;
+
+/// mount(8) itself keeps trying an NFS server for two minutes.
+pub fn mount(mount: &Mount) -> Result<()> {
+    let (source, target) = (&mount.source, mount.target.display());
+    std::fs::create_dir_all(&mount.target).with_context(|| format!("cannot make {target}"))?;
+    let output = Command::new("mount")
+        .args(["-t", &mount.fs_type, "-o", &mount.options, "--", source])
+        .arg(&mount.target)
+        .output()
+        .context("cannot run mount")?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "cannot mount {source} on {target}: {}",
+        complaint.trim()
+    );
+    Ok(())
+}

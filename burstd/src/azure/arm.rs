@@ -1,0 +1,138 @@
+//! The transport to Azure Resource Manager: one signed, paced request and its reply.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use azburst_api::root_cause;
+use azburst_policy::config::AzureConfig;
+use reqwest::{Method, Url};
+use serde_json::Value;
+
+use super::budget::Budget;
+use super::sign_in::SignIn;
+use super::{Fault, Source};
+
+const LONGEST_RETRY_AFTER: u64 = 3600;
+
+pub struct Arm {
+    http: reqwest::Client,
+    sign_in: SignIn,
+    endpoint: Url,
+    /// `/subscriptions/S/resourceGroups/G`.
+    pub(super) group: String,
+    // ARM allows a principal 200 writes and then 10 a second, as many deletes, and 250 reads and
+    // then 25 a second. We stay just inside, since the network bunches calls up.
+    creates: Budget,
+    deletes: Budget,
+    reads: Budget,
+    /// The share of the reads that calls about single VMs may use, so that a list never queues.
+    pub(super) polls: Budget,
+}
+
+pub(super) struct Reply {
+    pub status: u16,
+    pub body: Value,
+    pub operation: Option<String>,
+    pub retry_after: Option<Duration>,
+    pub request_id: Option<String>,
+}
+
+impl Arm {
+    pub fn new(config: &AzureConfig) -> Result<Self> {
+        let mut http = reqwest::Client::builder()
+            .user_agent(concat!("azburst/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(10))
+            .timeout(Duration::from_secs(30));
+        if let Some(path) = &config.ca_file {
+            let pem = std::fs::read(path)
+                .with_context(|| format!("cannot read azure.ca_file, {}", path.display()))?;
+            http = http.tls_certs_only(reqwest::Certificate::from_pem_bundle(&pem)?);
+        }
+        let http = http.build()?;
+        let (subscription, group) = (&config.subscription, &config.resource_group);
+        Ok(Self {
+            sign_in: SignIn::new(config, http.clone()),
+            http,
+            endpoint: config
+                .endpoint
+                .parse()
+                .context("azure.endpoint is not a URL")?,
+            group: format!("/subscriptions/{subscription}/resourceGroups/{group}"),
+            creates: Budget::new(190, 9.9),
+            deletes: Budget::new(190, 9.9),
+            reads: Budget::new(230, 24.0),
+            polls: Budget::new(100, 15.0),
+        })
+    }
+
+    pub(super) async fn send(&self, method: Method, target: &str) -> Result<Reply, Fault> {
+        let budget = if method == Method::DELETE {
+            &self.deletes
+        } else {
+            &self.reads
+        };
+        let _turn = budget.turn().await;
+        self.exchange(budget, method, target, None).await
+    }
+
+    /// `body` is asked for only when the turn has come, as the need may have passed by then.
+    pub(super) async fn put(
+        &self,
+        target: &str,
+        body: impl FnOnce() -> Option<String>,
+    ) -> Option<Result<Reply, Fault>> {
+        let _turn = self.creates.turn().await;
+        let body = body()?;
+        Some(
+            self.exchange(&self.creates, Method::PUT, target, Some(body))
+                .await,
+        )
+    }
+
+    /// `target` is a path, or a URL that Azure gave us.
+    async fn exchange(
+        &self,
+        budget: &Budget,
+        method: Method,
+        target: &str,
+        body: Option<String>,
+    ) -> Result<Reply, Fault> {
+        let network = |error: reqwest::Error| Fault::new(Source::Network, "", &root_cause(&error));
+        let url = self.endpoint.join(target).ok();
+        let Some(url) = url.filter(|url| url.origin() == self.endpoint.origin()) else {
+            let message = "it pointed to another host, which is not given our token";
+            return Err(Fault::new(Source::Network, "", message));
+        };
+        let token = self.sign_in.token().await?;
+        let mut request = self.http.request(method, url).bearer_auth(token.secret());
+        if let Some(body) = body {
+            request = request
+                .header("content-type", "application/json")
+                .body(body);
+        }
+        let response = request.send().await.map_err(network)?;
+        let header = |name| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
+        let reply = Reply {
+            status: response.status().as_u16(),
+            operation: header("azure-asyncoperation").or_else(|| header("location")),
+            retry_after: header("retry-after")
+                .and_then(|seconds| seconds.parse::<u64>().ok())
+                .map(|seconds| Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER))),
+            request_id: header("x-ms-request-id"),
+            // A delete has no body, and a gateway's error is not JSON.
+            body: serde_json::from_slice(&response.bytes().await.map_err(network)?)
+                .unwrap_or_default(),
+        };
+        match reply.status {
+            200..300 => return Ok(reply),
+            401 => self.sign_in.forget().await,
+            429 => budget.close_for(reply.retry_after.unwrap_or(Duration::from_secs(10))),
+            _ => {}
+        }
+        Err(Fault {
+            request_id: reply.request_id,
+            ..Fault::from_json(Source::Http(reply.status), &reply.body)
+        })
+    }
+}

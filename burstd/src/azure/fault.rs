@@ -1,0 +1,206 @@
+//! Azure's errors, and the one table that says what to do about each.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Where an error came from. The same code can mean different things in each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Source {
+    /// Nothing was sent to ARM.
+    SignIn,
+    /// No answer came, so the call may or may not have taken effect.
+    Network,
+    Http(u16),
+    /// The call was accepted, and its operation failed.
+    Operation,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    pub source: Source,
+    pub code: String,
+    pub message: String,
+    pub request_id: Option<String>,
+}
+
+/// How much is likely to fail in the same way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// This size in this zone.
+    Zone,
+    Family,
+    Region,
+    Queue,
+    /// Every call, until Azure answers one again.
+    Access,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// Send the same call again.
+    Retry,
+    /// Make another machine, and pause the queue if it keeps happening.
+    Replace,
+    /// Try the queue's next size or zone outside this reach. With none left, the queue pauses.
+    SetAside(Reach),
+    /// Waiting will not mend it.
+    Stop(Reach),
+}
+
+struct Row {
+    codes: &'static [&'static str],
+    /// Lower-case text that the message must hold too.
+    mentions: &'static str,
+    remedy: Remedy,
+    meaning: &'static str,
+}
+
+const fn row(
+    codes: &'static [&'static str],
+    mentions: &'static str,
+    remedy: Remedy,
+    meaning: &'static str,
+) -> Row {
+    Row {
+        codes,
+        mentions,
+        remedy,
+        meaning,
+    }
+}
+
+const QUOTA: &[&str] = &["OperationNotAllowed", "QuotaExceeded"];
+
+/// The first row that matches wins.
+#[rustfmt::skip]
+const TABLE: &[Row] = {
+    use {Reach::*, Remedy::*};
+    &[
+        row(QUOTA, "total regional", SetAside(Region), "the subscription's quota of cores in the region is used up"),
+        row(QUOTA, "quota", SetAside(Family), "the subscription's quota of cores for the size's family is used up"),
+        row(&["SkuNotAvailable"], "", SetAside(Zone), "Azure does not offer the size here at present"),
+        row(&["AllocationFailed", "ZonalAllocationFailed", "OverconstrainedAllocationRequest", "OverconstrainedZonalAllocationRequest"],
+            "", SetAside(Zone), "Azure has no capacity for the size"),
+        row(&["SubnetIsFull"], "", SetAside(Region), "the subnet has no free address"),
+        row(&["OSProvisioningTimedOut", "OSProvisioningClientError", "VMStartTimedOut"], "", Replace, "the image did not start"),
+        row(&["InternalExecutionError", "InternalOperationError", "InternalServerError", "RetryableError", "OperationPreempted"],
+            "", Replace, "Azure had an internal error"),
+        row(&["AuthorizationFailed", "LinkedAuthorizationFailed", "RequestDisallowedByPolicy"],
+            "", Stop(Queue), "burstd's role or an Azure policy forbids the request"),
+        row(&["ReadOnlyDisabledSubscription", "SubscriptionNotFound", "ResourceGroupNotFound", "MissingSubscriptionRegistration"],
+            "", Stop(Queue), "the subscription or the resource group cannot be used"),
+        row(&["ImageNotFound", "GalleryImageNotFound", "PlatformImageNotFound", "InvalidResourceReference", "InvalidParameter", "NotFound"],
+            "", Stop(Queue), "Azure does not accept the queue's size, image or subnet"),
+    ]
+};
+
+const LONGEST_MESSAGE: usize = 600;
+
+impl Fault {
+    pub fn new(source: Source, code: &str, message: &str) -> Self {
+        Self {
+            source,
+            code: crate::memory::one_line(code, 80),
+            message: crate::memory::one_line(message, LONGEST_MESSAGE),
+            request_id: None,
+        }
+    }
+
+    /// From a reply or an operation. Throttling sometimes comes with no `error` wrapper.
+    pub fn from_json(source: Source, body: &Value) -> Self {
+        let error = body.get("error").unwrap_or(body);
+        let text = |key: &str| error[key].as_str().unwrap_or_default();
+        Self::new(source, text("code"), text("message"))
+    }
+
+    pub fn is_throttling(&self) -> bool {
+        self.source == Source::Http(429)
+    }
+
+    /// Whether ARM cannot be used at all until burstd's credential is mended.
+    pub fn is_sign_in(&self) -> bool {
+        matches!(self.source, Source::SignIn | Source::Http(401))
+    }
+
+    pub fn remedy(&self) -> Remedy {
+        self.classify().0
+    }
+
+    /// The status is tested before the code: throttling reuses the quota's code.
+    fn classify(&self) -> (Remedy, &'static str) {
+        let message = self.message.to_lowercase();
+        let known = TABLE.iter().find(|row| {
+            row.codes
+                .iter()
+                .any(|code| code.eq_ignore_ascii_case(&self.code))
+                && message.contains(row.mentions)
+        });
+        match (self.source, known) {
+            (Source::SignIn | Source::Http(401), _) => (
+                Remedy::Stop(Reach::Access),
+                "burstd cannot sign in to Azure",
+            ),
+            (Source::Network, _) => (Remedy::Retry, "Azure cannot be reached"),
+            (Source::Http(429), _) => (Remedy::Retry, "Azure is limiting burstd's calls"),
+            (Source::Http(408 | 500..), _) => (Remedy::Retry, "Azure is failing to answer"),
+            (_, Some(row)) => (row.remedy, row.meaning),
+            (Source::Http(_), None) => {
+                (Remedy::SetAside(Reach::Queue), "Azure refused the request")
+            }
+            (Source::Operation, None) => (Remedy::Replace, "Azure could not finish the operation"),
+        }
+    }
+
+    /// Azure's own words, for the log and the admin.
+    pub fn in_full(&self) -> String {
+        format!("{self}: {}", self.message)
+    }
+}
+
+impl fmt::Display for Fault {
+    /// In plain words, with Azure's code to search for.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.classify().1, self.code.as_str()) {
+            (meaning, "") => f.write_str(meaning),
+            (meaning, code) => write!(f, "{meaning} ({code})"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn remedy(source: Source, code: &str, message: &str) -> Remedy {
+        Fault::new(source, code, message).remedy()
+    }
+
+    #[test]
+    fn throttling_is_not_taken_for_a_quota() {
+        let (code, message) = ("OperationNotAllowed", "exceeding approved DSv5 Cores quota");
+        assert_eq!(remedy(Source::Http(429), code, message), Remedy::Retry);
+        let family = Remedy::SetAside(Reach::Family);
+        assert_eq!(remedy(Source::Http(409), code, message), family);
+        let regional = remedy(Source::Http(409), code, "Total Regional Cores quota");
+        assert_eq!(regional, Remedy::SetAside(Reach::Region));
+    }
+
+    #[test]
+    fn a_code_means_the_same_on_the_put_and_in_the_operation() {
+        for code in TABLE.iter().flat_map(|row| row.codes) {
+            let on_put = remedy(Source::Http(409), code, "quota");
+            assert_eq!(on_put, remedy(Source::Operation, code, "quota"), "{code}");
+        }
+    }
+
+    #[test]
+    fn an_error_is_read_with_or_without_its_wrapper() {
+        let bare = serde_json::json!({"code": "X", "message": "two\nlines"});
+        let wrapped = serde_json::json!({"error": bare});
+        let fault = Fault::from_json(Source::Operation, &wrapped);
+        assert_eq!(fault, Fault::from_json(Source::Operation, &bare));
+        assert_eq!(fault.message, "two lines");
+    }
+}

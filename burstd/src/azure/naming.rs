@@ -1,0 +1,48 @@
+//! The names and tags by which burstd knows its own resources, with no state of its own.
+
+use azburst_api::machine::VmName;
+use azburst_policy::{ClusterName, NodeName};
+
+pub const CLUSTER_TAG: &str = "azburst-cluster";
+pub const QUEUE_TAG: &str = "azburst-queue";
+pub const NODE_TAG: &str = "azburst-node";
+pub const REQUESTED_TAG: &str = "azburst-requested";
+/// The hash of the join token, so that a machine can join a burstd that has lost its state.
+pub const TOKEN_TAG: &str = "azburst-token-sha256";
+
+pub const DISK_SUFFIX: &str = "-os";
+
+/// 32-bit FNV-1a. It is in the names of live VMs, so it can never change.
+fn mark(cluster: &ClusterName) -> String {
+    let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    format!("{:08x}", cluster.as_str().bytes().fold(0x811c_9dc5, step))
+}
+
+/// `NODE-CCCCCCCCSSSSSSSS`: the cluster's mark, and a serial number for this boot.
+pub fn vm_name(cluster: &ClusterName, node: &NodeName, serial: u32) -> VmName {
+    format!("{node:.44}-{}{serial:08x}", mark(cluster))
+        .try_into()
+        .expect("44 plain characters and 17 more make a VM's name")
+}
+
+/// The VM that `name` is, if this cluster made that name.
+pub fn our_vm(cluster: &ClusterName, name: &str) -> Option<VmName> {
+    let name = name.to_lowercase();
+    let serial = name.rsplit_once('-')?.1.strip_prefix(&mark(cluster))?;
+    let ours = serial.len() == 8 && serial.bytes().all(|byte| byte.is_ascii_hexdigit());
+    name.try_into().ok().filter(|_| ours)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_recognised_only_by_the_cluster_that_made_it() {
+        let (site, other) = ("site".parse().unwrap(), "site-2".parse().unwrap());
+        let vm = vm_name(&site, &"n".repeat(63).parse().unwrap(), 7);
+        assert_eq!(our_vm(&site, &vm.as_str().to_uppercase()), Some(vm.clone()));
+        assert_eq!(our_vm(&other, vm.as_str()), None);
+        assert_eq!(our_vm(&site, &format!("{vm}-copy")), None);
+    }
+}

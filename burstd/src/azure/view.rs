@@ -1,0 +1,137 @@
+//! The few facts that burstd reads from Azure's replies. Whatever is not ours is dropped here.
+
+use azburst_api::machine::VmName;
+use azburst_policy::{ClusterName, NodeName, QueueName};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Fault, Source, naming};
+use crate::memory::Offer;
+
+/// The latest successful readings. A failed one changes nothing.
+#[derive(Clone, Debug, Default)]
+pub struct AzureView {
+    pub vms: Option<Listing<Vm>>,
+    pub leftovers: Option<Listing<Leftover>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Listing<T> {
+    /// When the first page was asked for.
+    pub began: Timestamp,
+    pub items: std::sync::Arc<[T]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Condition {
+    Creating,
+    /// Created, and not known to have stopped.
+    Running,
+    /// With Azure's word for it: `stopped`, `deallocated`.
+    Stopped(String),
+    Failed(Fault),
+    Deleting,
+}
+
+/// One of this cluster's VMs, with all that burstd needs in order to adopt it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Vm {
+    pub name: VmName,
+    pub node: NodeName,
+    pub queue: QueueName,
+    pub offer: Offer,
+    pub requested: Timestamp,
+    pub token: Option<String>,
+    pub condition: Condition,
+}
+
+/// A NIC or disk that was made for one of this cluster's VMs and is attached to nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Leftover {
+    pub id: String,
+    pub owner: VmName,
+}
+
+fn tag<'a>(resource: &'a Value, name: &str) -> Option<&'a str> {
+    let mut tags = resource["tags"].as_object()?.iter();
+    tags.find(|(key, _)| key.eq_ignore_ascii_case(name))?
+        .1
+        .as_str()
+}
+
+impl Condition {
+    /// Only a VM that was fetched with its `instanceView` shows its power state or its error.
+    pub fn of(vm: &Value) -> Self {
+        let statuses = vm["properties"]["instanceView"]["statuses"].as_array();
+        let status = |prefix: &str| {
+            statuses.into_iter().flatten().find_map(|status| {
+                let rest = status["code"].as_str()?.strip_prefix(prefix)?;
+                Some((rest, status["message"].as_str().unwrap_or_default()))
+            })
+        };
+        let state = vm["properties"]["provisioningState"].as_str();
+        let state = state.unwrap_or_default().to_lowercase();
+        match (state.as_str(), status("PowerState/")) {
+            ("creating", _) => Self::Creating,
+            ("deleting", _) => Self::Deleting,
+            ("failed", _) => {
+                let (code, message) = status("ProvisioningState/failed/").unwrap_or_default();
+                Self::Failed(Fault::new(Source::Operation, code, message))
+            }
+            (_, Some((power @ ("stopped" | "stopping" | "deallocated" | "deallocating"), _))) => {
+                Self::Stopped(power.into())
+            }
+            _ => Self::Running,
+        }
+    }
+}
+
+impl Vm {
+    /// It takes both our tag and our name: a copy of one of our VMs keeps the tags.
+    pub fn ours(cluster: &ClusterName, vm: &Value) -> Option<Self> {
+        tag(vm, naming::CLUSTER_TAG).filter(|tag| *tag == cluster.as_str())?;
+        Some(Self {
+            name: naming::our_vm(cluster, vm["name"].as_str()?)?,
+            node: tag(vm, naming::NODE_TAG)?.parse().ok()?,
+            queue: tag(vm, naming::QUEUE_TAG)?.parse().ok()?,
+            offer: Offer {
+                region: vm["location"].as_str()?.parse().ok()?,
+                size: vm["properties"]["hardwareProfile"]["vmSize"]
+                    .as_str()?
+                    .parse()
+                    .ok()?,
+                zone: vm["zones"][0].as_str().and_then(|zone| zone.parse().ok()),
+            },
+            requested: tag(vm, naming::REQUESTED_TAG)?.parse().ok()?,
+            token: tag(vm, naming::TOKEN_TAG).map(String::from),
+            condition: Condition::of(vm),
+        })
+    }
+}
+
+impl Leftover {
+    /// Azure chooses a NIC's name and may not tag it, but its IP configuration has the VM's name.
+    pub fn nic(cluster: &ClusterName, nic: &Value) -> Option<Self> {
+        let properties = &nic["properties"];
+        let owner = properties["ipConfigurations"][0]["name"].as_str()?;
+        Self::unattached(cluster, nic, owner, &properties["virtualMachine"])
+    }
+
+    pub fn disk(cluster: &ClusterName, disk: &Value) -> Option<Self> {
+        let owner = disk["name"].as_str()?.strip_suffix(naming::DISK_SUFFIX)?;
+        Self::unattached(cluster, disk, owner, &disk["managedBy"])
+    }
+
+    fn unattached(
+        cluster: &ClusterName,
+        part: &Value,
+        owner: &str,
+        holder: &Value,
+    ) -> Option<Self> {
+        let foreign = tag(part, naming::CLUSTER_TAG).is_some_and(|tag| tag != cluster.as_str());
+        (holder.is_null() && !foreign).then_some(Self {
+            id: part["id"].as_str()?.into(),
+            owner: naming::our_vm(cluster, owner)?,
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! `burstd init`: makes what burstd needs on the controller. It can be run again at any time.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use azburst_policy::Config;
+use nix::unistd::User;
+
+use crate::daemon::Store;
+use crate::files;
+use crate::memory::Memory;
+use crate::power::Program;
+
+pub fn run(config: &Config, config_path: &Path) -> Result<String> {
+    let name = &config.slurm.user;
+    let Some(owner) = User::from_name(name)? else {
+        bail!("this host has no user {name}. Set slurm.user to SlurmUser");
+    };
+    let give = |path: &Path| {
+        chown(path, Some(owner.uid.as_raw()), Some(owner.gid.as_raw()))
+            .with_context(|| format!("cannot give {} to {name}. Run this as root", path.display()))
+    };
+    let state_dir = &config.burstd.state_dir;
+    make_folder(state_dir)?;
+    fs::set_permissions(state_dir, Permissions::from_mode(0o700))?;
+    give(state_dir)?;
+
+    let (key, certificate) = (files::tls_key(config), &config.burstd.certificate);
+    let mut report = String::new();
+    // Only a first installation can be sure that Azure holds nothing of ours.
+    if !key.exists() && !certificate.exists() && !files::state(config).exists() {
+        Store::write(&files::state(config), &Memory::new(config))?;
+        give(&files::state(config))?;
+    }
+    if key.exists() && certificate.exists() {
+        report += &format!("Kept the certificate {}.\n", certificate.display());
+    } else {
+        // It does not expire: it is pinned, and a renewal that is missed would stop every boot.
+        let made = rcgen::generate_simple_self_signed([config.burstd.address.host.clone()])?;
+        files::replace(&key, made.signing_key.serialize_pem().as_bytes(), 0o600)?;
+        give(&key)?;
+        certificate.parent().map(make_folder).transpose()?;
+        files::replace(certificate, made.cert.pem().as_bytes(), 0o644)?;
+        let path = certificate.display();
+        report += &format!("Made the certificate {path}. Copy it to each login node.\n");
+    }
+
+    make_folder(&config.programs.power_save_dir)?;
+    for program in Program::ALL {
+        let script = program.script(config, &std::path::absolute(config_path)?)?;
+        let path = program.path(config);
+        files::replace(&path, script.as_bytes(), 0o755)?;
+        report += &format!("Wrote {}.\n", path.display());
+    }
+    Ok(report + "Next, `burstd config` prints the lines for slurm.conf.\n")
+}
+
+fn make_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path)
+        .with_context(|| format!("cannot make {}. Run this as root", path.display()))
+}

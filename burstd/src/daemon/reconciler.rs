@@ -1,0 +1,140 @@
+//! The round: read, plan, record, act.
+
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use azburst_api::machine::Secret;
+use azburst_policy::{Config, SlurmRelease};
+use azburst_slurm::{JobFilter, Power, Slurm, SlurmError};
+use jiff::Timestamp;
+
+use super::caller::Caller;
+use super::{Settings, Shared, Store, story, teller};
+use crate::azure::body;
+use crate::memory::{Event, Memory};
+use crate::plan::{Action, Call, Note, SlurmView, plan};
+
+const PERIOD_BUSY: Duration = Duration::from_secs(2);
+const PERIOD_AT_REST: Duration = Duration::from_secs(15);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const RELEASE_GOOD_FOR: Duration = Duration::from_secs(30);
+
+pub struct Reconciler {
+    pub shared: Arc<Shared>,
+    pub store: Store,
+    pub caller: Caller,
+    pub release: Option<(Instant, SlurmRelease)>,
+}
+
+/// Nothing can happen unless Slurm calls ResumeProgram.
+fn at_rest(config: &Config, slurm: &SlurmView, memory: &Memory) -> bool {
+    let ours = slurm
+        .nodes
+        .iter()
+        .filter(|(name, _)| config.queue_of(name.as_str()).is_some());
+    memory.existing().next().is_none()
+        && memory.requeued.is_empty()
+        && memory.run.prepared.is_empty()
+        && ours
+            .into_iter()
+            .all(|(_, n)| n.power == Power::Off && !(n.busy || n.down || n.drained))
+}
+
+impl Reconciler {
+    pub fn run(mut self, wake: Receiver<()>) {
+        loop {
+            let (period, reading_took) = self.round();
+            // On a big or busy controller, burstd takes at most a third of a client's time when it
+            // is woken without end, and a tenth otherwise.
+            let pause = SHORTEST_PAUSE.max(reading_took * 2).min(PERIOD_BUSY);
+            std::thread::sleep(pause);
+            let _ = wake.recv_timeout(period.max(reading_took * 10).min(PERIOD_AT_REST) - pause);
+        }
+    }
+
+    /// When the next round is due, and how long Slurm took to read.
+    fn round(&mut self) -> (Duration, Duration) {
+        let (shared, settings) = (self.shared.clone(), self.shared.settings());
+        let config = &settings.config;
+        // Azure first: a VM in this reading then belongs to a node that Slurm's reading knows of.
+        let azure = shared.state.lock().azure.clone();
+        let began = Instant::now();
+        let slurm = shared
+            .track("reading Slurm", self.read_slurm(config))
+            .map(Arc::new);
+        let reading_took = began.elapsed();
+
+        let (actions, bytes, resting) = {
+            let mut state = shared.state.lock();
+            let now = Timestamp::now();
+            let mut actions = plan(config, slurm.as_deref(), &azure, &state.memory, now);
+            for action in &mut actions {
+                shared.track("writing a VM's request", equip(action, &settings));
+                story::action(&state.memory, action, &shared.counters, now);
+                state.memory.commit(action, now);
+            }
+            let memory = &mut state.memory;
+            memory.run.slurm_read = slurm.as_ref().map(|_| now).or(memory.run.slurm_read);
+            let resting = slurm
+                .as_ref()
+                .is_some_and(|slurm| at_rest(config, slurm, memory));
+            let bytes = Store::encode(memory);
+            (state.slurm, state.last_round) = (slurm, Some(now));
+            (actions, bytes, resting)
+        };
+
+        // The intent is on disk before a create leaves. A full disk never stops a delete.
+        let saved = shared
+            .track("saving the state", self.store.save(bytes))
+            .is_some();
+        self.caller.stop_needless_polls();
+        let mut for_slurm = Vec::new();
+        for action in actions {
+            match action {
+                Action::Note(_) => {}
+                Action::Call(Call::Put(vm)) if !saved => shared.learn(Event::Put(vm, None)),
+                Action::Call(call) => self.caller.start(call),
+                other => for_slurm.push(other),
+            }
+        }
+        let period = if resting && for_slurm.is_empty() {
+            PERIOD_AT_REST
+        } else {
+            PERIOD_BUSY
+        };
+        teller::carry_out(&shared, config, &for_slurm);
+        (period, reading_took)
+    }
+
+    fn read_slurm(&mut self, config: &Config) -> Result<SlurmView, SlurmError> {
+        let slurm = Slurm::new(&config.slurm.bin_dir);
+        let release = match self.release {
+            Some((at, release)) if at.elapsed() < RELEASE_GOOD_FOR => release,
+            _ => self.release.insert((Instant::now(), slurm.release()?)).1,
+        };
+        let mut view = SlurmView {
+            release,
+            nodes: slurm.nodes()?,
+            jobs: Vec::new(),
+        };
+        // squeue makes slurmctld pack every job of the site, so it is not run for nothing.
+        if !at_rest(config, &view, &self.shared.state.lock().memory) {
+            let queues: Vec<&str> = config.queues.keys().map(|name| name.as_str()).collect();
+            view.jobs = slurm.jobs(JobFilter::Partitions(&queues))?;
+        }
+        Ok(view)
+    }
+}
+
+/// Gives a new machine its token and its request, which a pure planner cannot make up.
+fn equip(action: &mut Action, settings: &Settings) -> Result<()> {
+    if let Action::Note(Note::Launch(machine)) = action {
+        let token = Secret::random();
+        machine.body =
+            Some(body::build(&settings.config, &settings.endpoint, machine, &token)?.into());
+        machine.token = Some(token.fingerprint());
+    }
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! What the reconciler, the calls to Azure and the listener have in common.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+
+use anyhow::{Context, Result};
+use azburst_api::Endpoint;
+use azburst_api::machine::{Secret, Site};
+use azburst_policy::Config;
+use jiff::Timestamp;
+use parking_lot::{Mutex, RwLock};
+
+use super::story;
+use crate::azure::AzureView;
+use crate::memory::{Event, Memory};
+use crate::plan::SlurmView;
+
+/// The configuration and the files that it names. SIGHUP replaces it whole, or not at all.
+pub struct Settings {
+    pub config: Config,
+    pub text: String,
+    pub endpoint: Endpoint,
+    pub munge_key: Secret,
+}
+
+impl Settings {
+    pub fn load(path: &Path) -> Result<Self> {
+        let (config, text) = Config::load_with_text(path)?;
+        let from_systemd = std::env::var_os("CREDENTIALS_DIRECTORY")
+            .map(|dir| PathBuf::from(dir).join("munge.key"));
+        let key_path = config.burstd.munge_key.clone().or(from_systemd).context(
+            "burstd has no munge key to give its machines. Start it with systemd's \
+             LoadCredential=munge.key:/etc/munge/munge.key, or set burstd.munge_key",
+        )?;
+        let key = std::fs::read(&key_path)
+            .with_context(|| format!("cannot read the munge key, {}", key_path.display()))?;
+        Ok(Self {
+            endpoint: Endpoint::from_config(&config)?,
+            munge_key: Secret::from_bytes(&key),
+            config,
+            text,
+        })
+    }
+}
+
+/// The lock on it is never held across I/O.
+pub struct State {
+    pub memory: Memory,
+    pub azure: AzureView,
+    /// The latest reading, or `None` if that failed.
+    pub slurm: Option<Arc<SlurmView>>,
+    pub last_round: Option<Timestamp>,
+}
+
+pub struct Shared {
+    pub settings: RwLock<Arc<Settings>>,
+    pub state: Mutex<State>,
+    /// `None` until the users have been read once.
+    pub site: RwLock<Option<Arc<Site>>>,
+    pub counters: story::Counters,
+    wake: SyncSender<()>,
+    /// The complaint that was last logged about each subject.
+    complaints: Mutex<HashMap<&'static str, String>>,
+}
+
+impl Shared {
+    pub fn new(settings: Settings, memory: Memory, wake: SyncSender<()>) -> Self {
+        let state = State {
+            memory,
+            azure: AzureView::default(),
+            slurm: None,
+            last_round: None,
+        };
+        Self {
+            settings: Arc::new(settings).into(),
+            state: state.into(),
+            site: None.into(),
+            counters: story::Counters::default(),
+            wake,
+            complaints: Mutex::default(),
+        }
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.read().clone()
+    }
+
+    /// A copy to work on at leisure.
+    pub fn snapshot(&self) -> (Option<Arc<SlurmView>>, AzureView, Memory) {
+        let state = self.state.lock();
+        (
+            state.slurm.clone(),
+            state.azure.clone(),
+            state.memory.clone(),
+        )
+    }
+
+    /// Asks for a round. Any number of these before it starts make one.
+    pub fn wake(&self) {
+        let _ = self.wake.try_send(());
+    }
+
+    pub fn learn(&self, event: Event) {
+        self.learn_locked(&mut self.state.lock(), event);
+    }
+
+    /// For a caller whose check and its consequence must be one step.
+    pub fn learn_locked(&self, state: &mut State, event: Event) {
+        let now = Timestamp::now();
+        if story::event(&state.memory, &event, now) {
+            self.wake();
+        }
+        state.memory.learn(&mut state.azure, event, now);
+    }
+
+    /// Logs when `subject` begins to fail, fails in a new way, or works again, and never between.
+    pub fn track<T, E: std::fmt::Display>(
+        &self,
+        subject: &'static str,
+        result: Result<T, E>,
+    ) -> Option<T> {
+        let mut complaints = self.complaints.lock();
+        match result {
+            Ok(value) => {
+                if complaints.remove(subject).is_some() {
+                    tracing::info!("{subject} works again");
+                }
+                Some(value)
+            }
+            Err(error) => {
+                let complaint = format!("{error:#}");
+                if complaints.insert(subject, complaint.clone()).as_ref() != Some(&complaint) {
+                    tracing::warn!("{subject} fails: {complaint}");
+                }
+                None
+            }
+        }
+    }
+}

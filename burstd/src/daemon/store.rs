@@ -1,0 +1,147 @@
+//! Keeps the memory in `state.json`, and keeps a second burstd away from it.
+
+use std::fs::{File, TryLockError};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use azburst_policy::Config;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::files;
+use crate::memory::Memory;
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Stored<M> {
+    version: u32,
+    memory: M,
+}
+
+pub struct Store {
+    path: PathBuf,
+    saved: Vec<u8>,
+    _lock: File,
+}
+
+impl Store {
+    pub fn open(config: &Config) -> Result<(Self, Memory)> {
+        let folder = &config.burstd.state_dir;
+        // The lock is on the folder, so that removing a file in it does not let a second one in.
+        let lock = File::open(folder).with_context(|| {
+            let folder = folder.display();
+            format!(
+                "cannot open {folder}. Run `burstd init` as root, and `burstd run` as SlurmUser"
+            )
+        })?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                bail!(
+                    "another burstd is using {}. Stop that one first",
+                    folder.display()
+                )
+            }
+            other => other?,
+        }
+        let path = files::state(config);
+        let memory = Self::read(&path, config)?;
+        let store = Self {
+            path,
+            saved: Vec::new(),
+            _lock: lock,
+        };
+        Ok((store, memory))
+    }
+
+    fn read(path: &Path, config: &Config) -> Result<Memory> {
+        let lost = |why: &dyn std::fmt::Display| {
+            let path = path.display();
+            tracing::warn!(
+                "{path} is lost ({why}). Rebuilding it from Azure's tags; no machine is created for 90 s"
+            );
+            Ok(Memory::lost(config, Timestamp::now()))
+        };
+        let bytes = match std::fs::read(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return lost(&error),
+            other => other.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        if let Ok(Stored::<serde::de::IgnoredAny> { version, .. }) = serde_json::from_slice(&bytes)
+        {
+            let path = path.display();
+            ensure!(
+                version <= VERSION,
+                "{path} is from a later burstd (format {version}). Run that one"
+            );
+        }
+        let memory = match serde_json::from_slice::<Stored<Memory>>(&bytes) {
+            Ok(stored) => stored.memory,
+            Err(error) => return lost(&error),
+        };
+        let place = Memory::place_of(config);
+        if memory.place == place {
+            return Ok(memory);
+        }
+        ensure!(
+            memory.existing().next().is_none(),
+            "the configuration is now for {place}, but {} still has machines, which would bill for \
+             ever. Change it back, run `burstd purge` on each queue, and then change it",
+            memory.place
+        );
+        Ok(Memory { place, ..memory })
+    }
+
+    pub fn encode(memory: &Memory) -> Vec<u8> {
+        let version = VERSION;
+        serde_json::to_vec(&Stored { version, memory }).expect("every key in the memory is text")
+    }
+
+    pub fn write(path: &Path, memory: &Memory) -> Result<()> {
+        files::replace(path, &Self::encode(memory), 0o600)
+    }
+
+    /// Writes what [`Store::encode`] gave, if it is news.
+    pub fn save(&mut self, bytes: Vec<u8>) -> Result<()> {
+        if bytes != self.saved || !self.path.exists() {
+            files::replace(&self.path, &bytes, 0o600)?;
+            self.saved = bytes;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn config(folder: &Path) -> Config {
+        let mut config = Config::parse(include_str!("../../../azburst.yaml.example")).unwrap();
+        config.burstd.state_dir = folder.into();
+        config
+    }
+
+    #[test]
+    fn a_second_burstd_on_the_same_state_refuses_to_start() {
+        let folder = tempfile::tempdir().unwrap();
+        let _first = Store::open(&config(folder.path())).unwrap();
+        let refusal = Store::open(&config(folder.path())).err().unwrap();
+        assert!(refusal.to_string().contains("another burstd"));
+    }
+
+    #[test]
+    fn torn_state_is_rebuilt_and_a_later_format_is_left_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = config(folder.path());
+        std::fs::write(files::state(&config), r#"{"version":1,"mem"#).unwrap();
+        assert!(Store::open(&config).unwrap().1.blind_until.is_some());
+        std::fs::write(files::state(&config), r#"{"version":2,"memory":[]}"#).unwrap();
+        assert!(
+            Store::open(&config)
+                .err()
+                .unwrap()
+                .to_string()
+                .contains("later burstd")
+        );
+    }
+}

@@ -1,0 +1,216 @@
+//! The log: each machine's story, a line for each step, and nothing while nothing changes.
+
+use anyhow::{Context, Result};
+use azburst_api::machine::{Health, VmName};
+use jiff::Timestamp;
+use prometheus_client::metrics::counter::Counter;
+use tracing::{Level, error, info, warn};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::azure::{Condition, Fault};
+use crate::memory::{Event, Machine, Memory, Reason, Stage, age};
+use crate::plan::{Action, Call, Note};
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+    Journald,
+}
+
+/// Only burstd's own lines are let through, so that no library can log a token.
+pub fn start(format: LogFormat) -> Result<()> {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false);
+    let layer = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        LogFormat::Journald => {
+            let journal =
+                tracing_journald::layer().context("cannot reach journald. Use --log text")?;
+            journal.with_field_prefix(None).boxed()
+        }
+    };
+    let ours = Targets::new().with_target("burstd", Level::INFO);
+    Ok(tracing_subscriber::registry()
+        .with(layer)
+        .with(ours)
+        .try_init()?)
+}
+
+#[derive(Default)]
+pub struct Counters {
+    pub requested: Counter,
+    pub ready: Counter,
+    pub failed: Counter,
+}
+
+/// A line with the machine's node, VM and job as fields.
+macro_rules! about {
+    ($level:ident, $machine:expr, $($rest:tt)+) => {
+        tracing::$level!(
+            node = $machine.node.as_str(),
+            vm = $machine.vm.as_str(),
+            job = $machine.job.map(|job| job.0),
+            $($rest)+
+        )
+    };
+}
+pub(super) use about;
+
+/// Tells of a decision, before it is committed.
+pub fn action(memory: &Memory, action: &Action, counters: &Counters, now: Timestamp) {
+    let known = |vm: &VmName| memory.machines.get(vm);
+    match action {
+        Action::Note(Note::Launch(machine)) => {
+            counters.requested.inc();
+            let (queue, offer) = (machine.queue.as_str(), &machine.offer);
+            about!(
+                info,
+                machine,
+                queue,
+                size = offer.size.as_str(),
+                zone = offer.zone,
+                "creating a machine"
+            );
+        }
+        Action::Note(Note::Adopt(vm)) => {
+            info!(
+                node = vm.node.as_str(),
+                vm = vm.name.as_str(),
+                "adopted a machine that has this cluster's tag"
+            );
+        }
+        Action::Note(Note::Created(vm)) => known(vm)
+            .into_iter()
+            .for_each(|machine| created(machine, now)),
+        Action::Note(Note::Ready(vm)) => {
+            if let Some(machine) = known(vm) {
+                counters.ready.inc();
+                about!(
+                    info,
+                    machine,
+                    seconds = age(now, machine.requested),
+                    "the node is up in Slurm"
+                );
+            }
+        }
+        Action::Note(Note::Retire { vm, reason }) => {
+            let Some(machine) = known(vm) else { return };
+            let seconds = age(now, machine.requested);
+            counters.failed.inc_by(reason.is_failure().into());
+            match reason {
+                Reason::CreateFailed(fault) => {
+                    let request_id = fault.request_id.as_deref();
+                    about!(
+                        warn,
+                        machine,
+                        seconds,
+                        request_id,
+                        "deleting the machine: {}",
+                        fault.in_full()
+                    );
+                }
+                _ if reason.is_failure() => {
+                    about!(warn, machine, seconds, "deleting the machine: {reason}")
+                }
+                _ => about!(info, machine, seconds, "deleting the machine: {reason}"),
+            }
+        }
+        Action::Note(Note::Reappeared(vm)) => {
+            warn!(vm = vm.as_str(), "a deleted machine has reappeared")
+        }
+        Action::Note(Note::SeeAgain) => info!("the state is rebuilt from Azure's tags"),
+        Action::Note(Note::Resolved(key)) => info!(alert = key.as_str(), "the alert is resolved"),
+        Action::Alert { key, message } => error!(alert = key.as_str(), "{message}"),
+        Action::Note(_) | Action::Call(Call::Put(_) | Call::Delete(_) | Call::Inspect(_)) => {}
+        // These are told when they have been done.
+        Action::Call(Call::List | Call::Sweep | Call::Remove(_))
+        | Action::Release { .. }
+        | Action::Change { .. }
+        | Action::Explain { .. }
+        | Action::StartNow(_)
+        | Action::Cancel { .. } => {}
+    }
+}
+
+fn created(machine: &Machine, now: Timestamp) {
+    if !matches!(machine.stage, Stage::Created(_)) {
+        about!(
+            info,
+            machine,
+            seconds = age(now, machine.requested),
+            "Azure has created the VM"
+        );
+    }
+}
+
+fn call_failed(machine: &Machine, call: &str, fault: &Fault) {
+    let same =
+        |(_, last, _): &(_, Fault, _)| (last.source, &last.code) == (fault.source, &fault.code);
+    if !machine.contact.failing.as_ref().is_some_and(same) {
+        about!(
+            warn,
+            machine,
+            request_id = fault.request_id.as_deref(),
+            "the {call} failed: {}",
+            fault.in_full()
+        );
+    }
+}
+
+/// Tells of an event, before it is learnt. Returns whether the planner should hear of it at once.
+pub fn event(memory: &Memory, event: &Event, now: Timestamp) -> bool {
+    let machine = match event {
+        Event::Listed(Ok(vms)) => {
+            let news = vms.iter().any(|vm| !memory.machines.contains_key(&vm.name));
+            return news || memory.run.azure_failing.is_some();
+        }
+        Event::Listed(Err(_)) => return memory.run.azure_failing.is_none(),
+        Event::Swept(result) => return result.as_ref().is_ok_and(|found| !found.is_empty()),
+        Event::Put(vm, _)
+        | Event::Provisioned(vm, _)
+        | Event::Deleted(vm, _)
+        | Event::Inspected(vm, _)
+        | Event::Joined(vm)
+        | Event::Heard(vm, ..) => memory.machines.get(vm),
+    };
+    let Some(machine) = machine else {
+        return false;
+    };
+    let seconds = age(now, machine.requested);
+    match event {
+        Event::Put(_, Some(Err(fault))) => call_failed(machine, "create", fault),
+        Event::Deleted(_, Err(fault)) => call_failed(machine, "delete", fault),
+        Event::Deleted(_, Ok(())) => {
+            let took = machine.end.as_ref().map(|end| age(now, end.at));
+            about!(
+                info,
+                machine,
+                seconds,
+                delete_seconds = took,
+                "the machine is deleted"
+            );
+        }
+        Event::Provisioned(_, Ok(())) | Event::Inspected(_, Ok(Some(Condition::Running))) => {
+            created(machine, now);
+            return false;
+        }
+        Event::Joined(_) if machine.joined.is_none() => {
+            about!(info, machine, seconds, "the machine has booted and joined");
+            return false;
+        }
+        Event::Heard(_, Health::SlurmdRunning, _) => {
+            if machine.contact.slurmd_since.is_none() && machine.ready.is_none() {
+                about!(info, machine, seconds, "slurmd has started");
+            }
+            return false;
+        }
+        Event::Heard(_, Health::Failed(_), _) => return machine.is_live(),
+        Event::Provisioned(_, Err(_)) | Event::Inspected(_, Ok(_)) => {}
+        _ => return false,
+    }
+    true
+}

@@ -1,0 +1,84 @@
+//! Carries out the actions that tell Slurm or the admin something.
+
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use azburst_policy::Config;
+use azburst_slurm::{JobChange, NodeChange, Slurm, SlurmError};
+
+use super::Shared;
+use crate::plan::Action;
+
+/// What fails is planned again in the next round, if it is still needed.
+pub fn carry_out(shared: &Shared, config: &Config, actions: &[Action]) {
+    let slurm = Slurm::new(&config.slurm.bin_dir);
+    for action in actions {
+        if let Action::Alert { key, message } = action {
+            alert(config, key, message);
+        } else if shared
+            .track("changing Slurm", tell_slurm(&slurm, action))
+            .is_some()
+        {
+            action
+                .sentence()
+                .inspect(|sentence| tracing::info!("told Slurm to {sentence}"));
+            // A released node's machine can now be deleted, and its jobs restarted.
+            if matches!(action, Action::Release { .. }) {
+                shared.wake();
+            }
+        }
+    }
+}
+
+fn tell_slurm(slurm: &Slurm, action: &Action) -> Result<(), SlurmError> {
+    match action {
+        // Without `down` first, a job on a lost machine sits in CG for most of a minute.
+        Action::Release { nodes, reason, .. } => {
+            let reason = reason.clone();
+            slurm.change_nodes(nodes, &NodeChange::Down { reason })?;
+            slurm.change_nodes(nodes, &NodeChange::PowerDownForce)
+        }
+        Action::Change { nodes, change } => slurm.change_nodes(nodes, change),
+        Action::Explain { job, text } => {
+            slurm.change_job(*job, &JobChange::AdminComment(text.clone()))
+        }
+        Action::StartNow(job) => slurm.change_job(*job, &JobChange::StartNow),
+        Action::Cancel { jobs, message } => {
+            for job in jobs {
+                // It is cancelled whether or not it can be told.
+                let _ = slurm.change_job(*job, &JobChange::Notify(message.clone()));
+            }
+            // Without a pause, srun exits before it has printed the message.
+            std::thread::sleep(Duration::from_secs(1));
+            let results: Vec<_> = jobs
+                .iter()
+                .map(|job| slurm.change_job(*job, &JobChange::Cancel))
+                .collect();
+            results.into_iter().collect()
+        }
+        Action::Note(_) | Action::Call(_) | Action::Alert { .. } => Ok(()),
+    }
+}
+
+/// On its own thread, since a mailer can hang.
+fn alert(config: &Config, key: &str, message: &str) {
+    let Some(program) = config.burstd.alert_command.clone() else {
+        return;
+    };
+    let mut command = Command::new(&program);
+    command
+        .arg(format!("azburst on {}: {key}", config.cluster))
+        .arg(message)
+        .stdin(Stdio::null());
+    std::thread::spawn(move || match command.status() {
+        Ok(status) if status.success() => {}
+        Ok(status) => tracing::error!(
+            "the alert command, {}, ended with {status}",
+            program.display()
+        ),
+        Err(error) => tracing::error!(
+            "cannot run the alert command, {}: {error}",
+            program.display()
+        ),
+    });
+}

@@ -1,0 +1,17 @@
+//! burstd keeps Azure's machines in step with Slurm's nodes.
+//!
+//! [`plan`] decides and [`memory`] remembers, both without any I/O, so that a simulation can run
+//! them in virtual time. `daemon` reads, and carries the decisions out.
+
+pub mod azure;
+mod commands;
+mod daemon;
+mod files;
+pub mod memory;
+pub mod plan;
+mod power;
+mod server;
+pub mod slurm_conf;
+mod users;
+
+pub use commands::Cli;

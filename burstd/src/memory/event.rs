@@ -1,0 +1,188 @@
+//! Notes what Azure, the machines and the admin have said.
+
+use azburst_api::machine::{Health, VmName};
+use azburst_policy::{Queue, QueueName};
+use jiff::Timestamp;
+
+use super::{Machine, Memory, Reason, Scope, Stage, age, one_line};
+use crate::azure::{AzureView, Condition, Fault, Leftover, Listing, Remedy, Source, Vm};
+use crate::plan::offers;
+
+/// How long a PUT is repeated before its job is sent back to wait.
+const PUT_PATIENCE: u64 = 60;
+const LONGEST_ACCOUNT: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Listed(Result<Vec<Vm>, Fault>),
+    Swept(Result<Vec<Leftover>, Fault>),
+    /// The PUT's answer. `None` if it was not sent after all.
+    Put(VmName, Option<Result<(), Fault>>),
+    /// The end of the create's operation.
+    Provisioned(VmName, Result<(), Fault>),
+    Deleted(VmName, Result<(), Fault>),
+    Inspected(VmName, Result<Option<Condition>, Fault>),
+    Joined(VmName),
+    /// From a machine, signed with munge or vouched for by its token.
+    Heard(VmName, Health, Option<u8>),
+}
+
+impl Memory {
+    pub fn learn(&mut self, azure: &mut AzureView, event: Event, now: Timestamp) {
+        match event {
+            Event::Listed(result) => {
+                self.run.list.under_way = false;
+                match result {
+                    Ok(vms) => {
+                        azure.vms = listing(self.run.list.began, vms);
+                        self.run.azure_failing = None;
+                        // A list shows that signing in works. It does not show that creates do.
+                        let began = self.run.list.began;
+                        let mended =
+                            |s: &super::Setback| s.scope == Scope::Access && Some(s.at) <= began;
+                        self.setbacks.retain(|setback| !mended(setback));
+                    }
+                    Err(fault) if fault.is_throttling() => {}
+                    Err(fault) => {
+                        let since = self
+                            .run
+                            .azure_failing
+                            .take()
+                            .map_or(now, |(since, _)| since);
+                        self.run.azure_failing = Some((since, fault));
+                    }
+                }
+            }
+            Event::Swept(result) => {
+                self.run.sweep.under_way = false;
+                if let Ok(leftovers) = result {
+                    azure.leftovers = listing(self.run.sweep.began, leftovers);
+                    self.run.removing.clear();
+                }
+            }
+            Event::Put(vm, answer) => self.change(&vm, |machine| machine.put(answer, now)),
+            Event::Provisioned(vm, Ok(())) => self.created(&vm, now),
+            Event::Provisioned(vm, Err(fault)) if fault.source == Source::Operation => {
+                self.change(&vm, |machine| machine.suffer(Reason::CreateFailed(fault)));
+            }
+            // We lost sight of the operation. Lists and fetches will tell how it ended.
+            Event::Provisioned(_, Err(_)) => {}
+            Event::Deleted(vm, result) => self.change(&vm, |machine| machine.deleted(result, now)),
+            Event::Inspected(vm, result) => {
+                if matches!(result, Ok(Some(Condition::Running))) {
+                    self.created(&vm, now);
+                }
+                self.change(&vm, |machine| machine.inspected(result.ok(), now));
+            }
+            Event::Joined(vm) => {
+                self.change(&vm, |machine| machine.joined = machine.joined.or(Some(now)))
+            }
+            Event::Heard(vm, health, full) => {
+                self.change(&vm, |machine| machine.heard(health, full, now))
+            }
+        }
+    }
+
+    /// Ends an admin's pause, and whatever of burstd's own holds the queue back.
+    pub fn unpause(&mut self, name: &QueueName, queue: Option<&Queue>) {
+        self.paused.remove(name);
+        for offer in queue.into_iter().flat_map(offers) {
+            self.setbacks
+                .retain(|setback| !setback.scope.covers(name, &offer));
+        }
+    }
+
+    pub fn purge(&mut self, queue: &QueueName) {
+        let machines = self.machines.values_mut().filter(|m| m.queue == *queue);
+        machines.for_each(|machine| machine.suffer(Reason::Purged));
+    }
+}
+
+fn listing<T>(began: Option<Timestamp>, items: Vec<T>) -> Option<Listing<T>> {
+    let items = items.into();
+    began.map(|began| Listing { began, items })
+}
+
+impl Machine {
+    fn suffer(&mut self, reason: Reason) {
+        if self.is_live() {
+            self.trouble.get_or_insert(reason);
+        }
+    }
+
+    /// Since when calls have been failing. Being told to slow down is not a failure.
+    fn fail(&mut self, fault: Fault, now: Timestamp) -> Timestamp {
+        let earlier = self
+            .contact
+            .failing
+            .take()
+            .filter(|(_, last, _)| !last.is_throttling());
+        let since = earlier
+            .filter(|_| !fault.is_throttling())
+            .map_or(now, |(since, ..)| since);
+        self.contact.failing = Some((since, fault, now));
+        since
+    }
+
+    fn put(&mut self, answer: Option<Result<(), Fault>>, now: Timestamp) {
+        self.contact.calling = false;
+        match answer {
+            None => {}
+            Some(Ok(())) => {
+                (self.body, self.contact.failing, self.contact.unsent) = (None, None, false);
+                if self.stage == Stage::Requested {
+                    self.stage = Stage::Accepted;
+                }
+            }
+            Some(Err(fault)) => {
+                self.contact.unsent &= fault.is_sign_in();
+                // A machine that has joined was made by an earlier PUT, whose answer was lost.
+                if self.may_run_slurmd() {
+                    (self.stage, self.body) = (Stage::Accepted, None);
+                } else if fault.remedy() != Remedy::Retry
+                    || age(now, self.fail(fault.clone(), now)) >= PUT_PATIENCE
+                {
+                    self.suffer(Reason::CreateFailed(fault));
+                }
+            }
+        }
+    }
+
+    fn deleted(&mut self, result: Result<(), Fault>, now: Timestamp) {
+        self.contact.calling = false;
+        match result {
+            Ok(()) => {
+                self.contact.failing = None;
+                self.end.iter_mut().for_each(|end| end.gone = Some(now));
+            }
+            Err(fault) => drop(self.fail(fault, now)),
+        }
+    }
+
+    fn inspected(&mut self, seen: Option<Option<Condition>>, now: Timestamp) {
+        (self.contact.inspecting, self.contact.inspected) = (false, Some(now));
+        match seen {
+            None | Some(Some(Condition::Creating | Condition::Running)) => {}
+            Some(None | Some(Condition::Deleting)) => self.suffer(Reason::Vanished),
+            Some(Some(Condition::Stopped(state))) => self.suffer(Reason::Stopped(state)),
+            Some(Some(Condition::Failed(_))) if self.ready.is_some() => {
+                self.suffer(Reason::Stopped("failed".into()));
+            }
+            Some(Some(Condition::Failed(fault))) => self.suffer(Reason::CreateFailed(fault)),
+        }
+    }
+
+    fn heard(&mut self, health: Health, home_percent_full: Option<u8>, now: Timestamp) {
+        self.token = None;
+        self.joined.get_or_insert(now);
+        self.contact.heard = Some(now);
+        self.contact.home_percent_full = home_percent_full;
+        match health {
+            Health::Booting => {}
+            Health::SlurmdRunning => drop(self.contact.slurmd_since.get_or_insert(now)),
+            Health::Failed(account) => {
+                self.suffer(Reason::BootFailed(one_line(&account, LONGEST_ACCOUNT)))
+            }
+        }
+    }
+}

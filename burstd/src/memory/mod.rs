@@ -1,0 +1,131 @@
+//! What burstd knows that neither Slurm nor Azure can tell it. No I/O happens here.
+//!
+//! It changes in two ways: [`Memory::commit`] notes the planner's decisions, and
+//! [`Memory::learn`] notes what has happened.
+
+mod commit;
+mod event;
+mod machine;
+mod setback;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use azburst_api::machine::VmName;
+use azburst_policy::{Config, QueueName};
+use azburst_slurm::JobId;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use event::Event;
+pub use machine::{Contact, End, Machine, Offer, Reason, Stage};
+pub use setback::{Scope, Setback, Strike};
+
+use crate::azure::Fault;
+
+/// Azure's list of VMs can lag a create or a delete by a minute.
+pub const LIST_LAG: u64 = 90;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Memory {
+    /// The cluster, subscription and resource group that all this is about.
+    pub place: String,
+    pub machines: BTreeMap<VmName, Machine>,
+    /// Set when earlier state was lost. Until Azure gives a list that began after this, a node may
+    /// have a machine that we do not know of.
+    pub blind_until: Option<Timestamp>,
+    pub setbacks: Vec<Setback>,
+    /// Queues that an admin paused, with the reason.
+    pub paused: BTreeMap<QueueName, String>,
+    /// Jobs that lost a node, and when. Each may start again as soon as Slurm has requeued it.
+    pub requeued: BTreeMap<JobId, Timestamp>,
+    /// The alerts that have been raised and still hold, by their keys.
+    pub alerts: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub run: Run,
+}
+
+/// What matters only to this run of burstd.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Run {
+    pub began: Timestamp,
+    /// For the next VM's name. It starts at random.
+    pub serial: u32,
+    pub list: Reading,
+    pub sweep: Reading,
+    /// Leftovers whose DELETE is under way, or was tried since the last sweep.
+    pub removing: BTreeSet<String>,
+    /// Since when lists have failed, and the latest fault.
+    pub azure_failing: Option<(Timestamp, Fault)>,
+    pub slurm_read: Option<Timestamp>,
+    /// Held jobs that a machine was asked for, with the uid that asked and whether it was answered.
+    pub prepared: BTreeMap<JobId, (u32, bool)>,
+    /// When an interactive job was last cancelled.
+    pub cancelled: Option<Timestamp>,
+}
+
+/// A read of Azure that is repeated.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reading {
+    pub under_way: bool,
+    pub began: Option<Timestamp>,
+}
+
+impl Memory {
+    /// For a first installation, when Azure can hold nothing of ours.
+    pub fn new(config: &Config) -> Self {
+        Self {
+            place: Self::place_of(config),
+            machines: BTreeMap::new(),
+            blind_until: None,
+            setbacks: Vec::new(),
+            paused: BTreeMap::new(),
+            requeued: BTreeMap::new(),
+            alerts: BTreeMap::new(),
+            run: Run::default(),
+        }
+    }
+
+    /// In place of state that was lost.
+    pub fn lost(config: &Config, now: Timestamp) -> Self {
+        Self {
+            blind_until: Some(later(now, LIST_LAG)),
+            ..Self::new(config)
+        }
+    }
+
+    pub fn place_of(config: &Config) -> String {
+        let (subscription, group) = (&config.azure.subscription, &config.azure.resource_group);
+        let group = format!("{subscription}/{group}").to_lowercase();
+        format!("cluster {} in {group}", config.cluster)
+    }
+
+    pub fn begin_run(&mut self, now: Timestamp, serial: u32) {
+        self.run = Run {
+            began: now,
+            serial,
+            ..Run::default()
+        };
+    }
+
+    /// The machines that may be billing.
+    pub fn existing(&self) -> impl Iterator<Item = &Machine> {
+        self.machines.values().filter(|machine| machine.exists())
+    }
+}
+
+/// Whole seconds from `then` to `now`, and 0 if the clock went back.
+pub fn age(now: Timestamp, then: Timestamp) -> u64 {
+    now.duration_since(then).as_secs().try_into().unwrap_or(0)
+}
+
+pub fn later(time: Timestamp, seconds: u64) -> Timestamp {
+    time.checked_add(std::time::Duration::from_secs(seconds))
+        .unwrap_or(Timestamp::MAX)
+}
+
+/// Text from Azure, a machine or an admin, made fit for one line of a log or a node's Reason.
+pub fn one_line(text: &str, longest: usize) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+    words.join(" ").chars().take(longest).collect()
+}

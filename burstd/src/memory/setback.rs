@@ -1,0 +1,124 @@
+//! Failures that keep burstd from asking Azure for the same thing again at once.
+
+use azburst_policy::{Period, QueueName, RegionName};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Offer, later};
+use crate::azure::Reach;
+
+/// One machine can fail to boot by chance. Three in a row point to the image or the network.
+const BOOT_FAILURES_TO_PAUSE: u32 = 3;
+const MOST_DOUBLINGS: u32 = 4;
+
+/// What a setback applies to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Scope {
+    Offer(Offer),
+    Family(RegionName, String),
+    Region(RegionName),
+    Queue(QueueName),
+    /// A queue whose machines are created and then fail.
+    Boots(QueueName),
+    Access,
+}
+
+impl Scope {
+    pub fn of(reach: Reach, queue: &QueueName, offer: &Offer) -> Self {
+        match reach {
+            Reach::Zone => Self::Offer(offer.clone()),
+            Reach::Family => Self::Family(offer.region.clone(), offer.family()),
+            Reach::Region => Self::Region(offer.region.clone()),
+            Reach::Queue => Self::Queue(queue.clone()),
+            Reach::Access => Self::Access,
+        }
+    }
+
+    pub fn covers(&self, queue: &QueueName, offer: &Offer) -> bool {
+        match self {
+            Self::Offer(that) => that == offer,
+            Self::Family(region, family) => *region == offer.region && *family == offer.family(),
+            Self::Region(region) => *region == offer.region,
+            Self::Queue(that) | Self::Boots(that) => that == queue,
+            Self::Access => true,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Setback {
+    pub scope: Scope,
+    /// In plain words, for users too.
+    pub cause: String,
+    /// In Azure's or the machine's words, for the admin.
+    pub detail: String,
+    /// The last failure.
+    pub at: Timestamp,
+    /// Failures since the last success.
+    pub strikes: u32,
+    /// Pauses so far. A success does not reset it: a job for two machines with quota for one has a
+    /// success in every try.
+    pub pauses: u32,
+    /// Nothing is tried before this, and one machine at a time after it. A success clears it.
+    pub until: Option<Timestamp>,
+}
+
+/// One failure.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Strike {
+    pub scope: Scope,
+    pub cause: String,
+    pub detail: String,
+    pub first_pause: Period,
+    /// It needs a person, so the longest pause comes first.
+    pub hopeless: bool,
+}
+
+impl Setback {
+    pub fn new(scope: Scope, at: Timestamp) -> Self {
+        Self {
+            scope,
+            cause: String::new(),
+            detail: String::new(),
+            at,
+            strikes: 0,
+            pauses: 0,
+            until: None,
+        }
+    }
+
+    pub fn is_active(&self, now: Timestamp) -> bool {
+        self.until.is_some_and(|until| now < until)
+    }
+
+    /// Machines that fail together make one pause, not one each.
+    pub fn strike(&mut self, strike: &Strike, now: Timestamp) {
+        self.at = now;
+        self.strikes = self.strikes.saturating_add(1);
+        let tolerated =
+            matches!(self.scope, Scope::Boots(_)) && self.strikes < BOOT_FAILURES_TO_PAUSE;
+        if tolerated || self.is_active(now) {
+            return;
+        }
+        let doublings = if strike.hopeless {
+            MOST_DOUBLINGS
+        } else {
+            self.pauses.min(MOST_DOUBLINGS)
+        };
+        self.until = Some(later(now, strike.first_pause.seconds() << doublings));
+        self.pauses = self.pauses.saturating_add(1);
+        self.cause.clone_from(&strike.cause);
+        self.detail.clone_from(&strike.detail);
+    }
+
+    /// A machine that was asked for before the pause ended proves nothing about the time since.
+    pub fn succeed(&mut self, requested: Timestamp) {
+        if self.until.is_none_or(|until| requested >= until) {
+            self.clear();
+        }
+    }
+
+    pub fn clear(&mut self) {
+        (self.strikes, self.until) = (0, None);
+    }
+}

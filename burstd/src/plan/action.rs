@@ -1,0 +1,145 @@
+//! What a plan is made of. An action leaves whoever carries it out no choice.
+
+use std::fmt;
+
+use azburst_api::machine::VmName;
+use azburst_policy::NodeName;
+use azburst_slurm::{JobId, NodeChange};
+
+use crate::azure::{Leftover, Vm};
+use crate::memory::{Machine, Reason, Scope, Strike};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    Note(Note),
+    Call(Call),
+    /// Set the nodes down and power them down, which requeues `jobs` at once.
+    Release {
+        nodes: Vec<NodeName>,
+        reason: String,
+        jobs: Vec<JobId>,
+    },
+    Change {
+        nodes: Vec<NodeName>,
+        change: NodeChange,
+    },
+    /// Put this in the job's AdminComment, for `azjob`.
+    Explain {
+        job: JobId,
+        text: String,
+    },
+    StartNow(JobId),
+    /// Show each job's user the message, and cancel it.
+    Cancel {
+        jobs: Vec<JobId>,
+        message: String,
+    },
+    Alert {
+        key: String,
+        message: String,
+    },
+}
+
+/// A decision that changes only the memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Note {
+    Launch(Box<Machine>),
+    Adopt(Box<Vm>),
+    Created(VmName),
+    Ready(VmName),
+    Retire {
+        vm: VmName,
+        reason: Reason,
+    },
+    Vacated(VmName),
+    /// A list shows a VM that we had seen deleted: a PUT that was given up landed late.
+    Reappeared(VmName),
+    Forget(VmName),
+    SeeAgain,
+    Strike(Strike),
+    ForgetSetback(Scope),
+    Prepared(JobId),
+    ForgetPrepared(JobId),
+    ForgetRequeued(JobId),
+    Resolved(String),
+}
+
+/// A call to Azure. Its answer comes back as an [`Event`](crate::memory::Event).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Call {
+    Put(VmName),
+    Delete(VmName),
+    Inspect(VmName),
+    List,
+    Sweep,
+    Remove(Leftover),
+}
+
+impl From<Note> for Action {
+    fn from(note: Note) -> Self {
+        Self::Note(note)
+    }
+}
+
+impl From<Call> for Action {
+    fn from(call: Call) -> Self {
+        Self::Call(call)
+    }
+}
+
+/// The first few, and how many more.
+pub fn some_of<T: fmt::Display>(items: &[T]) -> String {
+    const SHOWN: usize = 20;
+    let shown: Vec<String> = items.iter().take(SHOWN).map(T::to_string).collect();
+    match items.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+impl Action {
+    /// What and why, for `burstd plan`. Bookkeeping has no sentence.
+    pub fn sentence(&self) -> Option<String> {
+        Some(match self {
+            Self::Note(Note::Launch(machine)) => {
+                let why = machine.job.map_or("Slurm asked for it".into(), |job| {
+                    format!("job {job} needs it")
+                });
+                format!(
+                    "create a {} for {}: {why}",
+                    machine.offer.size, machine.node
+                )
+            }
+            Self::Note(Note::Adopt(vm)) => format!("adopt {}: it has this cluster's tag", vm.name),
+            Self::Note(Note::Retire { vm, reason }) => format!("retire {vm}: {reason}"),
+            Self::Call(Call::Put(vm)) => {
+                format!("send the create of {vm}: Azure has not accepted it yet")
+            }
+            Self::Call(Call::Delete(vm)) => format!("delete {vm}: it is retired and holds no job"),
+            Self::Call(Call::Inspect(vm)) => format!("fetch {vm}: its state is in doubt"),
+            Self::Call(Call::Remove(Leftover { id, .. })) => format!("delete {id}: its VM is gone"),
+            Self::Note(_) | Self::Call(Call::List | Call::Sweep) | Self::Explain { .. } => {
+                return None;
+            }
+            Self::Release { nodes, reason, .. } => {
+                format!("power down {}: {reason}", some_of(nodes))
+            }
+            Self::Change { nodes, change } => {
+                let (verb, why) = match change {
+                    NodeChange::Drain { reason } | NodeChange::Down { reason } => {
+                        ("drain", reason.as_str())
+                    }
+                    NodeChange::Undrain | NodeChange::Resume => ("resume", "it can be used again"),
+                    NodeChange::PowerUp => ("power up", "a held job's push will soon end"),
+                    NodeChange::PowerDownForce => ("power down", "it has no machine"),
+                };
+                format!("{verb} {}: {why}", some_of(nodes))
+            }
+            Self::StartNow(job) => {
+                format!("let job {job} start now: it was requeued through no fault of its own")
+            }
+            Self::Cancel { jobs, message } => format!("cancel job {}: {message}", some_of(jobs)),
+            Self::Alert { message, .. } => format!("alert the admin: {message}"),
+        })
+    }
+}

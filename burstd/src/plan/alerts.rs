@@ -1,0 +1,185 @@
+//! Finds what needs a person. Each is raised once, and again only after it has been resolved.
+
+use std::collections::BTreeMap;
+
+use jiff::tz::TimeZone;
+
+use super::{Action, Note, Outlook, Round, SlurmView, outlook, some_of};
+use crate::memory::{Machine, Scope};
+
+/// Long enough to sit out a restart of slurmctld, a blip of the link or a slow delete.
+const PATIENCE: u64 = 10 * 60;
+const SECRET_WARNING_DAYS: i64 = 14;
+const HOME_FULL_PERCENT: u8 = 90;
+const HOME_ROOMY_PERCENT: u8 = 85;
+
+/// What holds now, by key. `None` is what cannot be told this round, and stays as it was.
+type Concerns = BTreeMap<String, Option<String>>;
+
+pub(super) fn raise(round: &Round, slurm: Option<&SlurmView>) -> Vec<Action> {
+    let mut concerns = Concerns::new();
+    azure(round, &mut concerns);
+    queues(round, slurm, &mut concerns);
+    controller(round, slurm, &mut concerns);
+    secret(round, &mut concerns);
+    homes(round, &mut concerns);
+    let raised = &round.memory.alerts;
+    let resolved = raised.keys().filter(|key| !concerns.contains_key(*key));
+    let mut actions: Vec<Action> = resolved
+        .map(|key| Note::Resolved(key.clone()).into())
+        .collect();
+    for (key, message) in concerns {
+        if let Some(message) = message.filter(|_| !raised.contains_key(&key)) {
+            actions.push(Action::Alert { key, message });
+        }
+    }
+    actions
+}
+
+fn billing<'a>(machines: impl Iterator<Item = &'a Machine>) -> String {
+    let names: Vec<_> = machines
+        .map(|m| format!("{} (VM {})", m.node, m.vm))
+        .collect();
+    match names.as_slice() {
+        [] => "No machine is billing".into(),
+        names => format!("Still billing: {}", some_of(names)),
+    }
+}
+
+/// Without Azure nothing can be deleted either, so that one alert stands for both.
+fn azure(round: &Round, concerns: &mut Concerns) {
+    let memory = round.memory;
+    match &memory.run.azure_failing {
+        Some((since, fault)) => {
+            let mend = match fault.is_sign_in() {
+                true => "Mend the credential; a replaced secret is read without a restart",
+                false => "Check the route to Azure, the resource group and burstd's role",
+            };
+            let (cause, billing) = (fault.in_full(), billing(memory.existing()));
+            let message =
+                format!("No machine can be created or deleted: {cause}. {billing}. {mend}.");
+            let due = fault.is_sign_in() || round.age(*since) >= PATIENCE;
+            concerns.extend([
+                ("azure".into(), due.then_some(message)),
+                ("undeleted".into(), None),
+            ]);
+        }
+        None if round.azure.vms.is_none() => {
+            concerns.extend([("azure".into(), None), ("undeleted".into(), None)]);
+        }
+        None => {
+            let overdue = |m: &&Machine| {
+                m.end
+                    .as_ref()
+                    .is_some_and(|end| end.vacated && round.age(end.at) >= PATIENCE)
+            };
+            let stuck = || memory.existing().filter(overdue);
+            if let Some(first) = stuck().next() {
+                let failing = first.contact.failing.as_ref();
+                let cause = failing.map_or("the delete has not ended".into(), |(_, fault, _)| {
+                    fault.in_full()
+                });
+                let message = format!(
+                    "Machines cannot be deleted: {cause}. {}. burstd keeps trying; look for a lock on them in Azure.",
+                    billing(stuck())
+                );
+                concerns.insert("undeleted".into(), Some(message));
+            }
+        }
+    }
+}
+
+fn queues(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns) {
+    for (name, queue) in &round.config.queues {
+        let release = slurm.map(|slurm| slurm.release);
+        let message = match outlook(name, queue, release, round.memory, round.now) {
+            Outlook::Closed(_) if round.memory.paused.contains_key(name) => continue,
+            Outlook::Closed(pause) => Some(format!("{name} is paused: {}.", pause.reason)),
+            Outlook::Failing(_, setback) if setback.scope == Scope::Access => continue,
+            Outlook::Failing(pause, setback) => Some(format!(
+                "{name} is paused: {}. In full: {}",
+                pause.reason, setback.detail
+            )),
+            // One trouble is one alert, however many times the queue is tried and paused again.
+            Outlook::Trial(..) => None,
+            Outlook::Open(_) if slurm.is_none() => None,
+            Outlook::Open(offer) => {
+                let trying = round.live().any(|m| m.queue == *name && m.ready.is_none());
+                if !trying
+                    || !round
+                        .memory
+                        .setbacks
+                        .iter()
+                        .any(|s| s.scope.covers(name, &offer))
+                {
+                    continue;
+                }
+                None
+            }
+        };
+        concerns.insert(format!("paused-{name}"), message);
+    }
+}
+
+fn controller(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns) {
+    let (memory, run) = (round.memory, &round.memory.run);
+    let Some(slurm) = slurm else {
+        let due = round.age(run.slurm_read.unwrap_or(run.began)) >= PATIENCE
+            && memory.existing().next().is_some();
+        let message = format!(
+            "Slurm cannot be read, so no machine is deleted. {}. Start slurmctld.",
+            billing(memory.existing())
+        );
+        concerns.extend([
+            ("slurm".into(), due.then_some(message)),
+            ("unknown-nodes".into(), None),
+        ]);
+        return;
+    };
+    let unknown = || {
+        round
+            .live()
+            .filter(|machine| !slurm.nodes.contains_key(&machine.node))
+    };
+    if unknown().next().is_some() {
+        let message = format!(
+            "sinfo does not show the nodes of some machines, so burstd cannot tell when to delete them. {}. \
+             Put the lines from `burstd config` in slurm.conf, or run `burstd purge`.",
+            billing(unknown())
+        );
+        concerns.insert("unknown-nodes".into(), Some(message));
+    }
+}
+
+fn secret(round: &Round, concerns: &mut Concerns) {
+    let today = TimeZone::UTC.to_datetime(round.now).date();
+    if let Some(expires) = round.config.azure.credential.expires
+        && expires.duration_since(today).as_hours() <= SECRET_WARNING_DAYS * 24
+    {
+        let message = format!(
+            "The Azure secret is good only until {expires}. After that no machine can be created or \
+             deleted. Put a new one in its file, and its date in azure.credential.expires."
+        );
+        concerns.insert(format!("secret-{expires}"), Some(message));
+    }
+}
+
+/// Only machines can see how full a home is, so with none up the last word stands.
+fn homes(round: &Round, concerns: &mut Concerns) {
+    for (name, region) in &round.config.regions {
+        let here = round.live().filter(|machine| machine.offer.region == *name);
+        let message = match here
+            .filter_map(|machine| machine.contact.home_percent_full)
+            .max()
+        {
+            Some(full @ HOME_FULL_PERCENT..) => Some(format!(
+                "The Azure home on {} is {full}% full. When it fills, pushes fail and jobs lose \
+                 their output. Enlarge it, or ask users to clean up.",
+                region.home.server
+            )),
+            Some(..HOME_ROOMY_PERCENT) => continue,
+            _ => None,
+        };
+        concerns.insert(format!("home-{name}"), message);
+    }
+}

@@ -1,0 +1,133 @@
+//! Chooses the calls to Azure that are due.
+
+use std::collections::HashMap;
+
+use super::{Action, Call, Round};
+use crate::azure::Condition;
+use crate::memory::{LIST_LAG, Machine, Reading, Stage, age};
+
+const LIST_BUSY: u64 = 10;
+const LIST_AT_REST: u64 = 60;
+const SWEEP_SOON: u64 = 15;
+const SWEEP_AT_REST: u64 = 600;
+/// Two heartbeats missed, and a little more.
+const SILENCE: u64 = 12;
+/// Compute allows twelve fetches of one VM in a minute.
+const INSPECT_SOONEST: u64 = 6;
+const INSPECT_LATEST: u64 = 60;
+
+pub(super) fn choose(round: &Round) -> Vec<Action> {
+    let listed: HashMap<_, _> = (round.azure.vms.iter())
+        .flat_map(|listing| listing.items.iter())
+        .map(|vm| (&vm.name, &vm.condition))
+        .collect();
+    let mut calls = Vec::new();
+    for machine in round.memory.existing() {
+        let vm = || machine.vm.clone();
+        if machine.is_vacated() {
+            calls.extend(may_call(round, machine).then(|| Call::Delete(vm())));
+        } else if machine.is_live() && machine.stage == Stage::Requested {
+            calls.extend(may_call(round, machine).then(|| Call::Put(vm())));
+        } else if machine.is_live() && is_suspect(round, machine, listed.get(&machine.vm).copied())
+        {
+            calls.push(Call::Inspect(vm()));
+        }
+    }
+    calls.extend(list(round));
+    calls.extend(sweep(round));
+    calls.into_iter().map(Action::Call).collect()
+}
+
+/// A call that keeps failing is repeated after half the time that it has been failing for.
+fn may_call(round: &Round, machine: &Machine) -> bool {
+    let waited =
+        |(since, _, last): &(_, _, _)| round.age(*last) >= (age(*last, *since) / 2).clamp(2, 30);
+    !machine.contact.calling && machine.contact.failing.as_ref().is_none_or(waited)
+}
+
+/// Silence and lists only raise a doubt. Fetching the VM by name settles it.
+fn is_suspect(round: &Round, machine: &Machine, listed: Option<&Condition>) -> bool {
+    let contact = &machine.contact;
+    let since_inspected = contact.inspected.map_or(u64::MAX, |at| round.age(at));
+    if contact.inspecting || since_inspected < INSPECT_SOONEST {
+        return false;
+    }
+    let unseen = round
+        .azure
+        .vms
+        .as_ref()
+        .filter(|listing| contact.inspected < Some(listing.began));
+    let listed_badly = unseen.is_some_and(|listing| match listed {
+        Some(Condition::Creating | Condition::Running) => false,
+        Some(Condition::Failed(_) | Condition::Stopped(_) | Condition::Deleting) => true,
+        None => {
+            age(listing.began, machine.requested) > LIST_LAG && since_inspected >= INSPECT_LATEST
+        }
+    });
+    let began = round.memory.run.began;
+    let overdue = match (machine.may_run_slurmd(), machine.stage) {
+        (true, _) => {
+            let silent = round.age(contact.heard.or(machine.joined).unwrap_or(began).max(began));
+            silent > SILENCE && since_inspected >= (silent / 4).min(INSPECT_LATEST)
+        }
+        // It has no heartbeat yet, and the list does not show a VM that has stopped.
+        (false, Stage::Created(at)) => round.age(at).min(since_inspected) >= INSPECT_LATEST,
+        (false, Stage::Requested | Stage::Accepted) => false,
+    };
+    listed_badly || overdue
+}
+
+fn is_due(round: &Round, reading: &Reading, period: u64) -> bool {
+    // A time in the future means that the clock was set back.
+    let old = |began| began > round.now || round.age(began) >= period;
+    !reading.under_way && reading.began.is_none_or(old)
+}
+
+fn list(round: &Round) -> Option<Call> {
+    let memory = round.memory;
+    let busy = memory.existing().next().is_some()
+        || memory.blind_until.is_some()
+        || memory.run.azure_failing.is_some()
+        || memory
+            .setbacks
+            .iter()
+            .any(|s| s.scope == crate::memory::Scope::Access);
+    is_due(
+        round,
+        &memory.run.list,
+        if busy { LIST_BUSY } else { LIST_AT_REST },
+    )
+    .then_some(Call::List)
+}
+
+/// Azure does not promise that a VM takes its NIC and disk with it, least of all a failed one.
+fn sweep(round: &Round) -> Vec<Call> {
+    let (memory, swept) = (round.memory, round.azure.leftovers.as_ref());
+    // While a VM is being made, its NIC and disk are attached to nothing.
+    let orphans: Vec<_> = (swept.iter().flat_map(|listing| listing.items.iter()))
+        .filter(|part| match memory.machines.get(&part.owner) {
+            Some(owner) => !owner.exists(),
+            None => memory.blind_until.is_none() && round.azure.vms.is_some(),
+        })
+        .collect();
+    let unswept = |gone| swept.is_none_or(|listing| listing.began <= gone);
+    let soon = swept.is_none()
+        || !orphans.is_empty()
+        || round
+            .machines()
+            .filter_map(|m| m.end.as_ref()?.gone)
+            .any(unswept);
+    let due = is_due(
+        round,
+        &memory.run.sweep,
+        if soon { SWEEP_SOON } else { SWEEP_AT_REST },
+    );
+    let untried = orphans
+        .into_iter()
+        .filter(|part| !memory.run.removing.contains(&part.id));
+    untried
+        .cloned()
+        .map(Call::Remove)
+        .chain(due.then_some(Call::Sweep))
+        .collect()
+}

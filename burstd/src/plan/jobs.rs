@@ -1,0 +1,105 @@
+//! What burstd does to jobs themselves.
+
+use std::collections::{BTreeMap, HashMap};
+
+use azburst_policy::{QueueName, Ticket};
+use azburst_slurm::{Job, JobId, JobState, NodeChange, Power};
+
+use super::{Action, MARK, Note, Outlook, Round, SlurmView, outlook};
+
+/// A requeue takes Slurm seconds, or KillWait at the most.
+const REQUEUE_PATIENCE: u64 = 300;
+
+pub(super) fn batch_only(queue: &QueueName) -> String {
+    format!("{queue} runs batch jobs only. Put the commands in a script and use sbatch")
+}
+
+/// The queue that a job must run in, unless one of the site's partitions could take it too.
+fn sole_queue<'a>(round: &Round<'a>, job: &Job) -> Option<&'a QueueName> {
+    let queues = job
+        .partitions
+        .iter()
+        .map(|name| round.config.queues.get_key_value(name.as_str()));
+    queues
+        .collect::<Option<Vec<_>>>()?
+        .first()
+        .map(|(name, _)| *name)
+}
+
+fn by_id(slurm: &SlurmView) -> HashMap<JobId, &Job> {
+    slurm.jobs.iter().map(|job| (job.id, job)).collect()
+}
+
+/// Partition limits cannot say "batch only", so this is the authority when the plugin is bypassed.
+pub(super) fn cancel_interactive(round: &Round, slurm: &SlurmView) -> Vec<Action> {
+    let mut found: BTreeMap<&QueueName, Vec<JobId>> = BTreeMap::new();
+    for job in slurm
+        .jobs
+        .iter()
+        .filter(|job| !job.batch && job.state != JobState::Completing)
+    {
+        if let Some(queue) = sole_queue(round, job) {
+            found.entry(queue).or_default().push(job.id);
+        }
+    }
+    let cancel = |(queue, jobs)| Action::Cancel {
+        jobs,
+        message: format!("{MARK}{}.", batch_only(queue)),
+    };
+    found.into_iter().map(cancel).collect()
+}
+
+/// Slurm makes a requeued job wait two minutes, for the sake of an old node that is gone by now.
+pub(super) fn restart_requeued(round: &Round, slurm: &SlurmView) -> Vec<Action> {
+    let jobs = by_id(slurm);
+    let decide = |(&id, &since): (&JobId, &jiff::Timestamp)| match jobs.get(&id) {
+        Some(job) if job.state == JobState::Pending => Some(Action::StartNow(id)),
+        Some(_) if round.age(since) < REQUEUE_PATIENCE => None,
+        _ => Some(Note::ForgetRequeued(id).into()),
+    };
+    round.memory.requeued.iter().filter_map(decide).collect()
+}
+
+/// Boots a machine for a job whose push will soon end, unless one is spare. It is done once for each
+/// job, so a push that drags on costs one idle time and no more.
+pub(super) fn prepare(round: &Round, slurm: &SlurmView) -> Vec<Action> {
+    let jobs = by_id(slurm);
+    let mut actions = Vec::new();
+    let mut asking: BTreeMap<&QueueName, Vec<(JobId, bool)>> = BTreeMap::new();
+    for (&id, &(uid, answered)) in &round.memory.run.prepared {
+        let held = jobs.get(&id).filter(|job| {
+            job.uid == uid
+                && job.state == JobState::Pending
+                && Ticket::in_comment(&job.comment).is_some()
+        });
+        match held.and_then(|job| sole_queue(round, job)) {
+            Some(queue) => asking.entry(queue).or_default().push((id, answered)),
+            None => actions.push(Note::ForgetPrepared(id).into()),
+        }
+    }
+    for (name, asks) in asking {
+        let queue = &round.config.queues[name];
+        let new: Vec<JobId> = asks
+            .iter()
+            .filter(|(_, answered)| !answered)
+            .map(|(id, _)| *id)
+            .collect();
+        let outlook = outlook(name, queue, Some(slurm.release), round.memory, round.now);
+        if !new.is_empty() && matches!(outlook, Outlook::Open(_)) {
+            let (off, spare): (Vec<_>, Vec<_>) = (1..=queue.machines)
+                .filter_map(|number| slurm.nodes.get_key_value(&name.node(number)))
+                .filter(|(_, n)| !n.busy && !n.down && !n.drained && n.power != Power::Stopping)
+                .partition(|(_, node)| node.power == Power::Off && !node.power_up_asked);
+            let lacking = asks.len().saturating_sub(spare.len()).min(new.len());
+            let nodes: Vec<_> = off
+                .into_iter()
+                .take(lacking)
+                .map(|(name, _)| name.clone())
+                .collect();
+            let change = NodeChange::PowerUp;
+            actions.extend((!nodes.is_empty()).then_some(Action::Change { nodes, change }));
+        }
+        actions.extend(new.into_iter().map(|id| Action::from(Note::Prepared(id))));
+    }
+    actions
+}

@@ -1,0 +1,153 @@
+//! Decides which machines are ready, which must go, and when it is safe to delete them.
+
+use std::collections::HashSet;
+
+use azburst_policy::Queue;
+use azburst_slurm::{Node, Power};
+
+use super::{Action, Note, Round, SlurmView};
+use crate::azure::{Reach, Remedy};
+use crate::memory::{Machine, Reason, Scope, Strike};
+
+/// slurmd waits up to two minutes between its tries to register.
+const REGISTRATION_PATIENCE: u64 = 180;
+const HEARD_LATELY: u64 = 15;
+
+pub(super) fn judge(round: &Round, slurm: &SlurmView) -> Vec<Action> {
+    let made_here: HashSet<_> = round
+        .live()
+        .filter(|m| !m.adopted)
+        .map(|m| &m.node)
+        .collect();
+    let mut notes = Vec::new();
+    for machine in round.live() {
+        let node = slurm.nodes.get(&machine.node);
+        let queue = round
+            .config
+            .queue_of(machine.node.as_str())
+            .map(|(_, queue)| queue);
+        let reason = if machine.adopted && made_here.contains(&machine.node) {
+            Some(Reason::Stray)
+        } else {
+            verdict(round, machine, node, queue)
+        };
+        let vm = machine.vm.clone();
+        match reason {
+            Some(reason) => {
+                notes.extend(
+                    queue
+                        .and_then(|q| strike(machine, &reason, q))
+                        .map(Note::Strike),
+                );
+                notes.push(Note::Retire { vm, reason });
+            }
+            None if machine.ready.is_none()
+                && machine.may_run_slurmd()
+                && node.is_some_and(|node| node.power == Power::On && !node.down) =>
+            {
+                notes.push(Note::Ready(vm));
+            }
+            None => {}
+        }
+    }
+    notes.into_iter().map(Action::Note).collect()
+}
+
+fn verdict(
+    round: &Round,
+    machine: &Machine,
+    node: Option<&Node>,
+    queue: Option<&Queue>,
+) -> Option<Reason> {
+    if machine.trouble.is_some() {
+        return machine.trouble.clone();
+    }
+    let Some(node) = node else {
+        // Slurm's list alone condemns nothing: it hides nodes when it is badly configured.
+        return queue.is_none().then_some(Reason::QueueRemoved);
+    };
+    let booted = machine.ready.is_some();
+    match (node.power, queue) {
+        (Power::On, _) => None,
+        // If it is starting again, then it was powered down while burstd was away.
+        (Power::Off | Power::Stopping | Power::Starting, _) if booted => Some(Reason::Idle),
+        (Power::Off | Power::Stopping, _) if node.reason == super::nodes::RESUME_TIMEOUT => {
+            Some(Reason::BootTimedOut)
+        }
+        (Power::Off | Power::Stopping, _) => Some(Reason::NotWanted),
+        (Power::Starting, None) => Some(Reason::QueueRemoved),
+        (Power::Starting, Some(queue)) => {
+            let contact = &machine.contact;
+            if round.age(machine.requested) >= queue.boot_timeout.seconds() {
+                return Some(Reason::BootTimedOut);
+            }
+            let waited = contact
+                .slurmd_since
+                .is_some_and(|t| round.age(t) > REGISTRATION_PATIENCE);
+            let in_touch = contact.heard.is_some_and(|t| round.age(t) < HEARD_LATELY);
+            (waited && in_touch).then_some(Reason::NeverRegistered)
+        }
+    }
+}
+
+/// What this failure should teach the next create.
+fn strike(machine: &Machine, reason: &Reason, queue: &Queue) -> Option<Strike> {
+    if !reason.is_failure() || machine.ready.is_some() {
+        return None;
+    }
+    let reach = |reach| Scope::of(reach, &machine.queue, &machine.offer);
+    let boots = Scope::Boots(machine.queue.clone());
+    let (scope, hopeless, detail) = match reason {
+        Reason::CreateFailed(fault) => match fault.remedy() {
+            Remedy::Retry => (reach(Reach::Access), false, fault.in_full()),
+            Remedy::Replace => (boots, false, fault.in_full()),
+            Remedy::SetAside(how_far) => (reach(how_far), false, fault.in_full()),
+            Remedy::Stop(how_far) => (reach(how_far), true, fault.in_full()),
+        },
+        _ => (boots, false, reason.to_string()),
+    };
+    Some(Strike {
+        scope,
+        cause: reason.to_string(),
+        detail,
+        first_pause: queue.retry_time,
+        hopeless,
+    })
+}
+
+/// The one rule that lets a machine be deleted: Slurm can have no job running on it.
+///
+/// Until it holds, the node is released and the machine waits. So a job that starts between our
+/// reading of Slurm and our acting on it is requeued by Slurm, never cut off by Azure.
+pub(super) fn vacate(round: &Round, slurm: &SlurmView) -> Vec<Action> {
+    let replaced: HashSet<_> = round.live().map(|machine| &machine.node).collect();
+    let is_vacated = |machine: &Machine, reason: &Reason| {
+        let Some(node) = slurm.nodes.get(&machine.node) else {
+            return true;
+        };
+        let ours = round.config.queue_of(machine.node.as_str()).is_some();
+        match node.power {
+            Power::Off | Power::Stopping => true,
+            _ if node.down || replaced.contains(&machine.node) => true,
+            // Another machine may take its place without the job noticing, unless the time is spent.
+            Power::Starting => match reason {
+                Reason::Idle | Reason::QueueRemoved => true,
+                Reason::CreateFailed(_) | Reason::Vanished | Reason::Stopped(_) => {
+                    !machine.may_run_slurmd() || !ours
+                }
+                _ => !ours,
+            },
+            // We do not touch a node that has left the configuration, so we wait for its jobs.
+            Power::On => !ours && !node.busy,
+        }
+    };
+    round
+        .machines()
+        .filter(|m| {
+            m.end
+                .as_ref()
+                .is_some_and(|end| !end.vacated && is_vacated(m, &end.reason))
+        })
+        .map(|machine| Note::Vacated(machine.vm.clone()).into())
+        .collect()
+}

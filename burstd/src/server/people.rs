@@ -1,0 +1,121 @@
+//! The routes that users, admins and the power-save programs call.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use azburst_api::status::{MachineState, Order, Status};
+use azburst_slurm::JobId;
+use jiff::Timestamp;
+
+use super::caller::Signed;
+use super::{App, Refusal, status as report};
+use crate::memory::one_line;
+use crate::plan::{self, Action};
+
+/// More held jobs than this are not worth a machine each.
+const PREPARED_PER_USER: usize = 1000;
+
+pub async fn wake(State(app): State<App>, signed: Signed<()>) -> Result<Json<()>, Refusal> {
+    signed.by_admin()?;
+    app.shared.wake();
+    Ok(Json(()))
+}
+
+/// The planner checks that the job is the caller's, and is held for a push.
+pub async fn prepare(State(app): State<App>, signed: Signed<JobId>) -> Result<Json<()>, Refusal> {
+    let prepared = &mut app.shared.state.lock().memory.run.prepared;
+    if prepared
+        .values()
+        .filter(|(uid, _)| *uid == signed.uid)
+        .count()
+        >= PREPARED_PER_USER
+    {
+        let refusal =
+            format!("machines are already being prepared for {PREPARED_PER_USER} of your jobs");
+        return Err((StatusCode::TOO_MANY_REQUESTS, refusal));
+    }
+    prepared
+        .entry(signed.message)
+        .or_insert((signed.uid, false));
+    app.shared.wake();
+    Ok(Json(()))
+}
+
+pub async fn status(State(app): State<App>, signed: Signed<()>) -> Json<Status> {
+    let only = (!signed.admin).then_some(signed.uid);
+    Json(report::of(&app.shared, only))
+}
+
+/// From the readings of the last round, which are at most seconds old when anything is going on.
+pub async fn plan(
+    State(app): State<App>,
+    signed: Signed<()>,
+) -> Result<Json<Vec<String>>, Refusal> {
+    signed.by_admin()?;
+    let settings = app.shared.settings();
+    let (slurm, azure, memory) = app.shared.snapshot();
+    let actions = plan::plan(
+        &settings.config,
+        slurm.as_deref(),
+        &azure,
+        &memory,
+        Timestamp::now(),
+    );
+    let unread = slurm
+        .is_none()
+        .then(|| "judge no machine: Slurm cannot be read".to_owned());
+    Ok(Json(
+        unread
+            .into_iter()
+            .chain(actions.iter().filter_map(Action::sentence))
+            .collect(),
+    ))
+}
+
+pub async fn order(State(app): State<App>, signed: Signed<Order>) -> Result<Json<()>, Refusal> {
+    let uid = signed.uid;
+    let order = signed.by_admin()?;
+    let (Order::Pause { queue: name, .. }
+    | Order::Unpause { queue: name }
+    | Order::Purge { queue: name, .. }) = &order;
+    let queues = report::of(&app.shared, None).queues;
+    let Some(status) = queues.iter().find(|queue| queue.name == *name) else {
+        let names: Vec<_> = queues.iter().map(|queue| &queue.name).collect();
+        let refusal = format!(
+            "there is no queue {name}. The queues are: {}",
+            plan::some_of(&names)
+        );
+        return Err((StatusCode::NOT_FOUND, refusal));
+    };
+    let settings = app.shared.settings();
+    let memory = &mut app.shared.state.lock().memory;
+    match &order {
+        Order::Pause { reason, .. } => {
+            drop(memory.paused.insert(name.clone(), one_line(reason, 200)))
+        }
+        Order::Unpause { .. } => memory.unpause(name, settings.config.queues.get(name)),
+        Order::Purge { force, .. } => {
+            let busy = status
+                .machines
+                .iter()
+                .filter(|machine| machine.state == MachineState::Busy);
+            let busy: Vec<_> = busy.map(|machine| &machine.node).collect();
+            if !force && !busy.is_empty() {
+                let refusal = format!(
+                    "jobs are running on {}. Run `burstd pause {name}` and wait for them, or add \
+                     --force to requeue them",
+                    plan::some_of(&busy)
+                );
+                return Err((StatusCode::CONFLICT, refusal));
+            }
+            memory
+                .paused
+                .entry(name.clone())
+                .or_insert("its machines were deleted".into());
+            memory.purge(name);
+        }
+    }
+    tracing::info!(uid, ?order, "an admin's order");
+    app.shared.wake();
+    Ok(Json(()))
+}

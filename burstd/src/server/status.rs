@@ -1,0 +1,94 @@
+//! Sums up the queues and machines, for one user or for an admin.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use azburst_api::status::{MachineState, MachineStatus, QueueStatus, Status};
+use azburst_policy::{Queue, QueueName};
+use azburst_slurm::{Job, JobState};
+use jiff::Timestamp;
+
+use crate::daemon::Shared;
+use crate::memory::{Machine, Stage, age};
+use crate::plan::outlook;
+
+/// With `only`, no other user's job is shown.
+pub fn of(shared: &Shared, only: Option<u32>) -> Status {
+    let (settings, now) = (shared.settings(), Timestamp::now());
+    let config = &settings.config;
+    let (slurm, _, memory) = shared.snapshot();
+    let slurm = slurm.as_deref();
+    let visible = |job: &&Job| only.is_none_or(|uid| job.uid == uid);
+    let held = slurm.map(|slurm| slurm.jobs_by_node()).unwrap_or_default();
+
+    let describe = |name: &QueueName, queue: Option<&Queue>| {
+        let waiting = slurm.iter().flat_map(|slurm| &slurm.jobs).filter(|job| {
+            matches!(job.state, JobState::Pending | JobState::Configuring)
+                && job
+                    .partitions
+                    .iter()
+                    .any(|partition| partition == name.as_str())
+        });
+        let release = slurm.map(|slurm| slurm.release);
+        QueueStatus {
+            name: name.clone(),
+            max_machines: queue.map_or(0, |queue| queue.machines),
+            pause: queue
+                .and_then(|queue| outlook(name, queue, release, &memory, now).pause().cloned()),
+            waiting_jobs: waiting.filter(visible).map(|job| job.id).collect(),
+            machines: Vec::new(),
+        }
+    };
+    let mut queues: BTreeMap<_, _> = (config.queues.iter())
+        .map(|(name, queue)| (name, describe(name, Some(queue))))
+        .collect();
+    for machine in memory.existing() {
+        let seconds = age(now, machine.requested);
+        let price = config
+            .queues
+            .get(&machine.queue)
+            .and_then(|queue| queue.dollars_per_hour);
+        let jobs = held.get(&machine.node).filter(|_| !machine.is_vacated());
+        // What Slurm cannot vouch for is not called idle.
+        let busy =
+            slurm.is_none_or(|slurm| slurm.nodes.get(&machine.node).is_some_and(|node| node.busy));
+        let queue = queues
+            .entry(&machine.queue)
+            .or_insert_with(|| describe(&machine.queue, None));
+        queue.machines.push(MachineStatus {
+            node: machine.node.clone(),
+            vm: machine.vm.clone(),
+            size: machine.offer.size.to_string(),
+            state: state(machine, busy),
+            age_seconds: seconds,
+            dollars: price.map(|price| price.an_hour_for(Duration::from_secs(seconds)).as_f64()),
+            jobs: jobs
+                .into_iter()
+                .flatten()
+                .copied()
+                .filter(visible)
+                .map(|job| job.id)
+                .collect(),
+            reason: machine.end.as_ref().map(|end| end.reason.to_string()),
+        });
+    }
+    Status {
+        queues: queues.into_values().collect(),
+        alerts: memory
+            .alerts
+            .values()
+            .filter(|_| only.is_none())
+            .cloned()
+            .collect(),
+    }
+}
+
+fn state(machine: &Machine, busy: bool) -> MachineState {
+    match machine.stage {
+        _ if !machine.is_live() => MachineState::Deleting,
+        _ if machine.ready.is_some() && busy => MachineState::Busy,
+        _ if machine.ready.is_some() => MachineState::Idle,
+        Stage::Requested | Stage::Accepted if machine.joined.is_none() => MachineState::Creating,
+        _ => MachineState::Booting,
+    }
+}

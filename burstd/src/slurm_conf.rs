@@ -1,0 +1,149 @@
+//! The Slurm lines that follow from `azburst.yaml`, so that no limit is typed twice.
+
+use azburst_policy::{Config, Period, Queue, QueueName, SlurmRelease};
+
+use crate::power::Program;
+
+/// The feature that marks our nodes in Slurm's own configuration.
+pub const FEATURE: &str = "azburst";
+
+/// Slurm gives up on a boot this long after burstd would have, so that burstd can say why.
+const RESUME_MARGIN_SECONDS: u64 = 120;
+/// Only a slow delete waits this out: burstd frees a node as soon as its VM is gone.
+const SUSPEND_TIMEOUT_SECONDS: u64 = 120;
+
+fn hostlist(name: &QueueName, queue: &Queue) -> String {
+    match queue.machines {
+        1 => name.node(1).to_string(),
+        last => format!("{}-[1-{last}]", name.node_prefix()),
+    }
+}
+
+fn whole_minutes(time: Period) -> String {
+    Period::from_minutes(time.minutes()).slurm()
+}
+
+fn queue_lines(name: &QueueName, queue: &Queue) -> String {
+    let nodes = hostlist(name, queue);
+    let memory = queue.memory.megabytes();
+    // CPUs with no topology: with Azure's true one, a one-task job would hold both threads of a core.
+    let node = format!(
+        "NodeName={nodes} State=CLOUD CPUs={} RealMemory={memory} Features={FEATURE}",
+        queue.cores
+    );
+    let partition = [
+        format!("PartitionName={name} Nodes={nodes} Default=NO State=UP PriorityTier=0"),
+        format!("AllowAccounts={}", queue.accounts.join(",")),
+        format!("MaxNodes={}", queue.machines_per_job),
+        format!("MaxTime={}", whole_minutes(queue.max_time)),
+        format!("DefaultTime={}", whole_minutes(queue.default_time())),
+        format!("MaxMemPerNode={memory}"),
+        format!(
+            "DefMemPerCPU={}",
+            queue.default_memory_per_core().megabytes()
+        ),
+        format!("SuspendTime={}", queue.idle_time.seconds()),
+        format!("SuspendTimeout={SUSPEND_TIMEOUT_SECONDS}"),
+        format!(
+            "ResumeTimeout={}",
+            queue.boot_timeout.seconds() + RESUME_MARGIN_SECONDS
+        ),
+    ];
+    let (size, region) = (&queue.size, &queue.region);
+    format!(
+        "\n# {name}: {size} in {region}\n{node}\n{}\n",
+        partition.join(" ")
+    )
+}
+
+/// Each setting with the reason that an admin needs in order to accept it.
+fn cluster_wide(config: &Config, release: SlurmRelease) -> Vec<(&'static str, String)> {
+    let programs = Program::ALL.map(|program| {
+        let path = program.path(config);
+        format!("{}={}", program.slurm_key(), path.display())
+    });
+    let old = release < SlurmRelease::new(23, 11);
+    let mut lines = vec![
+        (
+            "If the site has power-save programs, name them under slurm.site_programs.",
+            programs.join("\n"),
+        ),
+        (
+            "burstd paces its own calls to Azure.",
+            "ResumeRate=0\nSuspendRate=0".into(),
+        ),
+        (
+            "The machines fetch slurm.conf from slurmctld.",
+            format!(
+                "SlurmctldParameters=enable_configless{}",
+                if old { ",cloud_reg_addrs" } else { "" }
+            ),
+        ),
+        (
+            "A job starts on a warm machine within a second, not four.",
+            "SchedulerParameters=batch_sched_delay=0".into(),
+        ),
+        (
+            "Nodes cannot forward messages to machines whose addresses only slurmctld knows.",
+            "TreeWidth=65533".into(),
+        ),
+        (
+            "A job over a partition's limits is refused, in every partition, not left waiting.",
+            "EnforcePartLimits=ALL".into(),
+        ),
+    ];
+    if old {
+        lines.push((
+            "A node has a new address at each boot.",
+            "CommunicationParameters=NoAddrCache".into(),
+        ));
+        lines.push((
+            "Despite its name, this makes sinfo show nodes that are powered down.",
+            "PrivateData=cloud".into(),
+        ));
+    }
+    lines
+}
+
+/// The lines for `slurm.conf`.
+pub fn slurm(config: &Config, release: SlurmRelease) -> String {
+    let mut text = format!(
+        "# azburst, for Slurm {release}. To change a line, edit azburst.yaml and run `burstd config`.\n\
+         \n\
+         # ---- These affect the WHOLE CLUSTER. Where slurm.conf already has the key, merge the values.\n"
+    );
+    for (reason, lines) in cluster_wide(config, release) {
+        text += &format!("\n# {reason}\n{lines}\n");
+    }
+    text += "\n\
+        # ---- These affect only the Azure queues. Keep their nodes out of any partition with Nodes=ALL,\n\
+        # and set no global SuspendTime: it would power down the site's own nodes. PriorityTier=0 puts\n\
+        # the site's jobs first.\n";
+    for (name, queue) in &config.queues {
+        text += &queue_lines(name, queue);
+    }
+    text
+}
+
+/// The lines for the controller's `/etc/hosts`.
+pub fn hosts(config: &Config) -> String {
+    let mut text = String::from(
+        "# azburst: slurmctld stalls on a node name that does not resolve. A machine's real address\n\
+         # replaces this placeholder when its slurmd registers.\n",
+    );
+    for (name, queue) in &config.queues {
+        for number in 1..=queue.machines {
+            text += &format!("127.0.0.2 {}\n", name.node(number));
+        }
+    }
+    text
+}
+
+/// The line for `plugstack.conf`.
+pub fn plugstack(config: &Config) -> String {
+    format!(
+        "# azburst. Keep it optional: a required plugin that fails to load stops every sbatch.\n\
+         optional {}\n",
+        config.programs.plugin.display()
+    )
+}

@@ -1,0 +1,71 @@
+//! The passwd and group lines that machines and file servers need.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::CString;
+
+use anyhow::{Context, Result};
+use azburst_policy::Config;
+use azburst_slurm::Slurm;
+use nix::unistd::{Group, Uid, User, getgrouplist};
+
+/// Looked up one by one: a site's directory often cannot be listed, and holds far more people.
+#[derive(Debug, Default)]
+pub struct Users(BTreeMap<String, User>);
+
+impl Users {
+    /// Everyone with an association in one of the queues' accounts.
+    pub fn add_account_members(&mut self, config: &Config) -> Result<()> {
+        let accounts = config.queues.values().flat_map(|queue| &queue.accounts);
+        let accounts: Vec<&str> = accounts.map(String::as_str).collect();
+        if accounts.is_empty() {
+            return Ok(());
+        }
+        let names = Slurm::new(&config.slurm.bin_dir).users_of(&accounts)?;
+        for name in names.into_iter().collect::<BTreeSet<_>>() {
+            self.add_name(&name)?;
+        }
+        Ok(())
+    }
+
+    pub fn add_name(&mut self, name: &str) -> Result<()> {
+        self.add(User::from_name(name).with_context(|| format!("cannot look up user {name}"))?);
+        Ok(())
+    }
+
+    pub fn add_uid(&mut self, uid: u32) -> Result<()> {
+        let user = User::from_uid(Uid::from_raw(uid));
+        self.add(user.with_context(|| format!("cannot look up uid {uid}"))?);
+        Ok(())
+    }
+
+    fn add(&mut self, user: Option<User>) {
+        let user = user.filter(|user| !user.uid.is_root());
+        self.0.extend(user.map(|user| (user.name.clone(), user)));
+    }
+
+    /// With no password, and no full name: Azure need not learn it.
+    pub fn passwd(&self) -> Vec<String> {
+        let line = |user: &User| {
+            let (home, shell) = (user.dir.display(), user.shell.display());
+            format!("{}:*:{}:{}::{home}:{shell}", user.name, user.uid, user.gid)
+        };
+        self.0.values().map(line).collect()
+    }
+
+    /// These users' groups, with only these users as members.
+    pub fn group(&self) -> Result<Vec<String>> {
+        let mut members: BTreeMap<u32, Vec<&str>> = BTreeMap::new();
+        for user in self.0.values() {
+            for gid in getgrouplist(&CString::new(user.name.as_str())?, user.gid)? {
+                let names = members.entry(gid.as_raw()).or_default();
+                names.extend((gid != user.gid).then_some(user.name.as_str()));
+            }
+        }
+        let mut lines = Vec::new();
+        for (gid, names) in members {
+            let group = Group::from_gid(gid.into())?;
+            lines.extend(group.map(|group| format!("{}:*:{gid}:{}", group.name, names.join(","))));
+        }
+        Ok(lines)
+    }
+}
