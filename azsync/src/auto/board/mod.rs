@@ -1,0 +1,310 @@
+//! The tickets that a worker has taken on, and what each needs next. It does no I/O and has no clock.
+//!
+//! A push covers a ticket only if the ticket was on the board before the push began. That is an
+//! order of events in one process, so the clocks of login nodes are never compared.
+
+mod pace;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::time::{Duration, Instant};
+
+use azburst_policy::pushes::Folder;
+use azburst_policy::{RegionName, Ticket};
+use pace::Pace;
+use serde::{Deserialize, Serialize};
+
+use crate::Amount;
+
+/// slurmctld may still record a job whose `sbatch` gave up on it or was killed.
+const LATE_ARRIVAL: Duration = Duration::from_secs(15);
+
+/// What one ticket's job needs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Claim {
+    pub ticket: Ticket,
+    pub regions: BTreeSet<RegionName>,
+    /// Its working directories, relative to the home.
+    pub folders: BTreeSet<OsString>,
+    /// It depends on a job at the site that has not ended, after which it needs another push.
+    pub awaits_parents: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Answer {
+    Pushed {
+        copied: Amount,
+        folders: Vec<Folder>,
+    },
+    Failed {
+        why: String,
+        will_retry: bool,
+    },
+}
+
+/// One push to make.
+#[derive(Debug)]
+pub struct Batch {
+    pub region: RegionName,
+    pub folders: BTreeSet<OsString>,
+}
+
+struct Entry {
+    claim: Claim,
+    /// The regions for which no push has begun since it was needed.
+    missing: BTreeSet<RegionName>,
+    in_this_push: bool,
+    due: Instant,
+    /// It came in a run of submissions, and is due as soon as that ends.
+    in_a_run: bool,
+    /// The callers who may yet be told in time, so that the job is never held.
+    callers: usize,
+    job: Job,
+    answer: Option<Answer>,
+    failing_since: Option<Instant>,
+    given_up: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Job {
+    /// The push can end before `sbatch` has submitted the job.
+    Expected {
+        sbatch_ended: Option<Instant>,
+    },
+    Listed,
+}
+
+impl Entry {
+    fn is_covered(&self) -> bool {
+        self.missing.is_empty() && !self.in_this_push
+    }
+
+    fn needs_a_push(&self) -> bool {
+        !self.missing.is_empty() && !self.given_up
+    }
+
+    fn renew(&mut self, due: Instant) {
+        self.missing.clone_from(&self.claim.regions);
+        (self.due, self.answer) = (due, None);
+        (self.failing_since, self.given_up) = (None, false);
+    }
+}
+
+pub struct Board {
+    entries: BTreeMap<Ticket, Entry>,
+    pace: Pace,
+    retry_for: Duration,
+}
+
+impl Board {
+    pub fn new(retry_for: Duration) -> Self {
+        Self {
+            entries: BTreeMap::new(),
+            pace: Pace::default(),
+            retry_for,
+        }
+    }
+
+    /// Takes a ticket from its `sbatch`, and says whether that is one of a run. Follow it with
+    /// [`Self::caller_left`].
+    pub fn submit(&mut self, claim: Claim, may_be_put_off: bool, now: Instant) -> bool {
+        let put_off_until = self.pace.submission(now).filter(|_| may_be_put_off);
+        let entry = self.merge(claim, Job::Expected { sbatch_ended: None }, now);
+        entry.renew(put_off_until.unwrap_or(now));
+        entry.in_a_run = put_off_until.is_some();
+        entry.callers += 1;
+        self.revive(put_off_until.unwrap_or(now));
+        put_off_until.is_some()
+    }
+
+    pub fn answer(&self, ticket: &Ticket) -> Option<&Answer> {
+        self.entries.get(ticket)?.answer.as_ref()
+    }
+
+    pub fn caller_left(&mut self, ticket: &Ticket, job_is_held: bool, now: Instant) {
+        self.pace.caller_left(now);
+        let Some(entry) = self.entries.get_mut(ticket) else {
+            return;
+        };
+        entry.callers -= 1;
+        // The next component of a heterogeneous job may have renewed it already.
+        if !job_is_held && entry.callers == 0 && entry.is_covered() && !entry.claim.awaits_parents {
+            self.entries.remove(ticket);
+        }
+    }
+
+    /// The user has done something new, so what was given up on is worth another try.
+    pub fn revive(&mut self, due: Instant) {
+        for entry in self.entries.values_mut().filter(|entry| entry.given_up) {
+            entry.renew(due);
+        }
+    }
+
+    pub fn next_push(&self) -> Option<Instant> {
+        self.needing_a_push().map(|(due, _)| due).min()
+    }
+
+    /// The push that is due, if any. It is for every ticket that needs its region, due or not.
+    pub fn begin_push(&mut self, now: Instant) -> Option<Batch> {
+        let (_, first) = self
+            .needing_a_push()
+            .filter(|(due, _)| *due <= now)
+            .min_by_key(|(due, _)| *due)?;
+        let mut batch = Batch {
+            region: first.missing.first()?.clone(),
+            folders: BTreeSet::new(),
+        };
+        for entry in self.entries.values_mut() {
+            entry.in_this_push = entry.missing.remove(&batch.region);
+            if entry.in_this_push {
+                batch.folders.extend(entry.claim.folders.iter().cloned());
+            }
+        }
+        Some(batch)
+    }
+
+    pub fn end_push(&mut self, batch: &Batch, answer: &Answer, now: Instant) {
+        for entry in self.entries.values_mut().filter(|entry| entry.in_this_push) {
+            entry.in_this_push = false;
+            match answer {
+                Answer::Pushed { copied, folders } => {
+                    (entry.failing_since, entry.given_up) = (None, false);
+                    let own = &entry.claim.folders;
+                    let is_own =
+                        |folder: &&Folder| own.iter().any(|o| o.to_string_lossy() == folder.path);
+                    entry.answer = entry.is_covered().then(|| Answer::Pushed {
+                        copied: *copied,
+                        folders: folders.iter().filter(is_own).cloned().collect(),
+                    });
+                }
+                Answer::Failed { why, will_retry } => {
+                    let failing_for = now - *entry.failing_since.get_or_insert(now);
+                    entry.missing.insert(batch.region.clone());
+                    entry.given_up = !will_retry || failing_for >= self.retry_for;
+                    (entry.due, entry.in_a_run) = (now + pace::retry_pause(failing_for), false);
+                    entry.answer = Some(Answer::Failed {
+                        why: why.clone(),
+                        will_retry: !entry.given_up,
+                    });
+                }
+            }
+        }
+    }
+
+    /// Takes in the tickets that Slurm has, and returns those whose jobs may start.
+    ///
+    /// `asked` is from before Slurm was asked, and `sbatch_ran` says whether a ticket's `sbatch` was
+    /// running then. `first_push_of` is when to push for a ticket that is news.
+    pub fn observe(
+        &mut self,
+        listed: Vec<Claim>,
+        asked: Instant,
+        sbatch_ran: impl Fn(&Ticket) -> bool,
+        first_push_of: impl Fn(&Ticket) -> Instant,
+    ) -> BTreeSet<Ticket> {
+        let tickets: BTreeSet<Ticket> = listed.iter().map(|claim| claim.ticket.clone()).collect();
+        for claim in listed {
+            let (awaits_parents, due) = (claim.awaits_parents, first_push_of(&claim.ticket));
+            let entry = self.merge(claim, Job::Listed, due);
+            entry.job = Job::Listed;
+            if entry.claim.awaits_parents && !awaits_parents {
+                entry.renew(asked);
+            }
+            entry.claim.awaits_parents = awaits_parents;
+        }
+        self.entries.retain(|ticket, entry| match &mut entry.job {
+            _ if entry.callers > 0 || tickets.contains(ticket) => true,
+            // It was cancelled, or has been released.
+            Job::Listed => false,
+            Job::Expected { .. } if sbatch_ran(ticket) => true,
+            Job::Expected { sbatch_ended } => {
+                asked - *sbatch_ended.get_or_insert(asked) < LATE_ARRIVAL
+            }
+        });
+        let may_start = |ticket: &Ticket| {
+            let entry = &self.entries[ticket];
+            entry.is_covered() && !entry.claim.awaits_parents
+        };
+        tickets.into_iter().filter(may_start).collect()
+    }
+
+    /// Whether a look at Slurm could change what happens next.
+    pub fn awaits_slurm(&self) -> bool {
+        self.held().any(|entry| {
+            let is_retrying = entry.failing_since.is_some() && !entry.given_up;
+            entry.is_covered() || is_retrying || (entry.claim.awaits_parents && !entry.given_up)
+        })
+    }
+
+    /// Whether the push under way is all that this ticket's job waits for.
+    pub fn is_last_push_for(&self, ticket: &Ticket) -> bool {
+        let entry = self.entries.get(ticket);
+        entry.is_some_and(|e| e.in_this_push && e.missing.is_empty() && !e.claim.awaits_parents)
+    }
+
+    /// Why the last push failed, if it is to be tried again.
+    pub fn retrying(&self) -> Option<&str> {
+        self.entries.values().find_map(|entry| match &entry.answer {
+            Some(Answer::Failed {
+                why,
+                will_retry: true,
+            }) => Some(why.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Whether anything is left to do. `with_parents` counts waiting for jobs at the site.
+    pub fn is_busy(&self, with_parents: bool) -> bool {
+        self.entries.values().any(|entry| {
+            let only_waits = entry.claim.awaits_parents && !entry.in_this_push;
+            entry.callers > 0 || (!entry.given_up && (with_parents || !only_waits))
+        })
+    }
+
+    pub fn tickets(&self) -> usize {
+        self.entries.len()
+    }
+
+    fn held(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values().filter(|entry| entry.callers == 0)
+    }
+
+    fn needing_a_push(&self) -> impl Iterator<Item = (Instant, &Entry)> {
+        let entries = self.entries.values().filter(|entry| entry.needs_a_push());
+        entries.map(
+            |entry| match self.pace.end_of_run().filter(|_| entry.in_a_run) {
+                Some(end) => (entry.due.min(end), entry),
+                None => (entry.due, entry),
+            },
+        )
+    }
+
+    /// The components of a heterogeneous job share a ticket.
+    fn merge(&mut self, claim: Claim, job: Job, due: Instant) -> &mut Entry {
+        let entry = self
+            .entries
+            .entry(claim.ticket.clone())
+            .or_insert_with(|| Entry {
+                missing: claim.regions.clone(),
+                claim: claim.clone(),
+                in_this_push: false,
+                due,
+                in_a_run: false,
+                callers: 0,
+                job,
+                answer: None,
+                failing_since: None,
+                given_up: false,
+            });
+        for region in claim.regions {
+            if entry.claim.regions.insert(region.clone()) {
+                entry.missing.insert(region);
+            }
+        }
+        entry.claim.folders.extend(claim.folders);
+        entry.claim.awaits_parents |= claim.awaits_parents;
+        entry
+    }
+}

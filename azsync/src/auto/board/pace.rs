@@ -1,0 +1,44 @@
+//! When to push during a run of submissions, and after a failure.
+
+use std::time::{Duration, Instant};
+
+/// Submissions closer together than this come from a script.
+const GAP: Duration = Duration::from_millis(500);
+
+/// So many may come in quick succession and each get its own push, and its own warnings.
+const BEFORE_A_RUN: u32 = 3;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub struct Pace {
+    last: Option<Instant>,
+    /// When the present quick succession began, and how many it has had.
+    succession: Option<(Instant, u32)>,
+}
+
+impl Pace {
+    /// For one of a run, the latest time for its push. That is put off for as long as the run has
+    /// lasted, so that a long run has few pushes and the first jobs of any run start soon.
+    pub fn submission(&mut self, now: Instant) -> Option<Instant> {
+        let goes_on = self.end_of_run().is_some_and(|end| now < end);
+        let (began, count) = self.succession.filter(|_| goes_on).unwrap_or((now, 0));
+        (self.last, self.succession) = (Some(now), Some((began, count.saturating_add(1))));
+        let put_off = (now - began).clamp(Duration::from_secs(2), LONGEST_PAUSE);
+        (count >= BEFORE_A_RUN).then(|| now + put_off)
+    }
+
+    /// The time that `sbatch` spent waiting for us is not a gap.
+    pub fn caller_left(&mut self, now: Instant) {
+        self.last = Some(now);
+    }
+
+    /// When the run is over, unless another submission comes.
+    pub fn end_of_run(&self) -> Option<Instant> {
+        Some(self.last? + GAP)
+    }
+}
+
+pub fn retry_pause(failing_for: Duration) -> Duration {
+    (failing_for / 4).clamp(Duration::from_secs(1), LONGEST_PAUSE)
+}

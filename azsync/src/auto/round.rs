@@ -1,0 +1,147 @@
+//! One automatic push, and the record that it leaves for `azjob`.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use azburst_policy::Size;
+use azburst_policy::pushes::{Folder, Outcome, Record};
+use jiff::Timestamp;
+
+use super::Context;
+use super::board::{Answer, Batch};
+use crate::{Error, NoteKind, Progress, Push, PushOptions, RelPath, Remote, Report, Site};
+
+const MOST_DIFFERENCES_KEPT: usize = 100;
+
+/// `by_hand` says that the user has just pushed, even if a full home could not note it.
+pub fn push(
+    context: &Context,
+    batch: &Batch,
+    by_hand: bool,
+    progress: &(dyn Fn(Progress) + Sync),
+) -> Answer {
+    let began = Timestamp::now();
+    let config = &context.config;
+    let needs_hand =
+        config.submit.first_push_by_hand && !by_hand && !context.log.has_had_first_push();
+    let copied = match needs_hand {
+        true => Err(Error::Refused(
+            "this site asks you to make your first push yourself. Run `azsync push`".into(),
+        )),
+        false => copy(context, batch, progress),
+    };
+    let answer = match copied {
+        Ok(report) => Answer::Pushed {
+            copied: report.copied,
+            folders: batch
+                .folders
+                .iter()
+                .map(|folder| differences(&report, folder))
+                .collect(),
+        },
+        Err(error) => Answer::Failed {
+            why: sentence(&error, config.submit.largest_push),
+            will_retry: matches!(error, Error::Unreachable(_)),
+        },
+    };
+
+    let (copied, outcome) = match &answer {
+        Answer::Pushed { copied, folders } => (*copied, Outcome::Pushed(folders.clone())),
+        Answer::Failed { why, .. } => (Default::default(), Outcome::Failed(why.clone())),
+    };
+    let record = Record {
+        began,
+        ended: Timestamp::now(),
+        region: batch.region.clone(),
+        files: copied.files,
+        bytes: copied.bytes,
+        outcome,
+    };
+    // A home that is full must not keep a job from running.
+    let _ = context.log.add(&record);
+    if matches!(answer, Answer::Pushed { .. }) && !context.log.has_had_first_push() {
+        let _ = context.log.note_first_push();
+    }
+    answer
+}
+
+/// Whether the next push, too, is likely to take longer than `sbatch` waits.
+pub fn is_known_to_be_slow(context: &Context) -> bool {
+    let wait = context.config.submit.wait.duration();
+    let was_slow = |record: &Record| {
+        let took = record.ended.duration_since(record.began).unsigned_abs();
+        matches!(record.outcome, Outcome::Pushed(_)) && took > wait
+    };
+    // One slow push with much to copy says nothing about the next.
+    let had_little = |record: &Record| record.files < 100 && record.bytes < 1 << 20;
+    let mut records = context.log.records();
+    let last = records.next().filter(was_slow);
+    last.is_some_and(|last| had_little(&last) || records.next().as_ref().is_some_and(was_slow))
+}
+
+fn copy(
+    context: &Context,
+    batch: &Batch,
+    progress: &(dyn Fn(Progress) + Sync),
+) -> Result<Report, Error> {
+    let config = &context.config;
+    let site = Site::at(context.home.path.clone(), Some(config))?;
+    let remote = Remote::of_region(config, batch.region.as_str())?;
+    let options = PushOptions {
+        automatic: true,
+        max_bytes: Some(config.submit.largest_push.bytes()),
+        watch: batch
+            .folders
+            .iter()
+            .filter_map(|f| RelPath::from_path(f.as_ref()))
+            .collect(),
+        ..Default::default()
+    };
+    Push::begin(&site, &remote, options, progress)?.run()
+}
+
+fn differences(report: &Report, folder: &OsString) -> Folder {
+    let folder = Path::new(folder);
+    let mut notes: Vec<_> = report
+        .notes
+        .iter()
+        .filter(|note| note.path.as_path().starts_with(folder))
+        // Every home has hidden things at its top that are never pushed, and no job misses them.
+        .filter(|note| note.kind != NoteKind::Skipped || !is_always_skipped(&note.path))
+        .collect();
+    notes.sort_by_key(|note| note.kind == NoteKind::Skipped);
+    Folder {
+        path: folder.to_string_lossy().into_owned(),
+        differences: notes
+            .iter()
+            .take(MOST_DIFFERENCES_KEPT)
+            .map(ToString::to_string)
+            .collect(),
+        more: notes.len().saturating_sub(MOST_DIFFERENCES_KEPT),
+    }
+}
+
+fn is_always_skipped(path: &RelPath) -> bool {
+    [".azsync", ".cache", ".ssh"]
+        .iter()
+        .any(|name| path.as_path() == Path::new(name))
+}
+
+fn sentence(error: &Error, largest_push: Size) -> String {
+    match error {
+        Error::OverLimit(estimate) => {
+            let largest = estimate.largest.iter().take(3);
+            let largest: Vec<String> = largest
+                .map(|(path, size)| format!("{path}/ ({size})"))
+                .collect();
+            format!(
+                "it has {} to send, and an automatic push sends at most {largest_push}, so nothing \
+                 was copied. The largest folders are {}. Name what should stay in \
+                 ~/.azsyncignore, and run `azsync push`.",
+                estimate.total,
+                largest.join(", ")
+            )
+        }
+        other => format!("{}.", other.to_string().trim_end_matches('.')),
+    }
+}

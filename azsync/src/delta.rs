@@ -1,0 +1,180 @@
+//! Lets a large file be built from what the receiver has: an older version, or a killed run's start.
+//!
+//! Chunks are cut where the content says, so they are found again after an insertion.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use fastcdc::v2020::FastCDC;
+use serde::{Deserialize, Serialize};
+
+use crate::entry::Hash;
+use crate::fs::content::{PIECE, Source, hash};
+use crate::parallel;
+
+/// Threads that work on one large file.
+pub const THREADS_FOR_A_FILE: usize = 4;
+/// These keep a signature within one frame. What lies past them is sent in full.
+pub const MOST_PIECES: usize = 1 << 17;
+const MOST_CHUNKS: usize = 1 << 19;
+const AVERAGE_CHUNK: std::ops::RangeInclusive<u32> = 32 << 10..=512 << 10;
+
+/// What the receiver has of a file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Signature {
+    /// The pieces of the partial file, by number. They are in their place already.
+    pub partial: Vec<(u64, Hash)>,
+    average_chunk: u32,
+    /// The old version's pieces, each with the lengths and hashes of its chunks.
+    old: Vec<(u64, Vec<(u32, Hash)>)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Step {
+    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
+    FromOld { offset: u64, length: u32 },
+}
+
+fn chunks(piece: &[u8], average: u32) -> impl Iterator<Item = &[u8]> {
+    let average = average as usize;
+    // Nothing below the least size is looked at, so a large one halves the work.
+    FastCDC::new(piece, average / 2, average, average * 4)
+        .map(|chunk| &piece[chunk.offset..][..chunk.length])
+}
+
+fn each_piece<T: Send>(source: &Source, work: impl Fn(&[u8]) -> T + Sync) -> Vec<(u64, T)> {
+    let mut numbers = source.pieces();
+    numbers.truncate(MOST_PIECES);
+    // A piece that cannot be read matches nothing, and so is sent.
+    parallel::map(&numbers, THREADS_FOR_A_FILE, |&number| {
+        (number, work(&source.piece(number).unwrap_or_default()))
+    })
+}
+
+impl Signature {
+    pub fn of(partial: Option<&Source>, old: Option<&Source>) -> Self {
+        let wish = (old.map_or(0, |old| old.stamp().size) >> 15).next_power_of_two();
+        let average_chunk = wish.clamp((*AVERAGE_CHUNK.start()).into(), (*AVERAGE_CHUNK.end()).into()) as u32;
+        let cut = |piece: &[u8]| -> Vec<_> {
+            let described = chunks(piece, average_chunk).map(|c| (c.len() as u32, hash(c)));
+            described.collect()
+        };
+        let mut old = old.map_or_else(Vec::new, |old| each_piece(old, cut));
+        let mut count = 0;
+        old.retain(|(_, chunks)| {
+            count += chunks.len();
+            count <= MOST_CHUNKS
+        });
+        Self {
+            partial: partial.map_or_else(Vec::new, |partial| each_piece(partial, hash)),
+            average_chunk,
+            old,
+        }
+    }
+}
+
+/// A signature, arranged for the sender to look things up.
+#[derive(Default)]
+pub struct Basis {
+    pub partial: HashMap<u64, Hash>,
+    average_chunk: u32,
+    offsets: HashMap<Hash, u64>,
+}
+
+impl From<Signature> for Basis {
+    fn from(signature: Signature) -> Self {
+        let average_chunk = signature.average_chunk;
+        let usable = average_chunk.is_power_of_two() && AVERAGE_CHUNK.contains(&average_chunk);
+        let mut offsets = HashMap::new();
+        for (number, chunks) in signature.old.into_iter().filter(|_| usable) {
+            let mut offset = number.saturating_mul(PIECE);
+            for (length, hash) in chunks {
+                offsets.insert(hash, offset);
+                offset = offset.saturating_add(length.into());
+            }
+        }
+        Self {
+            partial: signature.partial.into_iter().collect(),
+            average_chunk,
+            offsets,
+        }
+    }
+}
+
+/// One piece of a file, as it is sent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    steps: Vec<Step>,
+    /// Of the result, if any of it comes from the old version: that may change under the receiver.
+    check: Option<Hash>,
+}
+
+impl Basis {
+    /// `None` if the receiver has this piece in place.
+    pub fn recipe(&self, number: u64, piece: Vec<u8>) -> Option<Recipe> {
+        if self.partial.get(&number).is_some_and(|had| *had == hash(&piece)) {
+            return None;
+        }
+        if self.offsets.is_empty() {
+            let steps = vec![Step::Bytes(piece)];
+            return Some(Recipe { steps, check: None });
+        }
+        let mut steps = Vec::new();
+        for chunk in chunks(&piece, self.average_chunk) {
+            match (self.offsets.get(&hash(chunk)), steps.last_mut()) {
+                (Some(&at), Some(Step::FromOld { offset, length }))
+                    if offset.checked_add((*length).into()) == Some(at) =>
+                {
+                    *length += chunk.len() as u32;
+                }
+                (Some(&offset), _) => steps.push(Step::FromOld {
+                    offset,
+                    length: chunk.len() as u32,
+                }),
+                (None, Some(Step::Bytes(bytes))) => bytes.extend_from_slice(chunk),
+                (None, _) => steps.push(Step::Bytes(chunk.to_vec())),
+            }
+        }
+        let check = Some(hash(&piece));
+        Some(Recipe { steps, check })
+    }
+}
+
+impl Recipe {
+    /// The length of the piece.
+    pub fn length(&self) -> u64 {
+        let length = |step: &Step| match step {
+            Step::Bytes(bytes) => bytes.len() as u64,
+            Step::FromOld { length, .. } => (*length).into(),
+        };
+        self.steps.iter().map(length).sum()
+    }
+
+    /// How much of it is sent as it is.
+    pub fn literal_bytes(&self) -> u64 {
+        let literal = |step: &Step| match step {
+            Step::Bytes(bytes) => bytes.len() as u64,
+            Step::FromOld { .. } => 0,
+        };
+        self.steps.iter().map(literal).sum()
+    }
+
+    /// The piece, or `None` if the old version is no longer what its signature said.
+    pub fn build(self, old: Option<&File>) -> Option<Vec<u8>> {
+        let mut piece = Vec::new();
+        for step in self.steps {
+            match step {
+                Step::Bytes(bytes) if piece.is_empty() => piece = bytes,
+                Step::Bytes(bytes) => piece.extend(bytes),
+                Step::FromOld { offset, length } => {
+                    let start = piece.len();
+                    piece.resize(start + length as usize, 0);
+                    old?.read_exact_at(&mut piece[start..], offset).ok()?;
+                }
+            }
+        }
+        let sound = self.check.is_none_or(|check| check == hash(&piece));
+        sound.then_some(piece)
+    }
+}

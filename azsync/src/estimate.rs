@@ -1,0 +1,154 @@
+//! How large a copy is and how long it will take, at rates learnt from earlier copies.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::time::Duration;
+
+use azburst_policy::Period;
+use serde::{Deserialize, Serialize};
+
+use crate::{Amount, RelPath};
+
+const FOLDERS_SHOWN: usize = 5;
+/// A shorter copy measures latency rather than a rate.
+const SHORTEST_LESSON: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Estimate {
+    pub total: Amount,
+    pub time: Duration,
+    /// The folders that take longest, and their share.
+    pub largest: Vec<(RelPath, Amount)>,
+}
+
+impl fmt::Display for Estimate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time = Period::from_seconds(self.time.as_secs_f64().ceil().max(1.0) as u64);
+        write!(f, "{}, which would take about {time}", self.total)?;
+        if !self.largest.is_empty() {
+            write!(f, ". The largest folders:")?;
+        }
+        for (path, amount) in &self.largest {
+            write!(f, "\n  {path}/: {amount}")?;
+        }
+        Ok(())
+    }
+}
+
+/// What one direction to one destination has managed in a second.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rates {
+    pub bytes: f64,
+    pub files: f64,
+}
+
+impl Default for Rates {
+    /// A fair link and a network file system, until a copy shows better or worse.
+    fn default() -> Self {
+        Self {
+            bytes: 80e6,
+            files: 2000.0,
+        }
+    }
+}
+
+impl Rates {
+    fn seconds(&self, amount: Amount) -> (f64, f64) {
+        let bytes = amount.bytes as f64 / self.bytes.max(1.0);
+        (bytes, amount.files as f64 / self.files.max(0.001))
+    }
+
+    pub fn time(&self, amount: Amount) -> Duration {
+        let (bytes, files) = self.seconds(amount);
+        Duration::from_secs_f64(bytes.max(files).min(1e9))
+    }
+
+    /// A copy measures the rate that held it back, and shows only a lower bound of the other.
+    pub fn after(self, copied: Amount, took: Duration) -> Option<Self> {
+        if took < SHORTEST_LESSON || copied.files == 0 {
+            return None;
+        }
+        let bytes = copied.bytes as f64 / took.as_secs_f64();
+        let files = copied.files as f64 / took.as_secs_f64();
+        // A long copy replaces the old figure, and a short one only nudges it.
+        let weight = (took.as_secs_f64() / 10.0).min(1.0);
+        let blend = |old: f64, new: f64| (old + (new - old) * weight).max(new);
+        let (for_bytes, for_files) = self.seconds(copied);
+        Some(if for_bytes >= for_files {
+            Self {
+                bytes: blend(self.bytes, bytes),
+                files: self.files.max(files),
+            }
+        } else {
+            Self {
+                bytes: self.bytes.max(bytes),
+                files: blend(self.files, files),
+            }
+        })
+    }
+}
+
+/// Sums what a copy will carry, by the folders just under the one being copied.
+pub(crate) struct Tally {
+    depth: usize,
+    total: Amount,
+    folders: HashMap<RelPath, Amount>,
+}
+
+impl Tally {
+    pub fn under(target: &RelPath) -> Self {
+        Self {
+            depth: target.names().count() + 1,
+            total: Amount::default(),
+            folders: HashMap::new(),
+        }
+    }
+
+    pub fn add(&mut self, folder: &RelPath, amount: Amount) {
+        if amount.files > 0 {
+            self.total += amount;
+            let shown = folder.truncated(self.depth);
+            *self.folders.entry(shown).or_default() += amount;
+        }
+    }
+
+    pub fn estimate(self, rates: Rates) -> Estimate {
+        let mut largest: Vec<_> = self.folders.into_iter().collect();
+        largest.sort_by(|(a, x), (b, y)| (rates.time(*y), y.bytes, a).cmp(&(rates.time(*x), x.bytes, b)));
+        largest.truncate(FOLDERS_SHOWN);
+        Estimate {
+            total: self.total,
+            time: rates.time(self.total),
+            largest,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RATES: Rates = Rates {
+        bytes: 1000.0,
+        files: 10.0,
+    };
+
+    #[test]
+    fn the_estimate_is_the_larger_of_the_bytes_time_and_the_files_time() {
+        let time = |files, bytes| RATES.time(Amount { files, bytes }).as_secs();
+        assert_eq!(time(20, 5000), 5);
+        assert_eq!(time(70, 5000), 7);
+        assert!(time(u64::MAX, u64::MAX) > 60);
+    }
+
+    #[test]
+    fn one_slow_large_file_teaches_the_byte_rate_and_leaves_the_file_rate() {
+        let learnt = RATES.after(Amount::file(10_000), Duration::from_secs(100));
+        let expected = Rates {
+            bytes: 100.0,
+            files: 10.0,
+        };
+        assert_eq!(learnt, Some(expected));
+        assert_eq!(RATES.after(Amount::file(1), Duration::from_millis(50)), None);
+    }
+}

@@ -1,0 +1,21 @@
+//! The file system, reached only through open folders so that no link is ever followed.
+
+mod attic;
+pub mod content;
+mod dir;
+mod durable;
+mod lease;
+mod place;
+pub mod temporary;
+mod tree;
+
+pub use attic::Attic;
+pub use dir::{Dir, set_mode_and_time};
+pub use durable::Durability;
+pub use place::{Placed, Placer, Replacing};
+pub use tree::{Scope, Tree};
+
+/// The folder for azsync's own files, at the top of either home.
+pub const STATE: &str = ".azsync";
+/// The folder in [`STATE`] for files that lost to another version.
+pub const ATTIC: &str = "attic";

@@ -1,0 +1,159 @@
+//! Reads and writes on the streams of one session, which can time out, be paced and be cut short.
+
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use crate::parallel::lock;
+
+/// What all the streams of a session share.
+pub struct Line {
+    /// Becomes readable, and so ends every wait, when its other end is dropped.
+    closed: PipeReader,
+    open: Mutex<Option<PipeWriter>>,
+    /// Zero for no cap.
+    bytes_per_second: u64,
+    /// When the bytes so far will have been paid for.
+    paid_until: Mutex<Instant>,
+    bytes: AtomicU64,
+    patience_ms: AtomicU64,
+}
+
+impl Line {
+    pub fn new(bytes_per_second: u64) -> io::Result<Arc<Self>> {
+        let (closed, open) = io::pipe()?;
+        Ok(Arc::new(Self {
+            closed,
+            open: Mutex::new(Some(open)),
+            bytes_per_second,
+            paid_until: Mutex::new(Instant::now()),
+            bytes: AtomicU64::new(0),
+            patience_ms: AtomicU64::new(0),
+        }))
+    }
+
+    pub fn end(self: &Arc<Self>, fd: impl Into<OwnedFd>) -> io::Result<End> {
+        let fd = fd.into();
+        rustix::io::ioctl_fionbio(&fd, true)?;
+        // Fewer wake-ups where it is a pipe, and nothing lost where it is not.
+        let _ = rustix::pipe::fcntl_setpipe_size(&fd, 1 << 20);
+        Ok(End {
+            fd,
+            line: self.clone(),
+            timed: false,
+        })
+    }
+
+    pub fn close(&self) {
+        lock(&self.open).take();
+    }
+
+    /// How long a read of a timed end may wait. Zero is for ever.
+    pub fn set_patience(&self, patience: Duration) {
+        self.patience_ms.store(patience.as_millis() as u64, Relaxed);
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
+    }
+
+    /// Returns false if the line was closed meanwhile.
+    pub fn pause(&self, time: Duration) -> bool {
+        let mut closed = [PollFd::new(&self.closed, PollFlags::IN)];
+        !poll(&mut closed, Timespec::try_from(time).ok().as_ref()).is_ok_and(|ready| ready > 0)
+    }
+
+    /// Under a cap, a twentieth of a second's worth, so that the flow is even.
+    fn ration(&self, wish: usize) -> usize {
+        match self.bytes_per_second {
+            0 => wish,
+            rate => wish.min((rate / 20).max(64) as usize),
+        }
+    }
+
+    fn count(&self, bytes: usize) {
+        self.bytes.fetch_add(bytes as u64, Relaxed);
+        if self.bytes_per_second > 0 {
+            let cost = Duration::from_secs_f64(bytes as f64 / self.bytes_per_second as f64);
+            let now = Instant::now();
+            let mut paid_until = lock(&self.paid_until);
+            // A little credit makes up for sleeps that overrun.
+            *paid_until = (*paid_until).max(now - Duration::from_millis(20)) + cost;
+            let wait = paid_until.saturating_duration_since(now);
+            drop(paid_until);
+            self.pause(wait);
+        }
+    }
+}
+
+/// One direction of one stream.
+pub struct End {
+    fd: OwnedFd,
+    line: Arc<Line>,
+    timed: bool,
+}
+
+impl End {
+    /// Makes silence an error, for as long as the line has a patience.
+    pub fn timed(self) -> Self {
+        let timed = true;
+        Self { timed, ..self }
+    }
+
+    pub fn fd(&self) -> &OwnedFd {
+        &self.fd
+    }
+
+    fn when_ready(
+        &self,
+        event: PollFlags,
+        mut attempt: impl FnMut() -> rustix::io::Result<usize>,
+    ) -> io::Result<usize> {
+        let mut silent_since = None;
+        loop {
+            match attempt() {
+                Err(Errno::AGAIN | Errno::INTR) => {}
+                done => return Ok(done.inspect(|&bytes| self.line.count(bytes))?),
+            }
+            let patience = Duration::from_millis(self.line.patience_ms.load(Relaxed));
+            let silence = silent_since.get_or_insert_with(Instant::now).elapsed();
+            if self.timed && !patience.is_zero() && silence >= patience {
+                return Err(ErrorKind::TimedOut.into());
+            }
+            let mut waits = [
+                PollFd::new(&self.fd, event),
+                PollFd::new(&self.line.closed, PollFlags::IN),
+            ];
+            // The patience can change during a wait.
+            let look_again = Timespec::try_from(Duration::from_millis(250)).ok();
+            match poll(&mut waits, look_again.filter(|_| self.timed).as_ref()) {
+                Ok(_) if !waits[1].revents().is_empty() => return Err(ErrorKind::BrokenPipe.into()),
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+impl Read for End {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.line.ration(buffer.len());
+        self.when_ready(PollFlags::IN, || rustix::io::read(&self.fd, &mut buffer[..length]))
+    }
+}
+
+impl Write for End {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let length = self.line.ration(bytes.len());
+        self.when_ready(PollFlags::OUT, || rustix::io::write(&self.fd, &bytes[..length]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,219 @@
+//! What the two ends say to each other. docs/azsync-internals.md gives the order.
+//!
+//! Messages are encoded by position, so within a version nothing here may be moved or changed.
+
+pub mod frame;
+pub mod greeting;
+mod line;
+mod wire;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+pub use line::{End, Line};
+pub use wire::{Outbox, Wire};
+
+use crate::delta::{Recipe, Signature};
+use crate::entry::{Folder, Hash, Stamp};
+use crate::path::{Name, Printable, RelPath};
+use crate::records::{Change, Direction, Record};
+use crate::{Amount, Error, Note};
+
+/// The most entries, wants or notes in one message.
+pub const PAGE: usize = 1024;
+/// The most names that either end accepts of the other in one copy.
+pub const MOST_NAMES: usize = 50_000_000;
+/// A file up to this size travels whole, along with its neighbours.
+pub const SMALL: u64 = 1 << 20;
+/// The most rounds of a copy: three tries for the data, one for hard links, three for those that failed.
+pub const MOST_ROUNDS: usize = 8;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Message {
+    Hello(Hello),
+    Failure(Failure),
+    /// Ends a series of messages.
+    End,
+
+    Copy(Request),
+    Waiting { holder: String },
+    /// The lock is held. `token` lets more streams join.
+    Ready { base: RelPath, token: u128 },
+    Digests(Vec<u64>),
+    Listing(Listing),
+    /// The answer to each entry of the listings, in their order.
+    Wants(Vec<Want>),
+    Notes { notes: Vec<Note>, skipped: u64 },
+    Planned { work: bool },
+    Go,
+
+    Files { folder: u32, files: Vec<SmallFile> },
+    /// Entries that are further names of the file at a path.
+    Links { folder: u32, links: Vec<(u32, RelPath)> },
+    Describe(FileId),
+    Basis(FileId, Signature),
+    Piece(Piece),
+    /// All `pieces` of a file have been sent. Without a stamp, it changed meanwhile.
+    Whole { file: FileId, pieces: u64, stamp: Option<Stamp> },
+    /// The sender has sent `frames` frames of data since `Go`, and has `more` or not.
+    Round { frames: u64, more: bool },
+    Retry(Vec<FileId>),
+    Again,
+    Stored(Change),
+    Done(Amount),
+
+    List(RelPath),
+    Listed(Vec<Listed>),
+    /// Asks for a file from an offset, or for its end.
+    Read { path: RelPath, offset: Option<u64> },
+    /// `None` if there is no such file.
+    Text(Option<Text>),
+    Status,
+    Usage(Usage),
+    Hashes(RelPath),
+}
+
+impl Message {
+    /// For a message that is not one of those that may come next.
+    pub fn out_of_turn(&self) -> Error {
+        Error::protocol("a message came out of turn")
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub home: HomeChoice,
+    /// After this long without a byte, the server frees the lock for another login node. Zero is never.
+    pub patience_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HomeChoice {
+    Region(String),
+    Named(ByteBuf),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub direction: Direction,
+    pub target: RelPath,
+    /// A pull to another place than the target's own.
+    pub relocated: bool,
+    pub force: bool,
+    pub automatic: bool,
+    pub dry_run: bool,
+    pub salt: u64,
+    pub site_list: Vec<String>,
+    pub ignore_text: String,
+    pub watch: Vec<RelPath>,
+    /// Who is asking, for the next push to show while it waits.
+    pub host: String,
+}
+
+/// Part of a folder that differs, from the sender.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listing {
+    pub folder: Folder,
+    /// In a pull, the records of these entries.
+    pub records: Vec<(Name, Record)>,
+    /// Whether the next listing goes on with this folder.
+    pub more: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Want {
+    /// The receiver has this very file, so a hard link can be made to it.
+    Same,
+    Nothing,
+    /// The listing is enough to copy it.
+    Listed,
+    Data,
+    /// Data, but ask first what the receiver has.
+    Delta,
+    /// Data, unless this is its hash.
+    Unless(Hash),
+}
+
+/// An entry, by its folder's place among the listed folders and its own place in that folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FileId {
+    pub folder: u32,
+    pub entry: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SmallFile {
+    pub entry: u32,
+    pub stamp: Stamp,
+    pub sparse: bool,
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Piece {
+    pub file: FileId,
+    pub number: u64,
+    pub sparse: bool,
+    pub recipe: Recipe,
+}
+
+/// The largest that a file may have grown to since it was listed. The user agreed to the listed size.
+pub fn largest_growth(listed: &Stamp) -> u64 {
+    let grown = listed.size.saturating_mul(2).saturating_add(64 << 20);
+    grown.min(i64::MAX as u64)
+}
+
+/// One line of `ls`. A folder's amount is all that it holds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listed {
+    pub name: Name,
+    pub stamp: Stamp,
+    pub amount: Amount,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Text {
+    pub offset: u64,
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Usage {
+    /// Who is pushing now.
+    pub holder: Option<String>,
+    /// The whole home, the attic included.
+    pub home: Amount,
+    pub attic: Amount,
+}
+
+/// An [`Error`] of the server's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Failure {
+    CannotStore(String),
+    Refused(String),
+    Usage(String),
+}
+
+impl From<&Error> for Failure {
+    fn from(error: &Error) -> Self {
+        let text = error.to_string();
+        match error {
+            Error::CannotStore(_) => Self::CannotStore(text),
+            Error::Usage(_) => Self::Usage(text),
+            _ => Self::Refused(text),
+        }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        let clean = |text: String| Printable(text.as_bytes()).to_string();
+        match failure {
+            Failure::CannotStore(text) => Self::CannotStore(format!("Azure {}", clean(text))),
+            Failure::Refused(text) => Self::Refused(format!("in Azure: {}", clean(text))),
+            Failure::Usage(text) => Self::Usage(clean(text)),
+        }
+    }
+}

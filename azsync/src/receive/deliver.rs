@@ -1,0 +1,217 @@
+//! The one way by which anything gets its final name: staged, made durable, recorded, then placed.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use super::Side;
+use super::large::Assembly;
+use super::plan::{Action, Plan, PlannedFolder, Task};
+use crate::entry::{Kind, Stamp};
+use crate::error::stops_all_writing;
+use crate::fs::{Dir, Durability, Placed, Placer};
+use crate::path::{Name, RelPath};
+use crate::protocol::{FileId, largest_growth};
+use crate::records::{Change, Record};
+use crate::report::{Meter, NoteKind};
+use crate::{Error, Result};
+
+/// Takes down what is copied, for the records in the Azure home.
+pub trait Recorder: Sync {
+    /// Before the files get their names.
+    fn intend(&self, _change: &Change) -> Result<()> {
+        Ok(())
+    }
+
+    fn confirm(&self, change: Change) -> Result<()>;
+}
+
+pub struct Receiver<'a> {
+    pub(super) side: Side<'a>,
+    pub(super) plan: &'a Plan,
+    pub(super) recorder: &'a dyn Recorder,
+    pub(super) placer: Placer<'a>,
+    pub(super) durability: Durability,
+    /// The deepest folder on the way to the target that exists before the copy.
+    pub(super) anchor: Dir,
+    pub(super) assemblies: Mutex<HashMap<FileId, Arc<Assembly<'a>>>>,
+    /// Partial files that may be lying about.
+    pub(super) partials: Mutex<HashSet<(RelPath, Vec<u8>)>>,
+    /// The folders that this copy has made.
+    pub(super) made: Mutex<Vec<(RelPath, Stamp)>>,
+    /// What the sender must send again, in full.
+    pub(super) retry: Mutex<Vec<FileId>>,
+    /// What has been written so far, whether or not it has its name yet.
+    pub progress: Meter,
+    pub(super) copied: Meter,
+}
+
+/// A whole file or link under a temporary name, which goes unless it is placed.
+pub(super) struct Staged<'a> {
+    dir: &'a Dir,
+    pub task: &'a Task,
+    pub temporary: Vec<u8>,
+    pub stamp: Stamp,
+    /// The data that was written for it.
+    pub bytes: u64,
+    placed: bool,
+}
+
+impl<'a> Staged<'a> {
+    pub fn new(dir: &'a Dir, task: &'a Task, temporary: Vec<u8>) -> Self {
+        let stamp = task.entry.stamp;
+        Self { dir, task, temporary, stamp, bytes: 0, placed: false }
+    }
+}
+
+impl Drop for Staged<'_> {
+    fn drop(&mut self) {
+        if !self.placed {
+            // If this fails, the next run clears it.
+            let _ = self.dir.remove(&self.temporary);
+        }
+    }
+}
+
+impl<'a> Receiver<'a> {
+    pub fn new(side: Side<'a>, plan: &'a Plan, recorder: &'a dyn Recorder) -> Result<Self> {
+        let target = &side.tree.scope.target;
+        let depths = (0..=target.names().count()).rev();
+        let anchor = depths
+            .filter_map(|depth| side.tree.open(&target.truncated(depth)).ok())
+            .next()
+            .ok_or_else(|| Error::Local(format!("cannot open {}", side.tree.locate(target))))?;
+        let local = anchor.is_local();
+        Ok(Self {
+            side,
+            plan,
+            recorder,
+            placer: Placer::new(side.tree, side.request.force, local),
+            durability: Durability::new(local, plan.tasks()),
+            anchor,
+            assemblies: Mutex::default(),
+            partials: Mutex::new(plan.partials.clone()),
+            made: Mutex::default(),
+            retry: Mutex::default(),
+            progress: Meter::default(),
+            copied: Meter::default(),
+        })
+    }
+
+    pub(super) fn folder(&self, number: u32) -> Result<&'a PlannedFolder> {
+        let found = self.plan.folders.get(number as usize);
+        found.ok_or_else(|| Error::protocol("it sends to a folder that it did not list"))
+    }
+
+    /// The task that some data is for. The sender gets to write only what was asked of it, once.
+    pub(super) fn task(&self, file: FileId) -> Result<&'a Task> {
+        let tasks = &self.folder(file.folder)?.tasks;
+        let found = tasks.binary_search_by_key(&file.entry, |task| task.index);
+        let open = |task: &&Task| {
+            matches!(task.action, Action::Write | Action::Compare) && !task.settled.load(Relaxed)
+        };
+        let task = found.ok().map(|at| &tasks[at]).filter(open);
+        task.ok_or_else(|| Error::protocol("it sends a file that was not asked for"))
+    }
+
+    /// Takes a task's final stamp, which may be later than the listed one.
+    pub(super) fn settle(&self, task: &Task, stamp: &Stamp) -> Result<()> {
+        let sound = stamp.kind == Kind::File && stamp.size <= largest_growth(&task.entry.stamp);
+        if task.settled.swap(true, Relaxed) || !sound {
+            return Err(Error::protocol("it sends another file than it listed"));
+        }
+        Ok(())
+    }
+
+    /// A failure that will hit every file ends the copy. Any other is noted, and gives `None`.
+    pub(super) fn tolerate<T>(
+        &self,
+        done: io::Result<T>,
+        path: impl FnOnce() -> RelPath,
+    ) -> Result<Option<T>> {
+        match done {
+            Ok(value) => Ok(Some(value)),
+            Err(cause) if stops_all_writing(&cause) => Err(Error::cannot_store(path(), &cause)),
+            Err(cause) => {
+                self.side.notes.add(NoteKind::Unwritable, path(), cause);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Opens a folder for these tasks, or notes for each why it cannot be written.
+    pub(super) fn open_for<'t>(
+        &self,
+        folder: &RelPath,
+        tasks: impl IntoIterator<Item = &'t Task>,
+    ) -> Option<Dir> {
+        let complain = |cause: &io::Error| {
+            for task in tasks {
+                let detail = format!("cannot open its folder: {cause}");
+                self.side.notes.add(NoteKind::Unwritable, folder.join(&task.entry.name), detail);
+            }
+        };
+        self.side.tree.open(folder).inspect_err(complain).ok()
+    }
+
+    pub(super) fn deliver(&self, dir: &Dir, folder: &RelPath, mut staged: Vec<Staged>) -> Result<()> {
+        let flushed = |done: io::Result<()>| done.map_err(|e| Error::cannot_store(folder, &e));
+        if staged.is_empty() {
+            return Ok(());
+        }
+        if staged.iter().any(|each| each.bytes > 0) {
+            flushed(self.durability.wait(dir))?;
+        }
+        let change = |staged: &[Staged]| {
+            self.change(folder, staged.iter().map(|s| (&s.task.entry.name, s.stamp)))
+        };
+        self.recorder.intend(&change(&staged))?;
+        let placing = staged.iter_mut().try_for_each(|each| self.place(folder, each));
+        staged.retain(|each| each.placed);
+        self.recorder.confirm(change(&staged))?;
+        placing?;
+        flushed(self.durability.names_changed(dir))
+    }
+
+    fn place(&self, folder: &RelPath, staged: &mut Staged) -> Result<()> {
+        let Task { entry, old, .. } = staged.task;
+        let path = || folder.join(&entry.name);
+        // The plan found the listed version newer, but the source has been swapped for an older one.
+        let outdated = old.as_ref().is_some_and(|old| {
+            staged.stamp.time() < entry.stamp.time() && staged.stamp.time() <= old.stamp.time()
+        });
+        let placed = if outdated && !self.side.request.force {
+            Ok(Placed::Kept)
+        } else {
+            let (dir, new) = (staged.dir, &staged.temporary);
+            self.placer.place(dir, folder, new, &entry.name, old.as_deref())
+        };
+        if let Some(placed) = self.tolerate(placed, path)? {
+            staged.placed = placed != Placed::Kept;
+            self.copied.add(staged.placed.into(), if staged.placed { staged.bytes } else { 0 });
+            self.note(placed, path);
+        }
+        Ok(())
+    }
+
+    pub(super) fn note(&self, placed: Placed, path: impl FnOnce() -> RelPath) {
+        let (kind, detail) = match placed {
+            Placed::Done => return,
+            Placed::SetAside(shelf) => (NoteKind::SetAside, format!("the old one is now {shelf}")),
+            Placed::Kept => (NoteKind::Kept, "written on the receiving side during the copy".into()),
+        };
+        self.side.notes.add(kind, path(), detail);
+    }
+
+    /// The records of these names, under the path that they have on this side.
+    pub(super) fn change<'n>(
+        &self,
+        folder: &RelPath,
+        copied: impl IntoIterator<Item = (&'n Name, Stamp)>,
+    ) -> Change {
+        let by = self.side.request.direction;
+        let records = copied.into_iter().map(|(name, stamp)| (name, Some(Record { stamp, by })));
+        Change::new(self.side.tree.locate(folder), records)
+    }
+}

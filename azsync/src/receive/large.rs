@@ -1,0 +1,187 @@
+//! Puts a large file together from pieces that come in any order, over any stream.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::num::NonZeroU64;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::deliver::{Receiver, Staged};
+use super::plan::Task;
+use crate::delta::{MOST_PIECES, Signature};
+use crate::entry::{Kind, Stamp};
+use crate::fs::content::{self, PIECE, Source};
+use crate::fs::{Dir, set_mode_and_time, temporary};
+use crate::parallel::lock;
+use crate::path::RelPath;
+use crate::protocol::{FileId, Message, Piece, largest_growth};
+use crate::{Error, Result};
+
+/// Far more than an honest sender has under way, and well within the limit on open files.
+const MOST_UNDER_WAY: usize = 200;
+
+pub(super) struct Assembly<'a> {
+    task: &'a Task,
+    folder: &'a RelPath,
+    /// `None` inside if the partial file cannot be written, which has been noted.
+    open: OnceLock<Result<Option<Open>>>,
+    count: Mutex<Count>,
+}
+
+struct Open {
+    dir: Dir,
+    partial: File,
+    old: Option<File>,
+    /// The pieces that hold an earlier run's data, where a hole must be written as zeros.
+    used: HashSet<u64>,
+}
+
+#[derive(Default)]
+struct Count {
+    written: HashSet<u64>,
+    /// The number of pieces and the stamp, once the sender has said.
+    whole: Option<(u64, Option<Stamp>)>,
+    stale_basis: bool,
+    failure: Option<io::Error>,
+}
+
+impl<'a> Receiver<'a> {
+    fn assembly(&self, file: FileId) -> Result<Arc<Assembly<'a>>> {
+        let (task, folder) = (self.task(file)?, &self.folder(file.folder)?.path);
+        let mut all = lock(&self.assemblies);
+        if all.len() > MOST_UNDER_WAY {
+            return Err(Error::protocol("it sends too many files at once"));
+        }
+        let (open, count) = Default::default();
+        let new = || Arc::new(Assembly { task, folder, open, count });
+        Ok(all.entry(file).or_insert_with(new).clone())
+    }
+
+    /// Opens the partial file at the first call. With `signature`, what is there is kept and described.
+    fn opened<'b>(
+        &self,
+        assembly: &'b Assembly,
+        signature: Option<&mut Signature>,
+    ) -> Result<Option<&'b Open>> {
+        let name = &assembly.task.entry.name;
+        let open = assembly.open.get_or_init(|| {
+            let partial = temporary::partial_name(name);
+            lock(&self.partials).insert((assembly.folder.clone(), partial.clone()));
+            let dir = self.side.tree.open(assembly.folder);
+            let open = dir.and_then(|dir| Open::new(dir, assembly.task, &partial, signature));
+            self.tolerate(open, || assembly.folder.join(name))
+        });
+        open.as_ref().map(Option::as_ref).map_err(Error::clone)
+    }
+
+    pub(super) fn describe(&self, file: FileId) -> Result<()> {
+        let mut signature = Signature::default();
+        self.opened(&*self.assembly(file)?, Some(&mut signature))?;
+        self.side.wire.send(&Message::Basis(file, signature))
+    }
+
+    pub(super) fn write_piece(&self, piece: Piece) -> Result<()> {
+        let assembly = self.assembly(piece.file)?;
+        let (offset, length) = (piece.number.saturating_mul(PIECE), piece.recipe.length());
+        if length > PIECE || offset.saturating_add(length) > largest_growth(&assembly.task.entry.stamp) {
+            return Err(Error::protocol("a piece lies outside its file"));
+        }
+        let written = self.opened(&assembly, None)?.map(|open| {
+            let bytes = piece.recipe.build(open.old.as_ref())?;
+            let holes = piece.sparse && !open.used.contains(&piece.number);
+            let written = content::write_at(&open.partial, &bytes, offset, holes);
+            // Starts the write to disk now, so that the flush at the end has little left to do.
+            let advice = rustix::fs::Advice::DontNeed;
+            let _ = rustix::fs::fadvise(&open.partial, offset, NonZeroU64::new(length), advice);
+            Some(written)
+        });
+        self.progress.add(0, length);
+        let mut count = lock(&assembly.count);
+        match written {
+            Some(Some(Err(cause))) if crate::error::stops_all_writing(&cause) => {
+                let path = assembly.folder.join(&assembly.task.entry.name);
+                return Err(Error::cannot_store(path, &cause));
+            }
+            Some(Some(Err(cause))) => count.failure = Some(cause),
+            Some(None) => count.stale_basis = true,
+            Some(Some(Ok(()))) | None => {}
+        }
+        if !count.written.insert(piece.number) {
+            return Err(Error::protocol("it sends a piece twice"));
+        }
+        self.finish_if_whole(piece.file, &assembly, &mut count)
+    }
+
+    pub(super) fn end_file(&self, file: FileId, pieces: u64, stamp: Option<Stamp>) -> Result<()> {
+        let assembly = self.assembly(file)?;
+        let mut count = lock(&assembly.count);
+        count.whole = Some((pieces, stamp));
+        self.finish_if_whole(file, &assembly, &mut count)
+    }
+
+    fn finish_if_whole(&self, file: FileId, assembly: &Assembly, count: &mut Count) -> Result<()> {
+        let Some((_, stamp)) = count.whole.filter(|(pieces, _)| *pieces == count.written.len() as u64) else {
+            return Ok(());
+        };
+        lock(&self.assemblies).remove(&file);
+        // The partial file stays for the next try, which sends only what differs.
+        let Some(stamp) = stamp else { return Ok(()) };
+        if count.stale_basis {
+            lock(&self.retry).push(file);
+            return Ok(());
+        }
+        let Assembly { task, folder, .. } = *assembly;
+        self.settle(task, &stamp)?;
+        self.progress.add(1, 0);
+        let Some(open) = self.opened(assembly, None)? else {
+            return Ok(());
+        };
+        let mut staged = Staged::new(&open.dir, task, temporary::partial_name(&task.entry.name));
+        staged.stamp = stamp;
+        let holes = task.entry.stamp.size - task.entry.data_bytes();
+        staged.bytes = stamp.size.saturating_sub(holes).max(1).min(stamp.size);
+        let sealed = count.failure.take().map_or(Ok(()), Err).and_then(|()| {
+            open.partial.set_len(stamp.size)?;
+            set_mode_and_time(&open.partial, &stamp)?;
+            self.durability.file_written(&open.partial)
+        });
+        if self.tolerate(sealed, || folder.join(&task.entry.name))?.is_some() {
+            self.deliver(&open.dir, folder, vec![staged])?;
+        }
+        lock(&self.partials).remove(&(folder.clone(), temporary::partial_name(&task.entry.name)));
+        Ok(())
+    }
+}
+
+impl Open {
+    fn new(dir: Dir, task: &Task, name: &[u8], signature: Option<&mut Signature>) -> io::Result<Self> {
+        let earlier = signature.as_ref().and_then(|_| Self::earlier(&dir, name));
+        let (partial, started) = match earlier {
+            Some((partial, started)) => (partial, Some(started)),
+            None => {
+                // Its absence is the usual case, and any other failure shows in the next line.
+                let _ = dir.remove(name);
+                (dir.create_new(name)?, None)
+            }
+        };
+        let (mut old, mut used) = (None, HashSet::new());
+        if let Some(signature) = signature {
+            let source = Source::open(&dir, &task.entry.name).ok();
+            *signature = Signature::of(started.as_ref(), source.as_ref());
+            used.extend(signature.partial.iter().map(|&(number, _)| number));
+            old = source.map(|source| source.file);
+        }
+        Ok(Self { dir, partial, old, used })
+    }
+
+    /// An earlier run's partial file, for writing and for reading, if it is fit to go on with.
+    fn earlier(dir: &Dir, name: &[u8]) -> Option<(File, Source)> {
+        // With a second name, it is a finished file whose run was killed between link and unlink.
+        let stat = dir.stat(name).ok().filter(|stat| stat.st_nlink == 1)?;
+        let stamp = Some(Stamp::of(&stat)).filter(|stamp| stamp.kind == Kind::File)?;
+        let partial = dir.open_or_create(name).ok()?;
+        // What the signature cannot describe must not show through a hole.
+        partial.set_len(stamp.size.min(MOST_PIECES as u64 * PIECE)).ok()?;
+        Some((partial, Source::open(dir, name).ok()?))
+    }
+}

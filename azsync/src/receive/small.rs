@@ -1,0 +1,85 @@
+//! Writes a batch of small files, or of hard links, into one folder.
+
+use std::io;
+
+use super::deliver::{Receiver, Staged};
+use crate::fs::{Dir, content, set_mode_and_time, temporary};
+use crate::parallel::lock;
+use crate::path::RelPath;
+use crate::protocol::{FileId, SmallFile};
+use crate::{Error, Result};
+
+impl Receiver<'_> {
+    pub(super) fn write_files(&self, folder: u32, files: Vec<SmallFile>) -> Result<()> {
+        let path = &self.folder(folder)?.path;
+        let mut tasks = Vec::with_capacity(files.len());
+        for file in &files {
+            let task = self.task(FileId { folder, entry: file.entry })?;
+            if file.stamp.size != file.bytes.len() as u64 {
+                return Err(Error::protocol("a file is not of the size that it claims"));
+            }
+            self.settle(task, &file.stamp)?;
+            tasks.push(task);
+        }
+        let Some(dir) = self.open_for(path, tasks.iter().copied()) else {
+            return Ok(());
+        };
+        let mut batch = Vec::with_capacity(files.len());
+        for (task, file) in tasks.into_iter().zip(files) {
+            let mut staged = Staged::new(&dir, task, temporary::new_name());
+            (staged.stamp, staged.bytes) = (file.stamp, file.stamp.size);
+            let written = self.write_file(&dir, &staged.temporary, &file);
+            if self.tolerate(written, || path.join(&task.entry.name))?.is_some() {
+                batch.push(staged);
+            }
+            self.progress.add(1, file.stamp.size);
+        }
+        self.deliver(&dir, path, batch)
+    }
+
+    fn write_file(&self, dir: &Dir, name: &[u8], file: &SmallFile) -> io::Result<()> {
+        let output = dir.create_new(name)?;
+        content::write_at(&output, &file.bytes, 0, file.sparse)?;
+        if file.sparse {
+            output.set_len(file.stamp.size)?;
+        }
+        set_mode_and_time(&output, &file.stamp)?;
+        self.durability.file_written(&output)
+    }
+
+    /// A name is linked only to a file that is the listed version. Otherwise its data is asked for.
+    pub(super) fn write_links(&self, folder: u32, links: Vec<(u32, RelPath)>) -> Result<()> {
+        let path = &self.folder(folder)?.path;
+        let ids = links.iter().map(|&(entry, _)| FileId { folder, entry });
+        let tasks = ids.map(|id| self.task(id)).collect::<Result<Vec<_>>>()?;
+        let Some(dir) = self.open_for(path, tasks.iter().copied()) else {
+            return Ok(());
+        };
+        let mut batch = Vec::with_capacity(links.len());
+        // Neighbours are mostly linked to neighbours.
+        let mut from: Option<(RelPath, Dir)> = None;
+        for (task, (entry, first)) in tasks.into_iter().zip(links) {
+            let (parent, name) = first
+                .split()
+                .filter(|_| first.starts_with(&self.side.tree.scope.target))
+                .ok_or_else(|| Error::protocol("it links to a file outside the copy"))?;
+            if from.as_ref().is_none_or(|(open, _)| *open != parent) {
+                from = self.side.tree.open(&parent).ok().map(|dir| (parent, dir));
+            }
+            let staged = Staged::new(&dir, task, temporary::new_name());
+            let linked = from.as_ref().and_then(|(_, from)| {
+                from.hard_link(&name, &dir, &staged.temporary).ok()?;
+                dir.stamp(&staged.temporary).ok()?
+            });
+            let listed = &task.entry.stamp;
+            if linked.is_some_and(|found| found.is_copy_of(listed) && found.mode == listed.mode) {
+                self.settle(task, listed)?;
+                self.progress.add(1, 0);
+                batch.push(staged);
+            } else {
+                lock(&self.retry).push(FileId { folder, entry });
+            }
+        }
+        self.deliver(&dir, path, batch)
+    }
+}

@@ -1,0 +1,251 @@
+//! Walks one side of a copy with many threads, a folder at a time.
+
+use std::io::{self, ErrorKind};
+use std::num::NonZeroU64;
+use std::sync::{Arc, Mutex};
+
+use azburst_policy::skip::{self, IGNORE_FILE, Rule, SkipRules};
+use rustix::fs::{FileType, Stat};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::entry::{Detail, Entry, Folder, Kind, Stamp};
+use crate::fs::temporary::{self, Leftover};
+use crate::fs::{Dir, Tree, content};
+use crate::parallel::{self, THREADS, lock};
+use crate::path::{Name, RelPath};
+use crate::report::{NoteKind, Notes};
+
+/// Linux's PATH_MAX. No job could open a longer path.
+pub const DEEPEST_FOLDER: usize = 4096;
+/// A folder gets another thread for each so many entries.
+const ENTRIES_FOR_A_THREAD: usize = 256;
+
+pub struct Scanner<'a> {
+    pub tree: &'a Tree,
+    /// `None` to see everything.
+    pub rules: Option<&'a SkipRules>,
+    /// Ignore files below the top count only on the sending side, as the other's may be out of date.
+    pub sending: bool,
+    /// Skipped paths under these folders are named, and not only counted.
+    pub watch: &'a [RelPath],
+    pub notes: &'a Notes,
+}
+
+#[derive(Default)]
+pub struct Scan {
+    /// Sorted by path. Every entry of the kind `Folder` has its listing here.
+    pub folders: Vec<Folder>,
+    /// What killed runs left, by folder and name.
+    pub leftovers: Vec<(RelPath, Name, Leftover)>,
+}
+
+impl Scan {
+    /// With no skip rules.
+    pub fn of_everything(tree: &Tree) -> crate::Result<Self> {
+        let notes = &Notes::default();
+        Scanner { tree, rules: None, sending: false, watch: &[], notes }.scan()
+    }
+
+    pub fn position(&self, path: &RelPath) -> Option<usize> {
+        let found = self.folders.binary_search_by(|each| each.path.cmp(path));
+        found.ok()
+    }
+
+    pub fn folder(&self, path: &RelPath) -> Option<&Folder> {
+        self.position(path).map(|index| &self.folders[index])
+    }
+}
+
+/// A folder that is still to be read, and what it inherits.
+struct Visit {
+    path: RelPath,
+    parent: Option<(Arc<Dir>, Name)>,
+    rules: Option<SkipRules>,
+    environment: bool,
+    device: u64,
+}
+
+impl Scanner<'_> {
+    /// A tree that does not exist yet is empty.
+    pub fn scan(&self) -> crate::Result<Scan> {
+        let base = self.tree.scope.base.clone();
+        match self.tree.open(&base) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Scan::default()),
+            Err(cause) => {
+                let top = self.tree.locate(&base);
+                return Err(crate::Error::Local(format!("cannot open {top}: {cause}")));
+            }
+            Ok(_) => {}
+        }
+        let first = Visit {
+            path: base,
+            parent: None,
+            rules: self.rules.cloned(),
+            environment: false,
+            device: 0,
+        };
+        let (scan, unread) = (Mutex::default(), Mutex::new(Vec::new()));
+        parallel::explore(first, THREADS, |visit| {
+            let path = visit.path.clone();
+            let children = self.visit(visit, &scan).unwrap_or_else(|error| {
+                self.notes.not_read(path.clone(), &error);
+                None
+            });
+            children.unwrap_or_else(|| {
+                lock(&unread).push(path);
+                Vec::new()
+            })
+        });
+        let mut scan: Scan = std::mem::take(&mut lock(&scan));
+        scan.folders.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        for (parent, name) in lock(&unread).iter().filter_map(RelPath::split) {
+            if let Some(folder) = scan.position(&parent).map(|at| &mut scan.folders[at])
+                && let Some(at) = folder.position(&name)
+            {
+                folder.entries[at] = Entry::skipped(name);
+            }
+        }
+        Ok(scan)
+    }
+
+    /// Lists a folder, and returns the folders in it, or `None` if it is skipped after all.
+    fn visit(&self, mut visit: Visit, scan: &Mutex<Scan>) -> io::Result<Option<Vec<Visit>>> {
+        if visit.path.as_bytes().len() > DEEPEST_FOLDER {
+            return Err(io::Error::other("its path is longer than 4096 bytes"));
+        }
+        let dir = Arc::new(match visit.parent.take() {
+            Some((parent, name)) => parent.child(&name)?,
+            None => self.tree.open(&visit.path)?,
+        });
+        let stat = rustix::fs::fstat(&dir)?;
+        if !self.is_named(&visit.path) && dir.is_mount() {
+            self.skip(&visit.path, &Rule::OtherMount);
+            return Ok(None);
+        }
+        visit.device = stat.st_dev;
+        let names = self.names(&dir, &mut visit, scan)?;
+        let threads = (names.len() / ENTRIES_FOR_A_THREAD).min(THREADS);
+        let found = parallel::map(&names, threads, |name| self.entry(&dir, &visit, name));
+        let mut folder = Folder {
+            path: visit.path.clone(),
+            mode: Stamp::of(&stat).mode,
+            environment: visit.environment,
+            generation: 0,
+            entries: Vec::with_capacity(names.len()),
+        };
+        let mut children = Vec::new();
+        for ((name, _), found) in names.into_iter().zip(found) {
+            let (stamp, detail, changed) = found.unwrap_or((Stamp::SKIPPED, None, 0));
+            if stamp.kind == Kind::Folder {
+                children.push(Visit {
+                    path: visit.path.join(&name),
+                    parent: Some((dir.clone(), name.clone())),
+                    rules: visit.rules.clone(),
+                    ..visit
+                });
+            } else if visit.environment {
+                folder.generation = folder.generation.wrapping_add(changed);
+            }
+            folder.entries.push(Entry { name, stamp, detail });
+        }
+        lock(scan).folders.push(folder);
+        Ok(Some(children))
+    }
+
+    /// The names to look at. Notes in `visit` what they say about the folder.
+    fn names(
+        &self,
+        dir: &Dir,
+        visit: &mut Visit,
+        scan: &Mutex<Scan>,
+    ) -> io::Result<Vec<(Name, FileType)>> {
+        let way_down = self.tree.scope.way_down(&visit.path);
+        let mut names = dir.names()?;
+        let has = |name: &[u8]| names.binary_search_by(|each| each.0[..].cmp(name)).is_ok();
+        visit.environment |= has(b"conda-meta") || has(b"pyvenv.cfg");
+        if let Some(rules) = &mut visit.rules
+            && self.sending
+            && !visit.path.is_top()
+            && has(IGNORE_FILE.as_bytes())
+        {
+            *rules = skip::ignore_text(dir.read(IGNORE_FILE.as_bytes()))
+                .and_then(|text| rules.with_file(visit.path.as_path(), &text))
+                .map_err(io::Error::other)?;
+        }
+        names.retain(|(name, _)| match temporary::recognise(name) {
+            Some(leftover) => {
+                let found = (visit.path.clone(), name.clone(), leftover);
+                lock(scan).leftovers.push(found);
+                false
+            }
+            None => way_down.as_ref().is_none_or(|only| only == name),
+        });
+        Ok(names)
+    }
+
+    /// The stamp, the detail and a hash of the change time, or `None` for what is left out.
+    fn entry(
+        &self,
+        dir: &Dir,
+        visit: &Visit,
+        (name, listed_as): &(Name, FileType),
+    ) -> Option<(Stamp, Option<Box<Detail>>, u64)> {
+        let path = visit.path.join(name);
+        let passes = |rule: Option<Rule>| {
+            let rule = rule.filter(|_| !self.is_named(&path));
+            rule.inspect(|rule| self.skip(&path, rule)).is_none()
+        };
+        let by_name = |is_dir| visit.rules.as_ref()?.matching(path.as_path(), is_dir);
+        // Before the stat, where that can be done: it could hang on a dead mount that is skipped.
+        let listed_as_dir = (*listed_as != FileType::Unknown).then(|| listed_as.is_dir());
+        passes(listed_as_dir.and_then(by_name)).then_some(())?;
+        let looked = dir.stat(name).and_then(|stat| Ok((detail(dir, name, &stat)?, stat)));
+        let (detail, stat) = looked
+            .inspect_err(|error| self.notes.not_read(path.clone(), error))
+            .ok()?;
+        let stamp = Stamp::of(&stat);
+        let is_dir = stamp.kind == Kind::Folder;
+        let rule = if stamp.kind == Kind::Skipped {
+            Some(Rule::Special)
+        } else if is_dir && stat.st_dev != visit.device {
+            Some(Rule::OtherMount)
+        } else if listed_as_dir != Some(is_dir) {
+            by_name(is_dir)
+        } else {
+            None
+        };
+        let changed = xxh3_64_with_seed(&stat.st_ctime.to_le_bytes(), stat.st_ctime_nsec as _);
+        passes(rule).then(|| (stamp, detail.map(Box::new), changed))
+    }
+
+    /// The user named this folder or one under it, and the client has judged that already.
+    fn is_named(&self, path: &RelPath) -> bool {
+        self.tree.scope.target.starts_with(path)
+    }
+
+    fn skip(&self, path: &RelPath, rule: &Rule) {
+        if *rule == Rule::Always(crate::fs::STATE) {
+            return;
+        }
+        self.notes.count_skipped(1);
+        if self.watch.iter().any(|folder| path.starts_with(folder)) {
+            self.notes.add(NoteKind::Skipped, path.clone(), rule);
+        }
+    }
+}
+
+fn detail(dir: &Dir, name: &[u8], stat: &Stat) -> io::Result<Option<Detail>> {
+    let shared = stat.st_nlink > 1;
+    Ok(match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Symlink => Some(Detail::Target(dir.read_link(name)?)),
+        FileType::RegularFile if shared || content::has_holes(stat) => Some(Detail::Layout {
+            allocated: match content::has_holes(stat) {
+                true => content::allocated(stat),
+                false => stat.st_size as u64,
+            },
+            // A scan stays on one device, so the inode is enough.
+            group: NonZeroU64::new(stat.st_ino).filter(|_| shared),
+        }),
+        _ => None,
+    })
+}

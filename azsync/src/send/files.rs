@@ -1,0 +1,191 @@
+//! Reads files and sends them: small ones by the batch, large ones by the piece, and none torn.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use super::{Job, Offer, Place};
+use crate::delta::{Basis, Signature, THREADS_FOR_A_FILE};
+use crate::fs::content::{PIECE, Source};
+use crate::parallel::{self, lock};
+use crate::protocol::{FileId, Message, Piece, SMALL, SmallFile, largest_growth};
+use crate::receive::Side;
+use crate::report::{Meter, NoteKind};
+use crate::{Error, Result};
+
+/// How often a file is read before it is reported as still changing.
+const TRIES: u8 = 3;
+
+pub struct Sender<'a> {
+    pub(super) side: Side<'a>,
+    pub(super) offer: &'a Offer,
+    pub(super) frames: AtomicU64,
+    pub(super) stopped: AtomicBool,
+    /// Files that changed while they were read, for the next round.
+    pub(super) again: Mutex<Vec<Job>>,
+    /// Who waits for which signature. `None` once no more will come.
+    pub(super) waiting: Mutex<Option<HashMap<FileId, crossbeam_channel::Sender<Signature>>>>,
+    pub progress: Meter,
+}
+
+impl<'a> Sender<'a> {
+    pub fn new(side: Side<'a>, offer: &'a Offer) -> Self {
+        let progress = Meter::default();
+        progress.add(offer.without_data.len() as u64, 0);
+        Self {
+            side,
+            offer,
+            frames: AtomicU64::new(0),
+            stopped: AtomicBool::new(false),
+            again: Mutex::default(),
+            waiting: Mutex::new(Some(HashMap::new())),
+            progress,
+        }
+    }
+
+    fn send(&self, message: Message, size: u64) -> Result<()> {
+        if self.stopped.load(Relaxed) {
+            return Err(stopped());
+        }
+        self.frames.fetch_add(1, Relaxed);
+        self.side.wire.send_data(message, size as usize)
+    }
+
+    /// The jobs are of one folder.
+    pub(super) fn send_small(&self, jobs: &[Job]) -> Result<()> {
+        let folder = jobs[0].file.folder;
+        let dir = self.side.tree.open(self.offer.find(jobs[0].file).0);
+        let (mut files, mut bytes) = (Vec::with_capacity(jobs.len()), 0);
+        for job in jobs {
+            let read = |dir| self.read_small(*job, Source::open(dir, &self.offer.find(job.file).1.name)?);
+            match dir.as_ref().map(read) {
+                Ok(Ok(Some(file))) => {
+                    bytes += file.stamp.size;
+                    files.push(file);
+                }
+                Ok(Ok(None)) => {}
+                Ok(Err(ref cause)) | Err(&ref cause) => self.not_read(job, cause),
+            }
+            // Files may have grown since they were put in one batch.
+            if bytes > PIECE || job.file == jobs[jobs.len() - 1].file {
+                let (files, bytes) = (std::mem::take(&mut files), std::mem::take(&mut bytes));
+                let count = files.len() as u64;
+                self.send(Message::Files { folder, files }, bytes)?;
+                self.progress.add(count, bytes);
+            }
+        }
+        Ok(())
+    }
+
+    fn read_small(&self, job: Job, source: Source) -> io::Result<Option<SmallFile>> {
+        let stamp = source.stamp();
+        if stamp.size <= SMALL {
+            let bytes = source.piece(0)?;
+            if source.held_still()? && bytes.len() as u64 == stamp.size {
+                let (entry, sparse) = (job.file.entry, source.is_sparse());
+                return Ok(Some(SmallFile { entry, stamp, sparse, bytes }));
+            }
+        }
+        self.try_again(job, stamp.size);
+        Ok(None)
+    }
+
+    pub(super) fn send_large(&self, job: &Job) -> Result<()> {
+        let (folder, entry) = self.offer.find(job.file);
+        // Before the file is opened, so that the wait does not count as time in which it can change.
+        let basis = match job.delta {
+            true => self.ask_for_basis(job.file)?,
+            false => Basis::default(),
+        };
+        let pieces = AtomicU64::new(0);
+        let opened = self.side.tree.open(folder).and_then(|dir| Source::open(&dir, &entry.name));
+        let read = match opened {
+            Ok(source) if source.stamp().size > largest_growth(&entry.stamp) => Ok((source.stamp(), false)),
+            Ok(source) => self
+                .send_pieces(job.file, &source, &basis, &pieces)?
+                .map(|still| (source.stamp(), still)),
+            Err(cause) => Err(cause),
+        };
+        match &read {
+            Ok((_, true)) => self.progress.add(1, 0),
+            Ok((stamp, false)) => self.try_again(*job, stamp.size),
+            Err(cause) => self.not_read(job, cause),
+        }
+        let stamp = read.ok().and_then(|(stamp, still)| still.then_some(stamp));
+        let (file, pieces) = (job.file, pieces.into_inner());
+        self.send(Message::Whole { file, pieces, stamp }, 0)
+    }
+
+    /// The inner result says whether the file could be read, and held still.
+    fn send_pieces(
+        &self,
+        file: FileId,
+        source: &Source,
+        basis: &Basis,
+        sent: &AtomicU64,
+    ) -> Result<io::Result<bool>> {
+        let size = source.stamp().size;
+        // A hole is sent only where the receiver's partial file has something else.
+        let mut numbers = source.pieces();
+        numbers.extend(basis.partial.keys().filter(|&&number| number < size.div_ceil(PIECE)));
+        numbers.sort_unstable();
+        numbers.dedup();
+        let ended = parallel::try_each(&numbers, THREADS_FOR_A_FILE, |&number| {
+            let read = source.piece(number).and_then(|bytes| Ok((bytes, source.held_still()?)));
+            let length = (size - number * PIECE).min(PIECE);
+            let bytes = match read {
+                Ok((bytes, true)) if bytes.len() as u64 == length => bytes,
+                other => return Err(Ok(other.map(|_| false))),
+            };
+            if let Some(recipe) = basis.recipe(number, bytes) {
+                let (sparse, literal) = (source.is_sparse(), recipe.literal_bytes());
+                sent.fetch_add(1, Relaxed);
+                self.send(Message::Piece(Piece { file, number, sparse, recipe }), literal).map_err(Err)?;
+            }
+            self.progress.add(0, length);
+            Ok(())
+        });
+        ended.map_or_else(|early| early, |()| Ok(source.held_still()))
+    }
+
+    fn ask_for_basis(&self, file: FileId) -> Result<Basis> {
+        let (reply, answer) = crossbeam_channel::bounded(1);
+        lock(&self.waiting).as_mut().ok_or_else(stopped)?.insert(file, reply);
+        self.send(Message::Describe(file), 0)?;
+        answer.recv().map(Basis::from).map_err(|_| stopped())
+    }
+
+    /// The links are of one folder.
+    pub(super) fn send_links(&self, links: &[(FileId, Place)]) -> Result<()> {
+        let folder = links[0].0.folder;
+        let named = |&(file, first): &(FileId, Place)| {
+            let (path, entry) = self.offer.at(first);
+            (file.entry, path.join(&entry.name))
+        };
+        self.progress.add(links.len() as u64, 0);
+        let links = links.iter().map(named).collect();
+        self.send(Message::Links { folder, links }, 0)
+    }
+
+    fn try_again(&self, job: Job, size: u64) {
+        let tries = job.tries + 1;
+        if tries < TRIES {
+            lock(&self.again).push(Job { size, delta: true, tries, ..job });
+        } else {
+            let (folder, entry) = self.offer.find(job.file);
+            let detail = "it changed each time it was read; copy again once it is finished";
+            self.side.notes.add(NoteKind::Changing, folder.join(&entry.name), detail);
+        }
+    }
+
+    fn not_read(&self, job: &Job, cause: &io::Error) {
+        let (folder, entry) = self.offer.find(job.file);
+        self.side.notes.not_read(folder.join(&entry.name), cause);
+    }
+}
+
+/// Never shown: the thread that listens to the receiver has the cause.
+fn stopped() -> Error {
+    Error::Unreachable("the copy was stopped".into())
+}

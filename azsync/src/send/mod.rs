@@ -1,0 +1,237 @@
+//! The sending end of a copy: it lists the folders that differ, and learns what is wanted of them.
+
+mod files;
+mod rounds;
+
+use std::collections::{HashMap, HashSet};
+
+pub use files::Sender;
+
+use crate::entry::{Entry, Folder, Kind};
+use crate::estimate::Tally;
+use crate::fs::content;
+use crate::parallel::{self, THREADS};
+use crate::path::RelPath;
+use crate::protocol::{FileId, Listing, MOST_NAMES, Message, Outbox, PAGE, Want};
+use crate::receive::Side;
+use crate::records::{Direction, Records};
+use crate::scan::{Scan, Scanner};
+use crate::{Amount, Error, Result};
+
+/// A file whose data is to be sent.
+#[derive(Clone, Copy, Debug)]
+struct Job {
+    file: FileId,
+    /// As last seen.
+    size: u64,
+    /// Whether to ask what the receiver has of it.
+    delta: bool,
+    tries: u8,
+}
+
+/// An entry of the scan, by its folder's and its own place.
+type Place = (u32, u32);
+
+/// The sender's view of the plan.
+pub struct Offer {
+    scan: Scan,
+    /// The places of the listed folders.
+    listed: Vec<u32>,
+    jobs: Vec<Job>,
+    /// Further names of a file, each with the name that the receiver has or gets first.
+    links: Vec<(FileId, Place)>,
+    /// What the receiver copies from the listing alone.
+    without_data: Vec<FileId>,
+    /// Whether the receiver has anything to do.
+    pub work: bool,
+}
+
+pub fn survey(side: Side) -> Result<Scan> {
+    let scanner = Scanner {
+        tree: side.tree,
+        rules: Some(side.rules),
+        sending: true,
+        watch: &side.request.watch,
+        notes: side.notes,
+    };
+    scanner.scan()
+}
+
+/// Lists each folder that the receiver has no digest of. The server adds its notes to that.
+pub fn offer(side: Side, mut scan: Scan, records: Option<&Records>) -> Result<Offer> {
+    let push = side.request.direction == Direction::Push;
+    if !push {
+        scan.folders.iter_mut().for_each(|folder| folder.generation = 0);
+    }
+    let digest = |folder: &Folder| folder.digest(side.request.salt) ^ folder.generation;
+    let own: Vec<u64> = scan.folders.iter().map(digest).collect();
+    let mut differing: HashSet<u64> = own.iter().copied().collect();
+    loop {
+        match side.wire.receive()? {
+            Message::Digests(theirs) => theirs.iter().for_each(|same| _ = differing.remove(same)),
+            Message::End => break,
+            other => return Err(other.out_of_turn()),
+        }
+    }
+    let listed = (0..).zip(own).filter(|(_, digest)| differing.contains(digest));
+    let mut offer = Offer {
+        listed: listed.map(|(at, _)| at).collect(),
+        scan,
+        jobs: Vec::new(),
+        links: Vec::new(),
+        without_data: Vec::new(),
+        work: false,
+    };
+    if offer.ids().count() + offer.listed.len() > MOST_NAMES {
+        let text = "one copy can compare at most 50 million names. Copy a folder at a time";
+        return Err(Error::Local(text.into()));
+    }
+    let mut outbox = side.wire.outbox();
+    for &at in &offer.listed {
+        list(&mut outbox, &offer.scan.folders[at as usize], records)?;
+    }
+    if !push {
+        outbox.add_notes(side.notes)?;
+    }
+    outbox.end_with(&Message::End)?;
+    let wants = offer.hear_wants(side)?;
+    offer.arrange(&wants);
+    Ok(offer)
+}
+
+fn list(outbox: &mut Outbox, folder: &Folder, records: Option<&Records>) -> Result<()> {
+    let records = records.map(|all| all.of(&folder.path)).unwrap_or_default();
+    let mut rest = &folder.entries[..];
+    loop {
+        let page;
+        (page, rest) = rest.split_at(rest.len().min(PAGE));
+        let recorded = |entry: &Entry| Some((entry.name.clone(), *records.get(&entry.name)?));
+        outbox.add(&Message::Listing(Listing {
+            records: page.iter().filter_map(recorded).collect(),
+            folder: Folder {
+                path: folder.path.clone(),
+                entries: page.to_vec(),
+                ..*folder
+            },
+            more: !rest.is_empty(),
+        }))?;
+        if rest.is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+impl Offer {
+    fn ids(&self) -> impl Iterator<Item = FileId> {
+        (0..).zip(&self.listed).flat_map(|(folder, &at)| {
+            let count = self.scan.folders[at as usize].entries.len() as u32;
+            (0..count).map(move |entry| FileId { folder, entry })
+        })
+    }
+
+    fn place(&self, file: FileId) -> Place {
+        (self.listed[file.folder as usize], file.entry)
+    }
+
+    fn at(&self, (folder, entry): Place) -> (&RelPath, &Entry) {
+        let folder = &self.scan.folders[folder as usize];
+        (&folder.path, &folder.entries[entry as usize])
+    }
+
+    fn find(&self, file: FileId) -> (&RelPath, &Entry) {
+        self.at(self.place(file))
+    }
+
+    /// A job for a file that the receiver asks for, if there is such a file.
+    fn job(&self, file: FileId, delta: bool) -> Result<Job> {
+        let folder = self.listed.get(file.folder as usize);
+        let entry = folder.and_then(|&at| self.scan.folders[at as usize].entries.get(file.entry as usize));
+        match entry.map(|entry| entry.stamp) {
+            Some(stamp) if stamp.kind == Kind::File => Ok(Job { file, size: stamp.size, delta, tries: 0 }),
+            _ => Err(Error::protocol("it asks for something that is no listed file")),
+        }
+    }
+
+    /// One want for each listed entry, with those that depend on the content settled.
+    fn hear_wants(&mut self, side: Side) -> Result<Vec<Want>> {
+        let (mut wants, expected) = (Vec::new(), self.ids().count());
+        self.work = loop {
+            match side.wire.receive_noting(side.notes)? {
+                Message::Wants(page) if wants.len() + page.len() <= expected => wants.extend(page),
+                Message::Planned { work } if wants.len() == expected => break work,
+                other => return Err(other.out_of_turn()),
+            }
+        };
+        let mut doubts = Vec::new();
+        for (at, file) in self.ids().enumerate() {
+            if let Want::Data | Want::Delta | Want::Unless(_) = wants[at] {
+                self.job(file, false)?;
+            }
+            if let Want::Unless(hash) = wants[at] {
+                doubts.push((at, file, hash));
+            }
+        }
+        let by_folder: Vec<_> = doubts.chunk_by(|a, b| a.1.folder == b.1.folder).collect();
+        let settled = parallel::map(&by_folder, THREADS, |doubts| {
+            let dir = side.tree.open(self.find(doubts[0].1).0).ok();
+            let settle = |&(at, file, hash)| {
+                let name = &self.find(file).1.name;
+                let own = dir.as_ref().and_then(|dir| content::hash_file(dir, name).ok());
+                (at, if own == Some(hash) { Want::Same } else { Want::Delta })
+            };
+            doubts.iter().map(settle).collect::<Vec<(usize, Want)>>()
+        });
+        for (at, want) in settled.into_iter().flatten() {
+            wants[at] = want;
+        }
+        Ok(wants)
+    }
+
+    /// Sends each file's data once: under no name if the receiver has one of them, else the first.
+    fn arrange(&mut self, wants: &[Want]) {
+        let wanted = |want: &Want| matches!(want, Want::Data | Want::Delta);
+        let groups = self.ids().zip(wants).filter(|(_, want)| wanted(want));
+        let mut firsts: HashMap<_, Option<Place>> = groups
+            .filter_map(|(file, _)| Some((self.find(file).1.group()?, None)))
+            .collect();
+        let mut answers = self.ids().zip(wants).map(|(file, want)| (self.place(file), *want)).peekable();
+        for (at, folder) in (0..).zip(&self.scan.folders).filter(|_| !firsts.is_empty()).collect::<Vec<_>>() {
+            for (index, entry) in (0..).zip(&folder.entries) {
+                let answer = answers.next_if(|(place, _)| *place == (at, index));
+                if answer.is_none_or(|(_, want)| want == Want::Same)
+                    && let Some(first) = entry.group().and_then(|group| firsts.get_mut(&group))
+                {
+                    first.get_or_insert((at, index));
+                }
+            }
+        }
+        drop(answers);
+        let (mut jobs, mut links, mut without_data) = (Vec::new(), Vec::new(), Vec::new());
+        for (file, want) in self.ids().zip(wants) {
+            let entry = self.find(file).1;
+            if *want == Want::Listed {
+                without_data.push(file);
+            } else if wanted(want) {
+                let first = entry.group().and_then(|group| firsts.get_mut(&group));
+                match first.map(|first| *first.get_or_insert(self.place(file))) {
+                    Some(first) if first != self.place(file) => links.push((file, first)),
+                    _ => jobs.push(Job { file, size: entry.stamp.size, delta: *want == Want::Delta, tries: 0 }),
+                }
+            }
+        }
+        (self.jobs, self.links, self.without_data) = (jobs, links, without_data);
+    }
+
+    pub fn tally(&self, tally: &mut Tally) {
+        for jobs in self.jobs.chunk_by(|a, b| a.file.folder == b.file.folder) {
+            let mut amount = Amount::default();
+            for job in jobs {
+                amount += Amount::file(self.find(job.file).1.data_bytes());
+            }
+            tally.add(self.find(jobs[0].file).0, amount);
+        }
+        for &file in self.links.iter().map(|(file, _)| file).chain(&self.without_data) {
+            tally.add(self.find(file).0, Amount::file(0));
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The server's answers to `ls`, `tail`, `status` and `verify`, none of which changes anything.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use super::home::{Home, PushLock, kind_of};
+use crate::entry::{Detail, Entry, Folder, Kind};
+use crate::fs::{ATTIC, Dir, STATE, Tree, content};
+use crate::parallel::{self, THREADS};
+use crate::path::RelPath;
+use crate::protocol::{Listed, Listing, Message, PAGE, Text, Usage, Wire};
+use crate::scan::Scan;
+use crate::{Amount, Error, Result};
+
+/// The most that one read returns.
+const TEXT: u64 = 1 << 20;
+
+pub fn list(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
+    let (root, kind) = match path.is_top() {
+        true => (home.open()?, Kind::Folder),
+        false => home.open_to(&path).map(|(root, kind)| (Some(root), kind))?,
+    };
+    let scan = Scan::of_everything(&Tree::in_place(root, path.clone()))?;
+    let shown = path.split().filter(|_| kind != Kind::Folder).map_or(path, |(parent, _)| parent);
+    let mut inside = BTreeMap::<Vec<u8>, Amount>::new();
+    for folder in &scan.folders {
+        if let Some(name) = folder.path.below(&shown).as_ref().and_then(|rest| rest.names().next()) {
+            *inside.entry(name.to_vec()).or_default() += Folder::space([folder]);
+        }
+    }
+    let listed = |entry: &Entry| Listed {
+        name: entry.name.clone(),
+        stamp: entry.stamp,
+        amount: match entry.stamp.kind {
+            Kind::Folder => inside.get(&entry.name[..]).copied().unwrap_or_default(),
+            _ => Amount::file(entry.stamp.size),
+        },
+    };
+    let mut outbox = wire.outbox();
+    for page in scan.folder(&shown).iter().flat_map(|folder| folder.entries.chunks(PAGE)) {
+        outbox.add(&Message::Listed(page.iter().map(listed).collect()))?;
+    }
+    outbox.end_with(&Message::End)
+}
+
+pub fn read(wire: &Wire, home: &Home, path: &RelPath, offset: Option<u64>) -> Result<()> {
+    let root = home.open()?;
+    let kind = root.as_ref().map(|root| kind_of(root, path)).transpose()?.flatten();
+    let text = match (root, kind, path.split()) {
+        (_, None, _) => None,
+        (Some(root), Some(Kind::File), Some((folder, name))) => Some(
+            read_text(root.walk(&folder), &name, offset)
+                .map_err(|cause| Error::Refused(format!("cannot read {path}: {cause}")))?,
+        ),
+        _ => return Err(Error::Usage(format!("{path} is not a file. `azsync ls {path}` shows what it is"))),
+    };
+    wire.send(&Message::Text(text))
+}
+
+fn read_text(dir: std::io::Result<Dir>, name: &[u8], offset: Option<u64>) -> std::io::Result<Text> {
+    let file = dir?.read(name)?;
+    let size = file.metadata()?.len();
+    let offset = match offset {
+        None => size.saturating_sub(TEXT),
+        // A requeued job starts its output again.
+        Some(offset) if offset > size => 0,
+        Some(offset) => offset,
+    };
+    let mut bytes = vec![0; (size - offset).min(TEXT) as usize];
+    let length = file.read_at(&mut bytes, offset)?;
+    bytes.truncate(length);
+    Ok(Text { offset, bytes })
+}
+
+pub fn status(wire: &Wire, home: &Home) -> Result<()> {
+    let root = home.open()?;
+    let holder = root.as_ref().and_then(PushLock::holder);
+    let scan = Scan::of_everything(&Tree::in_place(root, RelPath::default()))?;
+    let attic = Path::new(STATE).join(ATTIC);
+    let in_attic = |folder: &&Folder| folder.path.as_path().starts_with(&attic);
+    let users = |folder: &&Folder| folder.path.as_bytes() != STATE.as_bytes();
+    wire.send(&Message::Usage(Usage {
+        holder,
+        home: Folder::space(scan.folders.iter().filter(users)),
+        attic: Folder::space(scan.folders.iter().filter(in_attic)),
+    }))
+}
+
+/// Lists all that is under `path`, skipped or not, with the hash of each file that can be read.
+pub fn hashes(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
+    let (root, _) = home.open_to(&path)?;
+    let tree = Tree::in_place(Some(root), path);
+    let scan = Scan::of_everything(&tree)?;
+    let pages: Vec<_> = (scan.folders.iter())
+        .filter(|folder| folder.path.as_bytes() != STATE.as_bytes())
+        .flat_map(|folder| folder.entries.chunks(64).map(|page| (&folder.path, page)))
+        .collect();
+    parallel::try_each(&pages, THREADS, |&(path, page)| {
+        let dir = tree.open(path).ok();
+        let mut entries = page.to_vec();
+        for entry in entries.iter_mut().filter(|entry| entry.stamp.kind == Kind::File) {
+            let hash = dir.as_ref().and_then(|dir| content::hash_file(dir, &entry.name).ok());
+            entry.detail = hash.map(|hash| Box::new(Detail::Content(hash)));
+        }
+        let folder = Folder { path: path.clone(), entries, ..Folder::default() };
+        wire.send(&Message::Listing(Listing { folder, records: Vec::new(), more: false }))
+    })?;
+    wire.send(&Message::End)
+}

@@ -1,0 +1,167 @@
+//! Each job sees the files as of its submission or later, wherever and however fast jobs are submitted.
+
+use azburst_tests::{AZURE, JobId, Sandbox, assert_says, wait_for, wait_until};
+
+fn pushes(sandbox: &Sandbox) -> Vec<(String, String)> {
+    let records = sandbox
+        .user1()
+        .ok(r#"for record in .azsync/pushes/*.push1.json; do cat "$record"; echo; done"#);
+    let times = |line| {
+        let record: serde_json::Value = serde_json::from_str(line).unwrap();
+        (record["began"].to_string(), record["ended"].to_string())
+    };
+    records.lines().map(times).collect()
+}
+
+#[test]
+fn five_hundred_submissions_take_a_few_pushes_and_none_is_released_before_its_files() {
+    let sandbox = Sandbox::builder().without_burstd().up();
+    let user = sandbox.user1();
+    // Running them all would take minutes. A job may start once it is released, so each look at
+    // Slurm is followed by a look at what Azure has.
+    let mut submitting = user
+        .command(&format!("for n in $(seq 500); do touch in$n; sbatch -Q {AZURE} --begin=tomorrow -J in$n --wrap true || exit; done"))
+        .spawn()
+        .unwrap();
+    wait_until("all 500 are released", 240, || {
+        let jobs = user.ok("squeue -h -o '%j %r'");
+        let released: Vec<&str> = jobs
+            .lines()
+            .filter(|job| !job.contains("Held"))
+            .filter_map(|job| job.split(' ').next())
+            .collect();
+        let in_azure = sandbox
+            .on("files", "root")
+            .run("ls /export/home/user1")
+            .stdout;
+        let in_azure: std::collections::HashSet<&str> = in_azure.lines().collect();
+        assert!(
+            released.iter().all(|input| in_azure.contains(input)),
+            "{released:?} {in_azure:?}"
+        );
+        released.len() == 500
+    });
+    assert!(submitting.wait().unwrap().success());
+    assert!(!user.ok("squeue -h -o %k").contains("azsync"));
+    let pushes = pushes(&sandbox);
+    assert!(pushes.len() <= 25, "{} pushes", pushes.len());
+    assert!(
+        pushes.windows(2).all(|pair| pair[0].1 <= pair[1].0),
+        "two at once: {pushes:?}"
+    );
+}
+
+#[test]
+fn two_login_nodes_can_push_one_home_at_once() {
+    let sandbox = Sandbox::builder()
+        .second_login()
+        .without_burstd()
+        .yaml("submit: {wait: 0}")
+        .up();
+    let jobs = std::thread::scope(|scope| {
+        let submit_on = |host: &'static str| {
+            let user = sandbox.on(host, "user1");
+            scope.spawn(move || {
+                let submit = |n| {
+                    user.write(&format!("{host}-{n}"), host);
+                    (
+                        user.submit_to_azure("--begin=tomorrow --wrap true").0,
+                        format!("{host}-{n}"),
+                    )
+                };
+                (0..8).map(submit).collect::<Vec<_>>()
+            })
+        };
+        ["login", "login2"]
+            .map(submit_on)
+            .map(|thread| thread.join().unwrap())
+    });
+    for (job, input) in jobs.iter().flatten() {
+        sandbox.wait_for_release(*job);
+        assert!(sandbox.in_azure().exists(input), "{input}");
+    }
+}
+
+#[test]
+fn a_job_that_depends_on_one_at_the_site_reads_what_that_job_wrote() {
+    let sandbox = Sandbox::up();
+    let user = sandbox.user1();
+    let parent = user.submit("--wrap 'until test -e go; do sleep 0.2; done; echo made >input.txt'");
+    let (child, said) = user.submit_to_azure(&format!(
+        "-d afterok:{parent} --wrap 'cp input.txt middle.txt'"
+    ));
+    assert_says(&said, &["depends on", "held until then"]);
+    let (grandchild, _) = user.submit_to_azure(&format!(
+        "-d afterok:{child} --wrap 'cp middle.txt output.txt'"
+    ));
+    sandbox.wait_for_release(grandchild);
+    user.wait_for_azjob(child, "follows the jobs at the site");
+    assert_says(
+        &user.ok("azsync push 2>&1"),
+        &["One job is held for another push"],
+    );
+    assert!(sandbox.is_held(child));
+
+    user.write("go", "");
+    sandbox.wait_for_success(grandchild);
+    assert_eq!(sandbox.in_azure().read("output.txt"), "made\n");
+}
+
+#[test]
+fn a_job_at_the_site_can_submit_even_its_own_successor_and_a_job_in_azure_never_pushes() {
+    let sandbox = Sandbox::up();
+    let user = sandbox.user1();
+    // The first job kills its worker, as Slurm does at a site that tracks processes by cgroup.
+    user.write(
+        "site.sh",
+        format!(
+            r#"#!/bin/bash -e
+        echo early >early.txt
+        sbatch {AZURE} --wrap 'cp early.txt saw-early.txt'
+        sbatch --parsable {AZURE} -d afterok:$SLURM_JOB_ID azure.sh >successor
+        sleep 1
+        kill -9 $(ls .azsync/pushes | sed -n 's/.*-\([0-9]*\)\.now1\.json$/\1/p')
+        echo late >late.txt
+    "#
+        ),
+    );
+    user.write(
+        "azure.sh",
+        format!(
+            "#!/bin/bash
+        cp late.txt saw-late.txt
+        sbatch {AZURE} -t45 --wrap true 2>refusal.txt
+        sbatch --parsable {AZURE} --wrap true >third 2>said.txt
+    "
+        ),
+    );
+    sandbox.wait_for_success(user.submit("--no-push site.sh"));
+    sandbox.wait_for_success(JobId(user.read("successor").trim().parse().unwrap()));
+    let azure = sandbox.in_azure();
+    sandbox.wait_for_success(JobId(azure.read("third").trim().parse().unwrap()));
+    assert_eq!(
+        azure.ok("cat saw-early.txt saw-late.txt said.txt"),
+        "early\nlate\n"
+    );
+    assert_says(&azure.read("refusal.txt"), &["allows 30 minutes"]);
+}
+
+#[test]
+fn a_job_for_a_list_of_partitions_is_pushed_and_runs_on_either_side() {
+    let sandbox = Sandbox::up();
+    let user = sandbox.user1();
+    user.write("input.txt", "here");
+    let run = || {
+        let job = user.submit("-p local,eus-test -A azr_test --wrap 'grep here input.txt'");
+        sandbox.wait_for_success(job);
+        let report = user.azjob(job);
+        serde_json::json!([report["machine"], report["core_minutes"]])
+    };
+    assert_eq!(run(), serde_json::json!(["login", 0]));
+    assert!(sandbox.in_azure().exists("input.txt"));
+    let blocker = user.submit("--exclusive --wrap 'sleep 600'");
+    wait_for("the site is full", 30, || {
+        (sandbox.job_field(blocker, "State") == "RUNNING").then_some(())
+    });
+    assert_eq!(run(), serde_json::json!(["eus-test-1", 1]));
+}
