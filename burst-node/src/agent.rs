@@ -103,7 +103,12 @@ fn become_trusted(boot: &Boot, welcome: &Welcome) -> Result<(SiteFiles, munge::M
 
 /// Slurm would drain the node for good, with no word of why the next boot will do no better.
 fn check_memory(welcome: &Welcome) -> Result<()> {
-    let has = Size::from_bytes(nix::sys::sysinfo::sysinfo()?.ram_total());
+    let meminfo = std::fs::read_to_string("/proc/meminfo")?;
+    let kilobytes = meminfo
+        .lines()
+        .find_map(|line| line.strip_prefix("MemTotal:")?.strip_suffix("kB"))
+        .context("/proc/meminfo has no MemTotal")?;
+    let has = Size::from_bytes(kilobytes.trim().parse::<u64>()? << 10);
     let promised = Size::from_megabytes(welcome.memory_megabytes);
     ensure!(
         has >= promised,

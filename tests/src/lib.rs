@@ -6,6 +6,7 @@ mod arm;
 mod azure;
 mod builder;
 mod jobs;
+mod machines;
 mod sandbox;
 mod shell;
 
@@ -18,6 +19,7 @@ pub use azburst_sandbox::{Release, Service};
 pub use azure::Azure;
 pub use builder::Builder;
 pub use jobs::{AZURE, COLD_JOB_SECONDS, assert_says};
+pub use machines::WITH_ALERTS;
 pub use nix::sys::signal::Signal;
 pub use sandbox::Sandbox;
 pub use shell::{JobId, Outcome, Shell, feed};

@@ -1,0 +1,151 @@
+//! What an operator sees and orders, and what burstd's listener lets whom do.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use azburst_tests::{Sandbox, Service, WITH_ALERTS, assert_says, wait_for, wait_until};
+use serde_json::{Value, json};
+
+const CURL: &str = "curl -sS --cacert /etc/azburst/burstd.crt";
+const BURSTD: &str = "https://controller:6820";
+
+#[test]
+fn an_operator_can_see_pause_and_empty_a_queue_and_a_user_sees_only_their_own() {
+    let sandbox = Sandbox::builder()
+        .yaml("queues: {eus-test: {machines: 1}}")
+        .up();
+    let (admin, azure) = (sandbox.admin(), sandbox.azure());
+    let (running, waiting) = (sandbox.long_job("-c2"), sandbox.long_job("-c2"));
+    sandbox.wait_for_start(running, 1);
+    let queue = wait_for("the status shows the job", 30, || {
+        let queue = sandbox.burstd_status()["queues"][0].take();
+        (queue["waiting_jobs"] == json!([waiting.0])).then_some(queue)
+    });
+    let machine = &queue["machines"][0];
+    assert_eq!(machine["jobs"], json!([running.0]));
+    assert!(machine["dollars"].as_f64().unwrap() > 0.0);
+    assert_says(
+        &admin.ok("burstd status"),
+        &["eus-test: 1 of 1 machines, 1 waiting", "busy", "$0.0"],
+    );
+    assert_eq!(admin.ok("burstd plan"), "Nothing to do.\n");
+    assert_says(
+        &admin.ok(&format!("{CURL} --fail {BURSTD}/metrics {BURSTD}/health")),
+        &[
+            r#"azburst_machines{queue="eus-test",state="busy"} 1"#,
+            "azburst_machines_requested_total 1",
+            "azure: ok",
+        ],
+    );
+
+    let stranger = sandbox.user2();
+    let seen: Value = serde_json::from_str(&stranger.ok("burstd status --json")).unwrap();
+    assert_eq!(seen["queues"][0]["waiting_jobs"], json!([]));
+    assert_eq!(seen["queues"][0]["machines"][0]["jobs"], json!([]));
+    for order in ["plan", "pause eus-test", "purge eus-test --force"] {
+        let refusal = stranger.refused(&format!("burstd {order}"));
+        assert_says(&refusal, &["only root or SlurmUser"]);
+    }
+
+    let lines = sandbox.burstd_log().lines().count();
+    sleep(Duration::from_secs(12));
+    assert_eq!(sandbox.burstd_log().lines().count(), lines);
+
+    assert_says(&admin.refused("burstd pause nope"), &["no queue nope"]);
+    admin.ok(r#"burstd pause eus-test --reason 'budget "review"; $(id)'"#);
+    sandbox.wait_for_reason(r#"budget "review"; $(id)"#, 30);
+    assert_says(&admin.refused("burstd purge eus-test"), &["--force"]);
+    assert_eq!(sandbox.job_field(running, "State"), "RUNNING");
+
+    admin.ok("burstd purge eus-test --force");
+    azure.wait_until_empty(60);
+    sandbox.wait_for_state(running, "PENDING", 60);
+    sandbox.stop(Service::Burstd);
+    sandbox.start(Service::Burstd);
+    assert_says(&admin.ok("burstd status"), &["PAUSED", "budget"]);
+    assert_eq!(azure.names_created().len(), 1);
+
+    admin.ok("burstd unpause eus-test");
+    sandbox.end_jobs();
+    sandbox.wait_for_success(running);
+    sandbox.wait_for_success(waiting);
+}
+
+#[test]
+fn bad_slow_and_excessive_requests_are_refused_while_a_machine_is_made() {
+    let sandbox = Sandbox::up();
+    let user = sandbox.user2();
+    let code = |arguments: &str| {
+        let curl = format!("{CURL} -o /dev/null -w '%{{http_code}}' {arguments}");
+        user.run(&curl).stdout
+    };
+    user.ok("head -c 100000 /dev/zero | tr '\\0' ' ' >large");
+    let unknown = r#"'{"vm":"none","token":"guess"}'"#;
+    for (arguments, expected) in [
+        (format!("--json @large {BURSTD}/v1/join"), "413"),
+        (format!("--json '{{\"vm\":' {BURSTD}/v1/join"), "400"),
+        (format!("--json {unknown} {BURSTD}/v1/join"), "403"),
+        (format!("--json null {BURSTD}/v1/status"), "401"),
+        (format!("{BURSTD}/v1/nothing"), "404"),
+    ] {
+        assert_eq!(code(&arguments), expected, "{arguments}");
+    }
+    // A credential is good only for the request that it was made for.
+    let header = azburst_api::signature::HEADER;
+    let unbound = format!("-H \"{header}: $(munge -n)\" --json null {BURSTD}/v1/status");
+    assert_eq!(code(&unbound), "401");
+
+    let slow = format!("sleep 8 | {CURL} -T - -X POST -H 'content-type: application/json'");
+    std::thread::scope(|scope| {
+        let stalled = scope.spawn(|| user.run(&format!("{slow} {BURSTD}/v1/join")));
+        let flood = scope.spawn(|| {
+            let url = format!("'{BURSTD}/health?[1-5000]'");
+            user.run(&format!("{CURL} --parallel {url}")).stdout
+        });
+        sandbox.long_job("");
+        sandbox.azure().wait_for_machines(1);
+        assert_says(&flood.join().unwrap(), &["too many requests"]);
+        assert_says(&stalled.join().unwrap().stdout, &["took over 5 s"]);
+    });
+}
+
+#[test]
+fn a_full_home_and_a_secret_near_its_expiry_each_alert_once() {
+    let sandbox = Sandbox::builder()
+        .without_burstd()
+        .yaml(WITH_ALERTS)
+        .yaml("azure: {credential: {expires: 2020-01-01}}")
+        .up();
+    sandbox.collect_alerts();
+    sandbox.on("files", "root").ok(
+        "mount -o remount,size=1m /export/home && head -c 960K /dev/zero >/export/home/ballast",
+    );
+    sandbox.start(Service::Burstd);
+    sandbox.long_job("");
+    wait_until("both alerts", 90, || sandbox.alerts().len() == 2);
+    sandbox.stop(Service::Burstd);
+    sandbox.start(Service::Burstd);
+    sleep(Duration::from_secs(8));
+    let alerts = sandbox.alerts();
+    assert_eq!(alerts.len(), 2);
+    assert_says(&alerts[0], &["good only until 2020-01-01"]);
+    assert_says(&alerts[1], &["The Azure home on files is 9"]);
+}
+
+#[test]
+fn the_log_can_be_json_with_the_machine_as_fields() {
+    let sandbox = Sandbox::builder().without_burstd().up();
+    let slurm = sandbox.on("controller", "slurm");
+    let job = sandbox.long_job("");
+    slurm.ok("setsid -f burstd run --log json >/tmp/log.json 2>&1");
+    let accepted = wait_for("the create is logged", 60, || {
+        let log = slurm.read("/tmp/log.json");
+        let line = log.lines().find(|line| line.contains("accepted"))?;
+        Some(serde_json::from_str::<Value>(line).unwrap())
+    });
+    let put = sandbox.azure().creates().remove(0);
+    assert_eq!(accepted["job"], job.0);
+    assert_eq!(accepted["node"], "eus-test-1");
+    assert_eq!(accepted["request_id"], *put.request_id);
+    assert!(put.path.ends_with(accepted["vm"].as_str().unwrap()));
+}
