@@ -55,7 +55,10 @@ fn each_piece<T: Send>(source: &Source, work: impl Fn(&[u8]) -> T + Sync) -> Vec
 impl Signature {
     pub fn of(partial: Option<&Source>, old: Option<&Source>) -> Self {
         let wish = (old.map_or(0, |old| old.stamp().size) >> 15).next_power_of_two();
-        let average_chunk = wish.clamp((*AVERAGE_CHUNK.start()).into(), (*AVERAGE_CHUNK.end()).into()) as u32;
+        let average_chunk = wish.clamp(
+            (*AVERAGE_CHUNK.start()).into(),
+            (*AVERAGE_CHUNK.end()).into(),
+        ) as u32;
         let cut = |piece: &[u8]| -> Vec<_> {
             let described = chunks(piece, average_chunk).map(|c| (c.len() as u32, hash(c)));
             described.collect()
@@ -113,7 +116,11 @@ pub struct Recipe {
 impl Basis {
     /// `None` if the receiver has this piece in place.
     pub fn recipe(&self, number: u64, piece: Vec<u8>) -> Option<Recipe> {
-        if self.partial.get(&number).is_some_and(|had| *had == hash(&piece)) {
+        if self
+            .partial
+            .get(&number)
+            .is_some_and(|had| *had == hash(&piece))
+        {
             return None;
         }
         if self.offsets.is_empty() {

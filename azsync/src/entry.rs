@@ -77,7 +77,8 @@ impl Stamp {
     /// Whether this time is `finer`'s, or what a coarser file system or Globus would keep of it.
     fn has_time_of(&self, finer: &Self) -> bool {
         let kept = |unit| self.nanos == finer.nanos - finer.nanos % unit;
-        self.seconds == finer.seconds && [1, 100, 1000, 1_000_000, 1_000_000_000].map(kept) != [false; 5]
+        self.seconds == finer.seconds
+            && [1, 100, 1000, 1_000_000, 1_000_000_000].map(kept) != [false; 5]
     }
 
     pub fn same_time(&self, other: &Self) -> bool {
@@ -164,7 +165,9 @@ pub struct Folder {
 
 impl Folder {
     pub fn position(&self, name: &[u8]) -> Option<usize> {
-        let found = self.entries.binary_search_by(|entry| entry.name[..].cmp(name));
+        let found = self
+            .entries
+            .binary_search_by(|entry| entry.name[..].cmp(name));
         found.ok()
     }
 

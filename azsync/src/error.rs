@@ -4,6 +4,9 @@ use std::io;
 
 use crate::Estimate;
 
+pub(crate) const HOW_TO_NAME: &str =
+    "A name is relative to your home, and ./NAME to the current folder";
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -33,6 +36,13 @@ pub enum Error {
 impl Error {
     pub(crate) fn protocol(what: impl ToString) -> Self {
         Self::Protocol(what.to_string())
+    }
+
+    pub(crate) fn not_in_azure(path: &crate::RelPath) -> Self {
+        Self::Usage(format!(
+            "{} is not in your Azure home; `azsync ls` shows what is. {HOW_TO_NAME}",
+            path.in_home()
+        ))
     }
 
     pub(crate) fn cannot_store(what: impl std::fmt::Display, cause: &io::Error) -> Self {

@@ -21,6 +21,19 @@ pub struct Estimate {
     pub largest: Vec<(RelPath, Amount)>,
 }
 
+impl Estimate {
+    /// By the estimate at first, and more and more by the pace of the copy itself.
+    pub(crate) fn time_left(&self, done: Amount, elapsed: Duration) -> Duration {
+        let share = done.share_of(self.total);
+        let trust = elapsed.as_secs_f64() / (elapsed.as_secs_f64() + 2.0);
+        let whole = match share > 0.0 {
+            true => trust * elapsed.as_secs_f64() / share + (1.0 - trust) * self.time.as_secs_f64(),
+            false => self.time.as_secs_f64(),
+        };
+        Duration::from_secs_f64((whole * (1.0 - share)).min(1e9))
+    }
+}
+
 impl fmt::Display for Estimate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let time = Period::from_seconds(self.time.as_secs_f64().ceil().max(1.0) as u64);
@@ -53,6 +66,16 @@ impl Default for Rates {
 }
 
 impl Rates {
+    /// Under a site's cap on the bandwidth. Zero is none.
+    pub fn capped(self, cap: u64) -> Self {
+        let bytes = if cap == 0 {
+            self.bytes
+        } else {
+            self.bytes.min(cap as f64)
+        };
+        Self { bytes, ..self }
+    }
+
     fn seconds(&self, amount: Amount) -> (f64, f64) {
         let bytes = amount.bytes as f64 / self.bytes.max(1.0);
         (bytes, amount.files as f64 / self.files.max(0.001))
@@ -114,7 +137,9 @@ impl Tally {
 
     pub fn estimate(self, rates: Rates) -> Estimate {
         let mut largest: Vec<_> = self.folders.into_iter().collect();
-        largest.sort_by(|(a, x), (b, y)| (rates.time(*y), y.bytes, a).cmp(&(rates.time(*x), x.bytes, b)));
+        largest.sort_by(|(a, x), (b, y)| {
+            (rates.time(*y), y.bytes, a).cmp(&(rates.time(*x), x.bytes, b))
+        });
         largest.truncate(FOLDERS_SHOWN);
         Estimate {
             total: self.total,
@@ -149,6 +174,9 @@ mod tests {
             files: 10.0,
         };
         assert_eq!(learnt, Some(expected));
-        assert_eq!(RATES.after(Amount::file(1), Duration::from_millis(50)), None);
+        assert_eq!(
+            RATES.after(Amount::file(1), Duration::from_millis(50)),
+            None
+        );
     }
 }

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `azsync` program.
+
+fn main() -> std::process::ExitCode {
+    azsync::cli::run()
+}

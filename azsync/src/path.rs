@@ -42,7 +42,7 @@ impl TryFrom<ByteBuf> for Name {
     type Error = &'static str;
 
     fn try_from(bytes: ByteBuf) -> Result<Self, Self::Error> {
-        let valid = is_name(&bytes).then(|| Self(bytes.into_boxed_slice().into()));
+        let valid = is_name(&bytes).then(|| Self(bytes.into_boxed_slice()));
         valid.ok_or("not a file name")
     }
 }
@@ -76,6 +76,14 @@ impl RelPath {
 
     pub fn is_top(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// As a user would type it: `~` or `~/a/b`.
+    pub(crate) fn in_home(&self) -> String {
+        match self.is_top() {
+            true => "~".into(),
+            false => format!("~/{self}"),
+        }
     }
 
     /// Whether this is `folder` or lies under it.
@@ -137,7 +145,7 @@ impl TryFrom<ByteBuf> for RelPath {
     fn try_from(bytes: ByteBuf) -> Result<Self, Self::Error> {
         let valid = bytes.is_empty()
             || (bytes.len() <= LONGEST_PATH && bytes.split(|&byte| byte == b'/').all(is_name));
-        let path = valid.then(|| Self(bytes.into_boxed_slice().into()));
+        let path = valid.then(|| Self(bytes.into_boxed_slice()));
         path.ok_or("not a path inside the tree")
     }
 }
@@ -150,6 +158,12 @@ impl fmt::Display for RelPath {
 
 /// Bytes as one line that cannot steer a terminal.
 pub(crate) struct Printable<'a>(pub &'a [u8]);
+
+impl<'a> Printable<'a> {
+    pub fn path(path: &'a Path) -> Self {
+        Self(path.as_os_str().as_bytes())
+    }
+}
 
 impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

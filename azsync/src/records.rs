@@ -73,7 +73,12 @@ impl Change {
     fn framed(&self) -> Vec<u8> {
         let body = postcard::to_stdvec(self).expect("records can always be encoded");
         let length = body.len() as u64;
-        [&length.to_le_bytes()[..], &xxh3_64(&body).to_le_bytes(), &body].concat()
+        [
+            &length.to_le_bytes()[..],
+            &xxh3_64(&body).to_le_bytes(),
+            &body,
+        ]
+        .concat()
     }
 
     /// `None` at the end of the file, or of its undamaged part.
@@ -86,7 +91,9 @@ impl Change {
         let [length, sum] = head.map(u64::from_le_bytes);
         let mut body = Vec::with_capacity(length.min(1 << 20) as usize);
         input.take(length).read_to_end(&mut body)?;
-        Ok(postcard::from_bytes(&body).ok().filter(|_| xxh3_64(&body) == sum))
+        Ok(postcard::from_bytes(&body)
+            .ok()
+            .filter(|_| xxh3_64(&body) == sum))
     }
 }
 
@@ -164,7 +171,8 @@ impl Records {
                 [only] => only.framed(),
                 _ => {
                     let all = self.of(folder);
-                    let merged = Change::new(folder.clone(), all.iter().map(|(n, r)| (n, Some(*r))));
+                    let merged =
+                        Change::new(folder.clone(), all.iter().map(|(n, r)| (n, Some(*r))));
                     merged.with_generation(self.generation(folder)).framed()
                 }
             })?;
@@ -180,7 +188,9 @@ fn read_all(state: &Dir, name: &[u8]) -> io::Result<Vec<Change>> {
         opened => BufReader::with_capacity(1 << 18, opened?),
     };
     let mut header = Vec::new();
-    (&mut input).take(HEADER.len() as u64).read_to_end(&mut header)?;
+    (&mut input)
+        .take(HEADER.len() as u64)
+        .read_to_end(&mut header)?;
     if header == HEADER {
         std::iter::from_fn(|| Change::read(&mut input).transpose()).collect()
     } else if header.len() == HEADER.len() && header.starts_with(b"azsync-records ") {
@@ -219,7 +229,10 @@ impl Journal {
             });
             Change::new(change.folder.clone(), records.map(|(name, r)| (name, *r)))
         };
-        Ok(read_all(state, JOURNAL)?.into_iter().map(came_true).collect())
+        Ok(read_all(state, JOURNAL)?
+            .into_iter()
+            .map(came_true)
+            .collect())
     }
 
     pub fn discard(state: &Dir) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use azburst_policy::Size;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,12 @@ pub struct Amount {
 impl Amount {
     pub(crate) fn file(bytes: u64) -> Self {
         Self { files: 1, bytes }
+    }
+
+    /// From 0 to 1. A file counts for as much work as 32 kB.
+    pub(crate) fn share_of(self, total: Self) -> f64 {
+        let work = |amount: Self| amount.bytes as f64 + amount.files as f64 * 32e3;
+        (work(self) / work(total).max(1.0)).min(1.0)
     }
 }
 
@@ -63,7 +69,9 @@ impl Meter {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
     /// Another copy holds the lock.
-    Waiting { holder: String },
+    Waiting {
+        holder: String,
+    },
     Scanning,
     /// First reported before anything is written, then ten times a second.
     Copying {
@@ -182,8 +190,6 @@ impl Notes {
 
 #[derive(Clone, Debug)]
 pub struct Report {
-    /// Whatever was written before this moment is covered by the copy.
-    pub scan_began: SystemTime,
     /// What was copied, or in a dry run what would be.
     pub copied: Amount,
     pub estimate: crate::Estimate,
@@ -202,5 +208,22 @@ impl Report {
 
     pub fn failures(&self) -> impl Iterator<Item = &Note> {
         self.notes.iter().filter(|note| note.kind.is_failure())
+    }
+
+    /// What was not simply copied.
+    pub(crate) fn counts(&self) -> String {
+        let (kept, failed) = (self.of(NoteKind::Kept).count(), self.failures().count());
+        let counts = format!("{kept} kept, {} skipped, {failed} failed", self.skipped);
+        match self.of(NoteKind::SetAside).count() {
+            0 => counts,
+            moved => format!("{counts}, {moved} moved to the attic"),
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let seconds = self.elapsed.as_secs_f64();
+        write!(f, "{} in {seconds:.1} s, {}", self.copied, self.counts())
     }
 }

@@ -43,7 +43,14 @@ impl Scan {
     /// With no skip rules.
     pub fn of_everything(tree: &Tree) -> crate::Result<Self> {
         let notes = &Notes::default();
-        Scanner { tree, rules: None, sending: false, watch: &[], notes }.scan()
+        Scanner {
+            tree,
+            rules: None,
+            sending: false,
+            watch: &[],
+            notes,
+        }
+        .scan()
     }
 
     pub fn position(&self, path: &RelPath) -> Option<usize> {
@@ -146,7 +153,11 @@ impl Scanner<'_> {
             } else if visit.environment {
                 folder.generation = folder.generation.wrapping_add(changed);
             }
-            folder.entries.push(Entry { name, stamp, detail });
+            folder.entries.push(Entry {
+                name,
+                stamp,
+                detail,
+            });
         }
         lock(scan).folders.push(folder);
         Ok(Some(children))
@@ -199,7 +210,9 @@ impl Scanner<'_> {
         // Before the stat, where that can be done: it could hang on a dead mount that is skipped.
         let listed_as_dir = (*listed_as != FileType::Unknown).then(|| listed_as.is_dir());
         passes(listed_as_dir.and_then(by_name)).then_some(())?;
-        let looked = dir.stat(name).and_then(|stat| Ok((detail(dir, name, &stat)?, stat)));
+        let looked = dir
+            .stat(name)
+            .and_then(|stat| Ok((detail(dir, name, &stat)?, stat)));
         let (detail, stat) = looked
             .inspect_err(|error| self.notes.not_read(path.clone(), error))
             .ok()?;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use jiff::civil::Date;
 
 /// The name of a user's own list, in the home or in any folder under it.
 pub const IGNORE_FILE: &str = ".azsyncignore";
@@ -25,6 +26,8 @@ pub enum Rule {
     /// A socket, a device or a named pipe.
     Special,
     OtherMount,
+    /// What an earlier `pull --dated` made, and a push then took to Azure.
+    DatedPull,
     SiteList(String),
     IgnoreFile(String),
 }
@@ -37,6 +40,7 @@ impl fmt::Display for Rule {
             Self::EditorJunk => write!(f, "editors' temporary files are not copied"),
             Self::Special => write!(f, "sockets, pipes and devices are not copied"),
             Self::OtherMount => write!(f, "other mounted file systems are not copied"),
+            Self::DatedPull => write!(f, "an earlier dated pull is not pulled into a new one"),
             Self::SiteList(pattern) => write!(f, "`{pattern}` is in the site's skip list"),
             Self::IgnoreFile(pattern) => write!(f, "`{pattern}` is in {IGNORE_FILE}"),
         }
@@ -56,6 +60,7 @@ pub struct SkipRules {
     site: Arc<Gitignore>,
     /// Each ignore file above the folder with the folder it lies in, outermost first.
     files: Vec<Arc<(PathBuf, Gitignore)>>,
+    dated_pulls_in: Option<Arc<Path>>,
 }
 
 impl SkipRules {
@@ -65,6 +70,7 @@ impl SkipRules {
         let rules = Self {
             site: Arc::new(site),
             files: Vec::new(),
+            dated_pulls_in: None,
         };
         rules.with_file(Path::new(""), ignore_text)
     }
@@ -83,10 +89,26 @@ impl SkipRules {
         Ok(rules)
     }
 
+    /// These rules, and one against the folders in `folder` that have a [`dated_name`].
+    pub fn without_dated_pulls_in(self, folder: &Path) -> Self {
+        let dated_pulls_in = Some(folder.into());
+        Self {
+            dated_pulls_in,
+            ..self
+        }
+    }
+
     /// The rule that names this very path, for a walk that has already passed its parents.
     pub fn matching(&self, relative: &Path, is_dir: bool) -> Option<Rule> {
         if let Some(rule) = built_in(relative.as_os_str().as_bytes(), is_dir) {
             return Some(rule);
+        }
+        if is_dir
+            && self.dated_pulls_in.is_some()
+            && self.dated_pulls_in.as_deref() == relative.parent()
+            && is_dated(relative)
+        {
+            return Some(Rule::DatedPull);
         }
         if let Match::Ignore(glob) = self.site.matched(relative, is_dir) {
             return Some(Rule::SiteList(glob.original().into()));
@@ -124,6 +146,24 @@ impl SkipRules {
         }
         None
     }
+}
+
+/// The folder for a day's first `pull --dated`, its second, and so on.
+pub fn dated_name(day: Date, run: u32) -> String {
+    match run {
+        1 => format!("azure-{day}"),
+        _ => format!("azure-{day}-{run}"),
+    }
+}
+
+fn is_dated(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let parts = name.strip_prefix("azure-").and_then(|rest| {
+        let (day, run) = rest.split_at_checked("YYYY-MM-DD".len())?;
+        let run = run.strip_prefix('-').unwrap_or("1");
+        Some((day.parse().ok()?, run.parse().ok()?))
+    });
+    parts.is_some_and(|(day, run)| dated_name(day, run) == name)
 }
 
 /// The text of a folder's ignore file, which is empty if it has none.

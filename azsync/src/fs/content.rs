@@ -92,7 +92,9 @@ fn outlast_tick(stat: &Stat) {
     let whole_seconds = Duration::from_secs(u64::from(nanos == 0));
     let tick = CLOCK_TICK + whole_seconds;
     let now = SystemTime::now().duration_since(UNIX_EPOCH);
-    let age = now.ok().and_then(|now| now.checked_sub(Duration::new(seconds, nanos)));
+    let age = now
+        .ok()
+        .and_then(|now| now.checked_sub(Duration::new(seconds, nanos)));
     if let Some(left) = age.and_then(|age| tick.checked_sub(age)) {
         std::thread::sleep(left);
     }

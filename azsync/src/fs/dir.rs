@@ -63,7 +63,11 @@ impl Dir {
     }
 
     /// The folder at the end of `names`, made along with its parents if need be.
-    pub fn make_all<'a>(&self, names: impl IntoIterator<Item = &'a [u8]>, mode: u32) -> Result<Self> {
+    pub fn make_all<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a [u8]>,
+        mode: u32,
+    ) -> Result<Self> {
         names.into_iter().try_fold(self.child(b".")?, |dir, name| {
             match dir.child(name) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -162,8 +166,11 @@ impl Dir {
     /// Whether a file system is mounted here, be it another part of the same one.
     pub fn is_mount(&self) -> bool {
         let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
-        fs::statx(self, "", flags, fs::StatxFlags::empty())
-            .is_ok_and(|found| found.stx_attributes.contains(fs::StatxAttributes::MOUNT_ROOT))
+        fs::statx(self, "", flags, fs::StatxFlags::empty()).is_ok_and(|found| {
+            found
+                .stx_attributes
+                .contains(fs::StatxAttributes::MOUNT_ROOT)
+        })
     }
 
     /// Whether this kernel runs the file system itself: ext4, XFS, Btrfs or tmpfs.

@@ -117,7 +117,9 @@ impl<'a> Placer<'a> {
         if !self.force && !self.is_untouched(dir, name, Some(&old))? {
             return Ok(Placed::Kept);
         }
-        self.attic.take(dir, folder, name, name).map(Placed::SetAside)
+        self.attic
+            .take(dir, folder, name, name)
+            .map(Placed::SetAside)
     }
 
     fn is_untouched(&self, dir: &Dir, name: &[u8], old: Option<&Replacing>) -> Result<bool> {

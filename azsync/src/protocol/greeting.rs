@@ -32,7 +32,9 @@ pub fn read(input: &mut impl Read) -> Result<Option<u128>> {
             line.clear();
         }
     }
-    Err(Error::protocol("it sent no greeting, and may not be azsync"))
+    Err(Error::protocol(
+        "it sent no greeting, and may not be azsync",
+    ))
 }
 
 fn agree(words: &str) -> Result<Option<u128>> {

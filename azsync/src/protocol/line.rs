@@ -3,12 +3,13 @@
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
+use crate::Error;
 use crate::parallel::lock;
 
 /// What all the streams of a session share.
@@ -22,6 +23,7 @@ pub struct Line {
     paid_until: Mutex<Instant>,
     bytes: AtomicU64,
     patience_ms: AtomicU64,
+    failure: OnceLock<Error>,
 }
 
 impl Line {
@@ -34,6 +36,7 @@ impl Line {
             paid_until: Mutex::new(Instant::now()),
             bytes: AtomicU64::new(0),
             patience_ms: AtomicU64::new(0),
+            failure: OnceLock::new(),
         }))
     }
 
@@ -51,6 +54,16 @@ impl Line {
 
     pub fn close(&self) {
         lock(&self.open).take();
+    }
+
+    pub fn fail(&self, error: Error) {
+        self.failure.get_or_init(|| error);
+        self.close();
+    }
+
+    /// The first failure on any stream, of which `later` may be only a consequence.
+    pub fn failure(&self, later: Error) -> Error {
+        self.failure.get().cloned().unwrap_or(later)
     }
 
     /// How long a read of a timed end may wait. Zero is for ever.
@@ -105,6 +118,13 @@ impl End {
         Self { timed, ..self }
     }
 
+    /// Closes the stream, though other threads still hold this end. Their writes then fail.
+    pub fn shut(&mut self) {
+        if let Ok(unwritable) = self.line.closed.try_clone() {
+            self.fd = unwritable.into();
+        }
+    }
+
     pub fn fd(&self) -> &OwnedFd {
         &self.fd
     }
@@ -143,14 +163,18 @@ impl End {
 impl Read for End {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.line.ration(buffer.len());
-        self.when_ready(PollFlags::IN, || rustix::io::read(&self.fd, &mut buffer[..length]))
+        self.when_ready(PollFlags::IN, || {
+            rustix::io::read(&self.fd, &mut buffer[..length])
+        })
     }
 }
 
 impl Write for End {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let length = self.line.ration(bytes.len());
-        self.when_ready(PollFlags::OUT, || rustix::io::write(&self.fd, &bytes[..length]))
+        self.when_ready(PollFlags::OUT, || {
+            rustix::io::write(&self.fd, &bytes[..length])
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {

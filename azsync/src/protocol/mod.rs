@@ -7,6 +7,7 @@ pub mod greeting;
 mod line;
 mod wire;
 
+use azburst_policy::skip::SkipRules;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -36,27 +37,50 @@ pub enum Message {
     End,
 
     Copy(Request),
-    Waiting { holder: String },
+    Waiting {
+        holder: String,
+    },
     /// The lock is held. `token` lets more streams join.
-    Ready { base: RelPath, token: u128 },
+    Ready {
+        base: RelPath,
+        token: u128,
+    },
     Digests(Vec<u64>),
     Listing(Listing),
     /// The answer to each entry of the listings, in their order.
     Wants(Vec<Want>),
-    Notes { notes: Vec<Note>, skipped: u64 },
-    Planned { work: bool },
+    Notes {
+        notes: Vec<Note>,
+        skipped: u64,
+    },
+    Planned {
+        work: bool,
+    },
     Go,
 
-    Files { folder: u32, files: Vec<SmallFile> },
+    Files {
+        folder: u32,
+        files: Vec<SmallFile>,
+    },
     /// Entries that are further names of the file at a path.
-    Links { folder: u32, links: Vec<(u32, RelPath)> },
+    Links {
+        folder: u32,
+        links: Vec<(u32, RelPath)>,
+    },
     Describe(FileId),
     Basis(FileId, Signature),
     Piece(Piece),
     /// All `pieces` of a file have been sent. Without a stamp, it changed meanwhile.
-    Whole { file: FileId, pieces: u64, stamp: Option<Stamp> },
+    Whole {
+        file: FileId,
+        pieces: u64,
+        stamp: Option<Stamp>,
+    },
     /// The sender has sent `frames` frames of data since `Go`, and has `more` or not.
-    Round { frames: u64, more: bool },
+    Round {
+        frames: u64,
+        more: bool,
+    },
     Retry(Vec<FileId>),
     Again,
     Stored(Change),
@@ -65,7 +89,10 @@ pub enum Message {
     List(RelPath),
     Listed(Vec<Listed>),
     /// Asks for a file from an offset, or for its end.
-    Read { path: RelPath, offset: Option<u64> },
+    Read {
+        path: RelPath,
+        offset: Option<u64>,
+    },
     /// `None` if there is no such file.
     Text(Option<Text>),
     Status,
@@ -83,8 +110,8 @@ impl Message {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
     pub home: HomeChoice,
-    /// After this long without a byte, the server frees the lock for another login node. Zero is never.
-    pub patience_ms: u64,
+    /// How long the client waits for a byte. Zero is for ever.
+    pub patience_ms: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,8 +124,7 @@ pub enum HomeChoice {
 pub struct Request {
     pub direction: Direction,
     pub target: RelPath,
-    /// A pull to another place than the target's own.
-    pub relocated: bool,
+    pub placing: Placing,
     pub force: bool,
     pub automatic: bool,
     pub dry_run: bool,
@@ -108,6 +134,25 @@ pub struct Request {
     pub watch: Vec<RelPath>,
     /// Who is asking, for the next push to show while it waits.
     pub host: String,
+}
+
+impl Request {
+    /// The rules of this copy, given those of the home.
+    pub fn adjust(&self, rules: SkipRules) -> SkipRules {
+        match self.placing {
+            Placing::Dated => rules.without_dated_pulls_in(self.target.as_path()),
+            Placing::InPlace | Placing::Elsewhere => rules,
+        }
+    }
+}
+
+/// Where a pull puts its target.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Placing {
+    #[default]
+    InPlace,
+    Elsewhere,
+    Dated,
 }
 
 /// Part of a folder that differs, from the sender.

@@ -47,14 +47,18 @@ impl Streams {
     pub fn listen(&self, mut input: End) -> Result<()> {
         let (inbox, line) = (self.inbox.clone(), self.line.clone());
         spawn(move || {
-            loop {
-                let frame = Frame::read(&mut input);
-                let failed = frame.is_err();
-                if inbox.send(frame).is_err() || failed {
-                    // Threads may be stuck in a write to a peer that has gone silent.
-                    return line.close();
+            let error = loop {
+                match Frame::read(&mut input).map(|frame| inbox.send(Ok(frame))) {
+                    Ok(Ok(())) => {}
+                    Ok(Err(_)) => return,
+                    Err(error) => break error,
                 }
-            }
+            };
+            drop(input);
+            // Threads may be stuck in a write to a peer that has gone silent.
+            line.fail(error.clone());
+            // Whoever reads next gets the same answer, rather than waiting for ever.
+            while inbox.send(Err(line.failure(error.clone()))).is_ok() {}
         })
     }
 }
@@ -93,8 +97,18 @@ impl Wire {
         &self.streams
     }
 
-    /// Lets the other end tell a long scan from a dead link.
-    pub fn keep_alive(&self, every: Duration) -> Result<()> {
+    /// Ends the session, so that the other end reads the end of its input.
+    pub fn hang_up(&self) {
+        self.line.close();
+        lock(&self.first).shut();
+    }
+
+    /// Lets an end with this much patience tell a long scan from a dead link. Zero is endless.
+    pub fn keep_alive(&self, patience: Duration) -> Result<()> {
+        if patience.is_zero() {
+            return Ok(());
+        }
+        let every = (patience / 5).max(Duration::from_millis(100));
         let (line, first) = (self.line.clone(), self.first.clone());
         spawn(move || while line.pause(every) && lock(&first).write_all(&HEARTBEAT).is_ok() {})
     }
@@ -122,7 +136,7 @@ impl Wire {
         let outlet = self.idle.recv().map_err(Error::protocol)?;
         let written = frame.write(&mut *lock(&outlet));
         let _ = self.streams.idle.send(outlet);
-        written.map_err(lost)
+        written.map_err(|cause| self.line.failure(lost(cause)))
     }
 
     /// The next message. The other end's failure becomes an error here.
@@ -149,7 +163,10 @@ impl Wire {
     pub fn receive_noting(&self, notes: &Notes) -> Result<Message> {
         loop {
             match self.receive()? {
-                Message::Notes { notes: new, skipped } => {
+                Message::Notes {
+                    notes: new,
+                    skipped,
+                } => {
                     if notes.merge(new, skipped) > MOST_NAMES {
                         return Err(Error::protocol("there are too many notes"));
                     }
@@ -188,9 +205,15 @@ impl Outbox<'_> {
         let (all, skipped) = notes.take();
         // A note can hold two long paths.
         for page in all.chunks(PAGE / 4).map(<[Note]>::to_vec) {
-            self.add(&Message::Notes { notes: page, skipped: 0 })?;
+            self.add(&Message::Notes {
+                notes: page,
+                skipped: 0,
+            })?;
         }
-        self.add(&Message::Notes { notes: Vec::new(), skipped })
+        self.add(&Message::Notes {
+            notes: Vec::new(),
+            skipped,
+        })
     }
 
     /// Adds a last message and sends.
@@ -204,6 +227,7 @@ impl Outbox<'_> {
             return Ok(());
         }
         let frame = Frame::pack(std::mem::take(&mut self.plain), self.wire.compress);
-        frame.write(&mut *lock(&self.wire.first)).map_err(lost)
+        let written = frame.write(&mut *lock(&self.wire.first));
+        written.map_err(|cause| self.wire.line.failure(lost(cause)))
     }
 }

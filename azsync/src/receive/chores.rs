@@ -23,10 +23,16 @@ impl Receiver<'_> {
             self.set_folder_mode(path, mode | 0o200)?;
         }
         let retired: Vec<_> = self.plan.retired.iter().collect();
-        parallel::try_each(&retired, THREADS, |(folder, files)| self.retire(folder, files))?;
+        parallel::try_each(&retired, THREADS, |(folder, files)| {
+            self.retire(folder, files)
+        })?;
         for (parent, name) in self.plan.emptied.iter().filter_map(RelPath::split) {
             // It stays if a job has written into it since the scan.
-            let _ = self.side.tree.open(&parent).and_then(|dir| dir.remove_if_empty(&name));
+            let _ = self
+                .side
+                .tree
+                .open(&parent)
+                .and_then(|dir| dir.remove_if_empty(&name));
         }
 
         // Creates in one folder take turns in the kernel, so each thread gets a parent of its own.
@@ -39,7 +45,9 @@ impl Receiver<'_> {
         }
         for level in levels.into_values() {
             let level: Vec<_> = level.into_iter().collect();
-            parallel::try_each(&level, THREADS, |(parent, new)| self.make_folders(parent, new))?;
+            parallel::try_each(&level, THREADS, |(parent, new)| {
+                self.make_folders(parent, new)
+            })?;
         }
 
         let has_chores = |folder: &&PlannedFolder| folder.tasks.iter().any(is_chore);
@@ -53,11 +61,14 @@ impl Receiver<'_> {
         };
         for (name, stamp) in files {
             let path = || folder.join(name);
-            if let Some(placed) = self.tolerate(self.placer.retire(&dir, folder, name, *stamp), path)? {
+            if let Some(placed) =
+                self.tolerate(self.placer.retire(&dir, folder, name, *stamp), path)?
+            {
                 self.note(placed, path);
             }
         }
-        self.tolerate(self.durability.names_changed(&dir), || folder.clone()).map(drop)
+        self.tolerate(self.durability.names_changed(&dir), || folder.clone())
+            .map(drop)
     }
 
     fn make_folders(&self, parent: &RelPath, folders: &[(Name, &NewFolder)]) -> Result<()> {
@@ -76,11 +87,18 @@ impl Receiver<'_> {
             }
             self.recorder.confirm(self.change(parent, made))?;
         }
-        self.tolerate(self.durability.names_changed(&dir), || parent.clone()).map(drop)
+        self.tolerate(self.durability.names_changed(&dir), || parent.clone())
+            .map(drop)
     }
 
     /// Returns false if a job made the folder first. It is used then, but its mode is the job's.
-    fn make_folder(&self, dir: &Dir, parent: &RelPath, name: &Name, new: &NewFolder) -> io::Result<bool> {
+    fn make_folder(
+        &self,
+        dir: &Dir,
+        parent: &RelPath,
+        name: &Name,
+        new: &NewFolder,
+    ) -> io::Result<bool> {
         if let Some(old) = new.old {
             let placed = self.placer.retire(dir, parent, name, old)?;
             if placed != Placed::Kept {
@@ -88,7 +106,9 @@ impl Receiver<'_> {
             }
         }
         match dir.make(name, new.stamp.permissions() | 0o700) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => dir.child(name).map(|_| false),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                dir.child(name).map(|_| false)
+            }
             made => made.map(|()| true),
         }
     }
@@ -122,7 +142,10 @@ impl Receiver<'_> {
     fn set_mode(&self, dir: &Dir, task: &Task) -> io::Result<bool> {
         let file = dir.read(&task.entry.name)?;
         let now = Stamp::of(&rustix::fs::fstat(&file)?);
-        let same = task.old.as_ref().is_some_and(|old| now.is_still(&old.stamp));
+        let same = task
+            .old
+            .as_ref()
+            .is_some_and(|old| now.is_still(&old.stamp));
         if same {
             fchmod(&file, Mode::from_raw_mode(task.entry.stamp.permissions()))?;
             self.durability.file_written(&file)?;
@@ -138,7 +161,12 @@ impl Receiver<'_> {
 
     pub(super) fn remove_partials(&self) {
         for (folder, name) in lock(&self.partials).drain() {
-            match self.side.tree.open(&folder).and_then(|dir| dir.remove(&name)) {
+            match self
+                .side
+                .tree
+                .open(&folder)
+                .and_then(|dir| dir.remove(&name))
+            {
                 Err(cause) if cause.kind() != ErrorKind::NotFound => {
                     let detail = format!("cannot remove a partial file in it: {cause}");
                     self.side.notes.add(NoteKind::Unwritable, folder, detail);

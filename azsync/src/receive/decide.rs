@@ -11,7 +11,9 @@ pub enum Verdict {
     /// The same content, and the sender's mode has changed.
     SetMode,
     Create,
-    Replace { set_aside: bool },
+    Replace {
+        set_aside: bool,
+    },
     /// Missing here for a reason, and not worth a word.
     Withhold,
     Keep(&'static str),
@@ -49,7 +51,9 @@ impl Terms {
 
         match (theirs.kind, mine.kind) {
             (_, Kind::Skipped) => {
-                return Verdict::Conflict("the receiving side has something there that azsync cannot read or must skip");
+                return Verdict::Conflict(
+                    "the receiving side has something there that azsync cannot read or must skip",
+                );
             }
             (a, b) if a != b && follows => return set_aside,
             (a, b) if a != b => {
@@ -77,7 +81,8 @@ impl Terms {
             };
         }
         let newer = !same_time && theirs.time() > mine.time();
-        let ours_in_azure = self.direction == Direction::Pull && is(theirs, record, Direction::Push);
+        let ours_in_azure =
+            self.direction == Direction::Pull && is(theirs, record, Direction::Push);
         if follows {
             Verdict::Replace { set_aside: !newer }
         } else if same_time {
@@ -85,7 +90,9 @@ impl Terms {
                 "the same time but other content; --force sets the old one aside",
             ))
         } else if !newer {
-            unless_forced(Verdict::Keep("newer on the receiving side; --force replaces it"))
+            unless_forced(Verdict::Keep(
+                "newer on the receiving side; --force replaces it",
+            ))
         } else if ours_in_azure {
             Verdict::Keep("Azure has only what was pushed, and the site's has changed since")
         } else if self.environment && self.direction == Direction::Push && !untouched {
@@ -93,7 +100,9 @@ impl Terms {
                 "in an environment, and not written by azsync; --force replaces it",
             ))
         } else {
-            Verdict::Replace { set_aside: !untouched }
+            Verdict::Replace {
+                set_aside: !untouched,
+            }
         }
     }
 
@@ -102,9 +111,15 @@ impl Terms {
             // Pulled, then removed from Azure to make room.
             Direction::Push => self.automatic && is(theirs, record, Direction::Pull),
             // Uninstalled at the site since the last push: bringing it back would break imports.
-            Direction::Pull => self.environment && !self.force && is(theirs, record, Direction::Push),
+            Direction::Pull => {
+                self.environment && !self.force && is(theirs, record, Direction::Push)
+            }
         };
-        if withheld { Verdict::Withhold } else { Verdict::Create }
+        if withheld {
+            Verdict::Withhold
+        } else {
+            Verdict::Create
+        }
     }
 }
 

@@ -61,7 +61,14 @@ pub(super) struct Staged<'a> {
 impl<'a> Staged<'a> {
     pub fn new(dir: &'a Dir, task: &'a Task, temporary: Vec<u8>) -> Self {
         let stamp = task.entry.stamp;
-        Self { dir, task, temporary, stamp, bytes: 0, placed: false }
+        Self {
+            dir,
+            task,
+            temporary,
+            stamp,
+            bytes: 0,
+            placed: false,
+        }
     }
 }
 
@@ -149,13 +156,20 @@ impl<'a> Receiver<'a> {
         let complain = |cause: &io::Error| {
             for task in tasks {
                 let detail = format!("cannot open its folder: {cause}");
-                self.side.notes.add(NoteKind::Unwritable, folder.join(&task.entry.name), detail);
+                self.side
+                    .notes
+                    .add(NoteKind::Unwritable, folder.join(&task.entry.name), detail);
             }
         };
         self.side.tree.open(folder).inspect_err(complain).ok()
     }
 
-    pub(super) fn deliver(&self, dir: &Dir, folder: &RelPath, mut staged: Vec<Staged>) -> Result<()> {
+    pub(super) fn deliver(
+        &self,
+        dir: &Dir,
+        folder: &RelPath,
+        mut staged: Vec<Staged>,
+    ) -> Result<()> {
         let flushed = |done: io::Result<()>| done.map_err(|e| Error::cannot_store(folder, &e));
         if staged.is_empty() {
             return Ok(());
@@ -167,7 +181,9 @@ impl<'a> Receiver<'a> {
             self.change(folder, staged.iter().map(|s| (&s.task.entry.name, s.stamp)))
         };
         self.recorder.intend(&change(&staged))?;
-        let placing = staged.iter_mut().try_for_each(|each| self.place(folder, each));
+        let placing = staged
+            .iter_mut()
+            .try_for_each(|each| self.place(folder, each));
         staged.retain(|each| each.placed);
         self.recorder.confirm(change(&staged))?;
         placing?;
@@ -185,11 +201,15 @@ impl<'a> Receiver<'a> {
             Ok(Placed::Kept)
         } else {
             let (dir, new) = (staged.dir, &staged.temporary);
-            self.placer.place(dir, folder, new, &entry.name, old.as_deref())
+            self.placer
+                .place(dir, folder, new, &entry.name, old.as_deref())
         };
         if let Some(placed) = self.tolerate(placed, path)? {
             staged.placed = placed != Placed::Kept;
-            self.copied.add(staged.placed.into(), if staged.placed { staged.bytes } else { 0 });
+            self.copied.add(
+                staged.placed.into(),
+                if staged.placed { staged.bytes } else { 0 },
+            );
             self.note(placed, path);
         }
         Ok(())
@@ -199,7 +219,10 @@ impl<'a> Receiver<'a> {
         let (kind, detail) = match placed {
             Placed::Done => return,
             Placed::SetAside(shelf) => (NoteKind::SetAside, format!("the old one is now {shelf}")),
-            Placed::Kept => (NoteKind::Kept, "written on the receiving side during the copy".into()),
+            Placed::Kept => (
+                NoteKind::Kept,
+                "written on the receiving side during the copy".into(),
+            ),
         };
         self.side.notes.add(kind, path(), detail);
     }
@@ -211,7 +234,9 @@ impl<'a> Receiver<'a> {
         copied: impl IntoIterator<Item = (&'n Name, Stamp)>,
     ) -> Change {
         let by = self.side.request.direction;
-        let records = copied.into_iter().map(|(name, stamp)| (name, Some(Record { stamp, by })));
+        let records = copied
+            .into_iter()
+            .map(|(name, stamp)| (name, Some(Record { stamp, by })));
         Change::new(self.side.tree.locate(folder), records)
     }
 }

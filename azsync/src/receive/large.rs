@@ -53,7 +53,14 @@ impl<'a> Receiver<'a> {
             return Err(Error::protocol("it sends too many files at once"));
         }
         let (open, count) = Default::default();
-        let new = || Arc::new(Assembly { task, folder, open, count });
+        let new = || {
+            Arc::new(Assembly {
+                task,
+                folder,
+                open,
+                count,
+            })
+        };
         Ok(all.entry(file).or_insert_with(new).clone())
     }
 
@@ -83,7 +90,9 @@ impl<'a> Receiver<'a> {
     pub(super) fn write_piece(&self, piece: Piece) -> Result<()> {
         let assembly = self.assembly(piece.file)?;
         let (offset, length) = (piece.number.saturating_mul(PIECE), piece.recipe.length());
-        if length > PIECE || offset.saturating_add(length) > largest_growth(&assembly.task.entry.stamp) {
+        if length > PIECE
+            || offset.saturating_add(length) > largest_growth(&assembly.task.entry.stamp)
+        {
             return Err(Error::protocol("a piece lies outside its file"));
         }
         let written = self.opened(&assembly, None)?.map(|open| {
@@ -120,7 +129,10 @@ impl<'a> Receiver<'a> {
     }
 
     fn finish_if_whole(&self, file: FileId, assembly: &Assembly, count: &mut Count) -> Result<()> {
-        let Some((_, stamp)) = count.whole.filter(|(pieces, _)| *pieces == count.written.len() as u64) else {
+        let Some((_, stamp)) = count
+            .whole
+            .filter(|(pieces, _)| *pieces == count.written.len() as u64)
+        else {
             return Ok(());
         };
         lock(&self.assemblies).remove(&file);
@@ -145,7 +157,10 @@ impl<'a> Receiver<'a> {
             set_mode_and_time(&open.partial, &stamp)?;
             self.durability.file_written(&open.partial)
         });
-        if self.tolerate(sealed, || folder.join(&task.entry.name))?.is_some() {
+        if self
+            .tolerate(sealed, || folder.join(&task.entry.name))?
+            .is_some()
+        {
             self.deliver(&open.dir, folder, vec![staged])?;
         }
         lock(&self.partials).remove(&(folder.clone(), temporary::partial_name(&task.entry.name)));
@@ -154,7 +169,12 @@ impl<'a> Receiver<'a> {
 }
 
 impl Open {
-    fn new(dir: Dir, task: &Task, name: &[u8], signature: Option<&mut Signature>) -> io::Result<Self> {
+    fn new(
+        dir: Dir,
+        task: &Task,
+        name: &[u8],
+        signature: Option<&mut Signature>,
+    ) -> io::Result<Self> {
         let earlier = signature.as_ref().and_then(|_| Self::earlier(&dir, name));
         let (partial, started) = match earlier {
             Some((partial, started)) => (partial, Some(started)),
@@ -171,7 +191,12 @@ impl Open {
             used.extend(signature.partial.iter().map(|&(number, _)| number));
             old = source.map(|source| source.file);
         }
-        Ok(Self { dir, partial, old, used })
+        Ok(Self {
+            dir,
+            partial,
+            old,
+            used,
+        })
     }
 
     /// An earlier run's partial file, for writing and for reading, if it is fit to go on with.
@@ -181,7 +206,9 @@ impl Open {
         let stamp = Some(Stamp::of(&stat)).filter(|stamp| stamp.kind == Kind::File)?;
         let partial = dir.open_or_create(name).ok()?;
         // What the signature cannot describe must not show through a hole.
-        partial.set_len(stamp.size.min(MOST_PIECES as u64 * PIECE)).ok()?;
+        partial
+            .set_len(stamp.size.min(MOST_PIECES as u64 * PIECE))
+            .ok()?;
         Some((partial, Source::open(dir, name).ok()?))
     }
 }

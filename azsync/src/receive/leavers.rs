@@ -25,7 +25,11 @@ impl Planner<'_> {
         records: &BTreeMap<Name, Record>,
     ) {
         let folder = &theirs.path;
-        for entry in mine.entries.iter().filter(|e| theirs.find(&e.name).is_none()) {
+        for entry in mine
+            .entries
+            .iter()
+            .filter(|e| theirs.find(&e.name).is_none())
+        {
             let record = records.get(&entry.name);
             let path = folder.join(&entry.name);
             if terms.environment {
@@ -33,7 +37,11 @@ impl Planner<'_> {
                 self.gather(terms, folder, entry, record, &mut leaving);
                 self.let_go(leaving);
             } else if record.is_some_and(|record| record.by == Direction::Push)
-                && self.request.watch.iter().any(|watched| path.starts_with(watched))
+                && self
+                    .request
+                    .watch
+                    .iter()
+                    .any(|watched| path.starts_with(watched))
             {
                 let why = "deleted at the site, but jobs still see it";
                 self.notes.add(NoteKind::DeletedAtSite, path, why);
@@ -43,10 +51,16 @@ impl Planner<'_> {
         // Above the target, a listing shows one name and says nothing about the others.
         if folder.starts_with(&self.request.target) {
             let gone = |name: &&Name| theirs.find(name).or(mine.find(name)).is_none();
-            let stale: Vec<_> = records.keys().filter(gone).map(|name| (name, None)).collect();
+            let stale: Vec<_> = records
+                .keys()
+                .filter(gone)
+                .map(|name| (name, None))
+                .collect();
             if terms.stirred || !stale.is_empty() {
                 let change = Change::new(folder.clone(), stale);
-                self.plan.changes.push(change.with_generation(theirs.generation));
+                self.plan
+                    .changes
+                    .push(change.with_generation(theirs.generation));
             }
         }
     }
@@ -82,7 +96,9 @@ impl Planner<'_> {
         let ours = terms.follows_site(&entry.stamp, record);
         if entry.stamp.kind != Kind::Folder {
             if ours {
-                leaving.files.push((folder.clone(), entry.name.clone(), entry.stamp));
+                leaving
+                    .files
+                    .push((folder.clone(), entry.name.clone(), entry.stamp));
             }
             return ours;
         }
@@ -103,7 +119,11 @@ impl Planner<'_> {
 
     fn let_go(&mut self, leaving: Leaving) {
         for (folder, name, stamp) in leaving.files {
-            self.plan.retired.entry(folder).or_default().push((name, stamp));
+            self.plan
+                .retired
+                .entry(folder)
+                .or_default()
+                .push((name, stamp));
         }
         self.plan.emptied.extend(leaving.folders);
     }

@@ -72,7 +72,8 @@ fn clear_up(side: Side, scan: &Scan) -> bool {
         let original = original.as_ref().unwrap_or(name);
         let shelf = placer.attic.take(&dir, folder, name, original).ok()?;
         let detail = format!("left by an interrupted copy; now {shelf}");
-        side.notes.add(NoteKind::SetAside, folder.join(original), detail);
+        side.notes
+            .add(NoteKind::SetAside, folder.join(original), detail);
         None
     });
     restored.contains(&Some(()))
@@ -83,7 +84,9 @@ pub fn plan(side: Side, own: Scan, records: Option<&Records>) -> Result<Plan> {
     let mut outbox = side.wire.outbox();
     for page in own.folders.chunks(PAGE) {
         let generation = |folder: &Folder| records.map_or(0, |all| all.generation(&folder.path));
-        let digests = page.iter().map(|f| f.digest(side.request.salt) ^ generation(f));
+        let digests = page
+            .iter()
+            .map(|f| f.digest(side.request.salt) ^ generation(f));
         outbox.add(&Message::Digests(digests.collect()))?;
     }
     outbox.end_with(&Message::End)?;
@@ -118,7 +121,11 @@ impl Plan {
     fn ask_to_compare(&mut self, tree: &Tree) {
         let mut doubts = Vec::new();
         for folder in &self.folders {
-            let tasks: Vec<_> = folder.tasks.iter().filter(|t| t.action == Action::Compare).collect();
+            let tasks: Vec<_> = folder
+                .tasks
+                .iter()
+                .filter(|t| t.action == Action::Compare)
+                .collect();
             if !tasks.is_empty() {
                 doubts.push((&folder.path, folder.first_want, tasks));
             }

@@ -55,6 +55,8 @@ pub struct Plan {
     pub folders: Vec<PlannedFolder>,
     /// One for each listed entry.
     pub wants: Vec<Want>,
+    /// The mode of the sender's base folder, which a pull to another place makes first.
+    pub base_mode: u16,
     pub new_folders: BTreeMap<RelPath, NewFolder>,
     /// Files that have left an environment, and the folders that this may leave empty, deepest first.
     pub retired: BTreeMap<RelPath, Vec<(Name, Stamp)>>,
@@ -109,18 +111,35 @@ impl<'a> Planner<'a> {
         own: Scan,
         notes: &'a Notes,
     ) -> Self {
-        let partials = own.leftovers.iter().filter(|each| each.2 == Leftover::Partial);
+        let partials = own
+            .leftovers
+            .iter()
+            .filter(|each| each.2 == Leftover::Partial);
         let plan = Plan {
-            partials: partials.map(|each| (each.0.clone(), each.1.to_vec())).collect(),
+            partials: partials
+                .map(|each| (each.0.clone(), each.1.to_vec()))
+                .collect(),
             ..Plan::default()
         };
         let fates = HashMap::from([(scope.base.clone(), Fate::New)]);
-        Self { request, notes, records, own, plan, scope, rules, fates }
+        Self {
+            request,
+            notes,
+            records,
+            own,
+            plan,
+            scope,
+            rules,
+            fates,
+        }
     }
 
     pub fn add(&mut self, theirs: Folder, sent_records: Vec<(Name, Record)>) -> Result<()> {
         self.check(&theirs)?;
         let path = theirs.path.clone();
+        if path == self.scope.base {
+            self.plan.base_mode = theirs.mode;
+        }
         let blocked = matches!(self.fates.get(&path), Some(Fate::Blocked));
         let mine = match self.own.position(&path) {
             Some(at) => Folder {
@@ -142,7 +161,9 @@ impl<'a> Planner<'a> {
                 Direction::Push => theirs.environment,
                 Direction::Pull => mine.environment,
             },
-            stirred: self.records.is_some_and(|all| all.generation(&path) != theirs.generation),
+            stirred: self
+                .records
+                .is_some_and(|all| all.generation(&path) != theirs.generation),
         };
         let chores = self.plan.new_folders.len() + self.plan.retired.len();
         if self.records.is_some() && !blocked {
@@ -158,7 +179,9 @@ impl<'a> Planner<'a> {
                 self.block(&path, &entry)
             } else {
                 let verdict = match terms.decide(&entry, old, record) {
-                    Verdict::Conflict(_) if self.retire_whole(&terms, &path, old, record) => Verdict::Create,
+                    Verdict::Conflict(_) if self.retire_whole(&terms, &path, old, record) => {
+                        Verdict::Create
+                    }
                     verdict => verdict,
                 };
                 self.carry_out(verdict, &path, (index, entry), old, &mut tasks)
@@ -168,13 +191,18 @@ impl<'a> Planner<'a> {
         if !tasks.is_empty() {
             self.make_withheld(path.clone());
         }
-        let writes = !tasks.is_empty() || chores < self.plan.new_folders.len() + self.plan.retired.len();
+        let writes =
+            !tasks.is_empty() || chores < self.plan.new_folders.len() + self.plan.retired.len();
         // A folder that only this side has made read-only is meant to stay as it is.
         if writes && mine.mode != 0 && (mine.mode | theirs.mode) & 0o200 == 0 {
             self.plan.read_only.push((path.clone(), mine.mode));
         }
         tasks.shrink_to_fit();
-        self.plan.folders.push(PlannedFolder { path, tasks, first_want });
+        self.plan.folders.push(PlannedFolder {
+            path,
+            tasks,
+            first_want,
+        });
         Ok(())
     }
 
@@ -182,21 +210,35 @@ impl<'a> Planner<'a> {
     fn check(&self, theirs: &Folder) -> Result<()> {
         let path = &theirs.path;
         let known = self.fates.contains_key(path) || self.own.position(path).is_some();
-        let in_order = self.plan.folders.last().is_none_or(|last| last.path < *path)
+        let in_order = self
+            .plan
+            .folders
+            .last()
+            .is_none_or(|last| last.path < *path)
             && theirs.entries.is_sorted_by(|a, b| a.name < b.name);
         if !known || !in_order || path.as_bytes().len() > DEEPEST_FOLDER {
             return Err(Error::protocol(format!("it lists {path} out of turn")));
         }
         let way_down = self.scope.way_down(path);
-        for entry in theirs.entries.iter().filter(|e| e.stamp.kind != Kind::Skipped) {
+        for entry in theirs
+            .entries
+            .iter()
+            .filter(|e| e.stamp.kind != Kind::Skipped)
+        {
             let (name, kind) = (&entry.name, entry.stamp.kind);
             let in_copy = match &way_down {
                 Some(only) => only == name,
-                None => self.rules.matching(path.join(name).as_path(), kind == Kind::Folder).is_none(),
+                None => self
+                    .rules
+                    .matching(path.join(name).as_path(), kind == Kind::Folder)
+                    .is_none(),
             };
             let sound = (kind == Kind::Link) == entry.target().is_some();
             if !in_copy || !sound || temporary::recognise(name).is_some() {
-                return Err(Error::protocol(format!("it offers {}, which is no part of this copy", path.join(name))));
+                return Err(Error::protocol(format!(
+                    "it offers {}, which is no part of this copy",
+                    path.join(name)
+                )));
             }
         }
         Ok(())
@@ -212,7 +254,12 @@ impl<'a> Planner<'a> {
     ) -> Want {
         let path = || folder.join(&entry.name);
         let stamp = entry.stamp;
-        let replacing = |set_aside| old.map(|old| Replacing { stamp: old.stamp, set_aside });
+        let replacing = |set_aside| {
+            old.map(|old| Replacing {
+                stamp: old.stamp,
+                set_aside,
+            })
+        };
         let (action, old) = match verdict {
             Verdict::Same => return Want::Same,
             Verdict::Withhold => {
@@ -236,13 +283,18 @@ impl<'a> Planner<'a> {
         };
         let has_basis = || {
             old.is_some_and(|old| old.stamp.kind == Kind::File && old.stamp.size > 0)
-                || self.plan.partials.contains(&(folder.clone(), temporary::partial_name(&entry.name)))
+                || self
+                    .plan
+                    .partials
+                    .contains(&(folder.clone(), temporary::partial_name(&entry.name)))
         };
         let (action, want) = match (stamp.kind, action) {
             (Kind::Folder, _) => {
                 let old = old.map(|old| old.stamp);
                 self.fates.insert(path(), Fate::New);
-                self.plan.new_folders.insert(path(), NewFolder { stamp, old });
+                self.plan
+                    .new_folders
+                    .insert(path(), NewFolder { stamp, old });
                 self.make_withheld(folder.clone());
                 return Want::Nothing;
             }
@@ -252,7 +304,13 @@ impl<'a> Planner<'a> {
             _ => (action, Want::Data),
         };
         let (old, settled) = (old.map(Box::new), AtomicBool::new(false));
-        tasks.push(Task { index, entry, old, action, settled });
+        tasks.push(Task {
+            index,
+            entry,
+            old,
+            action,
+            settled,
+        });
         want
     }
 
@@ -268,7 +326,9 @@ impl<'a> Planner<'a> {
         while let Some(&Fate::Withheld(stamp)) = self.fates.get(&folder) {
             let parent = folder.split().map(|(parent, _)| parent).unwrap_or_default();
             self.fates.insert(folder.clone(), Fate::New);
-            self.plan.new_folders.insert(folder, NewFolder { stamp, old: None });
+            self.plan
+                .new_folders
+                .insert(folder, NewFolder { stamp, old: None });
             folder = parent;
         }
     }

@@ -57,7 +57,11 @@ impl Receiver<'_> {
                 Message::Links { folder, links } => self.write_links(folder, links)?,
                 Message::Describe(file) => self.describe(file)?,
                 Message::Piece(piece) => self.write_piece(piece)?,
-                Message::Whole { file, pieces, stamp } => self.end_file(file, pieces, stamp)?,
+                Message::Whole {
+                    file,
+                    pieces,
+                    stamp,
+                } => self.end_file(file, pieces, stamp)?,
                 Message::Round { frames, more } => {
                     announced = Some((frames, more));
                     continue;
@@ -71,7 +75,8 @@ impl Receiver<'_> {
         rounds.handled += data;
         rounds.announced = rounds.announced.or(announced);
         let handled = rounds.handled;
-        let Some((frames, more)) = rounds.announced.take_if(|(frames, _)| *frames <= handled) else {
+        let Some((frames, more)) = rounds.announced.take_if(|(frames, _)| *frames <= handled)
+        else {
             return Ok(false);
         };
         rounds.ended += 1;

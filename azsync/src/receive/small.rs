@@ -14,7 +14,10 @@ impl Receiver<'_> {
         let path = &self.folder(folder)?.path;
         let mut tasks = Vec::with_capacity(files.len());
         for file in &files {
-            let task = self.task(FileId { folder, entry: file.entry })?;
+            let task = self.task(FileId {
+                folder,
+                entry: file.entry,
+            })?;
             if file.stamp.size != file.bytes.len() as u64 {
                 return Err(Error::protocol("a file is not of the size that it claims"));
             }
@@ -29,7 +32,10 @@ impl Receiver<'_> {
             let mut staged = Staged::new(&dir, task, temporary::new_name());
             (staged.stamp, staged.bytes) = (file.stamp, file.stamp.size);
             let written = self.write_file(&dir, &staged.temporary, &file);
-            if self.tolerate(written, || path.join(&task.entry.name))?.is_some() {
+            if self
+                .tolerate(written, || path.join(&task.entry.name))?
+                .is_some()
+            {
                 batch.push(staged);
             }
             self.progress.add(1, file.stamp.size);

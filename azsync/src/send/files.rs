@@ -58,7 +58,8 @@ impl<'a> Sender<'a> {
         let dir = self.side.tree.open(self.offer.find(jobs[0].file).0);
         let (mut files, mut bytes) = (Vec::with_capacity(jobs.len()), 0);
         for job in jobs {
-            let read = |dir| self.read_small(*job, Source::open(dir, &self.offer.find(job.file).1.name)?);
+            let read =
+                |dir| self.read_small(*job, Source::open(dir, &self.offer.find(job.file).1.name)?);
             match dir.as_ref().map(read) {
                 Ok(Ok(Some(file))) => {
                     bytes += file.stamp.size;
@@ -84,7 +85,12 @@ impl<'a> Sender<'a> {
             let bytes = source.piece(0)?;
             if source.held_still()? && bytes.len() as u64 == stamp.size {
                 let (entry, sparse) = (job.file.entry, source.is_sparse());
-                return Ok(Some(SmallFile { entry, stamp, sparse, bytes }));
+                return Ok(Some(SmallFile {
+                    entry,
+                    stamp,
+                    sparse,
+                    bytes,
+                }));
             }
         }
         self.try_again(job, stamp.size);
@@ -99,9 +105,15 @@ impl<'a> Sender<'a> {
             false => Basis::default(),
         };
         let pieces = AtomicU64::new(0);
-        let opened = self.side.tree.open(folder).and_then(|dir| Source::open(&dir, &entry.name));
+        let opened = self
+            .side
+            .tree
+            .open(folder)
+            .and_then(|dir| Source::open(&dir, &entry.name));
         let read = match opened {
-            Ok(source) if source.stamp().size > largest_growth(&entry.stamp) => Ok((source.stamp(), false)),
+            Ok(source) if source.stamp().size > largest_growth(&entry.stamp) => {
+                Ok((source.stamp(), false))
+            }
             Ok(source) => self
                 .send_pieces(job.file, &source, &basis, &pieces)?
                 .map(|still| (source.stamp(), still)),
@@ -114,7 +126,14 @@ impl<'a> Sender<'a> {
         }
         let stamp = read.ok().and_then(|(stamp, still)| still.then_some(stamp));
         let (file, pieces) = (job.file, pieces.into_inner());
-        self.send(Message::Whole { file, pieces, stamp }, 0)
+        self.send(
+            Message::Whole {
+                file,
+                pieces,
+                stamp,
+            },
+            0,
+        )
     }
 
     /// The inner result says whether the file could be read, and held still.
@@ -128,11 +147,18 @@ impl<'a> Sender<'a> {
         let size = source.stamp().size;
         // A hole is sent only where the receiver's partial file has something else.
         let mut numbers = source.pieces();
-        numbers.extend(basis.partial.keys().filter(|&&number| number < size.div_ceil(PIECE)));
+        numbers.extend(
+            basis
+                .partial
+                .keys()
+                .filter(|&&number| number < size.div_ceil(PIECE)),
+        );
         numbers.sort_unstable();
         numbers.dedup();
         let ended = parallel::try_each(&numbers, THREADS_FOR_A_FILE, |&number| {
-            let read = source.piece(number).and_then(|bytes| Ok((bytes, source.held_still()?)));
+            let read = source
+                .piece(number)
+                .and_then(|bytes| Ok((bytes, source.held_still()?)));
             let length = (size - number * PIECE).min(PIECE);
             let bytes = match read {
                 Ok((bytes, true)) if bytes.len() as u64 == length => bytes,
@@ -141,7 +167,16 @@ impl<'a> Sender<'a> {
             if let Some(recipe) = basis.recipe(number, bytes) {
                 let (sparse, literal) = (source.is_sparse(), recipe.literal_bytes());
                 sent.fetch_add(1, Relaxed);
-                self.send(Message::Piece(Piece { file, number, sparse, recipe }), literal).map_err(Err)?;
+                self.send(
+                    Message::Piece(Piece {
+                        file,
+                        number,
+                        sparse,
+                        recipe,
+                    }),
+                    literal,
+                )
+                .map_err(Err)?;
             }
             self.progress.add(0, length);
             Ok(())
@@ -151,7 +186,10 @@ impl<'a> Sender<'a> {
 
     fn ask_for_basis(&self, file: FileId) -> Result<Basis> {
         let (reply, answer) = crossbeam_channel::bounded(1);
-        lock(&self.waiting).as_mut().ok_or_else(stopped)?.insert(file, reply);
+        lock(&self.waiting)
+            .as_mut()
+            .ok_or_else(stopped)?
+            .insert(file, reply);
         self.send(Message::Describe(file), 0)?;
         answer.recv().map(Basis::from).map_err(|_| stopped())
     }
@@ -171,11 +209,18 @@ impl<'a> Sender<'a> {
     fn try_again(&self, job: Job, size: u64) {
         let tries = job.tries + 1;
         if tries < TRIES {
-            lock(&self.again).push(Job { size, delta: true, tries, ..job });
+            lock(&self.again).push(Job {
+                size,
+                delta: true,
+                tries,
+                ..job
+            });
         } else {
             let (folder, entry) = self.offer.find(job.file);
             let detail = "it changed each time it was read; copy again once it is finished";
-            self.side.notes.add(NoteKind::Changing, folder.join(&entry.name), detail);
+            self.side
+                .notes
+                .add(NoteKind::Changing, folder.join(&entry.name), detail);
         }
     }
 

@@ -61,7 +61,9 @@ pub fn survey(side: Side) -> Result<Scan> {
 pub fn offer(side: Side, mut scan: Scan, records: Option<&Records>) -> Result<Offer> {
     let push = side.request.direction == Direction::Push;
     if !push {
-        scan.folders.iter_mut().for_each(|folder| folder.generation = 0);
+        scan.folders
+            .iter_mut()
+            .for_each(|folder| folder.generation = 0);
     }
     let digest = |folder: &Folder| folder.digest(side.request.salt) ^ folder.generation;
     let own: Vec<u64> = scan.folders.iter().map(digest).collect();
@@ -73,7 +75,9 @@ pub fn offer(side: Side, mut scan: Scan, records: Option<&Records>) -> Result<Of
             other => return Err(other.out_of_turn()),
         }
     }
-    let listed = (0..).zip(own).filter(|(_, digest)| differing.contains(digest));
+    let listed = (0..)
+        .zip(own)
+        .filter(|(_, digest)| differing.contains(digest));
     let mut offer = Offer {
         listed: listed.map(|(at, _)| at).collect(),
         scan,
@@ -145,10 +149,21 @@ impl Offer {
     /// A job for a file that the receiver asks for, if there is such a file.
     fn job(&self, file: FileId, delta: bool) -> Result<Job> {
         let folder = self.listed.get(file.folder as usize);
-        let entry = folder.and_then(|&at| self.scan.folders[at as usize].entries.get(file.entry as usize));
+        let entry = folder.and_then(|&at| {
+            self.scan.folders[at as usize]
+                .entries
+                .get(file.entry as usize)
+        });
         match entry.map(|entry| entry.stamp) {
-            Some(stamp) if stamp.kind == Kind::File => Ok(Job { file, size: stamp.size, delta, tries: 0 }),
-            _ => Err(Error::protocol("it asks for something that is no listed file")),
+            Some(stamp) if stamp.kind == Kind::File => Ok(Job {
+                file,
+                size: stamp.size,
+                delta,
+                tries: 0,
+            }),
+            _ => Err(Error::protocol(
+                "it asks for something that is no listed file",
+            )),
         }
     }
 
@@ -176,8 +191,17 @@ impl Offer {
             let dir = side.tree.open(self.find(doubts[0].1).0).ok();
             let settle = |&(at, file, hash)| {
                 let name = &self.find(file).1.name;
-                let own = dir.as_ref().and_then(|dir| content::hash_file(dir, name).ok());
-                (at, if own == Some(hash) { Want::Same } else { Want::Delta })
+                let own = dir
+                    .as_ref()
+                    .and_then(|dir| content::hash_file(dir, name).ok());
+                (
+                    at,
+                    if own == Some(hash) {
+                        Want::Same
+                    } else {
+                        Want::Delta
+                    },
+                )
             };
             doubts.iter().map(settle).collect::<Vec<(usize, Want)>>()
         });
@@ -194,8 +218,16 @@ impl Offer {
         let mut firsts: HashMap<_, Option<Place>> = groups
             .filter_map(|(file, _)| Some((self.find(file).1.group()?, None)))
             .collect();
-        let mut answers = self.ids().zip(wants).map(|(file, want)| (self.place(file), *want)).peekable();
-        for (at, folder) in (0..).zip(&self.scan.folders).filter(|_| !firsts.is_empty()).collect::<Vec<_>>() {
+        let mut answers = self
+            .ids()
+            .zip(wants)
+            .map(|(file, want)| (self.place(file), *want))
+            .peekable();
+        for (at, folder) in (0..)
+            .zip(&self.scan.folders)
+            .filter(|_| !firsts.is_empty())
+            .collect::<Vec<_>>()
+        {
             for (index, entry) in (0..).zip(&folder.entries) {
                 let answer = answers.next_if(|(place, _)| *place == (at, index));
                 if answer.is_none_or(|(_, want)| want == Want::Same)
@@ -215,7 +247,12 @@ impl Offer {
                 let first = entry.group().and_then(|group| firsts.get_mut(&group));
                 match first.map(|first| *first.get_or_insert(self.place(file))) {
                     Some(first) if first != self.place(file) => links.push((file, first)),
-                    _ => jobs.push(Job { file, size: entry.stamp.size, delta: *want == Want::Delta, tries: 0 }),
+                    _ => jobs.push(Job {
+                        file,
+                        size: entry.stamp.size,
+                        delta: *want == Want::Delta,
+                        tries: 0,
+                    }),
                 }
             }
         }
@@ -230,7 +267,12 @@ impl Offer {
             }
             tally.add(self.find(jobs[0].file).0, amount);
         }
-        for &file in self.links.iter().map(|(file, _)| file).chain(&self.without_data) {
+        for &file in self
+            .links
+            .iter()
+            .map(|(file, _)| file)
+            .chain(&self.without_data)
+        {
             tally.add(self.find(file).0, Amount::file(0));
         }
     }

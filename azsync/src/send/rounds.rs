@@ -44,8 +44,11 @@ impl Sender<'_> {
         loop {
             match self.side.wire.receive_noting(self.side.notes)? {
                 Message::Basis(file, signature) => {
-                    let waiter = lock(&self.waiting).as_mut().and_then(|all| all.remove(&file));
-                    let waiter = waiter.ok_or_else(|| Error::protocol("it describes a file unasked"))?;
+                    let waiter = lock(&self.waiting)
+                        .as_mut()
+                        .and_then(|all| all.remove(&file));
+                    let waiter =
+                        waiter.ok_or_else(|| Error::protocol("it describes a file unasked"))?;
                     let _ = waiter.send(signature);
                 }
                 Message::Retry(files) if retry.len() + files.len() <= most_retries => {
@@ -69,7 +72,9 @@ impl Sender<'_> {
         loop {
             if jobs.is_empty() {
                 let batches = batches(std::mem::take(&mut links), |(file, _)| (file.folder, 0));
-                batches.into_iter().try_for_each(|batch| self.send_links(batch))?;
+                batches
+                    .into_iter()
+                    .try_for_each(|batch| self.send_links(batch))?;
             } else {
                 self.send_jobs(jobs)?;
             }
@@ -110,7 +115,12 @@ fn batches<T>(items: &[T], about: impl Fn(&T) -> (u32, u64)) -> Vec<&[T]> {
                 bytes += about(item).1;
                 bytes <= BATCH_BYTES
             };
-            let count = rest.iter().take(BATCH_FILES).take_while(fits).count().max(1);
+            let count = rest
+                .iter()
+                .take(BATCH_FILES)
+                .take_while(fits)
+                .count()
+                .max(1);
             let share = (folder.len() - rest.len()) as f64 + count as f64 * fastrand::f64();
             spread.push((share / folder.len() as f64, &rest[..count]));
             rest = &rest[count..];

@@ -22,10 +22,18 @@ pub fn list(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
         false => home.open_to(&path).map(|(root, kind)| (Some(root), kind))?,
     };
     let scan = Scan::of_everything(&Tree::in_place(root, path.clone()))?;
-    let shown = path.split().filter(|_| kind != Kind::Folder).map_or(path, |(parent, _)| parent);
+    let shown = path
+        .split()
+        .filter(|_| kind != Kind::Folder)
+        .map_or(path, |(parent, _)| parent);
     let mut inside = BTreeMap::<Vec<u8>, Amount>::new();
     for folder in &scan.folders {
-        if let Some(name) = folder.path.below(&shown).as_ref().and_then(|rest| rest.names().next()) {
+        if let Some(name) = folder
+            .path
+            .below(&shown)
+            .as_ref()
+            .and_then(|rest| rest.names().next())
+        {
             *inside.entry(name.to_vec()).or_default() += Folder::space([folder]);
         }
     }
@@ -38,7 +46,11 @@ pub fn list(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
         },
     };
     let mut outbox = wire.outbox();
-    for page in scan.folder(&shown).iter().flat_map(|folder| folder.entries.chunks(PAGE)) {
+    for page in scan
+        .folder(&shown)
+        .iter()
+        .flat_map(|folder| folder.entries.chunks(PAGE))
+    {
         outbox.add(&Message::Listed(page.iter().map(listed).collect()))?;
     }
     outbox.end_with(&Message::End)
@@ -46,14 +58,22 @@ pub fn list(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
 
 pub fn read(wire: &Wire, home: &Home, path: &RelPath, offset: Option<u64>) -> Result<()> {
     let root = home.open()?;
-    let kind = root.as_ref().map(|root| kind_of(root, path)).transpose()?.flatten();
+    let kind = root
+        .as_ref()
+        .map(|root| kind_of(root, path))
+        .transpose()?
+        .flatten();
     let text = match (root, kind, path.split()) {
         (_, None, _) => None,
         (Some(root), Some(Kind::File), Some((folder, name))) => Some(
             read_text(root.walk(&folder), &name, offset)
                 .map_err(|cause| Error::Refused(format!("cannot read {path}: {cause}")))?,
         ),
-        _ => return Err(Error::Usage(format!("{path} is not a file. `azsync ls {path}` shows what it is"))),
+        _ => {
+            return Err(Error::Usage(format!(
+                "{path} is not a file. `azsync ls {path}` shows what it is"
+            )));
+        }
     };
     wire.send(&Message::Text(text))
 }
@@ -99,12 +119,25 @@ pub fn hashes(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
     parallel::try_each(&pages, THREADS, |&(path, page)| {
         let dir = tree.open(path).ok();
         let mut entries = page.to_vec();
-        for entry in entries.iter_mut().filter(|entry| entry.stamp.kind == Kind::File) {
-            let hash = dir.as_ref().and_then(|dir| content::hash_file(dir, &entry.name).ok());
+        for entry in entries
+            .iter_mut()
+            .filter(|entry| entry.stamp.kind == Kind::File)
+        {
+            let hash = dir
+                .as_ref()
+                .and_then(|dir| content::hash_file(dir, &entry.name).ok());
             entry.detail = hash.map(|hash| Box::new(Detail::Content(hash)));
         }
-        let folder = Folder { path: path.clone(), entries, ..Folder::default() };
-        wire.send(&Message::Listing(Listing { folder, records: Vec::new(), more: false }))
+        let folder = Folder {
+            path: path.clone(),
+            entries,
+            ..Folder::default()
+        };
+        wire.send(&Message::Listing(Listing {
+            folder,
+            records: Vec::new(),
+            more: false,
+        }))
     })?;
     wire.send(&Message::End)
 }

@@ -11,7 +11,7 @@ use crate::entry::Kind;
 use crate::fs::{Dir, STATE, Scope, Tree};
 use crate::parallel::lock;
 use crate::path::{Name, RelPath};
-use crate::protocol::{MOST_NAMES, Message, Request, Wire};
+use crate::protocol::{MOST_NAMES, Message, Placing, Request, Wire};
 use crate::receive::{self, Receiver, Recorder, Side};
 use crate::records::{Change, Direction, Journal, Records};
 use crate::report::Notes;
@@ -20,34 +20,55 @@ use crate::send::{self, Sender};
 use crate::{Amount, Error, Result};
 
 pub fn serve(wire: &Wire, home: &Home, request: &Request, remote: bool) -> Result<()> {
-    let rules = SkipRules::new(&request.site_list, &request.ignore_text).map_err(Error::protocol)?;
+    let rules =
+        SkipRules::new(&request.site_list, &request.ignore_text).map_err(Error::protocol)?;
+    let rules = request.adjust(rules);
     let target = request.target.clone();
     let tree = match request.direction {
         Direction::Push if target.names().any(|name| name == STATE.as_bytes()) => {
-            return Err(Error::Usage(format!("{STATE} is azsync's own, and is never pushed")));
+            return Err(Error::Usage(format!(
+                "{STATE} is azsync's own, and is never pushed"
+            )));
         }
         Direction::Push if request.dry_run => Tree::in_place(home.open()?, target),
         Direction::Push => Tree::in_place(Some(home.open_or_create()?), target),
         Direction::Pull => {
             let (root, kind) = home.open_to(&target)?;
             let base = match target.split() {
-                _ if !request.relocated => RelPath::default(),
+                _ if request.placing == Placing::InPlace => RelPath::default(),
                 Some((parent, _)) if kind != Kind::Folder => parent,
                 _ => target.clone(),
             };
-            Tree::new(Some(root), Scope { base: base.clone(), target }, base)
+            Tree::new(
+                Some(root),
+                Scope {
+                    base: base.clone(),
+                    target,
+                },
+                base,
+            )
         }
     };
     let notes = &Notes::default();
-    let side = Side { wire, request, tree: &tree, rules: &rules, notes };
+    let side = Side {
+        wire,
+        request,
+        tree: &tree,
+        rules: &rules,
+        notes,
+    };
     let token = fastrand::u128(..);
     let door = remote.then(|| Door::open(token).ok()).flatten();
-    let copy = Copy { side, token, door: Mutex::new(door) };
-    let _turn = match request.direction {
-        Direction::Push => copy.take_push(home)?,
-        Direction::Pull => copy.give_pull().map(|()| None)?,
+    let copy = Copy {
+        side,
+        token,
+        door: Mutex::new(door),
     };
-    // The client keeps its turn until it hangs up, so that it can release jobs first.
+    match request.direction {
+        Direction::Push => copy.take_push(home)?,
+        Direction::Pull => copy.give_pull()?,
+    }
+    // The client hangs up first: the end of another stream could overtake the last message.
     Err(wire.receive()?.out_of_turn())
 }
 
@@ -68,7 +89,10 @@ impl Copy<'_> {
 
     fn records(&self) -> Result<Records> {
         let state = self.state(false).ok();
-        state.map_or_else(|| Ok(Records::default()), |state| Records::load(&state).map_err(unreadable_records))
+        state.map_or_else(
+            || Ok(Records::default()),
+            |state| Records::load(&state).map_err(unreadable_records),
+        )
     }
 
     fn ready(&self) -> Result<()> {
@@ -94,8 +118,13 @@ impl Copy<'_> {
         outbox.end_with(&Message::Done(copied))
     }
 
-    fn take_push(&self, home: &Home) -> Result<Option<PushLock>> {
-        let Side { wire, request, notes, .. } = self.side;
+    fn take_push(&self, home: &Home) -> Result<()> {
+        let Side {
+            wire,
+            request,
+            notes,
+            ..
+        } = self.side;
         let take_turn = || {
             let waiting = |holder| _ = wire.send(&Message::Waiting { holder });
             PushLock::take(&self.state(true)?, &request.host, waiting)
@@ -110,7 +139,11 @@ impl Copy<'_> {
         let mut outbox = wire.outbox();
         plan.add_wants(&mut outbox)?;
         outbox.add_notes(notes)?;
-        outbox.end_with(&Message::Planned { work: plan.has_work() })?;
+        if !plan.has_work() {
+            drop(turn);
+            return outbox.end_with(&Message::Planned { work: false });
+        }
+        outbox.end_with(&Message::Planned { work: true })?;
         self.await_go()?;
 
         let state = self.state(true).map_err(unsaved_records)?;
@@ -126,7 +159,8 @@ impl Copy<'_> {
         plan.folders.clear();
         Records::save(&state, changes, &forgotten).map_err(unsaved_records)?;
         Journal::discard(&state).map_err(unsaved_records)?;
-        self.done(copied).map(|()| turn)
+        drop(turn);
+        self.done(copied)
     }
 
     fn recovered_records(&self, own: &Scan) -> Result<Records> {
@@ -134,10 +168,11 @@ impl Copy<'_> {
             return Ok(Records::default());
         };
         // The killed push may have been of another folder, which this scan has not seen.
-        let now = |folder: &RelPath, name: &Name| match own.folder(folder).and_then(|f| f.find(name)) {
-            Some(entry) => Some(entry.stamp),
-            None => self.side.tree.open(folder).ok()?.stamp(name).ok()?,
-        };
+        let now =
+            |folder: &RelPath, name: &Name| match own.folder(folder).and_then(|f| f.find(name)) {
+                Some(entry) => Some(entry.stamp),
+                None => self.side.tree.open(folder).ok()?.stamp(name).ok()?,
+            };
         let recovered = Journal::recover(&state, now).map_err(unreadable_records)?;
         if recovered.is_empty() || self.side.request.dry_run {
             let mut records = self.records()?;
@@ -153,7 +188,9 @@ impl Copy<'_> {
         self.ready()?;
         let scan = send::survey(self.side)?;
         // Records describe a file's own place, and say nothing of what lies at another.
-        let records = (!self.side.request.relocated).then(|| self.records()).transpose()?;
+        let records = (self.side.request.placing == Placing::InPlace)
+            .then(|| self.records())
+            .transpose()?;
         let offer = send::offer(self.side, scan, records.as_ref())?;
         drop(records);
         self.await_go()?;
@@ -162,11 +199,15 @@ impl Copy<'_> {
             size += change.size();
             changes.push(change);
             let plausible = size <= MOST_NAMES * 100;
-            plausible.then_some(()).ok_or_else(|| Error::protocol("it sends too many records"))
+            plausible
+                .then_some(())
+                .ok_or_else(|| Error::protocol("it sends too many records"))
         });
         // Also for a pull that broke off. A full or read-only Azure home must not fail a pull, which
         // is the way to make room; without the records, the next push only sets more aside.
-        let _ = self.state(true).and_then(|state| Records::save(&state, changes, &[]));
+        let _ = self
+            .state(true)
+            .and_then(|state| Records::save(&state, changes, &[]));
         self.done(copied?)
     }
 }
@@ -192,5 +233,7 @@ fn unsaved_records(cause: io::Error) -> Error {
 }
 
 fn unreadable_records(cause: io::Error) -> Error {
-    Error::Refused(format!("cannot read the records in {STATE}: {cause}. Tell your administrator"))
+    Error::Refused(format!(
+        "cannot read the records in {STATE}: {cause}. Tell your administrator"
+    ))
 }

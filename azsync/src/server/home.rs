@@ -35,7 +35,10 @@ impl Homes {
             HomeChoice::Region(_) => None,
         };
         if let (Self::Any, Some(path)) = (self, named) {
-            return Ok(Home { path: path.into(), configured: false });
+            return Ok(Home {
+                path: path.into(),
+                configured: false,
+            });
         }
         let refused = |why: String| Error::Refused(format!("{why}. Tell your administrator"));
         let config = Config::load().map_err(|error| refused(error.to_string()))?;
@@ -44,16 +47,32 @@ impl Homes {
         let user = user
             .filter(|name| Name::new(name.as_bytes()).is_some())
             .ok_or_else(|| refused(format!("the file server knows no user with the id {uid}")))?;
-        let mut homes = config.regions.iter().map(|(name, region)| (name, region.home.path.join(&user)));
-        let (_, path) = match choice {
-            HomeChoice::Region(wanted) => homes
-                .find(|(name, _)| name.as_str() == wanted)
-                .ok_or_else(|| refused(format!("the file server's configuration has no region {wanted}")))?,
-            HomeChoice::Named(_) => homes.find(|(_, path)| Some(&**path) == named).ok_or_else(|| {
-                Error::Refused("this server serves only your own Azure home. Leave out --azure-home".into())
-            })?,
-        };
-        Ok(Home { path, configured: true })
+        let mut homes = config
+            .regions
+            .iter()
+            .map(|(name, region)| (name, region.home.path.join(&user)));
+        let (_, path) =
+            match choice {
+                HomeChoice::Region(wanted) => homes
+                    .find(|(name, _)| name.as_str() == wanted)
+                    .ok_or_else(|| {
+                        refused(format!(
+                            "the file server's configuration has no region {wanted}"
+                        ))
+                    })?,
+                HomeChoice::Named(_) => homes.find(|(_, path)| Some(&**path) == named).ok_or_else(
+                    || {
+                        Error::Refused(
+                            "this server serves only your own Azure home. Leave out --azure-home"
+                                .into(),
+                        )
+                    },
+                )?,
+            };
+        Ok(Home {
+            path,
+            configured: true,
+        })
     }
 }
 
@@ -72,12 +91,20 @@ impl Home {
         };
         let not_yours = || {
             let path = self.path.display();
-            Error::Refused(format!("{path} is not a real folder that you own. Ask your administrator to move it away"))
+            Error::Refused(format!(
+                "{path} is not a real folder that you own. Ask your administrator to move it away"
+            ))
         };
         let dir = match opened {
             Ok(dir) => dir,
-            Err(error) if error.kind() == ErrorKind::NotFound && self.parent().is_dir() => return Ok(None),
-            Err(error) if self.configured && error.kind() != ErrorKind::NotFound && !stops_all_writing(&error) => {
+            Err(error) if error.kind() == ErrorKind::NotFound && self.parent().is_dir() => {
+                return Ok(None);
+            }
+            Err(error)
+                if self.configured
+                    && error.kind() != ErrorKind::NotFound
+                    && !stops_all_writing(&error) =>
+            {
                 return Err(not_yours());
             }
             Err(cause) => return Err(self.failed("open", &cause)),
@@ -90,7 +117,10 @@ impl Home {
     }
 
     fn parent(&self) -> &Path {
-        self.path.parent().filter(|up| !up.as_os_str().is_empty()).unwrap_or(Path::new("."))
+        self.path
+            .parent()
+            .filter(|up| !up.as_os_str().is_empty())
+            .unwrap_or(Path::new("."))
     }
 
     pub fn open_or_create(&self) -> Result<Dir> {
@@ -98,16 +128,18 @@ impl Home {
             return Ok(dir);
         }
         match DirBuilder::new().mode(0o700).create(&self.path) {
-            Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(self.failed("create", &cause)),
-            _ => self.open()?.ok_or_else(|| self.failed("open", &ErrorKind::NotFound.into())),
+            Err(cause) if cause.kind() != ErrorKind::AlreadyExists => {
+                Err(self.failed("create", &cause))
+            }
+            _ => self
+                .open()?
+                .ok_or_else(|| self.failed("open", &ErrorKind::NotFound.into())),
         }
     }
 
     /// Opens the home and checks that `path` is in it, with no link on the way.
     pub fn open_to(&self, path: &RelPath) -> Result<(Dir, Kind)> {
-        let missing = || {
-            Error::Usage(format!("{path} is not in your Azure home. `azsync ls` shows what is, and names are relative to the home"))
-        };
+        let missing = || Error::not_in_azure(path);
         let root = self.open()?.ok_or_else(missing)?;
         let kind = kind_of(&root, path)?.ok_or_else(missing)?;
         Ok((root, kind))
@@ -127,13 +159,20 @@ pub fn kind_of(root: &Dir, path: &RelPath) -> Result<Option<Kind>> {
     let (mut reached, mut kind) = (None::<Dir>, Kind::Folder);
     for (depth, name) in (1..).zip(path.names()) {
         let dir = reached.as_ref().unwrap_or(root);
-        let stamp = if kind == Kind::Folder { dir.stamp(name).map_err(unreadable)? } else { None };
+        let stamp = if kind == Kind::Folder {
+            dir.stamp(name).map_err(unreadable)?
+        } else {
+            None
+        };
         let Some(Stamp { kind: found, .. }) = stamp else {
             return Ok(None);
         };
         kind = found;
         if kind == Kind::Link {
-            let (link, target) = (path.truncated(depth), dir.read_link(name).map_err(unreadable)?);
+            let (link, target) = (
+                path.truncated(depth),
+                dir.read_link(name).map_err(unreadable)?,
+            );
             return Err(Error::Usage(format!(
                 "in Azure, {link} is a link to {}, and azsync follows no link. Name where it leads",
                 Printable(&target)
@@ -176,5 +215,8 @@ impl PushLock {
 
 fn described(lock: &File) -> String {
     let text = io::read_to_string(lock.take(128)).unwrap_or_default();
-    Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or("a push").into()
+    Some(text.trim())
+        .filter(|text| !text.is_empty())
+        .unwrap_or("a push")
+        .into()
 }

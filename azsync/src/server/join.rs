@@ -25,17 +25,26 @@ fn address(token: u128) -> io::Result<SocketAddr> {
 fn same_user(socket: UnixStream) -> io::Result<UnixStream> {
     let peer = rustix::net::sockopt::socket_peercred(&socket)?;
     let ours = peer.uid == rustix::process::geteuid();
-    ours.then_some(socket).ok_or(io::ErrorKind::PermissionDenied.into())
+    ours.then_some(socket)
+        .ok_or(io::ErrorKind::PermissionDenied.into())
 }
 
 /// Gives this process's stream to the copy, and stays until that ends so that sshd keeps it open.
 pub fn hand_over(token: u128, input: &End, output: &End) -> Result<()> {
     let hand_over = || {
         let mut socket = same_user(UnixStream::connect_addr(&address(token)?)?)?;
-        let (mut room, stream) = ([MaybeUninit::uninit(); ROOM], [input.fd().as_fd(), output.fd().as_fd()]);
+        let (mut room, stream) = (
+            [MaybeUninit::uninit(); ROOM],
+            [input.fd().as_fd(), output.fd().as_fd()],
+        );
         let mut control = SendAncillaryBuffer::new(&mut room);
         control.push(SendAncillaryMessage::ScmRights(&stream));
-        rustix::net::sendmsg(&socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+        rustix::net::sendmsg(
+            &socket,
+            &[IoSlice::new(&[0])],
+            &mut control,
+            SendFlags::empty(),
+        )?;
         socket.read(&mut [0]).map(drop)
     };
     hand_over().map_err(|cause| Error::Refused(format!("cannot join that copy: {cause}")))
@@ -58,7 +67,11 @@ impl Door {
             streams.add(input?, output).ok()
         };
         let _ = std::thread::Builder::new().spawn(move || {
-            let callers = self.0.incoming().map_while(io::Result::ok).flat_map(same_user);
+            let callers = self
+                .0
+                .incoming()
+                .map_while(io::Result::ok)
+                .flat_map(same_user);
             let joined = callers.filter(|socket| admit(socket).is_some());
             let _held: Vec<_> = joined.take(SyncConfig::MOST_STREAMS.into()).collect();
             loop {
@@ -72,7 +85,13 @@ fn take_stream(socket: &UnixStream) -> Option<[OwnedFd; 2]> {
     let mut room = [MaybeUninit::uninit(); ROOM];
     let mut control = RecvAncillaryBuffer::new(&mut room);
     let flags = RecvFlags::CMSG_CLOEXEC;
-    rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, flags).ok()?;
+    rustix::net::recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut [0])],
+        &mut control,
+        flags,
+    )
+    .ok()?;
     match control.drain().next()? {
         RecvAncillaryMessage::ScmRights(stream) => stream.collect::<Vec<_>>().try_into().ok(),
         _ => None,

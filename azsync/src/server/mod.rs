@@ -50,7 +50,10 @@ fn answer(wire: &Wire, homes: Homes, remote: bool) -> Result<()> {
         Message::Hello(hello) => hello,
         other => return Err(other.out_of_turn()),
     };
-    wire.line.set_patience(Duration::from_millis(hello.patience_ms));
+    let patience = Duration::from_millis(hello.patience_ms.into());
+    // Longer than the client's, and then the lock is free for another login node.
+    wire.line.set_patience(patience * 6);
+    wire.keep_alive(patience)?;
     let home = homes.choose(&hello.home)?;
     loop {
         match wire.receive()? {

@@ -1,0 +1,230 @@
+//! `azsync push` and `azsync pull`: the question before a long copy, and the report after any.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::args::How;
+use super::terminal::{Bar, agrees, can_ask, say, warn};
+use super::{Context, Exit};
+use crate::client::{self, PullOptions};
+use crate::path::Printable;
+use crate::{
+    Error, Estimate, NoteKind, Progress, Push, PushOptions, RelPath, Remote, Report, Result, auto,
+};
+
+const LONGEST_UNASKED: Duration = Duration::from_secs(60);
+/// Of each kind of note that needs no action. Kept and failed files are all named.
+const MOST_ASIDES: usize = 20;
+
+/// What is being copied, and where.
+struct Heading {
+    direction: &'static str,
+    folder: String,
+    remote: String,
+    into: Option<PathBuf>,
+}
+
+impl Context {
+    pub(super) fn push(&self, folder: RelPath, how: How) -> Result<Exit> {
+        let config = self
+            .config
+            .as_ref()
+            .filter(|_| matches!(self.remote, Remote::Region { .. }));
+        if let Some(notice) = config.and_then(auto::first_push_notice) {
+            warn(notice);
+        }
+        let heading = self.heading("push", &folder);
+        let report = self.confirmed(&heading, how, |max_time, progress| {
+            let (folder, How { force, dry_run, .. }) = (folder.clone(), how);
+            let options = PushOptions {
+                folder,
+                force,
+                dry_run,
+                max_time,
+                ..Default::default()
+            };
+            Push::begin(&self.site, &self.remote, options, progress)?.run()
+        })?;
+        let Some(report) = report else {
+            return Ok(Exit::NotConfirmed);
+        };
+        let config = config.filter(|_| !how.dry_run);
+        let jobs =
+            config.and_then(|config| auto::after_push(config, &self.site.home, folder.is_top()));
+        Ok(self.close(&heading, how, &report, jobs))
+    }
+
+    pub(super) fn pull(
+        &self,
+        folder: RelPath,
+        how: How,
+        dated: bool,
+        to: Option<PathBuf>,
+    ) -> Result<Exit> {
+        let heading = self.heading("pull", &folder);
+        let pulled = self.confirmed(&heading, how, |max_time, progress| {
+            let (folder, to, How { force, dry_run, .. }) = (folder.clone(), to.clone(), how);
+            let options = PullOptions {
+                folder,
+                force,
+                dry_run,
+                dated,
+                to,
+                max_time,
+            };
+            client::pull(&self.site, &self.remote, &options, progress)
+        })?;
+        Ok(pulled.map_or(Exit::NotConfirmed, |(report, into)| {
+            self.close(&Heading { into, ..heading }, how, &report, None)
+        }))
+    }
+
+    fn heading(&self, direction: &'static str, folder: &RelPath) -> Heading {
+        Heading {
+            direction,
+            folder: folder.in_home(),
+            remote: self.remote.to_string(),
+            into: None,
+        }
+    }
+
+    /// `None` if the user did not agree. After a yes the copy starts afresh, so that a question left
+    /// unanswered holds no lock against the pushes of the user's jobs.
+    fn confirmed<T>(
+        &self,
+        heading: &Heading,
+        how: How,
+        copy: impl Fn(Option<Duration>, &(dyn Fn(Progress) + Sync)) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let attempt = |max_time| {
+            let bar = Bar::new();
+            copy(max_time, &|progress| bar.show(progress))
+        };
+        let estimate = match attempt((!how.yes).then_some(LONGEST_UNASKED)) {
+            Err(Error::OverLimit(estimate)) => estimate,
+            outcome => return outcome.map(Some),
+        };
+        let asking = can_ask();
+        let show = if asking || self.json { warn } else { say };
+        show(format!("This {} has {estimate}", heading.direction));
+        show("To leave a folder out, name it in ~/.azsyncignore.".into());
+        if asking && agrees("Go on?") {
+            return attempt(None).map(Some);
+        }
+        if self.json {
+            let mut object = heading.json(&estimate);
+            object["confirmed"] = false.into();
+            say(object);
+        }
+        warn("Nothing was copied. Add --yes to copy without being asked.");
+        Ok(None)
+    }
+
+    fn close(&self, heading: &Heading, how: How, report: &Report, jobs: Option<String>) -> Exit {
+        if self.json {
+            jobs.inspect(|jobs| warn(jobs));
+            say(heading.report_json(report, how.dry_run));
+        } else {
+            print_notes(report);
+            jobs.inspect(|jobs| say(jobs));
+            match how.dry_run {
+                true => {
+                    say(format_args!(
+                        "This {} has {}",
+                        heading.direction, report.estimate
+                    ));
+                    say(format_args!(
+                        "{heading}, dry run: {}, {}; nothing was changed",
+                        report.copied,
+                        report.counts()
+                    ));
+                }
+                false => say(format_args!("{heading}: {report}")),
+            }
+        }
+        match report.failures().next() {
+            Some(_) => Exit::Incomplete,
+            None => Exit::Done,
+        }
+    }
+}
+
+fn print_notes(report: &Report) {
+    for notes in report.notes.chunk_by(|a, b| a.kind == b.kind) {
+        let kind = notes[0].kind;
+        let all = kind == NoteKind::Kept || kind.is_failure();
+        let shown = if all {
+            notes.len()
+        } else {
+            notes.len().min(MOST_ASIDES)
+        };
+        notes[..shown].iter().for_each(say);
+        if shown < notes.len() {
+            say(format_args!(
+                "{kind}: {} more, which --json names",
+                notes.len() - shown
+            ));
+        }
+    }
+}
+
+impl Heading {
+    fn json(&self, estimate: &Estimate) -> Value {
+        let largest = estimate.largest.iter();
+        let largest: Vec<_> = largest
+            .map(|(path, size)| json!({"folder": path.to_string(), "files": size.files, "bytes": size.bytes}))
+            .collect();
+        json!({
+            "direction": self.direction,
+            "folder": self.folder,
+            "azure_home": self.remote,
+            "into": self.into.as_deref().map(|into| Printable::path(into).to_string()),
+            "estimate": {
+                "files": estimate.total.files,
+                "bytes": estimate.total.bytes,
+                "seconds": estimate.time.as_secs_f64(),
+                "largest": largest,
+            },
+        })
+    }
+
+    fn report_json(&self, report: &Report, dry_run: bool) -> Value {
+        let notes = report.notes.iter();
+        let notes = notes.map(
+            |note| json!({"kind": note.kind, "path": note.path.to_string(), "detail": note.detail}),
+        );
+        let mut object = self.json(&report.estimate);
+        for (key, value) in [
+            ("dry_run", dry_run.into()),
+            ("files", report.copied.files.into()),
+            ("bytes", report.copied.bytes.into()),
+            ("wire_bytes", report.wire_bytes.into()),
+            ("seconds", report.elapsed.as_secs_f64().into()),
+            ("kept", report.of(NoteKind::Kept).count().into()),
+            ("set_aside", report.of(NoteKind::SetAside).count().into()),
+            ("skipped", report.skipped.into()),
+            ("failed", report.failures().count().into()),
+            ("notes", notes.collect()),
+        ] {
+            object[key] = value;
+        }
+        object
+    }
+}
+
+impl std::fmt::Display for Heading {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self {
+            direction,
+            folder,
+            remote,
+            into,
+        } = self;
+        let way = if *direction == "push" { "to" } else { "from" };
+        write!(f, "azsync {direction} {folder} {way} {remote}")?;
+        into.iter()
+            .try_for_each(|into| write!(f, " into {}", Printable::path(into)))
+    }
+}

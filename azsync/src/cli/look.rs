@@ -1,0 +1,149 @@
+//! `azsync ls`, `tail` and `verify`.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use azburst_policy::Size;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
+
+use super::terminal::{say, warn};
+use super::{Context, Exit};
+use crate::client::browse::{self, Tail};
+use crate::client::verify::{Doubt, verify};
+use crate::entry::Kind;
+use crate::path::Printable;
+use crate::protocol::Listed;
+use crate::{Error, RelPath, Result};
+
+const TAIL_PAUSE: Duration = Duration::from_millis(500);
+
+impl Context {
+    pub(super) fn list(&self, path: RelPath) -> Result<Exit> {
+        let entries = browse::list(&self.site, &self.remote, path.clone())?;
+        let mut total = crate::Amount::default();
+        entries.iter().for_each(|entry| total += entry.amount);
+        if self.json {
+            let entries: Value = entries.iter().map(entry_json).collect();
+            say(
+                json!({"folder": path.in_home(), "files": total.files, "bytes": total.bytes, "entries": entries}),
+            );
+        } else {
+            entries.iter().map(entry_line).for_each(say);
+            say(format_args!("{} in Azure: {total}", path.in_home()));
+        }
+        Ok(Exit::Done)
+    }
+
+    pub(super) fn tail(&self, path: RelPath, lines: usize, follow: bool) -> Result<Exit> {
+        if self.json {
+            return Err(Error::Usage(
+                "tail prints the file as it is, so it has no --json".into(),
+            ));
+        }
+        let mut tail = Tail::open(&self.site, &self.remote, path.clone())?;
+        let mut bytes = match tail.read()? {
+            Some(text) => last_lines(&text.bytes, lines).to_vec(),
+            None if follow => {
+                warn(format_args!(
+                    "Waiting for {} to appear in Azure.",
+                    path.in_home()
+                ));
+                Vec::new()
+            }
+            None => return Err(Error::not_in_azure(&path)),
+        };
+        let mut output = io::stdout();
+        // Ends quietly when the reader has gone.
+        while output
+            .write_all(&bytes)
+            .and_then(|()| output.flush())
+            .is_ok()
+            && follow
+        {
+            if bytes.is_empty() {
+                std::thread::sleep(TAIL_PAUSE);
+            }
+            bytes = tail.read()?.map(|text| text.bytes).unwrap_or_default();
+        }
+        Ok(Exit::Done)
+    }
+
+    pub(super) fn verify(&self, path: RelPath) -> Result<Exit> {
+        let verdict = verify(&self.site, &self.remote, path.clone())?;
+        let (folder, same, safe) = (path.in_home(), verdict.same, verdict.doubts.is_empty());
+        if self.json {
+            let doubts = verdict.doubts.iter();
+            let notes: Value = doubts
+                .map(|(doubt, path)| json!({"kind": doubt, "path": path.to_string()}))
+                .collect();
+            say(
+                json!({"folder": folder, "safe_to_remove": safe, "files": same.files, "bytes": same.bytes, "notes": notes}),
+            );
+        } else if safe {
+            say(format_args!(
+                "Azure's copy of {folder} is safe to remove: the site has all that it holds ({same})."
+            ));
+        } else {
+            for (doubt, path) in &verdict.doubts {
+                say(match doubt {
+                    Doubt::OnlyInAzure => format!("only in Azure: {path}"),
+                    Doubt::Differs => format!("differs: {path}"),
+                    Doubt::NotCompared => {
+                        format!("not compared: {path} (unreadable, changing or not a plain file)")
+                    }
+                });
+            }
+            say(format_args!(
+                "Azure's copy of {folder} is NOT safe to remove: the site lacks {} of its {} files. \
+                 `azsync pull --dated` fetches them without replacing anything.",
+                verdict.doubts.len(),
+                verdict.doubts.len() as u64 + same.files
+            ));
+        }
+        Ok(if safe { Exit::Done } else { Exit::Incomplete })
+    }
+}
+
+fn modified(entry: &Listed) -> Option<Timestamp> {
+    Timestamp::from_second(entry.stamp.seconds).ok()
+}
+
+fn entry_line(entry: &Listed) -> String {
+    let (size, name) = (Size::from_bytes(entry.amount.bytes), Printable(&entry.name));
+    let time = modified(entry).map(|time| {
+        time.to_zoned_datetime(TimeZone::system())
+            .strftime("%F %R")
+            .to_string()
+    });
+    let suffix = match (entry.stamp.kind, entry.amount.files) {
+        (Kind::Folder, 1) => "/  (1 file)".into(),
+        (Kind::Folder, files) => format!("/  ({files} files)"),
+        (Kind::Link, _) => "@".into(),
+        (Kind::Skipped, _) => "  (unreadable, or not a plain file)".into(),
+        (Kind::File, _) => String::new(),
+    };
+    format!("{size:>9}  {:16}  {name}{suffix}", time.unwrap_or_default())
+}
+
+fn entry_json(entry: &Listed) -> Value {
+    let kind = match entry.stamp.kind {
+        Kind::File => "file",
+        Kind::Folder => "folder",
+        Kind::Link => "link",
+        Kind::Skipped => "other",
+    };
+    json!({
+        "name": Printable(&entry.name).to_string(),
+        "kind": kind,
+        "files": entry.amount.files,
+        "bytes": entry.amount.bytes,
+        "modified": modified(entry),
+    })
+}
+
+fn last_lines(text: &[u8], count: usize) -> &[u8] {
+    let lines = text.split_inclusive(|&byte| byte == b'\n').rev();
+    &text[text.len() - lines.take(count).map(<[u8]>::len).sum::<usize>()..]
+}

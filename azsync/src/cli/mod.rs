@@ -1,0 +1,136 @@
+//! Turns the command line into one command, and its outcome into an exit code.
+
+mod args;
+mod copy;
+mod look;
+mod status;
+mod terminal;
+
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use args::{Arguments, Command};
+use azburst_policy::{Config, ConfigError, ON_MACHINE_MARKER};
+use clap::Parser;
+use serde_json::json;
+use terminal::{say, warn};
+
+use crate::server::{self, Homes};
+use crate::{Error, RelPath, Remote, Result, Site, auto};
+
+/// What every command of the user's starts from.
+struct Context {
+    config: Option<Config>,
+    site: Site,
+    remote: Remote,
+    json: bool,
+}
+
+/// How a command ended, as its exit code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Incomplete = 1,
+    Usage = 2,
+    NotConfirmed = 3,
+}
+
+pub fn run() -> ExitCode {
+    let arguments = Arguments::parse();
+    let outcome = match &arguments.command {
+        Command::Auto { role } => return auto::run(*role),
+        Command::Serve { any_home, mounted } => serve(*any_home, *mounted),
+        command => Context::of(&arguments).and_then(|context| context.run(command)),
+    };
+    let exit = outcome.unwrap_or_else(|error| {
+        warn(format_args!("azsync: error: {error}"));
+        if arguments.json {
+            say(json!({ "error": error.to_string() }));
+        }
+        match error {
+            Error::Usage(_) => Exit::Usage,
+            _ => Exit::Incomplete,
+        }
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn serve(any_home: bool, mounted: bool) -> Result<Exit> {
+    let own = |fd: &dyn AsFd| {
+        fd.as_fd()
+            .try_clone_to_owned()
+            .map_err(|e| Error::Local(e.to_string()))
+    };
+    let homes = if any_home {
+        Homes::Any
+    } else {
+        Homes::Configured
+    };
+    server::serve(own(&io::stdin())?, own(&io::stdout())?, homes, !mounted).map(|()| Exit::Done)
+}
+
+impl Context {
+    fn of(arguments: &Arguments) -> Result<Self> {
+        let config = match Config::load() {
+            Ok(config) => Some(config),
+            Err(ConfigError::Unreadable { cause, .. }) if cause.kind() == ErrorKind::NotFound => {
+                None
+            }
+            // Going on without it would push what the site's list skips.
+            Err(error) => return Err(Error::Local(format!("{error}\nTell your administrator"))),
+        };
+        let remote = match (&arguments.azure_home, &config, &arguments.region) {
+            (Some(named), _, _) => Remote::named(named)?,
+            _ if Path::new(ON_MACHINE_MARKER).exists() => {
+                return Err(Error::Usage("this is an Azure machine, and its home is the Azure home. Run azsync at the site".into()));
+            }
+            (None, Some(config), Some(region)) => Remote::of_region(config, region)?,
+            (None, Some(config), None) => Remote::only(config)?,
+            (None, None, _) => {
+                return Err(Error::Usage(format!(
+                    "{} does not exist, so no file server is known. Ask your administrator, or use --azure-home",
+                    Config::path().display()
+                )));
+            }
+        };
+        let site = Site::at(std::env::home_dir().unwrap_or_default(), config.as_ref())?;
+        Ok(Self {
+            config,
+            site,
+            remote,
+            json: arguments.json,
+        })
+    }
+
+    fn run(&self, command: &Command) -> Result<Exit> {
+        let site = &self.site;
+        let or_home = |folder: &Option<PathBuf>, find: fn(&Site, &Path) -> Result<RelPath>| {
+            folder
+                .as_deref()
+                .map_or(Ok(RelPath::default()), |folder| find(site, folder))
+        };
+        match command {
+            Command::Push { folder, how } => self.push(or_home(folder, Site::locate_source)?, *how),
+            Command::Pull {
+                folder,
+                how,
+                dated,
+                to,
+            } => {
+                let to = to.as_deref().map(|to| site.absolute(to)).transpose()?;
+                self.pull(site.locate(folder)?, *how, *dated, to)
+            }
+            Command::Verify { folder } => self.verify(site.locate(folder)?),
+            Command::Ls { folder } => self.list(or_home(folder, Site::locate)?),
+            Command::Tail {
+                file,
+                follow,
+                lines,
+            } => self.tail(site.locate(file)?, *lines, *follow),
+            Command::Status => self.status(),
+            Command::Serve { .. } | Command::Auto { .. } => unreachable!("they need no context"),
+        }
+    }
+}

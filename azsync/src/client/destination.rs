@@ -1,0 +1,136 @@
+//! Where at the site a pull writes: in place, in a folder of its own for the day, or where it is told.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use azburst_policy::skip::dated_name;
+use azburst_policy::user_home::resolve;
+
+use super::Site;
+use super::site::relative;
+use crate::fs::{Dir, STATE};
+use crate::path::Printable;
+use crate::{Error, RelPath, Result};
+
+/// A folder that need not exist yet.
+pub struct Destination {
+    /// Holds the attic. The home, or outside it the deepest part of the path that exists.
+    root: PathBuf,
+    pub at: RelPath,
+    pub in_home: bool,
+    /// Whether it must not exist before this pull.
+    fresh: bool,
+}
+
+impl Destination {
+    pub fn home(site: &Site) -> Self {
+        Self {
+            root: site.real_home.clone(),
+            at: RelPath::default(),
+            in_home: true,
+            fresh: false,
+        }
+    }
+
+    /// `path` is absolute. It is judged by where its links lead.
+    pub fn at(site: &Site, path: &Path) -> Result<Self> {
+        let real = resolve(path);
+        let shown = Printable::path(&real);
+        let in_home = real.starts_with(&site.real_home);
+        let projects = &site.settings.project_dirs;
+        if !in_home
+            && !projects
+                .iter()
+                .any(|project| real.starts_with(resolve(project)))
+        {
+            let others: String = projects
+                .iter()
+                .map(|dir| format!(" or {}", dir.display()))
+                .collect();
+            return Err(Error::Usage(format!(
+                "{shown} is outside your home. A pull can write only under {}{others}",
+                Printable::path(&site.home)
+            )));
+        }
+        let existing = real
+            .ancestors()
+            .find(|above| above.symlink_metadata().is_ok());
+        let existing = existing.unwrap_or(Path::new("/"));
+        if !existing.is_dir() {
+            let existing = Printable::path(existing);
+            return Err(Error::Usage(format!(
+                "{existing} is not a folder. Pull to another place"
+            )));
+        }
+        let root = if in_home { &site.real_home } else { existing };
+        let at = relative(real.strip_prefix(root).unwrap_or(&real))?;
+        if at
+            .names()
+            .any(|name| name == b".ssh" || name == STATE.as_bytes())
+        {
+            return Err(Error::Usage(format!(
+                "a pull never writes in {shown}. Pull to another place"
+            )));
+        }
+        Ok(Self {
+            root: root.into(),
+            at,
+            in_home,
+            fresh: false,
+        })
+    }
+
+    /// A folder in this one that is named for today, and that no other pull has used.
+    pub fn dated(self) -> Result<Self> {
+        let (today, parent) = (jiff::ZonedDateTime::now().date(), self.path());
+        let mut names = (1..).map(|run| dated_name(today, run));
+        let name = names.find(|name| parent.join(name).symlink_metadata().is_err());
+        let at = self
+            .at
+            .extend(&relative(Path::new(&name.unwrap_or_default()))?);
+        Ok(Self {
+            at,
+            fresh: true,
+            ..self
+        })
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.root
+            .components()
+            .chain(self.at.as_path().components())
+            .collect()
+    }
+
+    pub fn open_root(&self) -> Result<Dir> {
+        Dir::open(&self.root).map_err(|cause| self.failed(&cause))
+    }
+
+    /// Makes the folder with this mode, unless it is there.
+    pub fn make(&self, mode: u16) -> Result<()> {
+        let Some((parent, name)) = self.at.split() else {
+            return Ok(());
+        };
+        let made =
+            self.open_root()?
+                .make_all(parent.names(), 0o777)
+                .and_then(
+                    |parent| match parent.make(&name, u32::from(mode) & 0o777 | 0o700) {
+                        Err(cause)
+                            if cause.kind() == io::ErrorKind::AlreadyExists && !self.fresh =>
+                        {
+                            Ok(())
+                        }
+                        made => made.and_then(|()| parent.sync()),
+                    },
+                );
+        made.map_err(|cause| self.failed(&cause))
+    }
+
+    fn failed(&self, cause: &io::Error) -> Error {
+        Error::Local(format!(
+            "cannot write in {}: {cause}",
+            Printable::path(&self.path())
+        ))
+    }
+}

@@ -1,0 +1,162 @@
+//! One conversation with a server: the processes that carry it, and what their failures mean.
+
+use std::io::{self, Read};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::ssh::Ssh;
+use super::{Remote, Site};
+use crate::parallel::lock;
+use crate::path::Printable;
+use crate::protocol::{End, Hello, Line, Message, Wire, greeting};
+use crate::{Error, Result};
+
+/// For ssh to say why the connection ended, once it has.
+const LAST_WORDS: Duration = Duration::from_millis(300);
+const MOST_STDERR: u64 = 16 << 10;
+
+pub struct Session<'a> {
+    pub wire: Wire,
+    remote: &'a Remote,
+    ssh: Option<Ssh<'a>>,
+    children: Mutex<Vec<Child>>,
+    /// All that the first child wrote to stderr, once it has closed it.
+    stderr: crossbeam_channel::Receiver<Vec<u8>>,
+}
+
+impl<'a> Session<'a> {
+    /// Sends `first` along with the greeting, which saves a round trip.
+    pub fn open(site: &'a Site, remote: &'a Remote, first: &Message) -> Result<Self> {
+        let settings = &site.settings;
+        let ssh = remote.host().map(|host| Ssh { settings, host });
+        // A mounted home has no link that could go silent.
+        let (mut command, patience) = match &ssh {
+            Some(ssh) => (ssh.shared(), settings.timeout.duration()),
+            None => (own_server(), Duration::ZERO),
+        };
+        let program = command.get_program().display().to_string();
+        let not_run = |cause| Error::Local(format!("cannot run {program}: {cause}"));
+        let line = Line::new(settings.bandwidth.bytes()).map_err(not_run)?;
+        line.set_patience(patience);
+        let (mut child, input, mut output) =
+            start(command.stderr(Stdio::piped()), &line).map_err(not_run)?;
+        let stderr = collect_stderr(&mut child).map_err(not_run)?;
+        let greeted = greeting::write(&mut output, None);
+        let session = Self {
+            wire: Wire::new(line, output, ssh.is_some()),
+            remote,
+            ssh,
+            children: Mutex::new(vec![child]),
+            stderr,
+        };
+        let hello = Hello {
+            home: remote.choice(),
+            patience_ms: patience.as_millis() as u32,
+        };
+        session.talk(|wire| {
+            let mut outbox = wire.outbox();
+            outbox.add(&Message::Hello(hello))?;
+            let sent = greeted.and(outbox.end_with(first));
+            // A server of another version says so and hangs up, which fails what was sent.
+            let mut input = input.timed();
+            greeting::read(&mut input).and(sent)?;
+            wire.streams().listen(input)?;
+            wire.keep_alive(patience)
+        })?;
+        Ok(session)
+    }
+
+    /// Runs part of the conversation, and gives a broken connection its cause.
+    pub fn talk<T>(&self, part: impl FnOnce(&Wire) -> Result<T>) -> Result<T> {
+        part(&self.wire).map_err(|error| match error {
+            Error::Unreachable(how) => self.explain(&how),
+            other => other,
+        })
+    }
+
+    fn explain(&self, how: &str) -> Error {
+        self.wire.line.close();
+        let said = self.stderr.recv_timeout(LAST_WORDS).unwrap_or_default();
+        let said = String::from_utf8_lossy(&said);
+        let mut lines = said.lines().map(str::trim).filter(|line| !line.is_empty());
+        let why = Printable(
+            lines
+                .next_back()
+                .unwrap_or(how)
+                .trim_end_matches('.')
+                .as_bytes(),
+        );
+        let Some(ssh) = &self.ssh else {
+            return Error::Unreachable(format!(
+                "the copy to or from {} broke off: {why}. Run it again",
+                self.remote
+            ));
+        };
+        ssh.abandon_shared();
+        Error::Unreachable(format!(
+            "cannot reach the file server {}: {why}. Try again, and tell your administrator if it lasts",
+            ssh.host
+        ))
+    }
+
+    /// Opens the site's other streams in the background. A copy can do without them.
+    pub fn widen(&self, token: u128) {
+        let Some(ssh) = &self.ssh else { return };
+        for _ in 1..ssh.settings.streams {
+            let started = start(ssh.separate().stderr(Stdio::null()), &self.wire.line);
+            let Ok((child, mut input, mut output)) = started else {
+                return;
+            };
+            lock(&self.children).push(child);
+            let streams = self.wire.streams().clone();
+            let _ = std::thread::Builder::new().spawn(move || {
+                greeting::write(&mut output, Some(token))?;
+                greeting::read(&mut input)?;
+                streams.add(input, output)
+            });
+        }
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        self.wire.hang_up();
+        for child in lock(&self.children).iter_mut() {
+            // ssh could wait long for a dead link. Our own server tidies up and ends by itself.
+            if self.ssh.is_some() {
+                let _ = child.kill();
+            }
+            let _ = child.wait();
+        }
+    }
+}
+
+fn own_server() -> Command {
+    // This very program, even if an upgrade has replaced its file.
+    let mut command = Command::new("/proc/self/exe");
+    std::os::unix::process::CommandExt::arg0(&mut command, "azsync");
+    command.args(["serve", "--any-home", "--mounted"]);
+    command
+}
+
+fn start(command: &mut Command, line: &Arc<Line>) -> io::Result<(Child, End, End)> {
+    let ((input, theirs_out), (theirs_in, output)) = (io::pipe()?, io::pipe()?);
+    let (input, output) = (line.end(input)?, line.end(output)?);
+    let child = command.stdin(theirs_in).stdout(theirs_out).spawn();
+    // The command keeps its copies of the pipes, which would hide the child's end.
+    command.stdin(Stdio::null()).stdout(Stdio::null());
+    Ok((child?, input, output))
+}
+
+fn collect_stderr(child: &mut Child) -> io::Result<crossbeam_channel::Receiver<Vec<u8>>> {
+    let (all, collected) = crossbeam_channel::bounded(1);
+    let mut stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    std::thread::Builder::new().spawn(move || {
+        let mut text = Vec::new();
+        let _ = (&mut stderr).take(MOST_STDERR).read_to_end(&mut text);
+        let _ = all.send(text);
+        io::copy(&mut stderr, &mut io::sink())
+    })?;
+    Ok(collected)
+}

@@ -1,0 +1,106 @@
+//! Finds what would be lost if a folder were removed from Azure, going by contents alone.
+
+use std::io::ErrorKind;
+use std::sync::Mutex;
+
+use serde::Serialize;
+
+use super::session::Session;
+use super::{Remote, Site};
+use crate::entry::{Detail, Entry, Folder, Kind};
+use crate::fs::{Dir, content};
+use crate::parallel::{self, THREADS, lock};
+use crate::protocol::{MOST_NAMES, Message};
+use crate::records::Direction;
+use crate::report::Meter;
+use crate::{Amount, Error, RelPath, Result};
+
+/// Why Azure's copy of a path is still needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Doubt {
+    OnlyInAzure,
+    Differs,
+    /// One side could not read it, or it changed meanwhile.
+    NotCompared,
+}
+
+pub struct Verdict {
+    /// What the site has too.
+    pub same: Amount,
+    pub doubts: Vec<(Doubt, RelPath)>,
+}
+
+pub fn verify(site: &Site, remote: &Remote, target: RelPath) -> Result<Verdict> {
+    remote.check_apart(site, &site.request(Direction::Pull, target.clone())?.1)?;
+    let home = site.open()?;
+    let session = Session::open(site, remote, &Message::Hashes(target))?;
+    let (same, doubts) = (Meter::default(), Mutex::new(Vec::new()));
+    let compare = |folder: Folder| {
+        let dir = home.walk(&folder.path);
+        for entry in folder
+            .entries
+            .iter()
+            .filter(|entry| entry.stamp.kind != Kind::Folder)
+        {
+            let doubt = match &dir {
+                _ if entry.stamp.kind == Kind::Skipped => Some(Doubt::NotCompared),
+                Ok(dir) => judge(dir, entry),
+                Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {
+                    Some(Doubt::NotCompared)
+                }
+                Err(_) => Some(Doubt::OnlyInAzure),
+            };
+            match doubt {
+                Some(doubt) => lock(&doubts).push((doubt, folder.path.join(&entry.name))),
+                None => same.add(1, entry.data_bytes()),
+            }
+        }
+    };
+    // `None` while the listings go on.
+    let (ended, names) = (Mutex::new(None), Meter::default());
+    parallel::together(THREADS, || {
+        loop {
+            let mut ended = lock(&ended);
+            if ended.is_some() {
+                return;
+            }
+            match session.wire.receive() {
+                Ok(Message::Listing(listing)) if names.read().files <= MOST_NAMES as u64 => {
+                    drop(ended);
+                    names.add(1 + listing.folder.entries.len() as u64, 0);
+                    compare(listing.folder);
+                }
+                Ok(Message::End) => *ended = Some(Ok(())),
+                Ok(other) => *ended = Some(Err(other.out_of_turn())),
+                Err(error) => *ended = Some(Err::<(), Error>(error)),
+            }
+        }
+    });
+    session.talk(|_| lock(&ended).take().transpose())?;
+    let mut doubts = std::mem::take(&mut *lock(&doubts));
+    doubts.sort_unstable();
+    Ok(Verdict {
+        same: same.read(),
+        doubts,
+    })
+}
+
+fn judge(dir: &Dir, theirs: &Entry) -> Option<Doubt> {
+    let name = &theirs.name;
+    let same = match (dir.stamp(name), theirs.detail.as_deref()) {
+        (Ok(None), _) => return Some(Doubt::OnlyInAzure),
+        (Ok(Some(mine)), _) if mine.kind != theirs.stamp.kind => Some(false),
+        (Ok(Some(mine)), Some(Detail::Content(_))) if mine.size != theirs.stamp.size => Some(false),
+        (Ok(_), Some(Detail::Content(hash))) => {
+            content::hash_file(dir, name).ok().map(|own| own == *hash)
+        }
+        (Ok(_), Some(Detail::Target(target))) => dir.read_link(name).ok().map(|own| own == *target),
+        _ => None,
+    };
+    match same {
+        Some(true) => None,
+        Some(false) => Some(Doubt::Differs),
+        None => Some(Doubt::NotCompared),
+    }
+}
