@@ -52,7 +52,7 @@ impl Memory {
             Note::Vacated(vm) => self.change(vm, |machine| {
                 if let Some(end) = &mut machine.end {
                     end.vacated = true;
-                    end.gone = machine.contact.unsent.then_some(now);
+                    end.gone = (machine.contact.unsent && !machine.contact.calling).then_some(now);
                 }
             }),
             Note::Reappeared(vm) => self.change(vm, |machine| {

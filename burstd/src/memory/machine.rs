@@ -135,7 +135,7 @@ pub struct Machine {
 /// What matters only to this run of burstd.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Contact {
-    /// No PUT can have left, so there is nothing to delete.
+    /// No PUT that has ended can have left, so unless one is under way there is nothing to delete.
     pub unsent: bool,
     /// A PUT or a DELETE is under way.
     pub calling: bool,

@@ -3,6 +3,7 @@
 //! It changes in two ways: [`Memory::commit`] notes the planner's decisions, and
 //! [`Memory::learn`] notes what has happened.
 
+mod admission;
 mod commit;
 mod event;
 mod machine;
@@ -16,6 +17,7 @@ use azburst_slurm::JobId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use admission::Admission;
 pub use event::Event;
 pub use machine::{Contact, End, Machine, Offer, Reason, Stage};
 pub use setback::{Scope, Setback, Strike};

@@ -9,21 +9,22 @@ use jiff::Timestamp;
 
 use super::caller::Signed;
 use super::{App, Refusal};
-use crate::memory::{Event, Memory, age};
+use crate::memory::{Admission, Event, Memory};
 
-/// The machine's queue, if the token is its own and still lives. Every refusal reads the same.
+/// The machine's queue, if the token is its own and still lives.
 fn admit<'a>(config: &'a Config, memory: &Memory, join: &Join) -> Result<&'a Queue, Refusal> {
-    let machine = memory.machines.get(&join.vm);
-    // Hashes are compared, so the time that this takes says nothing about the token.
-    let machine = machine.filter(|machine| machine.token == Some(join.token.fingerprint()));
-    let queue = machine.and_then(|machine| {
-        let queue = config.queues.get(&machine.queue)?;
-        (age(Timestamp::now(), machine.requested) < queue.boot_timeout.seconds()).then_some(queue)
-    });
-    queue.ok_or((
-        StatusCode::FORBIDDEN,
-        "the join token is wrong, used or expired".into(),
-    ))
+    let fingerprint = join.token.fingerprint();
+    match memory.admit(config, &join.vm, &fingerprint, Timestamp::now()) {
+        Admission::Granted(queue) => Ok(queue),
+        Admission::NotYet => Err((
+            StatusCode::SERVICE_UNAVAILABLE,
+            "burstd is rebuilding its state".into(),
+        )),
+        Admission::Never => Err((
+            StatusCode::FORBIDDEN,
+            "the join token is wrong, used or expired".into(),
+        )),
+    }
 }
 
 pub async fn join(

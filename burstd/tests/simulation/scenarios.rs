@@ -1,0 +1,173 @@
+//! Faults that take many minutes, at their true length, on the reference queue.
+
+use std::sync::LazyLock;
+
+use azburst_policy::Config;
+use azburst_slurm::{JobId, JobState, NodeChange};
+use burstd::azure::Condition;
+
+use crate::azure::Fate;
+use crate::world::{ROUND, World};
+
+static REFERENCE: LazyLock<Config> = LazyLock::new(|| Config::parse(crate::EXAMPLE).unwrap());
+const MINUTE: u64 = 60;
+
+fn world() -> World<'static> {
+    let mut world = World::new(&REFERENCE, 0);
+    world.azure.create_time = 4 * MINUTE;
+    world.trace = Some(Vec::new());
+    world
+}
+
+impl World<'_> {
+    fn submit(&mut self, seconds: u64) -> JobId {
+        self.slurm.submit(&"eus-test".parse().unwrap(), 1, seconds)
+    }
+
+    /// How long it took.
+    #[track_caller]
+    fn until(&mut self, most: u64, holds: impl Fn(&Self) -> bool) -> u64 {
+        let began = self.now;
+        while !holds(self) {
+            let verdict = self.step();
+            let story = || self.trace.as_ref().unwrap().join("\n");
+            assert!(verdict.is_ok(), "{}\n{verdict:?}", story());
+            assert!(self.now - began <= most, "{}\nnot in {most} s", story());
+        }
+        self.now - began
+    }
+
+    #[track_caller]
+    fn pass(&mut self, seconds: u64) {
+        let end = self.now + seconds;
+        self.until(seconds + ROUND, |world| world.now >= end);
+    }
+
+    #[track_caller]
+    fn until_job(&mut self, job: JobId, state: JobState, most: u64) -> u64 {
+        self.until(most, |world| world.slurm.jobs[&job].job.state == state)
+    }
+
+    #[track_caller]
+    fn run_out(&mut self) {
+        self.until(120 * MINUTE, World::is_empty);
+    }
+}
+
+#[test]
+fn a_nic_that_is_reserved_for_three_minutes_is_removed_after_them() {
+    let mut world = world();
+    world.azure.fates.push_back(Fate::NoCapacity);
+    world.submit(MINUTE);
+    world.until(5 * MINUTE, |world| !world.azure.leftovers.is_empty());
+    let took = world.until(4 * MINUTE, |world| world.azure.leftovers.is_empty());
+    assert!(took > 170, "{took}");
+    world.run_out();
+}
+
+#[test]
+fn a_delete_that_hangs_for_twenty_minutes_holds_its_place_and_alerts_once() {
+    let mut world = world();
+    world.azure.hangs.extend([20 * MINUTE; 2]);
+    world.submit(MINUTE);
+    world.submit(MINUTE);
+    world.until(15 * MINUTE, |world| world.azure.hangs.is_empty());
+    let node = "eus-test-1".parse().unwrap();
+    world.slurm.change(&node, &NodeChange::Resume, world.now);
+    let job = world.submit(10 * MINUTE);
+    world.pass(19 * MINUTE);
+    assert_eq!(world.azure.creates, 2);
+    world.run_out();
+    assert_eq!(
+        (world.azure.creates, world.slurm.finished[&job].starts),
+        (3, 1)
+    );
+    assert_eq!(world.alerts.len(), 1);
+    assert!(world.alerts[0].contains("Still billing: eus-test-1"));
+}
+
+#[test]
+fn a_vm_that_is_ready_after_the_boot_timeout_is_deleted_and_the_job_runs_on_another() {
+    let mut world = world();
+    world.azure.fates.push_back(Fate::Slow(29 * MINUTE));
+    let job = world.submit(MINUTE);
+    world.until_job(job, JobState::Configuring, MINUTE);
+    let took = world.until_job(job, JobState::Pending, 31 * MINUTE);
+    assert!(took >= 30 * MINUTE, "{took}");
+    world.run_out();
+    assert_eq!(
+        (world.azure.creates, world.slurm.finished[&job].starts),
+        (2, 1)
+    );
+}
+
+#[test]
+fn a_job_outlasts_slurmctld_the_link_azure_and_burstd_being_away_for_minutes() {
+    let outages: [fn(&mut World); 4] = [
+        |world| world.slurm.down_until = world.now + 20 * MINUTE,
+        // Past SlurmdTimeout, it is Slurm that gives the job up.
+        |world| world.link_down_until = world.now + 290,
+        |world| world.arm_down_until = world.now + 20 * MINUTE,
+        |world| world.kill_burstd(20 * MINUTE),
+    ];
+    for outage in outages {
+        let mut world = world();
+        let job = world.submit(25 * MINUTE);
+        world.until_job(job, JobState::Running, 5 * MINUTE);
+        outage(&mut world);
+        world.run_out();
+        assert_eq!(
+            (world.azure.creates, world.slurm.finished[&job].starts),
+            (1, 1)
+        );
+    }
+}
+
+#[test]
+fn a_vm_that_lists_hide_for_a_minute_survives_even_the_loss_of_burstds_state() {
+    let mut world = world();
+    (world.azure.list_lag, world.azure.create_time) = (60, 20);
+    let job = world.submit(MINUTE);
+    world.until(MINUTE, |world| world.azure.creates == 1);
+    world.kill_burstd(0);
+    world.disk = None;
+    world.until_job(job, JobState::Running, 2 * MINUTE);
+    world.run_out();
+    assert_eq!(world.azure.creates, 1);
+    assert!(world.disk.unwrap().setbacks.is_empty());
+}
+
+#[test]
+fn a_machine_that_stops_under_a_job_is_noticed_in_half_a_minute_and_the_job_starts_anew() {
+    let mut world = world();
+    let job = world.submit(20 * MINUTE);
+    world.until_job(job, JobState::Running, 5 * MINUTE);
+    world.pass(MINUTE);
+    let instance = world.azure.instances.values_mut().next().unwrap();
+    instance.halt(Condition::Stopped("deallocated".into()));
+    world.until_job(job, JobState::Pending, 30);
+    world.until(4 * ROUND, |world| world.azure.creates == 2);
+    world.run_out();
+    assert_eq!(world.slurm.finished[&job].starts, 2);
+}
+
+#[test]
+fn a_paused_queue_tries_one_machine_at_a_time_ever_more_rarely_and_recovers_by_itself() {
+    let mut world = world();
+    world.azure.fates.extend([Fate::BadImage; 100]);
+    let jobs = [(); 5].map(|()| world.submit(MINUTE));
+    world.until(20 * MINUTE, |world| !world.alerts.is_empty());
+    world.until(5 * MINUTE, |world| world.azure.instances.is_empty());
+    let before = world.azure.creates;
+    for _ in 0..120 * MINUTE / ROUND {
+        world.pass(ROUND);
+        assert!(world.azure.instances.len() <= 1);
+    }
+    let trials = world.azure.creates - before;
+    assert!((4..=7).contains(&trials), "{trials}");
+
+    world.azure.fates.clear();
+    world.run_out();
+    assert!(jobs.iter().all(|job| world.slurm.finished[job].starts == 1));
+    assert_eq!(world.alerts.len(), 1);
+}
