@@ -17,7 +17,7 @@ CARGO := env cargo
 # End-to-end tests mostly wait for Slurm, so more run at once than there are cores.
 export RUST_TEST_THREADS ?= 8
 
-.PHONY: build demo test lint bench setup setup-tests
+.PHONY: build demo test lint bench bench-burstd chaos simulate setup setup-tests
 # Measurements must not overlap.
 .NOTPARALLEL:
 
@@ -41,7 +41,22 @@ lint: setup-tests
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 
 # Each measurement is a target named bench-SOMETHING, listed here.
-bench: build
+bench: bench-burstd
+
+# Runs one of the programs in a benches folder, as root, on what `make build` made.
+BENCH := $(CARGO) bench --locked --workspace --config 'target."cfg(unix)".runner=["$(AS_ROOT)"]' --bench
+
+bench-burstd: build
+	$(BENCH) plan
+	$(BENCH) burst
+
+# 100 jobs under random faults, in about ten minutes. `make chaos AZBURST_SEED=2` picks other faults.
+chaos: build
+	$(BENCH) chaos
+
+# The planner's simulation, with a hundred times the schedules that the tests run.
+simulate: setup
+	AZBURST_SCHEDULES=100000 $(CARGO) test --locked --release --workspace --test simulation
 
 setup:
 	scripts/setup.sh

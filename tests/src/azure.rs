@@ -23,13 +23,24 @@ struct Words {
     control: Control,
 }
 
+impl Words {
+    #[track_caller]
+    fn of(text: &str) -> Control {
+        let words = Self::try_parse_from(text.split_whitespace());
+        words.unwrap_or_else(|error| panic!("{error}")).control
+    }
+}
+
 impl Azure<'_> {
     /// Does what `azburst-sandbox azure NAME WORDS` does, such as `throttle create 120`.
     #[track_caller]
     pub fn tell(&self, words: &str) {
-        let words = Words::try_parse_from(words.split_whitespace())
-            .unwrap_or_else(|error| panic!("{error}"));
-        self.ask::<Value>(words.control);
+        self.ask::<Value>(Words::of(words));
+    }
+
+    /// The same, for an order about a VM that may have gone by now.
+    pub fn tries(&self, words: &str) -> bool {
+        self.0.azure::<Value>(Words::of(words)).is_ok()
     }
 
     #[track_caller]

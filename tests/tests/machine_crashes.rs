@@ -90,6 +90,13 @@ fn no_busy_machine_is_deleted_while_slurmctld_or_the_link_is_down() {
     let sandbox = Sandbox::builder().idle(3).up();
     let job = sandbox.long_job("");
     sandbox.wait_for_start(job, 1);
+    // A slurmctld that is killed before it has saved a job's start launches the job again.
+    let admin = sandbox.admin();
+    admin.ok(&format!("scontrol update job={job} comment=saved-running"));
+    wait_until("slurmctld has saved the job", 30, || {
+        let saved = "grep -qa saved-running /var/lib/slurm/slurmctld/job_state";
+        admin.run(saved).succeeded()
+    });
     for service in [Service::Slurmctld, Service::Link] {
         sandbox.stop(service);
         sleep(Duration::from_secs(35));

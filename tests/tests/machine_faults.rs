@@ -263,7 +263,7 @@ fn a_throttled_class_waits_while_others_go_on_and_a_lagging_list_fails_nothing()
     let first = sandbox.long_job("-c2");
     sandbox.wait_for_start(first, 1);
 
-    azure.tell("throttle create 40");
+    azure.tell("throttle create 120");
     let throttled = Instant::now();
     let second = sandbox.long_job("-c2");
     sandbox.wait_for_log("Azure is limiting burstd's calls", 30);
@@ -276,8 +276,11 @@ fn a_throttled_class_waits_while_others_go_on_and_a_lagging_list_fails_nothing()
     };
     let reads_before = reads();
     wait_until("a read goes on", 30, || reads() > reads_before);
+    wait_until("the create is sent again", 150, || {
+        azure.creates().len() == 3
+    });
+    assert!(throttled.elapsed().as_secs() >= 120);
     sandbox.wait_for_start(second, 1);
-    assert!(throttled.elapsed().as_secs() >= 40);
 
     let statuses: Vec<_> = azure.creates().iter().map(|put| put.status).collect();
     assert_eq!(statuses, [201, 429, 201]);

@@ -10,11 +10,15 @@ use crate::azure::naming;
 use crate::memory::{Machine, Reason, Scope, Stage, one_line};
 
 pub(super) const RESUME_TIMEOUT: &str = "ResumeTimeout reached";
-/// Slurm's own reasons for setting a node down, all of which a new machine mends.
-const SLURMS_REASONS: [&str; 3] = [
+/// Slurm's own reasons for taking a node out of service that a new machine mends.
+const SLURMS_REASONS: [&str; 7] = [
     RESUME_TIMEOUT,
     "Not responding",
     "Node unexpectedly rebooted",
+    "Duplicate jobid",
+    "Kill task failed",
+    "batch job complete failure",
+    "SlurmdSpoolDir is full",
 ];
 /// A cancelled job can have been given a node in the second before it ended.
 const AFTER_A_CANCEL: u64 = 30;

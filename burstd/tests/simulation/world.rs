@@ -221,7 +221,10 @@ impl<'a> World<'a> {
                 (nodes, vec![down, NodeChange::PowerDownForce])
             }
             Action::Change { nodes, change } => (nodes, vec![change]),
-            Action::StartNow(job) => return Ok(self.slurm.start_now(job)),
+            Action::StartNow(job) => {
+                self.slurm.start_now(job);
+                return Ok(());
+            }
             Action::Explain { .. } => return Ok(()),
             other => return Err(format!("a batch job gave rise to {other:?}")),
         };
@@ -285,8 +288,12 @@ impl<'a> World<'a> {
                 let nics = azure.leftovers.iter().map(|(nic, _)| nic.clone());
                 Event::Swept(answer(answered, Ok(nics.collect())))
             }
-            Call::Remove(nic) if arrives => return Ok(azure.remove(&nic, now)),
-            Call::Remove(_) => return Ok(()),
+            Call::Remove(nic) => {
+                if arrives {
+                    azure.remove(&nic, now);
+                }
+                return Ok(());
+            }
             Call::Inspect(vm) => {
                 let condition = azure.instances.get(&vm).map(|i| i.vm.condition.clone());
                 Event::Inspected(vm, answer(answered, Ok(condition)))

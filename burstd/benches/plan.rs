@@ -1,0 +1,99 @@
+//! Times one planning round at 1,000 and 10,000 nodes.
+
+use std::time::{Duration, Instant};
+
+use azburst_policy::{Config, SlurmRelease};
+use azburst_slurm::{Job, JobId, JobState, Node, Power};
+use burstd::azure::{AzureView, Condition, Listing, Vm};
+use burstd::memory::Memory;
+use burstd::plan::{SlurmView, plan};
+use jiff::Timestamp;
+
+const ROUNDS: usize = 41;
+
+/// Every node is asked for by a job of its own, and as many jobs wait.
+fn burst(config: &Config) -> SlurmView {
+    let (name, queue) = config.queues.first_key_value().unwrap();
+    let job = |id, state, nodes| Job {
+        id: JobId(id),
+        array: JobId(id),
+        uid: 1000,
+        state,
+        reason: String::new(),
+        partitions: vec![name.to_string()],
+        nodes,
+        batch: true,
+        comment: String::new(),
+        admin_comment: String::new(),
+    };
+    let starting = Node {
+        power: Power::Starting,
+        busy: true,
+        ..Node::default()
+    };
+    let numbers = || 1..=queue.machines;
+    let holding = numbers().map(|n| job(n, JobState::Configuring, vec![name.node(n)]));
+    let waiting = numbers().map(|n| job(queue.machines + n, JobState::Pending, Vec::new()));
+    SlurmView {
+        release: SlurmRelease::new(24, 11),
+        nodes: numbers()
+            .map(|n| (name.node(n), starting.clone()))
+            .collect(),
+        jobs: holding.chain(waiting).collect(),
+    }
+}
+
+fn listed(memory: &Memory, began: Timestamp) -> AzureView {
+    let vms = memory.machines.values().map(|machine| Vm {
+        name: machine.vm.clone(),
+        node: machine.node.clone(),
+        queue: machine.queue.clone(),
+        offer: machine.offer.clone(),
+        requested: machine.requested,
+        token: None,
+        condition: Condition::Running,
+    });
+    let items = vms.collect();
+    AzureView {
+        vms: Some(Listing { began, items }),
+        leftovers: None,
+    }
+}
+
+/// The median round that launches every machine, and the median one with all of them up.
+fn rounds(nodes: u32) -> [Duration; 2] {
+    let example = include_str!("../../azburst.yaml.example");
+    let config = Config::parse(&example.replace("machines: 2", &format!("machines: {nodes}")));
+    let (config, now) = (config.unwrap(), Timestamp::now());
+    let (mut slurm, mut memory) = (burst(&config), Memory::new(&config));
+    memory.begin_run(now, 0);
+    let settle = |slurm: &SlurmView, memory: &mut Memory| {
+        let azure = listed(memory, now);
+        let mut times = [Duration::ZERO; ROUNDS].map(|_| {
+            let began = Instant::now();
+            std::hint::black_box(plan(&config, Some(slurm), &azure, memory, now));
+            began.elapsed()
+        });
+        for action in plan(&config, Some(slurm), &azure, memory, now) {
+            memory.commit(&action, now);
+        }
+        times.sort();
+        times[ROUNDS / 2]
+    };
+    let launching = settle(&slurm, &mut memory);
+    assert_eq!(memory.machines.len(), nodes as usize);
+    (slurm.nodes.values_mut()).for_each(|node| node.power = Power::On);
+    (memory.machines.values_mut()).for_each(|machine| machine.joined = Some(now));
+    settle(&slurm, &mut memory);
+    [launching, settle(&slurm, &mut memory)]
+}
+
+fn main() {
+    let (small, large) = (rounds(1_000), rounds(10_000));
+    println!("one planning round, median of {ROUNDS} (target: 50 ms and 12 times)");
+    for (at, what) in ["launching every node", "every node up"].iter().enumerate() {
+        let (small, large) = (small[at], large[at]);
+        let ratio = large.div_duration_f64(small);
+        println!("  {what}: {small:.2?} at 1,000 nodes, {large:.2?} at 10,000, {ratio:.1} times");
+    }
+}

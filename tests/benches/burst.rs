@@ -1,0 +1,144 @@
+//! Measures burstd at rest, and in a burst of 1,000 machines against ARM's rate limits.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant, SystemTime};
+
+use azburst_tests::{AZURE, Received, Sandbox, wait_for, wait_until};
+
+const MACHINES: usize = 1000;
+/// 200 at once, and then 10 a second.
+const ARM_ALLOWS: f64 = 80.0;
+const REST: Duration = Duration::from_secs(180);
+
+fn seconds_now() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
+}
+
+fn of_burstd(sandbox: &Sandbox, file: &str) -> String {
+    (sandbox.admin()).ok(&format!("cat /proc/$(pgrep -of 'burstd ru[n]')/{file}"))
+}
+
+/// With the commands that it has run.
+fn cpu_seconds(sandbox: &Sandbox) -> f64 {
+    let stat = of_burstd(sandbox, "stat");
+    let ticks = stat.split_whitespace().skip(13).take(4);
+    ticks
+        .map(|ticks| ticks.parse::<f64>().unwrap())
+        .sum::<f64>()
+        / 100.0
+}
+
+fn at_rest(sandbox: &Sandbox) {
+    sleep(Duration::from_secs(5));
+    let (cpu, calls) = (cpu_seconds(sandbox), sandbox.azure().requests().len());
+    sleep(REST);
+    let percent = 100.0 * (cpu_seconds(sandbox) - cpu) / REST.as_secs_f64();
+    let calls = (sandbox.azure().requests().len() - calls) as f64 * 60.0 / REST.as_secs_f64();
+    println!("at rest: {percent:.2}% of a core, {calls:.1} Azure calls a minute (target: 0.5%, 2)");
+}
+
+/// From the first call of a power-save program to the last of 1,000 calls that Azure accepted.
+fn report_pace(sandbox: &Sandbox, program: &str, method: &str) {
+    let accepted = wait_for(&format!("{MACHINES} of {method}"), 300, || {
+        sleep(Duration::from_secs(5));
+        let mut calls = sandbox.azure().requests();
+        calls.retain(|call| call.method == method && call.status < 300);
+        (calls.len() >= MACHINES).then_some(calls)
+    });
+    let asked = sandbox.admin().ok(&format!("head -1 /tmp/{program}.times"));
+    let at = |call: &Received| call.time.as_duration().as_secs_f64();
+    let took = at(&accepted[MACHINES - 1]) - asked.trim().parse::<f64>().unwrap();
+    let ratio = took / ARM_ALLOWS;
+    println!(
+        "{MACHINES} of {method} accepted: {took:.1} s, {ratio:.2} times ARM's 80 s (target: 1.1)"
+    );
+}
+
+fn on_premises_start(sandbox: &Sandbox) -> f64 {
+    let (user, began) = (sandbox.user2(), seconds_now());
+    let job = user.submit("-p local --wrap 'date +%s.%N'");
+    let started = wait_for("the on-premises job", 120, || {
+        let output = user.run(&format!("cat slurm-{job}.out")).stdout;
+        output.trim().parse::<f64>().ok()
+    });
+    started - began
+}
+
+fn in_a_burst(sandbox: &Sandbox) {
+    let admin = sandbox.admin();
+    for program in ["resume", "suspend"] {
+        let note = format!("/bin/date +%s.%N >>/tmp/{program}.times");
+        admin.ok(&format!("sed -i '1a {note}' /etc/azburst/{program}"));
+    }
+    admin.ok("scontrol update partition=eus-test state=down");
+    let submit = format!("sbatch -Q --no-push {AZURE} -c2 -t1 --wrap true");
+    (sandbox.user1()).ok(&format!(
+        "for i in $(seq {}); do {submit}; done",
+        2 * MACHINES
+    ));
+    admin.ok("scontrol update partition=eus-test state=up");
+
+    wait_until("the first create", 120, || {
+        admin.exists("/tmp/resume.times")
+    });
+    let mut starts = Vec::new();
+    for _ in 0..5 {
+        sleep(Duration::from_secs(5));
+        starts.push(on_premises_start(sandbox));
+    }
+    let began = Instant::now();
+    admin.ok("scontrol reconfigure");
+    println!(
+        "scontrol reconfigure during the burst: {:.1?}",
+        began.elapsed()
+    );
+    starts.push(on_premises_start(sandbox));
+    println!("on-premises jobs started in {starts:.1?} s, the last just after it (target: 2)");
+    report_pace(sandbox, "resume", "PUT");
+
+    let queue = sandbox.burstd_status()["queues"][0].take();
+    let count = |key: &str| queue[key].as_array().unwrap().len();
+    let (machines, jobs) = (count("machines"), count("waiting_jobs"));
+    admin.ok("scancel -p eus-test -t pending && scancel -p eus-test");
+    admin.ok(&format!(
+        "scontrol update 'nodename=eus-test-[1-{MACHINES}]' state=power_down_force"
+    ));
+    report_pace(sandbox, "suspend", "DELETE");
+    sandbox.azure().wait_until_empty(120);
+
+    let status = of_burstd(sandbox, "status");
+    let peak = status
+        .lines()
+        .find(|line| line.starts_with("VmHWM"))
+        .unwrap();
+    let megabytes = peak
+        .split_whitespace()
+        .nth(1)
+        .unwrap()
+        .parse::<u32>()
+        .unwrap()
+        / 1024;
+    println!(
+        "peak memory, with {machines} machines and {jobs} jobs not yet running: {megabytes} MB (target: 100)"
+    );
+    let requests = sandbox.azure().requests();
+    let refused = requests.iter().filter(|call| call.status == 429).count();
+    println!(
+        "answered 429: {refused} of {} calls (target: 0)",
+        requests.len()
+    );
+}
+
+fn main() {
+    let large = Sandbox::builder()
+        .boot(240)
+        .azure("boots=false")
+        .azure("delete_time=20")
+        .yaml(&format!("queues: {{eus-test: {{machines: {MACHINES}}}}}"))
+        .up();
+    let quiet = Sandbox::up();
+    std::thread::scope(|scope| {
+        scope.spawn(|| at_rest(&quiet));
+        in_a_burst(&large);
+    });
+}

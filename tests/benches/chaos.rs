@@ -1,0 +1,118 @@
+//! Runs 100 jobs on real Slurm under random faults and SIGKILLs of burstd. AZBURST_SEED picks the schedule.
+
+use std::collections::BTreeMap;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use azburst_tests::{JobId, Sandbox, Service, wait_until};
+use fastrand::Rng;
+
+const JOBS: usize = 100;
+const MACHINES: usize = 6;
+const FAILURES: [&str; 11] = [
+    "AllocationFailed",
+    "OperationNotAllowed",
+    "OSProvisioningTimedOut",
+    "InternalServerError",
+    "lost-reply",
+    "vanish",
+    "hung-create",
+    "hung-delete",
+    "no-boot",
+    "no-slurmd",
+    "no-mount",
+];
+
+fn disturb(sandbox: &Sandbox, rng: &mut Rng) -> &'static str {
+    let azure = sandbox.azure();
+    let running = azure
+        .machines()
+        .into_iter()
+        .filter(|vm| vm.power == "running");
+    let victim = rng.choice(running.collect::<Vec<_>>()).map(|vm| vm.name);
+    let (kind, seconds) = (rng.u8(..12), rng.u64(1..8));
+    let stop_for_a_while = |service| {
+        sandbox.stop(service);
+        sleep(Duration::from_secs(seconds));
+        sandbox.start(service);
+    };
+    match (kind, victim) {
+        (0..3, _) => {
+            azure.fail(rng.choice(FAILURES).unwrap(), 1);
+            "a failed create or delete"
+        }
+        (3, Some(vm)) if azure.tries(&format!("evict {vm}")) => "a vanished VM",
+        (4, Some(vm)) if azure.tries(&format!("present {vm} stopped")) => "a stopped VM",
+        (5, _) => {
+            let trouble = rng.choice(["throttle", "outage"]).unwrap();
+            let class = rng.choice(["create", "delete", "read"]).unwrap();
+            azure.tell(&format!("{trouble} {class} {}", 3 * seconds));
+            "throttling or an outage"
+        }
+        (6, _) => {
+            stop_for_a_while(Service::Link);
+            "a cut link"
+        }
+        (7, _) => {
+            azure.tell("heal");
+            azure.tell("expire-tokens");
+            "expired tokens"
+        }
+        _ => {
+            stop_for_a_while(Service::Burstd);
+            "SIGKILL of burstd"
+        }
+    }
+}
+
+fn main() {
+    let seed = std::env::var("AZBURST_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let (mut rng, began) = (Rng::with_seed(seed), Instant::now());
+    let queue = format!("{{machines: {MACHINES}, boot_timeout: 45s, retry_time: 3s}}");
+    let sandbox = Sandbox::builder()
+        .boot(3)
+        .idle(2)
+        .yaml(&format!("queues: {{eus-test: {queue}}}"))
+        .slurm_conf("MinJobAge=0")
+        .azure("retry_after=1")
+        .azure("list_lag=20")
+        .azure("nic_reserved=20")
+        .azure("failed_create_keeps_nic=true")
+        .up();
+    let (user, azure) = (sandbox.user1(), sandbox.azure());
+    user.ok("azsync push");
+
+    let (mut jobs, mut faults) = (Vec::<(JobId, bool)>::new(), BTreeMap::<_, u32>::new());
+    while jobs.len() < JOBS {
+        // Bursts and lulls, so that machines come and go.
+        for _ in 0..rng.usize(5..15).min(JOBS - jobs.len()) {
+            let (cores, seconds, requeue) = (rng.u8(1..=2), rng.u8(..15), rng.u8(..10) > 0);
+            let flag = if requeue { "" } else { "--no-requeue" };
+            let script = format!("sleep {seconds}; touch $SLURM_JOB_ID.done");
+            let options = format!("--no-push -t5 -c{cores} {flag} --wrap '{script}'");
+            jobs.push((user.submit_to_azure(&options).0, requeue));
+        }
+        for _ in 0..8 {
+            *faults.entry(disturb(&sandbox, &mut rng)).or_default() += 1;
+            sleep(Duration::from_secs(rng.u64(1..8)));
+            assert!(azure.machines().len() <= MACHINES, "the cap is passed");
+        }
+    }
+
+    azure.tell("heal");
+    wait_until("every job has ended", 900, || {
+        user.ok("squeue -h").is_empty()
+    });
+    azure.wait_until_empty(300);
+    let mut ends = BTreeMap::<_, u32>::new();
+    for (job, requeue) in jobs {
+        let state = sandbox.job_field(job, "State");
+        let done = sandbox.in_azure().exists(&format!("{job}.done"));
+        let right = (state == "COMPLETED" && done) || (state == "NODE_FAIL" && !requeue);
+        assert!(right, "job {job} ended {state}");
+        *ends.entry(state).or_default() += 1;
+    }
+    println!("seed {seed}, {:.0?}: {faults:#?}", began.elapsed());
+    let created = azure.names_created().len();
+    println!("jobs: {ends:?}. {created} VMs were asked for, and nothing is left.");
+}
