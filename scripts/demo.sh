@@ -18,6 +18,7 @@ show_azure() {
 }
 job_is() { [ "$(as_user "squeue -h -t all -j $job -o %t")" = "$1" ]; }
 azure_is_empty() { [ "$("$program" azure "$name" list)" = '[]' ]; }
+burstd_has_said() { [[ $("$program" logs "$name" burstd) == *"$1"* ]]; }
 azure_has_a_vm() { ! azure_is_empty; }
 fail() {
     "$program" logs "$name" burstd >&2
@@ -70,6 +71,7 @@ await azure_is_empty
 show_azure
 
 say "burstd's log tells the machine's story."
+await burstd_has_said 'the machine is deleted'
 "$program" logs "$name" burstd
 
 say "That sandbox now goes down. For a shell in one of your own:"

@@ -1,0 +1,28 @@
+//! The end-to-end tests, in one program so that they all wait for Slurm at the same time.
+
+mod job_report;
+mod machine_crashes;
+mod machine_faults;
+mod machine_life;
+mod operator;
+mod push_hold;
+mod push_order;
+mod push_size;
+mod sandbox;
+mod sandbox_privacy;
+mod simulator;
+mod simulator_faults;
+mod simulator_peers;
+mod submission_differential;
+mod submission_safety;
+mod submission_verdict;
+
+#[test]
+fn every_file_of_tests_is_listed_here() {
+    for file in std::fs::read_dir(azburst_tests::checkout("tests/tests")).unwrap() {
+        let path = file.unwrap().path();
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        let listed = include_str!("main.rs").contains(&format!("mod {name};"));
+        assert!(listed || name == "main", "{name} never runs");
+    }
+}
