@@ -68,6 +68,9 @@ pub struct Topology {
     pub sockets_per_machine: Option<u32>,
     pub cores_per_socket: Option<u32>,
     pub threads_per_core: Option<u32>,
+    pub tasks_per_socket: Option<u32>,
+    /// Slurm hands out cores, and so memory, this many at a time.
+    pub tasks_per_core: Option<u32>,
 }
 
 /// As in Slurm, a size of zero is all of the machine's memory.

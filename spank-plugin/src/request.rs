@@ -2,10 +2,13 @@
 
 use std::ffi::CStr;
 
-use azburst_policy::Size;
 use azburst_policy::request::{MachineRange, Memory, Request, TimeLimit, Topology};
+use azburst_policy::{Size, SlurmRelease};
 
-use crate::boundary::Options;
+use crate::boundary::{self, Options};
+
+/// By this release, `--cpus-per-task` and `--exclusive` each cancel `--overcommit`.
+const STRICTER_OVERCOMMIT: SlurmRelease = SlurmRelease::new(24, 11);
 
 /// What cannot be read counts as not given, which leaves it for Slurm to judge.
 pub fn read(options: &Options) -> Request {
@@ -14,6 +17,9 @@ pub fn read(options: &Options) -> Request {
     // given nor derived prints as zero or less.
     let count = |name: &CStr| options.text(name)?.parse().ok().filter(|&count| count > 0);
     let memory = |name: &CStr| megabytes(&given(name)?);
+    let exclusive = given(c"exclusive").as_deref() == Some("exclusive");
+    let each_task_needs_cores = boundary::release() >= Some(STRICTER_OVERCOMMIT)
+        && (exclusive || options.text(c"tres-per-task").is_some());
     Request {
         time: given(c"time").and_then(|text| time(&text)),
         time_min: given(c"time-min").and_then(|text| time(&text)),
@@ -25,12 +31,14 @@ pub fn read(options: &Options) -> Request {
         tasks_per_machine: count(c"ntasks-per-node"),
         cores_per_task: count(c"cpus-per-task"),
         least_cores_per_machine: count(c"mincpus"),
-        overcommit: options.is_set(c"overcommit"),
-        exclusive: given(c"exclusive").as_deref() == Some("exclusive"),
+        overcommit: options.is_set(c"overcommit") && !each_task_needs_cores,
+        exclusive,
         topology: Topology {
             sockets_per_machine: count(c"sockets-per-node"),
             cores_per_socket: count(c"cores-per-socket"),
             threads_per_core: count(c"threads-per-core"),
+            tasks_per_socket: count(c"ntasks-per-socket"),
+            tasks_per_core: count(c"ntasks-per-core"),
         },
         memory: (memory(c"mem").map(Memory::PerMachine))
             .or_else(|| memory(c"mem-per-cpu").map(Memory::PerCore)),

@@ -10,8 +10,8 @@ pub struct Target {
     pub config: Config,
     /// At least one.
     pub queues: Vec<QueueName>,
-    /// The job lists more than one partition, of any kind.
-    pub is_list: bool,
+    /// The job also lists a partition at the site.
+    pub lists_others: bool,
 }
 
 impl Target {
@@ -39,9 +39,11 @@ impl Target {
             .cloned()
             .collect();
         Ok((!queues.is_empty()).then(|| Self {
+            lists_others: partitions
+                .iter()
+                .any(|name| !config.queues.contains_key(*name)),
             config,
             queues,
-            is_list: partitions.iter().any(|name| *name != partitions[0]),
         }))
     }
 

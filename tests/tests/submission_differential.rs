@@ -2,14 +2,14 @@
 //!
 //! AZBURST_SEED and AZBURST_REQUESTS choose another sample, or a larger one.
 
-use azburst_tests::Sandbox;
+use azburst_tests::{Builder, Sandbox};
 use fastrand::Rng;
 
 const WIDE_QUEUE: &str = "queues: {wide: {region: eastus, accounts: [azr_test], \
     size: Standard_D4s_v5, cores: 4, memory: 15G, machines: 4, machines_per_job: 3, max_time: 36h}}";
 
 /// Each option with one chance in so many of being given, and values on both sides of the limits.
-const OPTIONS: [(&str, u8, &[&str]); 17] = [
+const OPTIONS: [(&str, u8, &[&str]); 19] = [
     (
         "--time=",
         3,
@@ -21,7 +21,9 @@ const OPTIONS: [(&str, u8, &[&str]); 17] = [
     (
         "--nodes=",
         3,
-        &["1", "1", "1", "2", "3", "4", "1-1", "1-2", "2-3", "1-4"],
+        &[
+            "1", "1", "1", "2", "3", "4", "1-1", "1-2", "2-3", "1-4", "1,2", "2,4",
+        ],
     ),
     (
         "--ntasks=",
@@ -34,6 +36,8 @@ const OPTIONS: [(&str, u8, &[&str]); 17] = [
         &["1", "1", "2", "2", "3", "4", "5"],
     ),
     ("--cpus-per-task=", 3, &["1", "1", "2", "2", "3", "4", "5"]),
+    ("--tres-per-task=cpu=", 30, &["1", "3", "5"]),
+    ("--extra-node-info=", 30, &["1", "2:1", "3", "1:2", "1:1:2"]),
     ("--mincpus=", 12, &["1", "2", "3", "5"]),
     (
         "--mem=",
@@ -80,28 +84,29 @@ const OPTIONS: [(&str, u8, &[&str]); 17] = [
     ),
 ];
 
-/// For each line of options: what sbatch says with the plugin, and whether Slurm alone takes the job.
-/// A copy of slurm.conf in another folder has no plugstack.conf beside it.
-const ASK_BOTH: &str = r#"
-    mkdir bare && cp /etc/slurm/slurm.conf bare/
-    while read -r options; do
-        plugin=$(sbatch --test-only $options --wrap true 2>&1 | tr '\n' ' ')
-        slurm=$(SLURM_CONF=~/bare/slurm.conf sbatch --test-only $options --wrap true 2>&1 | tr '\n' ' ')
-        printf '%s\t%s\t%s\n' "$options" "$plugin" "$slurm"
-    done"#;
-
-/// Slurm's words for a request that a partition or its nodes cannot meet. Whatever else it refuses,
-/// such as options that contradict each other, it refuses on any partition and says why.
-const OVER_A_LIMIT: [&str; 8] = [
-    "time limit",
-    "Node count specification",
-    "More processors requested",
-    "node configuration is not available",
-    "partition configuration not available",
-    "Memory",
-    "CPU count",
-    "Invalid account",
+/// A partition at the site with room for any of these requests. What Slurm refuses there too, such as
+/// options that contradict each other, breaks no limit of a queue's, and Slurm says why itself.
+const ROOMY: [&str; 3] = [
+    "GresTypes=gpu",
+    "NodeName=roomy[1-16] State=CLOUD Sockets=8 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=4000000 Gres=gpu:16",
+    "PartitionName=roomy Nodes=roomy[1-16] DefMemPerCPU=100",
 ];
+
+/// For each line of options: what sbatch says with the plugin, and where the plugin lets it pass and
+/// Slurm does not, what Slurm says in the roomy partition. Where the plugin refuses, what Slurm says alone.
+/// A copy of slurm.conf in another folder has no plugstack.conf beside it.
+const ASK: &str = r#"
+    mkdir bare && cp /etc/slurm/slurm.conf bare/
+    ask() { sbatch --test-only "$@" --wrap true 2>&1; }
+    while read -r options; do
+        plugin=$(ask $options) other=
+        case $plugin in
+            *"error: eus-test"* | *"error: wide"*) verdict=refused other=$(SLURM_CONF=~/bare/slurm.conf ask $options) ;;
+            *"to start at"*) verdict=runs ;;
+            *) verdict=passed other=$(ask $(sed 's/--partition=[^ ]*/--partition=roomy/g' <<<"$options")) ;;
+        esac
+        echo "$verdict|$options|${plugin//$'\n'/ }|${other//$'\n'/ }"
+    done"#;
 
 fn component(random: &mut Rng) -> String {
     let pick = |random: &mut Rng, from: &[&'static str]| *random.choice(from).unwrap();
@@ -112,7 +117,8 @@ fn component(random: &mut Rng) -> String {
         "wide",
         "wide",
         "wide",
-        "local,eus-test",
+        "roomy,eus-test",
+        "wide,roomy",
         "eus-test,wide",
     ];
     let mut words = vec![format!("--partition={}", pick(random, &lists))];
@@ -146,11 +152,8 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn the_plugin_refuses_exactly_what_slurm_would() {
-    let sandbox = Sandbox::builder()
-        .without_burstd()
-        .yaml(WIDE_QUEUE)
-        .slurm_conf("GresTypes=gpu")
-        .up();
+    let builder = Sandbox::builder().without_burstd().yaml(WIDE_QUEUE);
+    let sandbox = ROOMY.into_iter().fold(builder, Builder::slurm_conf).up();
     sandbox.admin().ok(
         "sacctmgr -i add account azr_child,azr_closed parent=azr_test && \
                         sacctmgr -i add user user1 account=azr_child && scontrol reconfigure",
@@ -158,25 +161,22 @@ fn the_plugin_refuses_exactly_what_slurm_would() {
     let mut random = Rng::with_seed(setting("AZBURST_SEED", 1));
     let count = setting("AZBURST_REQUESTS", 400) as usize;
     let requests: String = (0..count).map(|_| request(&mut random) + "\n").collect();
-    let answers = sandbox.user1().run_with_input(ASK_BOTH, requests).stdout;
+    let answers = sandbox.user1().run_with_input(ASK, requests).stdout;
     assert_eq!(answers.lines().count(), count);
 
-    let (mut accepted, mut refused, mut disagreements) = (0, 0, Vec::new());
-    for line in answers.lines() {
-        let [_, plugin, slurm] = line.split('\t').collect::<Vec<_>>()[..] else {
-            panic!("{line}")
-        };
-        let we_refuse = ["error: eus-test", "error: wide"]
-            .iter()
-            .any(|start| plugin.contains(start));
-        let slurm_runs = slurm.contains("to start at");
-        let over_a_limit = OVER_A_LIMIT.iter().any(|words| slurm.contains(words));
-        accepted += usize::from(slurm_runs);
-        refused += usize::from(we_refuse);
-        if (we_refuse && slurm_runs) || (!we_refuse && over_a_limit) {
-            disagreements.push(line.replace('\t', "\n    "));
-        }
-    }
+    let with_verdict = |verdict| {
+        answers
+            .lines()
+            .filter(move |line| line.starts_with(verdict))
+    };
+    let (accepted, refused) = (
+        with_verdict("runs").count(),
+        with_verdict("refused").count(),
+    );
+    let disagreements: Vec<String> = (with_verdict("refused").chain(with_verdict("passed")))
+        .filter(|line| line.contains("to start at"))
+        .map(|line| line.replace('|', "\n    "))
+        .collect();
     println!("of {count} requests Slurm runs {accepted}, and the plugin refuses {refused}");
     assert!(
         disagreements.is_empty(),

@@ -36,27 +36,6 @@ pub enum Breach {
 }
 
 impl Breach {
-    /// Whether `EnforcePartLimits=ALL` refuses a job for this even though it lists other partitions.
-    ///
-    /// That setting covers a partition's limits. Whether its nodes are big enough is another test,
-    /// which one of the listed partitions passing is enough for.
-    pub fn binds_a_list(&self, queue: &Queue) -> bool {
-        match self {
-            Self::Interactive
-            | Self::Account(_)
-            | Self::NotInAccount(_)
-            | Self::Time { .. }
-            | Self::Machines { .. }
-            | Self::SpreadTasks { .. }
-            | Self::Memory { .. } => true,
-            Self::MemoryPerCore { each, .. } => *each > queue.memory,
-            Self::Cores {
-                asked, machines, ..
-            } => *asked * u64::from(*machines) > u64::from(queue.cores) * u64::from(queue.machines),
-            Self::Topology(_) | Self::Gpu(_) => false,
-        }
-    }
-
     /// The limit, what the job asks for, and what to write instead.
     pub fn explain(&self, name: &QueueName, queue: &Queue) -> String {
         let per_job = queue.machines_per_job;

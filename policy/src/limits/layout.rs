@@ -12,6 +12,9 @@ pub struct Layout {
     pub cores_per_machine: u64,
     /// The options that lead to that many.
     pub options: Vec<String>,
+    pub cores_in_all: u64,
+    /// The cores per machine that slurmctld reckons with before it has chosen any.
+    pub cores_by_the_book: u64,
 }
 
 impl Layout {
@@ -32,18 +35,30 @@ impl Layout {
             .min(queue.machines_per_job)
             .max(least_machines);
 
-        let tasks_on_fullest = match (request.overcommit, tasks) {
-            (true, _) => 1,
-            (false, Some(tasks)) => tasks.div_ceil(machines),
-            (false, None) => per_machine.unwrap_or(1),
-        };
-        let for_tasks = u64::from(tasks_on_fullest) * u64::from(per_task.unwrap_or(1));
+        let times_cores = |tasks: u32| u64::from(tasks) * u64::from(per_task.unwrap_or(1));
+        // Slurm wants room for `--ntasks-per-node` even if the job has fewer tasks, or they share.
+        let evenly = tasks
+            .filter(|_| !request.overcommit)
+            .map(|tasks| tasks.div_ceil(machines));
+        let for_tasks = times_cores(per_machine.or(evenly).unwrap_or(1));
         let floor = request.least_cores_per_machine.unwrap_or(0);
+
+        let cores_in_all = match request.overcommit {
+            true => named.into(),
+            false => times_cores(tasks.unwrap_or(named.saturating_mul(per_machine.unwrap_or(1)))),
+        };
+        let spread = tasks
+            .zip(most_named)
+            .map(|(tasks, most)| tasks.div_ceil(most));
+        let cores_by_the_book = match request.exclusive {
+            true => queue.cores.into(),
+            false => times_cores(per_machine.max(spread).unwrap_or(1)).max(floor.into()),
+        };
 
         let causes = match u64::from(floor) > for_tasks {
             true => vec![("mincpus", Some(floor))],
             false => vec![
-                ("ntasks", tasks),
+                ("ntasks", tasks.filter(|_| per_machine.is_none())),
                 ("ntasks-per-node", per_machine),
                 ("cpus-per-task", per_task),
             ],
@@ -51,6 +66,8 @@ impl Layout {
         Self {
             least_machines,
             machines,
+            cores_in_all,
+            cores_by_the_book,
             cores_per_machine: for_tasks.max(floor.into()),
             options: causes
                 .into_iter()

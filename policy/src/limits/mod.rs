@@ -34,6 +34,26 @@ pub fn judge(request: &Request, queue: &Queue) -> Vec<Breach> {
     .collect()
 }
 
+/// Whether `EnforcePartLimits=ALL` refuses the job for this queue even though it lists other partitions.
+///
+/// That setting covers what slurmctld checks against a partition's own figures. Whether the nodes are
+/// big enough is another test, which one of the listed partitions passing is enough for.
+pub fn binds_a_list(request: &Request, queue: &Queue) -> bool {
+    let layout = Layout::of(request, queue);
+    let most_named = request.machines.and_then(|range| range.most);
+    let memory = match request.memory {
+        Some(Memory::PerMachine(asked)) => asked.megabytes(),
+        Some(Memory::PerCore(each)) => each.megabytes().saturating_mul(layout.cores_by_the_book),
+        None => 0,
+    };
+    (request.account.as_ref()).is_some_and(|named| account(named, queue).is_some())
+        || time("--time", request.time, queue).is_some()
+        || most_named.is_some_and(|most| most > queue.machines_per_job)
+        || layout.least_machines > queue.machines
+        || layout.cores_in_all > u64::from(queue.cores) * u64::from(queue.machines)
+        || memory > queue.memory.megabytes()
+}
+
 fn account(account: &Account, queue: &Queue) -> Option<Breach> {
     let listed = |name: &String| queue.accounts.iter().any(|a| a.eq_ignore_ascii_case(name));
     if !listed(&account.name) && !account.parents.iter().any(listed) {
@@ -76,6 +96,7 @@ fn topology(request: &Request, queue: &Queue) -> Option<Breach> {
         ("sockets-per-node", asked.sockets_per_machine, queue.cores),
         ("cores-per-socket", asked.cores_per_socket, 1),
         ("threads-per-core", asked.threads_per_core, 1),
+        ("ntasks-per-socket", asked.tasks_per_socket, 1),
     ]
     .into_iter()
     .filter(|&(_, asked, most)| asked > Some(most))
@@ -90,10 +111,11 @@ fn memory(request: &Request, layout: &Layout, queue: &Queue) -> Option<Breach> {
         Memory::PerMachine(asked) => (asked.megabytes() > most).then_some(Breach::Memory { asked }),
         Memory::PerCore(each) => {
             // Too many cores is a breach of its own, which must not be blamed on memory as well.
-            let cores = match request.exclusive {
-                true => queue.cores.into(),
-                false => layout.cores_per_machine.min(queue.cores.into()),
-            };
+            let granule = (request.topology.tasks_per_core)
+                .filter(|_| request.tasks_per_machine.is_none() && !request.overcommit);
+            let cores = (layout.cores_per_machine.max(layout.cores_by_the_book))
+                .max(granule.unwrap_or(1).into())
+                .min(queue.cores.into());
             (each.megabytes().saturating_mul(cores) > most)
                 .then_some(Breach::MemoryPerCore { each, cores })
         }
