@@ -91,12 +91,7 @@ fn for_a_machine(config: &Config, job: &ListedJob) -> String {
         Some((&queue.name, queue.pause.as_ref()?))
     });
     if let Some((queue, pause)) = pause {
-        let next = pause.next_try.map(crate::text::local_time);
-        let next = next.map_or(String::new(), |time| format!(" The next try is at {time}."));
-        return format!(
-            "{queue} is paused: {}.{next}",
-            pause.reason.trim_end_matches('.')
-        );
+        return format!("{queue} is paused: {}.", pause.reason.trim_end_matches('.'));
     }
     let why = match (job.state.as_str(), job.reason.as_str()) {
         ("CONFIGURING", _) => "Its machine is being created, which takes Azure three to five \

@@ -39,8 +39,8 @@ pub struct Need {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Wait {
-    /// `--test-only`: check the paths and push nothing.
-    NoPush,
+    /// `--test-only` and `--no-push`: give the warnings that can be had in this long, and push nothing.
+    NoPush(Duration),
     /// The job is held if the push takes longer than this.
     AtMost(Duration),
     /// An earlier component of this job is held already.

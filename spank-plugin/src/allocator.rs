@@ -84,7 +84,7 @@ fn judge_and_push(options: &Options, target: &Target, call: &Call) -> Result<Fil
     places.respell(options);
 
     // A job on an Azure machine writes to the Azure home itself.
-    if boundary::no_push_was_given() || Path::new(ON_MACHINE_MARKER).exists() {
+    if Path::new(ON_MACHINE_MARKER).exists() {
         return Ok(Files::AsAsked);
     }
     let submission = Submission {
@@ -93,7 +93,10 @@ fn judge_and_push(options: &Options, target: &Target, call: &Call) -> Result<Fil
         queues: target.queues.clone(),
         home_in_azure: places.home_in_azure.into(),
         working_directory: places.working_directory.into(),
-        needs: places.needs,
+        needs: match boundary::no_push_was_given() {
+            true => Vec::new(),
+            false => places.needs,
+        },
         name: options.text(c"job-name").unwrap_or_default(),
         dependency: options.text(c"dependency"),
         wait: how_to_wait(options, target, call),
@@ -107,8 +110,10 @@ fn judge_and_push(options: &Options, target: &Target, call: &Call) -> Result<Fil
 }
 
 fn how_to_wait(options: &Options, target: &Target, call: &Call) -> Wait {
-    if options.is_set(c"test-only") {
-        Wait::NoPush
+    let wait = target.config.submit.wait.duration();
+    let left = wait.saturating_sub(call.began.elapsed());
+    if options.is_set(c"test-only") || boundary::no_push_was_given() {
+        Wait::NoPush(left)
     } else if call.held {
         Wait::AlreadyHeld
     } else if options.is_set(c"hold") || with_ticket(options, &call.ticket).is_none() {
@@ -116,8 +121,7 @@ fn how_to_wait(options: &Options, target: &Target, call: &Call) -> Wait {
     } else if std::env::var_os("SLURMD_NODENAME").is_some() {
         Wait::InsideJob
     } else {
-        let wait = target.config.submit.wait.duration();
-        Wait::AtMost(wait.saturating_sub(call.began.elapsed()))
+        Wait::AtMost(left)
     }
 }
 

@@ -34,7 +34,7 @@ pub fn run(bin_dir: &Path, submission: &Submission) -> Result<Files, Refusal> {
         Ok(None) => None,
         Err(error) => Some(error),
     };
-    if submission.wait == Wait::NoPush {
+    if let Wait::NoPush(_) = submission.wait {
         return Ok(Files::AsAsked);
     }
     match trouble {
@@ -56,8 +56,8 @@ pub fn run(bin_dir: &Path, submission: &Submission) -> Result<Files, Refusal> {
 /// `None` if time ran out. azsync is then left to finish, and finds the job by its ticket.
 fn converse(program: &Path, submission: &Submission) -> io::Result<Option<Result<Files, Refusal>>> {
     let patience = match submission.wait {
-        Wait::AtMost(wait) => Some(wait.max(LEAST_PATIENCE)),
-        Wait::NoPush | Wait::AlreadyHeld => Some(LEAST_PATIENCE),
+        Wait::AtMost(wait) | Wait::NoPush(wait) => Some(wait.max(LEAST_PATIENCE)),
+        Wait::AlreadyHeld => Some(LEAST_PATIENCE),
         Wait::InsideJob | Wait::ToTheEnd => None,
     };
     let deadline = patience.map(|patience| Instant::now() + patience + GRACE);

@@ -18,6 +18,12 @@ impl Target {
     /// `None` for a job that cannot run in Azure.
     pub fn of(options: &Options) -> Result<Option<Self>, Refusal> {
         let named = options.text(c"partition");
+        // Opening a named pipe would wait for ever.
+        if !Config::path().is_file() {
+            let why = format!("azburst: there is no file {}", Config::path().display());
+            boundary::log(Level::Verbose, &why);
+            return Ok(None);
+        }
         let config = match Config::load() {
             Ok(config) => config,
             Err(error) => return without_config(&error, named.as_deref()).map(|()| None),

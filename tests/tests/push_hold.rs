@@ -202,7 +202,8 @@ fn sbatch_and_azjob_name_the_files_that_the_job_will_see_differently() {
         );
     }
     assert!(!sandbox.is_held(job));
-    assert_eq!(user.submit_to_azure("-D run --quiet --wrap true").1, "");
+    let quiet = user.ok(&format!("sbatch {AZURE} -D run --quiet --wrap true 2>&1"));
+    assert_eq!(quiet, "");
 }
 
 #[test]

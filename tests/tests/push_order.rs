@@ -117,7 +117,7 @@ fn a_job_at_the_site_can_submit_even_its_own_successor_and_a_job_in_azure_never_
         format!(
             r#"#!/bin/bash -e
         echo early >early.txt
-        sbatch {AZURE} --wrap 'cp early.txt saw-early.txt'
+        sbatch --parsable {AZURE} --wrap 'cp early.txt saw-early.txt' >first
         sbatch --parsable {AZURE} -d afterok:$SLURM_JOB_ID azure.sh >successor
         sleep 1
         kill -9 $(ls .azsync/pushes | sed -n 's/.*-\([0-9]*\)\.now1\.json$/\1/p')
@@ -136,7 +136,9 @@ fn a_job_at_the_site_can_submit_even_its_own_successor_and_a_job_in_azure_never_
         ),
     );
     sandbox.wait_for_success(user.submit("--no-push site.sh"));
-    sandbox.wait_for_success(JobId(user.read("successor").trim().parse().unwrap()));
+    for job in ["first", "successor"] {
+        sandbox.wait_for_success(JobId(user.read(job).trim().parse().unwrap()));
+    }
     let azure = sandbox.in_azure();
     sandbox.wait_for_success(JobId(azure.read("third").trim().parse().unwrap()));
     assert_eq!(

@@ -1,6 +1,6 @@
 //! Large and first pushes: nobody uploads by surprise, and no machine waits through one.
 
-use azburst_tests::{Sandbox, assert_says, wait_until};
+use azburst_tests::{AZURE, JobId, Sandbox, assert_says, wait_until};
 
 #[test]
 fn an_automatic_push_above_the_limit_copies_nothing_until_the_user_pushes() {
@@ -10,7 +10,8 @@ fn an_automatic_push_above_the_limit_copies_nothing_until_the_user_pushes() {
         .up();
     let user = sandbox.user1();
     user.ok("mkdir data && head -c 2M /dev/urandom >data/big && touch small");
-    let (job, said) = user.submit_to_azure("--quiet --wrap true");
+    let said = user.ok(&format!("sbatch {AZURE} --quiet --wrap true 2>&1"));
+    let job = JobId(user.ok("squeue -ho %i").trim().parse().unwrap());
     assert_says(
         &said,
         &["at most 1 MB", "nothing was copied", "data/", "held"],

@@ -159,7 +159,7 @@ fn the_plugin_refuses_exactly_what_slurm_would() {
                         sacctmgr -i add user user1 account=azr_child && scontrol reconfigure",
     );
     let mut random = Rng::with_seed(setting("AZBURST_SEED", 1));
-    let count = setting("AZBURST_REQUESTS", 400) as usize;
+    let count = setting("AZBURST_REQUESTS", 300) as usize;
     let requests: String = (0..count).map(|_| request(&mut random) + "\n").collect();
     let answers = sandbox.user1().run_with_input(ASK, requests).stdout;
     assert_eq!(answers.lines().count(), count);

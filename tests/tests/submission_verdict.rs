@@ -172,7 +172,7 @@ fn a_path_that_will_not_exist_in_azure_is_refused_and_a_dangling_link_is_named()
         ),
         (
             "-o big/%j.out",
-            "output file needs ~/big, which is not pushed to Azure: `big/` in .azsyncignore",
+            "output file needs ~/big, which is not pushed to Azure: `big/` is in .azsyncignore",
         ),
     ] {
         assert_says(

@@ -9,6 +9,7 @@ mod follow_up;
 mod line;
 mod parents;
 mod paths;
+mod pauses;
 mod release;
 mod round;
 mod submit;

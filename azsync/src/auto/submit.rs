@@ -1,24 +1,22 @@
 //! Answers the plugin for one job: checks its paths, has the home pushed, and says whether to hold it.
 
 use std::io::{self, Write};
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use azburst_api::Client;
 use azburst_policy::handoff::{self, Reply, Submission, Wait};
 use azburst_policy::pushes::Folder;
-use azburst_policy::{Config, QueueName};
 
 use super::board::{Answer, Claim};
-use super::line::{Accepted, Ask, Line, NotHeld, Patience};
+use super::line::{Ask, Line, NotHeld, Patience};
 use super::parents::Dependency;
 use super::paths::Paths;
+use super::pauses::Pauses;
 use super::{Context, first_push_notice, follow_up};
 
-/// For each extra that is not worth delaying a job for: a look at links, a word from burstd.
+/// For a look at links, which is not worth delaying a job for.
 const A_MOMENT: Duration = Duration::from_millis(100);
 
-/// For a worker to start, or Slurm to answer, however short the wait.
+/// For a worker to start, or Slurm or burstd to answer, however short the wait.
 const A_WHILE: Duration = Duration::from_millis(400);
 
 const MOST_FILES_NAMED: usize = 10;
@@ -58,8 +56,10 @@ fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()>
     if !refusal.is_empty() && tell(Reply::Refuse(refusal)) {
         return Ok(());
     }
-    if job.wait == Wait::NoPush {
+    if let Wait::NoPush(wait) = job.wait {
+        let pauses = Pauses::ask(context, job);
         warn(paths.dangling_links(Instant::now() + A_MOMENT));
+        warn(pauses.by(began + wait.max(A_WHILE)));
         tell(Reply::Go);
         return Ok(());
     }
@@ -90,7 +90,14 @@ fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()>
         awaits_parents: awaits_parents && job.wait != Wait::ToTheEnd,
     };
     let (mut line, accepted) = Line::ask(&Ask::Push { claim, patience }, None)?;
-    warn_meanwhile(context, job, &paths, accepted, deadline);
+    // In a run, the first few were told.
+    let pauses = (!accepted.in_a_run).then(|| Pauses::ask(context, job));
+    let moment = if accepted.in_a_run {
+        A_MOMENT / 20
+    } else {
+        A_MOMENT
+    };
+    warn(paths.dangling_links(Instant::now() + moment));
     let outcome = match accepted.worth_waiting {
         true => line.receive(deadline).or_else(|error| match error.kind() {
             io::ErrorKind::WouldBlock => Ok(None),
@@ -99,7 +106,20 @@ fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()>
         false => None,
     };
 
-    if describe(job, outcome, awaits_parents) {
+    let is_news = outcome.is_some() || job.wait != Wait::AlreadyHeld || awaits_parents;
+    let failed = matches!(outcome, Some(Answer::Failed { .. }));
+    let may_start = describe(job, outcome, awaits_parents);
+    let last_word = deadline.unwrap_or(began).max(began + A_WHILE);
+    match pauses
+        .map(|pauses| pauses.by(last_word))
+        .unwrap_or_default()
+    {
+        pauses if !pauses.is_empty() => warn(pauses),
+        _ if is_news && !failed => drop(tell(Reply::Say(CF_IS_NORMAL.into()))),
+        _ => {}
+    }
+
+    if may_start {
         if tell(Reply::Go) {
             // If the worker has gone, so has its interest.
             let _ = line.send(&NotHeld);
@@ -133,7 +153,6 @@ fn describe(job: &Submission, outcome: Option<Answer>, awaits_parents: bool) -> 
                 tell(Reply::Insist(later.into()));
                 return false;
             }
-            say(CF_IS_NORMAL);
             return true;
         }
         Some(Answer::Failed { why, will_retry }) => {
@@ -152,14 +171,12 @@ fn describe(job: &Submission, outcome: Option<Answer>, awaits_parents: bool) -> 
                 "Your home is being pushed to Azure, and will be again when the jobs that this one \
                  depends on have ended. It is held until then.",
             );
-            say(CF_IS_NORMAL);
         }
         None => {
             say(
                 "Your home is being pushed to Azure. The job is held until its files are there; \
                  `azjob JOBID` shows how far the push is.",
             );
-            say(CF_IS_NORMAL);
         }
     }
     false
@@ -185,40 +202,4 @@ fn warn(warnings: Vec<String>) {
     for warning in warnings {
         tell(Reply::Say(format!("warning: {warning}")));
     }
-}
-
-/// What is worth knowing and can be learnt while the push runs. In a run, the first few were told.
-fn warn_meanwhile(
-    context: &Context,
-    job: &Submission,
-    paths: &Paths,
-    accepted: Accepted,
-    deadline: Option<Instant>,
-) {
-    if accepted.in_a_run {
-        return warn(paths.dangling_links(Instant::now() + A_MOMENT / 20));
-    }
-    let moment = Instant::now() + A_MOMENT;
-    let end = deadline.map_or(moment, |end| moment.min(end + A_MOMENT / 4));
-    let (sender, pauses_found) = mpsc::channel();
-    let (config, queues) = (context.config.clone(), job.queues.clone());
-    std::thread::spawn(move || sender.send(pauses(&config, &queues)));
-    warn(paths.dangling_links(end));
-    let left = end.saturating_duration_since(Instant::now());
-    warn(pauses_found.recv_timeout(left).unwrap_or_default());
-}
-
-fn pauses(config: &Config, queues: &[QueueName]) -> Vec<String> {
-    let status = Client::from_config(config, A_WHILE).and_then(|burstd| burstd.status());
-    let all = status.map(|status| status.queues).unwrap_or_default();
-    all.into_iter()
-        .filter(|queue| queues.contains(&queue.name))
-        .filter_map(|queue| {
-            let reason = queue.pause?.reason;
-            Some(format!(
-                "{} is paused, so the job will wait: {reason}",
-                queue.name
-            ))
-        })
-        .collect()
 }
