@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use azburst_policy::NodeName;
 use azburst_policy::config::{HostPort, Mount};
+use azburst_policy::{Config, NodeName, Queue};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use ring::rand::SystemRandom;
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use crate::Endpoint;
 
 pub const HEARTBEAT_PERIOD: Duration = Duration::from_secs(5);
+
+/// A machine's GPUs are this path with 0, 1 and so on.
+pub const GPU_DEVICE: &str = "/dev/nvidia";
 
 azburst_policy::name_type!(
     /// A VM's name in Azure. Each boot has its own, so a late call cannot hit a node's next VM.
@@ -72,8 +75,29 @@ pub struct Welcome {
     pub controller: HostPort,
     /// What the queue promises a job. A machine with less says so and does not start slurmd.
     pub memory_megabytes: u64,
+    pub duties: Duties,
     pub mounts: Vec<Mount>,
     pub site: Site,
+}
+
+/// What only some queues ask of their machines.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Duties {
+    pub boot_script: Option<String>,
+    /// slurmd starts only if the machine has this many.
+    pub gpus: u32,
+    /// The metadata service, for a machine that has to watch for its eviction.
+    pub metadata_url: Option<String>,
+}
+
+impl Duties {
+    pub fn of(config: &Config, queue: &Queue) -> Self {
+        Self {
+            boot_script: queue.vm.boot_script.clone(),
+            gpus: queue.gpus,
+            metadata_url: queue.spot.then(|| config.azure.metadata_url.clone()),
+        }
+    }
 }
 
 /// What a machine keeps in step with the site.
@@ -110,6 +134,8 @@ pub enum Health {
     SlurmdRunning,
     /// slurmd is not running and will not be. The text is the machine's own account.
     Failed(String),
+    /// Azure has given notice that it takes this Spot machine back at that time.
+    Evicted(jiff::Timestamp),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -13,7 +13,7 @@ use tracing::{error, info, warn};
 use crate::heartbeat::Heart;
 use crate::site::SiteFiles;
 use crate::slurmd::Slurmd;
-use crate::{files, mounts, munge};
+use crate::{duties, eviction, files, mounts, munge};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -44,11 +44,15 @@ pub fn run(boot_file: &Path) -> Result<()> {
     // Nothing gets past a failed mount: a job would otherwise run, and write, in a local /home.
     let served = check_memory(&welcome)
         .and_then(|()| welcome.mounts.iter().try_for_each(mounts::mount))
+        .and_then(|()| duties::prepare(&welcome.duties))
         .and_then(|()| {
             home.into_iter().for_each(|home| heart.watch_home(home));
             let mut slurmd = Slurmd::start(&boot.node, &welcome.controller)?;
             info!("slurmd has started");
             heart.report(Health::SlurmdRunning);
+            if let Some(url) = &welcome.duties.metadata_url {
+                heart.report_when(eviction::watch(url, &boot.join.vm)?);
+            }
             while !heart.is_retired() {
                 std::thread::sleep(Duration::from_millis(500));
                 munged.keep_running();

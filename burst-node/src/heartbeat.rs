@@ -33,6 +33,12 @@ impl Heart {
         let _ = self.news.send(News::Health(health));
     }
 
+    /// Reports what `wait` returns, on its own thread, as soon as it does.
+    pub fn report_when(&self, wait: impl FnOnce() -> Health + Send + 'static) {
+        let news = self.news.clone();
+        std::thread::spawn(move || news.send(News::Health(wait())));
+    }
+
     /// On its own thread, since a hard NFS mount blocks for as long as its server is away.
     pub fn watch_home(&self, home: PathBuf) {
         let news = self.news.clone();

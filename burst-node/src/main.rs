@@ -1,6 +1,8 @@
 //! burst-node: turns a new VM into a Slurm node, and keeps burstd told how it is.
 
 mod agent;
+mod duties;
+mod eviction;
 mod files;
 mod heartbeat;
 mod mounts;

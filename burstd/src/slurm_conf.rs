@@ -1,5 +1,6 @@
 //! The Slurm lines that follow from `azburst.yaml`, so that no limit is typed twice.
 
+use azburst_api::machine::GPU_DEVICE;
 use azburst_policy::{Config, Period, Queue, QueueName, SlurmRelease};
 
 use crate::power::Program;
@@ -12,8 +13,9 @@ const RESUME_MARGIN_SECONDS: u64 = 120;
 /// Only a slow delete waits this out: burstd frees a node as soon as its VM is gone.
 const SUSPEND_TIMEOUT_SECONDS: u64 = 120;
 
-fn hostlist(name: &QueueName, queue: &Queue) -> String {
-    match queue.machines {
+/// The queue's first nodes.
+fn hostlist(name: &QueueName, count: u32) -> String {
+    match count {
         1 => name.node(1).to_string(),
         last => format!("{}-[1-{last}]", name.node_prefix()),
     }
@@ -24,13 +26,17 @@ fn whole_minutes(time: Period) -> String {
 }
 
 fn queue_lines(name: &QueueName, queue: &Queue) -> String {
-    let nodes = hostlist(name, queue);
+    let nodes = hostlist(name, queue.machines);
     let memory = queue.memory.megabytes();
     // CPUs with no topology: with Azure's true one, a one-task job would hold both threads of a core.
-    let node = format!(
+    let mut node = format!(
         "NodeName={nodes} State=CLOUD CPUs={} RealMemory={memory} Features={FEATURE}",
         queue.cores
     );
+    if queue.gpus > 0 {
+        let kind = queue.gpu_type.as_ref().map(|kind| format!("{kind}:"));
+        node += &format!(" Gres=gpu:{}{}", kind.unwrap_or_default(), queue.gpus);
+    }
     let partition = [
         format!("PartitionName={name} Nodes={nodes} Default=NO State=UP PriorityTier=0"),
         format!("AllowAccounts={}", queue.accounts.join(",")),
@@ -50,8 +56,9 @@ fn queue_lines(name: &QueueName, queue: &Queue) -> String {
         ),
     ];
     let (size, region) = (&queue.size, &queue.region);
+    let spot = if queue.spot { ", Spot" } else { "" };
     format!(
-        "\n# {name}: {size} in {region}\n{node}\n{}\n",
+        "\n# {name}: {size} in {region}{spot}\n{node}\n{}\n",
         partition.join(" ")
     )
 }
@@ -92,6 +99,22 @@ fn cluster_wide(config: &Config, release: SlurmRelease) -> Vec<(&'static str, St
             "EnforcePartLimits=ALL".into(),
         ),
     ];
+    if config.queues.values().any(|queue| queue.gpus > 0) {
+        lines.push((
+            "The machines have GPUs. `burstd config gres` prints their lines for gres.conf.",
+            "GresTypes=gpu".into(),
+        ));
+    }
+    let warm: Vec<String> = (config.queues.iter())
+        .filter(|(_, queue)| queue.warm_machines > 0)
+        .map(|(name, queue)| hostlist(name, queue.warm_machines))
+        .collect();
+    if !warm.is_empty() {
+        lines.push((
+            "These machines are kept warm, and bill all the time.",
+            format!("SuspendExcNodes={}", warm.join(",")),
+        ));
+    }
     if old {
         lines.push((
             "A node has a new address at each boot.",
@@ -135,6 +158,22 @@ pub fn hosts(config: &Config) -> String {
         for number in 1..=queue.machines {
             text += &format!("127.0.0.2 {}\n", name.node(number));
         }
+    }
+    text
+}
+
+/// The lines for the controller's `gres.conf`, which the machines fetch with `slurm.conf`.
+pub fn gres(config: &Config) -> String {
+    let mut text = String::from("# azburst: the GPUs of the Azure queues.\n");
+    for (name, queue) in config.queues.iter().filter(|(_, queue)| queue.gpus > 0) {
+        let nodes = hostlist(name, queue.machines);
+        let kind = queue.gpu_type.as_ref().map(|kind| format!(" Type={kind}"));
+        let files = match queue.gpus {
+            1 => format!("{GPU_DEVICE}0"),
+            count => format!("{GPU_DEVICE}[0-{}]", count - 1),
+        };
+        let kind = kind.unwrap_or_default();
+        text += &format!("NodeName={nodes} AutoDetect=off Name=gpu{kind} File={files}\n");
     }
     text
 }

@@ -8,14 +8,14 @@ mod names;
 pub mod pushes;
 mod release;
 pub mod request;
-mod ticket;
 pub mod skip;
+mod ticket;
 mod units;
 pub mod user_home;
 
 pub use charge::CoreMinutes;
 pub use config::{Config, ConfigError, Queue};
-pub use names::{ClusterName, NodeName, QueueName, RegionName};
+pub use names::{ClusterName, NameText, NodeName, QueueName, RegionName};
 pub use release::SlurmRelease;
 pub use ticket::Ticket;
 pub use units::{Dollars, Period, Size};

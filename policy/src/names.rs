@@ -1,5 +1,8 @@
 //! Names that reach Slurm's configuration, command lines and Azure's URLs, checked once at the edge.
 
+/// A planning round copies and compares thousands of names, which this does without allocating.
+pub type NameText = smol_str::SmolStr;
+
 /// Defines a name of letters, digits, `-`, `_` and `.` that starts with a letter or a digit.
 #[macro_export]
 macro_rules! name_type {
@@ -7,7 +10,7 @@ macro_rules! name_type {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         #[serde(try_from = "String")]
-        pub struct $name(String);
+        pub struct $name($crate::NameText);
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -24,7 +27,7 @@ macro_rules! name_type {
                     && text.starts_with(|c: char| c.is_ascii_alphanumeric())
                     && text.chars().all(plain)
                 {
-                    return Ok(Self(text));
+                    return Ok(Self(text.into()));
                 }
                 Err(format!(
                     "{text:?} is not a {} name. Use at most {} letters, digits, '-', '_' and '.', \

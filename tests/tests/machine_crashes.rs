@@ -97,7 +97,7 @@ fn no_busy_machine_is_deleted_while_slurmctld_or_the_link_is_down() {
         let saved = "grep -qa saved-running /var/lib/slurm/slurmctld/job_state";
         admin.run(saved).succeeded()
     });
-    for service in [Service::Slurmctld, Service::Link] {
+    for service in [Service::Link, Service::Slurmctld] {
         sandbox.stop(service);
         sleep(Duration::from_secs(35));
         sandbox.start(service);

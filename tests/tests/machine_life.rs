@@ -24,6 +24,7 @@ fn a_warm_machine_is_reused_and_an_idle_one_is_deleted_and_then_replaced() {
     let names = azure.names_created();
     assert_eq!(names.len(), 2);
 
+    sandbox.wait_for_log("the machine is deleted", 30);
     let log = sandbox.burstd_log();
     let deleted = azure.deletes()[0].path.clone();
     let first = deleted.rsplit('/').next().unwrap();

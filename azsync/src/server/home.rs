@@ -51,24 +51,25 @@ impl Homes {
             .regions
             .iter()
             .map(|(name, region)| (name, region.home.path.join(&user)));
-        let (_, path) =
-            match choice {
-                HomeChoice::Region(wanted) => homes
-                    .find(|(name, _)| name.as_str() == wanted)
+        let (_, path) = match choice {
+            HomeChoice::Region(wanted) => homes
+                .find(|(name, _)| name.as_str() == wanted)
+                .ok_or_else(|| {
+                    refused(format!(
+                        "the file server's configuration has no region {wanted}"
+                    ))
+                })?,
+            HomeChoice::Named(_) => {
+                homes
+                    .find(|(_, path)| Some(&**path) == named)
                     .ok_or_else(|| {
-                        refused(format!(
-                            "the file server's configuration has no region {wanted}"
-                        ))
-                    })?,
-                HomeChoice::Named(_) => homes.find(|(_, path)| Some(&**path) == named).ok_or_else(
-                    || {
                         Error::Refused(
                             "this server serves only your own Azure home. Leave out --azure-home"
                                 .into(),
                         )
-                    },
-                )?,
-            };
+                    })?
+            }
+        };
         Ok(Home {
             path,
             configured: true,

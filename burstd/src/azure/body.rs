@@ -6,9 +6,10 @@
 use anyhow::{Context, Result};
 use azburst_api::Endpoint;
 use azburst_api::machine::{Boot, Join, Secret};
-use azburst_policy::Config;
+use azburst_policy::config::VmOptions;
+use azburst_policy::{Config, Dollars};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::naming;
 use crate::memory::Machine;
@@ -31,6 +32,31 @@ fn custom_data(boot: &Boot) -> Result<String> {
     ))
 }
 
+fn add_options(body: &mut Value, options: &VmOptions) {
+    for (name, value) in &options.tags {
+        body["tags"][name] = value.as_str().into();
+    }
+    if let Some(identity) = &options.identity {
+        body["identity"] =
+            json!({ "type": "UserAssigned", "userAssignedIdentities": { identity: {} } });
+    }
+    if options.trusted_launch {
+        body["properties"]["securityProfile"] = json!({
+            "securityType": "TrustedLaunch",
+            "uefiSettings": { "secureBootEnabled": true, "vTpmEnabled": true },
+        });
+    }
+    let disk = &mut body["properties"]["storageProfile"]["osDisk"];
+    if let Some(size) = options.disk_size {
+        disk["diskSizeGB"] = size.megabytes().div_ceil(1024).into();
+    }
+    if options.ephemeral_disk {
+        disk["diffDiskSettings"] = json!({ "option": "Local" });
+        // The only caching that Azure allows such a disk.
+        disk["caching"] = "ReadOnly".into();
+    }
+}
+
 pub fn build(
     config: &Config,
     burstd: &Endpoint,
@@ -40,8 +66,9 @@ pub fn build(
     let Machine {
         vm, node, offer, ..
     } = machine;
-    let region = config.regions.get(&offer.region);
-    let region = region.with_context(|| format!("{} is not under regions", offer.region))?;
+    let queue = config.queues.get(&machine.queue);
+    let queue = queue.with_context(|| format!("{} is not under queues", machine.queue))?;
+    let region = config.region_of(queue);
     let boot = Boot {
         burstd: burstd.clone(),
         node: node.clone(),
@@ -62,13 +89,13 @@ pub fn build(
         "properties": {
             "hardwareProfile": { "vmSize": offer.size },
             "storageProfile": {
-                "imageReference": { "id": region.image },
+                "imageReference": { "id": config.image_of(queue) },
                 "osDisk": {
                     "name": format!("{vm}{}", naming::DISK_SUFFIX),
                     "createOption": "FromImage",
                     // The default is Detach, which leaves the disk billing.
                     "deleteOption": "Delete",
-                    "managedDisk": { "storageAccountType": "StandardSSD_LRS" },
+                    "managedDisk": { "storageAccountType": queue.vm.disk_type.as_str() },
                 },
             },
             "osProfile": {
@@ -83,6 +110,7 @@ pub fn build(
                     "properties": {
                         "primary": true,
                         "deleteOption": "Delete",
+                        "enableAcceleratedNetworking": queue.vm.accelerated_networking,
                         "ipConfigurations": [{
                             "name": vm,
                             "properties": { "primary": true, "subnet": { "id": region.subnet } },
@@ -95,6 +123,15 @@ pub fn build(
     if let Some(zone) = offer.zone {
         body["zones"] = json!([zone.to_string()]);
     }
+    if offer.spot {
+        // -1 is the price on demand. Any policy but Delete would leave the disk billing.
+        let price = queue.spot_max_price.map_or(-1.0, Dollars::as_f64);
+        let properties = &mut body["properties"];
+        properties["priority"] = "Spot".into();
+        properties["evictionPolicy"] = "Delete".into();
+        properties["billingProfile"] = json!({ "maxPrice": price });
+    }
+    add_options(&mut body, &queue.vm);
     let os = &mut body["properties"]["osProfile"];
     match &config.azure.admin_ssh_key {
         Some(key) => {

@@ -31,6 +31,8 @@ pub enum Reach {
     /// This size in this zone.
     Zone,
     Family,
+    /// Every Spot size in the region: they share one quota.
+    Spot,
     Region,
     Queue,
     /// Every call, until Azure answers one again.
@@ -78,6 +80,8 @@ const QUOTA: &[&str] = &["OperationNotAllowed", "QuotaExceeded"];
 const TABLE: &[Row] = {
     use {Reach::*, Remedy::*};
     &[
+        row(QUOTA, "lowprioritycores", SetAside(Spot), "the subscription's quota of Spot cores is used up"),
+        row(QUOTA, "max price", SetAside(Zone), "the Spot price is above the queue's spot_max_price"),
         row(QUOTA, "total regional", SetAside(Region), "the subscription's quota of cores in the region is used up"),
         row(QUOTA, "quota", SetAside(Family), "the subscription's quota of cores for the size's family is used up"),
         row(&["SkuNotAvailable"], "", SetAside(Zone), "Azure does not offer the size here at present"),

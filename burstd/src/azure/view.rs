@@ -101,6 +101,7 @@ impl Vm {
                     .parse()
                     .ok()?,
                 zone: vm["zones"][0].as_str().and_then(|zone| zone.parse().ok()),
+                spot: vm["properties"]["priority"] == "Spot",
             },
             requested: tag(vm, naming::REQUESTED_TAG)?.parse().ok()?,
             token: tag(vm, naming::TOKEN_TAG).map(String::from),

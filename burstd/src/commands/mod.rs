@@ -88,6 +88,8 @@ enum ConfigFile {
     Slurm,
     /// For the controller's /etc/hosts
     Hosts,
+    /// For gres.conf, if a queue has GPUs
+    Gres,
     /// For plugstack.conf
     Plugstack,
 }
@@ -151,6 +153,7 @@ fn config_lines(config: &Config, file: ConfigFile, slurm: Option<SlurmRelease>) 
             slurm_conf::slurm(config, release)
         }
         ConfigFile::Hosts => slurm_conf::hosts(config),
+        ConfigFile::Gres => slurm_conf::gres(config),
         ConfigFile::Plugstack => slurm_conf::plugstack(config),
     })
 }

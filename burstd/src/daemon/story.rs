@@ -73,6 +73,7 @@ pub fn action(memory: &Memory, action: &Action, counters: &Counters, now: Timest
                 queue,
                 size = offer.size.as_str(),
                 zone = offer.zone,
+                spot = offer.spot.then_some(true),
                 "creating a machine"
             );
         }
@@ -207,6 +208,9 @@ pub fn event(memory: &Memory, event: &Event, now: Timestamp) -> bool {
                 about!(info, machine, seconds, "slurmd has started");
             }
             return false;
+        }
+        Event::Heard(_, Health::Evicted(at), _) if machine.eviction.is_none() => {
+            about!(warn, machine, seconds, %at, "Azure will take the Spot machine back")
         }
         Event::Heard(_, Health::Failed(_), _) => return machine.is_live(),
         Event::Provisioned(_, Err(_)) | Event::Inspected(_, Ok(_)) => {}

@@ -163,7 +163,7 @@ impl Machine {
         (self.contact.inspecting, self.contact.inspected) = (false, Some(now));
         match seen {
             None | Some(Some(Condition::Creating | Condition::Running)) => {}
-            Some(None | Some(Condition::Deleting)) => self.suffer(Reason::Vanished),
+            Some(None | Some(Condition::Deleting)) => self.suffer(self.loss()),
             Some(Some(Condition::Stopped(state))) => self.suffer(Reason::Stopped(state)),
             Some(Some(Condition::Failed(_))) if self.ready.is_some() => {
                 self.suffer(Reason::Stopped("failed".into()));
@@ -180,6 +180,7 @@ impl Machine {
         match health {
             Health::Booting => {}
             Health::SlurmdRunning => drop(self.contact.slurmd_since.get_or_insert(now)),
+            Health::Evicted(at) => self.eviction = Some(at),
             Health::Failed(account) => {
                 self.suffer(Reason::BootFailed(one_line(&account, LONGEST_ACCOUNT)))
             }

@@ -18,6 +18,7 @@ pub struct Offer {
     pub region: RegionName,
     pub size: VmSize,
     pub zone: Option<u8>,
+    pub spot: bool,
 }
 
 impl Offer {
@@ -51,6 +52,9 @@ pub enum Reason {
     /// With Azure's word for its state.
     Stopped(String),
     Vanished,
+    Evicted,
+    /// A Spot machine that Azure accepted, and took back before it was ready.
+    NoSpotCapacity,
     JobLostAnother,
     QueueRemoved,
     Purged,
@@ -65,7 +69,9 @@ impl Reason {
             | Self::BootTimedOut
             | Self::NeverRegistered
             | Self::Stopped(_)
-            | Self::Vanished => true,
+            | Self::Vanished
+            | Self::Evicted
+            | Self::NoSpotCapacity => true,
             Self::Idle
             | Self::NotWanted
             | Self::JobLostAnother
@@ -87,6 +93,8 @@ impl fmt::Display for Reason {
             Self::NeverRegistered => f.write_str("slurmd ran but never registered with slurmctld"),
             Self::Stopped(state) => write!(f, "Azure shows the machine as {state}"),
             Self::Vanished => f.write_str("the machine has vanished from Azure"),
+            Self::Evicted => f.write_str("Azure took the Spot machine back"),
+            Self::NoSpotCapacity => f.write_str("Azure has no Spot capacity for the size"),
             Self::JobLostAnother => f.write_str("the job could not get its other machines"),
             Self::QueueRemoved => f.write_str("its queue no longer has the node"),
             Self::Purged => f.write_str("an admin deleted the queue's machines"),
@@ -125,6 +133,8 @@ pub struct Machine {
     pub joined: Option<Timestamp>,
     /// Slurm has shown its node up.
     pub ready: Option<Timestamp>,
+    /// When Azure has said that it will take it back.
+    pub eviction: Option<Timestamp>,
     /// Bad news that the planner has yet to act on.
     pub trouble: Option<Reason>,
     pub end: Option<End>,
@@ -145,6 +155,8 @@ pub struct Contact {
     pub failing: Option<(Timestamp, Fault, Timestamp)>,
     pub heard: Option<Timestamp>,
     pub slurmd_since: Option<Timestamp>,
+    /// Slurm has shown its node with no job in every round since then.
+    pub idle_since: Option<Timestamp>,
     pub home_percent_full: Option<u8>,
 }
 
@@ -163,6 +175,7 @@ impl Machine {
             adopted: false,
             joined: None,
             ready: None,
+            eviction: None,
             trouble: None,
             end: None,
             contact: Contact::default(),
@@ -183,6 +196,15 @@ impl Machine {
         self.end.as_ref().is_some_and(|end| end.vacated)
     }
 
+    /// What it means that Azure no longer has it, or soon will not.
+    pub fn loss(&self) -> Reason {
+        match (self.offer.spot, self.ready) {
+            (false, _) => Reason::Vanished,
+            (true, Some(_)) => Reason::Evicted,
+            (true, None) => Reason::NoSpotCapacity,
+        }
+    }
+
     pub fn may_run_slurmd(&self) -> bool {
         self.adopted || self.joined.is_some() || self.ready.is_some()
     }
@@ -200,6 +222,7 @@ mod tests {
                 region,
                 size,
                 zone: None,
+                spot: false,
             }
             .family()
         };

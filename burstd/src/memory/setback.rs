@@ -16,6 +16,7 @@ const MOST_DOUBLINGS: u32 = 4;
 pub enum Scope {
     Offer(Offer),
     Family(RegionName, String),
+    Spot(RegionName),
     Region(RegionName),
     Queue(QueueName),
     /// A queue whose machines are created and then fail.
@@ -28,6 +29,7 @@ impl Scope {
         match reach {
             Reach::Zone => Self::Offer(offer.clone()),
             Reach::Family => Self::Family(offer.region.clone(), offer.family()),
+            Reach::Spot => Self::Spot(offer.region.clone()),
             Reach::Region => Self::Region(offer.region.clone()),
             Reach::Queue => Self::Queue(queue.clone()),
             Reach::Access => Self::Access,
@@ -37,7 +39,10 @@ impl Scope {
     pub fn covers(&self, queue: &QueueName, offer: &Offer) -> bool {
         match self {
             Self::Offer(that) => that == offer,
-            Self::Family(region, family) => *region == offer.region && *family == offer.family(),
+            Self::Family(region, family) => {
+                *region == offer.region && !offer.spot && *family == offer.family()
+            }
+            Self::Spot(region) => *region == offer.region && offer.spot,
             Self::Region(region) => *region == offer.region,
             Self::Queue(that) | Self::Boots(that) => that == queue,
             Self::Access => true,

@@ -1,5 +1,6 @@
 //! Squares the memory with Azure's list. The list can add a machine, and never condemns one.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 
 use super::{Action, Note, Round};
@@ -34,7 +35,8 @@ pub(super) fn take(round: &Round) -> Vec<Action> {
                 },
             });
         }
-        let listed: HashSet<_> = listing.items.iter().map(|vm| &vm.name).collect();
+        let names = || HashSet::<_>::from_iter(listing.items.iter().map(|vm| &vm.name));
+        let listed = LazyCell::new(names);
         for machine in round.machines() {
             let gone = machine.end.as_ref().and_then(|end| end.gone);
             if gone.is_some_and(settled) && !listed.contains(&machine.vm) {

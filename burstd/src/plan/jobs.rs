@@ -26,8 +26,10 @@ fn sole_queue<'a>(round: &Round<'a>, job: &Job) -> Option<&'a QueueName> {
         .map(|(name, _)| *name)
 }
 
-fn by_id(slurm: &SlurmView) -> HashMap<JobId, &Job> {
-    slurm.jobs.iter().map(|job| (job.id, job)).collect()
+/// The jobs that are keys of `wanted`.
+fn by_id<'a, T>(slurm: &'a SlurmView, wanted: &BTreeMap<JobId, T>) -> HashMap<JobId, &'a Job> {
+    let jobs = slurm.jobs.iter().filter(|job| wanted.contains_key(&job.id));
+    jobs.map(|job| (job.id, job)).collect()
 }
 
 /// Partition limits cannot say "batch only", so this is the authority when the plugin is bypassed.
@@ -38,7 +40,13 @@ pub(super) fn cancel_interactive(round: &Round, slurm: &SlurmView) -> Vec<Action
         .iter()
         .filter(|job| !job.batch && job.state != JobState::Completing)
     {
-        if let Some(queue) = sole_queue(round, job) {
+        let allowed = |name: &String| {
+            let queue = round.config.queues.get(name.as_str());
+            queue.is_some_and(|queue| queue.interactive)
+        };
+        if let Some(queue) = sole_queue(round, job)
+            && !job.partitions.iter().any(allowed)
+        {
             found.entry(queue).or_default().push(job.id);
         }
     }
@@ -51,7 +59,7 @@ pub(super) fn cancel_interactive(round: &Round, slurm: &SlurmView) -> Vec<Action
 
 /// Slurm makes a requeued job wait two minutes, for the sake of an old node that is gone by now.
 pub(super) fn restart_requeued(round: &Round, slurm: &SlurmView) -> Vec<Action> {
-    let jobs = by_id(slurm);
+    let jobs = by_id(slurm, &round.memory.requeued);
     let decide = |(&id, &since): (&JobId, &jiff::Timestamp)| match jobs.get(&id) {
         Some(job) if job.state == JobState::Pending => Some(Action::StartNow(id)),
         Some(_) if round.age(since) < REQUEUE_PATIENCE => None,
@@ -63,7 +71,7 @@ pub(super) fn restart_requeued(round: &Round, slurm: &SlurmView) -> Vec<Action> 
 /// Boots a machine for a job whose push will soon end, unless one is spare. It is done once for each
 /// job, so a push that drags on costs one idle time and no more.
 pub(super) fn prepare(round: &Round, slurm: &SlurmView) -> Vec<Action> {
-    let jobs = by_id(slurm);
+    let jobs = by_id(slurm, &round.memory.run.prepared);
     let mut actions = Vec::new();
     let mut asking: BTreeMap<&QueueName, Vec<(JobId, bool)>> = BTreeMap::new();
     for (&id, &(uid, answered)) in &round.memory.run.prepared {

@@ -198,7 +198,8 @@ fn supply<'a>(
             if round.azure.vms.is_some() {
                 decisions.release(slot, &last_reason());
             }
-        } else if slot.jobs.iter().all(|job| !job.batch)
+        } else if !queue.interactive
+            && slot.jobs.iter().all(|job| !job.batch)
             && (just_cancelled || !slot.jobs.is_empty())
         {
             decisions.release(slot, &super::jobs::batch_only(name));

@@ -26,17 +26,20 @@ impl Outlook<'_> {
     }
 }
 
-/// Each size in each zone, in the order in which they are tried.
+/// Each size in each zone, in the order in which they are tried: all on Spot before any on demand.
 pub fn offers(queue: &Queue) -> impl Iterator<Item = Offer> {
-    let sizes = std::iter::once(&queue.size).chain(&queue.fallback_sizes);
-    sizes.flat_map(|size| {
+    let markets = std::iter::once(queue.spot).chain(queue.spot_fallback.then_some(false));
+    let sizes = || std::iter::once(&queue.size).chain(&queue.fallback_sizes);
+    let choices = markets.flat_map(move |spot| sizes().map(move |size| (spot, size)));
+    choices.flat_map(move |(spot, size)| {
         let zones = queue.zones.iter().copied().map(Some);
         zones
             .chain(queue.zones.is_empty().then_some(None))
-            .map(|zone| Offer {
+            .map(move |zone| Offer {
                 region: queue.region.clone(),
                 size: size.clone(),
                 zone,
+                spot,
             })
     })
 }

@@ -1,5 +1,6 @@
 //! Decides which machines are ready, which must go, and when it is safe to delete them.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 
 use azburst_policy::Queue;
@@ -14,11 +15,10 @@ const REGISTRATION_PATIENCE: u64 = 180;
 const HEARD_LATELY: u64 = 15;
 
 pub(super) fn judge(round: &Round, slurm: &SlurmView) -> Vec<Action> {
-    let made_here: HashSet<_> = round
-        .live()
-        .filter(|m| !m.adopted)
-        .map(|m| &m.node)
-        .collect();
+    let made_here = LazyCell::new(|| {
+        let made = round.live().filter(|machine| !machine.adopted);
+        made.map(|machine| &machine.node).collect::<HashSet<_>>()
+    });
     let mut notes = Vec::new();
     for machine in round.live() {
         let node = slurm.nodes.get(&machine.node);
@@ -36,7 +36,7 @@ pub(super) fn judge(round: &Round, slurm: &SlurmView) -> Vec<Action> {
             Some(reason) => {
                 notes.extend(
                     queue
-                        .and_then(|q| strike(machine, &reason, q))
+                        .and_then(|q| strike(round, machine, &reason, q))
                         .map(Note::Strike),
                 );
                 notes.push(Note::Retire { vm, reason });
@@ -67,6 +67,10 @@ fn verdict(
         return queue.is_none().then_some(Reason::QueueRemoved);
     };
     let booted = machine.ready.is_some();
+    // Until then its jobs are being requeued, and have the time to save their work.
+    if (machine.eviction).is_some_and(|at| round.now >= at || !booted || !node.busy) {
+        return Some(machine.loss());
+    }
     match (node.power, queue) {
         (Power::On, _) => None,
         // If it is starting again, then it was powered down while burstd was away.
@@ -91,7 +95,7 @@ fn verdict(
 }
 
 /// What this failure should teach the next create.
-fn strike(machine: &Machine, reason: &Reason, queue: &Queue) -> Option<Strike> {
+fn strike(round: &Round, machine: &Machine, reason: &Reason, queue: &Queue) -> Option<Strike> {
     if !reason.is_failure() || machine.ready.is_some() {
         return None;
     }
@@ -99,11 +103,16 @@ fn strike(machine: &Machine, reason: &Reason, queue: &Queue) -> Option<Strike> {
     let boots = Scope::Boots(machine.queue.clone());
     let (scope, hopeless, detail) = match reason {
         Reason::CreateFailed(fault) => match fault.remedy() {
+            // If lists work, the trouble is this region's, and the others go on.
+            Remedy::Retry if round.memory.run.azure_failing.is_none() => {
+                (reach(Reach::Region), false, fault.in_full())
+            }
             Remedy::Retry => (reach(Reach::Access), false, fault.in_full()),
             Remedy::Replace => (boots, false, fault.in_full()),
             Remedy::SetAside(how_far) => (reach(how_far), false, fault.in_full()),
             Remedy::Stop(how_far) => (reach(how_far), true, fault.in_full()),
         },
+        Reason::NoSpotCapacity => (reach(Reach::Zone), false, reason.to_string()),
         _ => (boots, false, reason.to_string()),
     };
     Some(Strike {
@@ -120,7 +129,7 @@ fn strike(machine: &Machine, reason: &Reason, queue: &Queue) -> Option<Strike> {
 /// Until it holds, the node is released and the machine waits. So a job that starts between our
 /// reading of Slurm and our acting on it is requeued by Slurm, never cut off by Azure.
 pub(super) fn vacate(round: &Round, slurm: &SlurmView) -> Vec<Action> {
-    let replaced: HashSet<_> = round.live().map(|machine| &machine.node).collect();
+    let replaced = LazyCell::new(|| HashSet::<_>::from_iter(round.live().map(|m| &m.node)));
     let is_vacated = |machine: &Machine, reason: &Reason| {
         let Some(node) = slurm.nodes.get(&machine.node) else {
             return true;
@@ -132,9 +141,10 @@ pub(super) fn vacate(round: &Round, slurm: &SlurmView) -> Vec<Action> {
             // Another machine may take its place without the job noticing, unless the time is spent.
             Power::Starting => match reason {
                 Reason::Idle | Reason::QueueRemoved => true,
-                Reason::CreateFailed(_) | Reason::Vanished | Reason::Stopped(_) => {
-                    !machine.may_run_slurmd() || !ours
-                }
+                Reason::CreateFailed(_)
+                | Reason::Vanished
+                | Reason::NoSpotCapacity
+                | Reason::Stopped(_) => !machine.may_run_slurmd() || !ours,
                 _ => !ours,
             },
             // We do not touch a node that has left the configuration, so we wait for its jobs.

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use azburst_api::machine::{BootFailed, Health, Heartbeat, HeartbeatReply, Join, Welcome};
+use azburst_api::machine::{BootFailed, Duties, Health, Heartbeat, HeartbeatReply, Join, Welcome};
 use azburst_policy::{Config, Queue};
 use jiff::Timestamp;
 
@@ -46,6 +46,7 @@ pub async fn join(
         munge_key: settings.munge_key.clone(),
         controller: config.slurm.controller.clone(),
         memory_megabytes: queue.memory.megabytes(),
+        duties: Duties::of(config, queue),
         mounts: vec![config.region_of(queue).home.mount()],
         site: (*site).clone(),
     }))

@@ -8,6 +8,7 @@ mod site;
 mod submit;
 mod sync;
 mod validate;
+mod vm;
 
 use std::collections::BTreeMap;
 
@@ -15,11 +16,12 @@ use serde::Deserialize;
 
 pub use azure::{AzureConfig, Credential, CredentialKind, VmSize};
 pub use load::ConfigError;
-pub use queue::Queue;
+pub use queue::{GpuType, Queue};
 pub use region::{Home, Mount, Region};
 pub use site::{BurstdConfig, HostPort, Programs, SitePrograms, SlurmConfig};
 pub use submit::SubmitConfig;
 pub use sync::SyncConfig;
+pub use vm::{DiskType, VmOptions};
 
 use crate::{ClusterName, NodeName, QueueName, RegionName};
 
@@ -48,6 +50,11 @@ impl Config {
         &self.regions[&queue.region]
     }
 
+    /// The ARM id of the image that a queue's machines boot.
+    pub fn image_of<'a>(&'a self, queue: &'a Queue) -> &'a str {
+        (queue.vm.image.as_ref()).unwrap_or(&self.region_of(queue).image)
+    }
+
     /// The queue that a node belongs to, if it is one of ours.
     pub fn queue_of(&self, node: &str) -> Option<(&QueueName, &Queue)> {
         let (prefix, number) = node.rsplit_once('-')?;
@@ -55,7 +62,7 @@ impl Config {
         self.queues.iter().find(|(name, queue)| {
             (1..=queue.machines).contains(&index)
                 && !number.starts_with(['0', '+'])
-                && name.node_prefix() == prefix
+                && name.prefix_letters().eq(prefix.chars())
         })
     }
 }
@@ -63,7 +70,14 @@ impl Config {
 impl QueueName {
     /// What the names of this queue's nodes start with. Azure allows no `_` or `.` in a host name.
     pub fn node_prefix(&self) -> String {
-        self.as_str().to_lowercase().replace(['_', '.'], "-")
+        self.prefix_letters().collect()
+    }
+
+    fn prefix_letters(&self) -> impl Iterator<Item = char> {
+        self.as_str().chars().map(|letter| match letter {
+            '_' | '.' => '-',
+            other => other.to_ascii_lowercase(),
+        })
     }
 
     /// The queue's node with this number, counted from 1.

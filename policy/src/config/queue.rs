@@ -2,8 +2,13 @@
 
 use serde::Deserialize;
 
-use super::VmSize;
+use super::{VmOptions, VmSize};
 use crate::{Dollars, Period, RegionName, Size};
+
+crate::name_type!(
+    /// What jobs call a queue's GPUs, as in `--gpus=t4:1`.
+    GpuType, "GPU type", 40
+);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,12 +23,32 @@ pub struct Queue {
     /// Availability zones to try, in order. With none, Azure chooses.
     #[serde(default)]
     pub zones: Vec<u8>,
+    /// Its machines are cheaper, and Azure can take them back.
+    #[serde(default)]
+    pub spot: bool,
+    /// Dollars an hour. With none, a machine is never evicted for its price.
+    pub spot_max_price: Option<Dollars>,
+    /// With no Spot machine to be had, make one on demand.
+    #[serde(default)]
+    pub spot_fallback: bool,
+    #[serde(default)]
+    pub vm: VmOptions,
     /// The CPUs of one machine, as Slurm counts them.
     pub cores: u32,
     /// The memory that jobs may use on one machine.
     pub memory: Size,
+    /// Of one machine.
+    #[serde(default)]
+    pub gpus: u32,
+    pub gpu_type: Option<GpuType>,
     /// The most machines at once, counting those that are being deleted.
     pub machines: u32,
+    /// Its first nodes, this many, are kept up with or without jobs.
+    #[serde(default)]
+    pub warm_machines: u32,
+    /// Whether `srun` and `salloc` may use it.
+    #[serde(default)]
+    pub interactive: bool,
     #[serde(default = "one")]
     pub machines_per_job: u32,
     pub max_time: Period,

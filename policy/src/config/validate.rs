@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AzureConfig, Config, CredentialKind, Queue, Region};
+use super::{AzureConfig, Config, CredentialKind, Queue, Region, VmOptions};
 use crate::Period;
 
 /// Well above Azure's usual quotas, and below what Slurm can name.
@@ -32,6 +32,7 @@ pub(super) fn problems(config: &Config) -> Vec<String> {
     for (name, each) in &config.queues {
         let key = format!("queues.{name}");
         queue(&key, each, &mut found);
+        vm(&format!("{key}.vm"), &each.vm, &mut found);
         found.require(
             config.regions.contains_key(&each.region),
             format!("{key}.region"),
@@ -62,6 +63,12 @@ fn is_word(text: &str) -> bool {
     text.starts_with(|c: char| c.is_alphanumeric() || c == '_') && text.chars().all(plain)
 }
 
+const WHOLE_ID: &str = "give the whole ARM id, which starts with /subscriptions/";
+
+fn is_arm_id(text: &str) -> bool {
+    text.to_lowercase().starts_with("/subscriptions/")
+}
+
 fn azure(azure: &AzureConfig, found: &mut Problems) {
     for (key, word) in [
         ("azure.subscription", &azure.subscription),
@@ -88,11 +95,7 @@ fn azure(azure: &AzureConfig, found: &mut Problems) {
 
 fn region(key: &str, region: &Region, found: &mut Problems) {
     for (field, id) in [("subnet", &region.subnet), ("image", &region.image)] {
-        found.require(
-            id.to_lowercase().starts_with("/subscriptions/"),
-            format!("{key}.{field}"),
-            "give the whole ARM id, which starts with /subscriptions/",
-        );
+        found.require(is_arm_id(id), format!("{key}.{field}"), WHOLE_ID);
     }
     let home = &region.home;
     found.require(
@@ -130,6 +133,27 @@ fn queue(key: &str, queue: &Queue, found: &mut Problems) {
         "machines_per_job",
         "use 1 or more, and no more than machines",
     );
+    require(
+        queue.warm_machines <= queue.machines,
+        "warm_machines",
+        "use no more than machines",
+    );
+    require(queue.gpus <= 64, "gpus", "use 0 to 64");
+    require(
+        queue.gpu_type.is_none() || queue.gpus > 0,
+        "gpu_type",
+        "say how many a machine has too, like gpus: 1",
+    );
+    require(
+        queue.spot || (queue.spot_max_price.is_none() && !queue.spot_fallback),
+        "spot",
+        "spot_max_price and spot_fallback need spot: true",
+    );
+    require(
+        queue.spot_max_price != Some(Default::default()),
+        "spot_max_price",
+        "use more than 0, or leave it out for no limit",
+    );
     require(queue.max_time.seconds() >= 60, "max_time", "use 1m or more");
     require(
         queue.default_time() <= queue.max_time && queue.default_time().seconds() > 0,
@@ -147,5 +171,36 @@ fn queue(key: &str, queue: &Queue, found: &mut Problems) {
     ] {
         let fits = time.seconds() >= 1 && time <= LONGEST_BOOT;
         require(fits, field, "use 1s to 12h");
+    }
+}
+
+fn vm(key: &str, vm: &VmOptions, found: &mut Problems) {
+    let mut require = |holds, field: &str, mend: &str| {
+        found.require(holds, format!("{key}.{field}"), mend);
+    };
+    for (field, id) in [("image", &vm.image), ("identity", &vm.identity)] {
+        require(id.as_deref().is_none_or(is_arm_id), field, WHOLE_ID);
+    }
+    let disk_fits = |size: crate::Size| (1..=4095).contains(&(size.megabytes() / 1024));
+    require(
+        vm.disk_size.is_none_or(disk_fits),
+        "disk_size",
+        "use 1G to 4095G",
+    );
+    // Azure allows 50, and burstd has five of its own.
+    require(vm.tags.len() <= 45, "tags", "give at most 45");
+    for (name, value) in &vm.tags {
+        require(
+            !name.to_lowercase().starts_with("azburst-"),
+            &format!("tags.{name}"),
+            "names that start with azburst- are burstd's own. Choose another",
+        );
+        require(
+            (1..=512).contains(&name.len())
+                && value.len() <= 256
+                && !name.contains(['<', '>', '%', '&', '\\', '?', '/']),
+            &format!("tags.{name}"),
+            r"Azure allows a value 256 characters, and a name 512 without < > % & \ ? or /",
+        );
     }
 }
