@@ -20,6 +20,8 @@ pub enum NodeChange {
     /// Also ends a power-down without waiting for SuspendTimeout.
     Resume,
     PowerUp,
+    /// As soon as it has no job.
+    PowerDown,
     PowerDownForce,
 }
 
@@ -27,6 +29,8 @@ pub enum NodeChange {
 pub enum JobChange {
     /// Lifts the two minutes that a requeued job otherwise waits.
     StartNow,
+    /// Leaves a `--no-requeue` job as it is.
+    Requeue,
     Comment(String),
     AdminComment(String),
     Release,
@@ -43,6 +47,7 @@ impl Slurm {
             NodeChange::Undrain => ("undrain", None),
             NodeChange::Resume => ("resume", None),
             NodeChange::PowerUp => ("power_up", None),
+            NodeChange::PowerDown => ("power_down", None),
             NodeChange::PowerDownForce => ("power_down_force", None),
         };
         for some in nodes.chunks(NODES_AT_ONCE) {
@@ -65,6 +70,12 @@ impl Slurm {
             |setting: &str| self.run("scontrol", &["update", &format!("job={id}"), setting]);
         match change {
             JobChange::StartNow => update("starttime=now"),
+            JobChange::Requeue => match self.run("scontrol", &["requeue", &id]) {
+                Err(SlurmError::Failed { message, .. }) if message.contains("disabled") => {
+                    Ok(message)
+                }
+                other => other,
+            },
             JobChange::Comment(text) => update(&format!("comment={text}")),
             JobChange::AdminComment(text) => update(&format!("admincomment={text}")),
             JobChange::Release => self.run("scontrol", &["release", &id]),

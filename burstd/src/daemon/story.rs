@@ -132,6 +132,7 @@ pub fn action(memory: &Memory, action: &Action, counters: &Counters, now: Timest
         | Action::Release { .. }
         | Action::Change { .. }
         | Action::Explain { .. }
+        | Action::Requeue(_)
         | Action::StartNow(_)
         | Action::Cancel { .. } => {}
     }

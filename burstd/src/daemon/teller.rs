@@ -42,6 +42,7 @@ fn tell_slurm(slurm: &Slurm, action: &Action) -> Result<(), SlurmError> {
         Action::Explain { job, text } => {
             slurm.change_job(*job, &JobChange::AdminComment(text.clone()))
         }
+        Action::Requeue(job) => slurm.change_job(*job, &JobChange::Requeue),
         Action::StartNow(job) => slurm.change_job(*job, &JobChange::StartNow),
         Action::Cancel { jobs, message } => {
             for job in jobs {

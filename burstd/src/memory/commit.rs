@@ -15,6 +15,7 @@ impl Memory {
             Action::Release { jobs, .. } => {
                 self.requeued.extend(jobs.iter().map(|job| (*job, now)))
             }
+            Action::Requeue(job) => drop(self.requeued.insert(*job, now)),
             Action::StartNow(job) => drop(self.requeued.remove(job)),
             Action::Cancel { .. } => self.run.cancelled = Some(now),
             Action::Alert { key, message } => {
@@ -59,6 +60,9 @@ impl Memory {
                 machine.contact.unsent = false;
                 machine.end.iter_mut().for_each(|end| end.gone = None);
             }),
+            Note::Idle { vm, idle } => {
+                self.change(vm, |m| m.contact.idle_since = idle.then_some(now))
+            }
             Note::Forget(vm) => drop(self.machines.remove(vm)),
             Note::SeeAgain => self.blind_until = None,
             Note::Strike(strike) => {

@@ -28,6 +28,8 @@ pub enum Action {
         job: JobId,
         text: String,
     },
+    /// Send the job SIGTERM, and put it back in the queue: its Spot machine is being evicted.
+    Requeue(JobId),
     StartNow(JobId),
     /// Show each job's user the message, and cancel it.
     Cancel {
@@ -52,6 +54,10 @@ pub enum Note {
         reason: Reason,
     },
     Vacated(VmName),
+    Idle {
+        vm: VmName,
+        idle: bool,
+    },
     /// A list shows a VM that we had seen deleted: a PUT that was given up landed late.
     Reappeared(VmName),
     Forget(VmName),
@@ -130,10 +136,17 @@ impl Action {
                         ("drain", reason.as_str())
                     }
                     NodeChange::Undrain | NodeChange::Resume => ("resume", "it can be used again"),
-                    NodeChange::PowerUp => ("power up", "a held job's push will soon end"),
+                    NodeChange::PowerUp => (
+                        "power up",
+                        "it is kept warm, or a held job's push will soon end",
+                    ),
+                    NodeChange::PowerDown => ("power down", "it is idle, and Slurm would keep it"),
                     NodeChange::PowerDownForce => ("power down", "it has no machine"),
                 };
                 format!("{verb} {}: {why}", some_of(nodes))
+            }
+            Self::Requeue(job) => {
+                format!("requeue job {job}, if it allows that: its machine is evicted")
             }
             Self::StartNow(job) => {
                 format!("let job {job} start now: it was requeued through no fault of its own")

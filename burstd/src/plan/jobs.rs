@@ -14,6 +14,12 @@ pub(super) fn batch_only(queue: &QueueName) -> String {
     format!("{queue} runs batch jobs only. Put the commands in a script and use sbatch")
 }
 
+/// A site's own AdminComment is left as it is.
+pub(super) fn explain(job: &Job, text: String) -> Option<Action> {
+    let ours = job.admin_comment.is_empty() || job.admin_comment.starts_with(MARK);
+    (ours && job.admin_comment != text).then_some(Action::Explain { job: job.id, text })
+}
+
 /// The queue that a job must run in, unless one of the site's partitions could take it too.
 fn sole_queue<'a>(round: &Round<'a>, job: &Job) -> Option<&'a QueueName> {
     let queues = job

@@ -6,10 +6,12 @@
 mod action;
 mod alerts;
 mod calls;
+mod idle;
 mod inventory;
 mod jobs;
 mod nodes;
 mod outlook;
+mod spot;
 mod verdicts;
 
 use std::collections::{BTreeMap, HashMap};
@@ -103,7 +105,9 @@ pub fn plan(
         pass(&|round| verdicts::vacate(round, slurm));
         pass(&|round| jobs::cancel_interactive(round, slurm));
         pass(&|round| jobs::restart_requeued(round, slurm));
+        pass(&|round| spot::evacuate(round, slurm));
         pass(&|round| nodes::tend(round, slurm));
+        pass(&|round| idle::tend(round, slurm));
         pass(&|round| jobs::prepare(round, slurm));
     }
     pass(&calls::choose);

@@ -103,11 +103,8 @@ impl<'a> Decisions<'a> {
                 reason,
                 jobs: jobs.into_iter().collect(),
             });
-        // A site's own AdminComment is left as it is.
-        let explanations = self.losers.into_values().filter_map(|(job, text)| {
-            let ours = job.admin_comment.is_empty() || job.admin_comment.starts_with(MARK);
-            (ours && job.admin_comment != text).then_some(Action::Explain { job: job.id, text })
-        });
+        let explanations =
+            (self.losers.into_values()).filter_map(|(job, text)| super::jobs::explain(job, text));
         // Drains go first, or a requeued job would land on the next node of a paused queue.
         notes
             .chain(changes)
@@ -277,7 +274,11 @@ fn open_or_close(queue: &Queue, outlook: &Outlook, slots: &[Slot], decisions: &m
             Outlook::Closed(pause) => drain(slot, &pause.reason, decisions),
             Outlook::Failing(pause, _) if off => drain(slot, &pause.reason, decisions),
             _ if !off => {
-                if node.drained && !node.down && node.reason.starts_with(MARK) {
+                let evicted = slot
+                    .machines
+                    .iter()
+                    .any(|m| m.eviction.is_some() && !m.is_vacated());
+                if node.drained && !node.down && node.reason.starts_with(MARK) && !evicted {
                     decisions.change(slot, NodeChange::Undrain);
                 }
             }
@@ -286,8 +287,9 @@ fn open_or_close(queue: &Queue, outlook: &Outlook, slots: &[Slot], decisions: &m
                     Power::Stopping => !slot.machines.iter().any(|machine| machine.exists()),
                     _ => unusable(node),
                 };
-                if free && openings > 0 {
-                    openings -= 1;
+                // A warm node needs no job to make its trial.
+                if free && (openings > 0 || super::idle::is_warm(slot.name, queue)) {
+                    openings = openings.saturating_sub(1);
                     decisions.change(slot, NodeChange::Resume);
                 }
             }

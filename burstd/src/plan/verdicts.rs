@@ -72,7 +72,11 @@ fn verdict(
         return Some(machine.loss());
     }
     match (node.power, queue) {
-        (Power::On, _) => None,
+        // We may not power down a node that is no longer ours, and Slurm has not done so.
+        (Power::On, None) => (machine.contact.idle_since)
+            .filter(|since| !node.busy && round.age(*since) > 2 * super::idle::OVERDUE)
+            .map(|_| Reason::QueueRemoved),
+        (Power::On, Some(_)) => None,
         // If it is starting again, then it was powered down while burstd was away.
         (Power::Off | Power::Stopping | Power::Starting, _) if booted => Some(Reason::Idle),
         (Power::Off | Power::Stopping, _) if node.reason == super::nodes::RESUME_TIMEOUT => {

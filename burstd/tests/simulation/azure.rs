@@ -28,6 +28,8 @@ pub struct Instance {
     /// When its create or delete ends.
     due: u64,
     pub agent: Agent,
+    /// Azure has given notice that it goes then.
+    pub eviction: Option<u64>,
 }
 
 /// How far burst-node has come.
@@ -95,6 +97,7 @@ impl Azure {
             listed_from: now + self.list_lag,
             due: now + self.create_time + delay,
             agent: Agent::Stopped,
+            eviction: None,
         };
         self.instances.insert(machine.vm.clone(), instance);
         Ok(())
@@ -168,6 +171,15 @@ impl Azure {
                 _ => {}
             }
         }
+        let evicted = |i: &&Instance| {
+            i.eviction.is_some_and(|at| now >= at) && i.vm.condition != Condition::Deleting
+        };
+        gone.extend(
+            self.instances
+                .values()
+                .filter(evicted)
+                .map(|i| i.vm.name.clone()),
+        );
         gone.iter().for_each(|vm| self.vanish(vm, now));
         events
     }

@@ -171,3 +171,17 @@ fn a_paused_queue_tries_one_machine_at_a_time_ever_more_rarely_and_recovers_by_i
     assert!(jobs.iter().all(|job| world.slurm.finished[job].starts == 1));
     assert_eq!(world.alerts.len(), 1);
 }
+
+#[test]
+fn an_idle_machine_that_slurm_would_keep_for_ever_is_deleted() {
+    let mut world = world();
+    world
+        .slurm
+        .slots
+        .values_mut()
+        .for_each(|slot| slot.excluded = true);
+    world.submit(MINUTE);
+    world.until(10 * MINUTE, |world| world.slurm.jobs.is_empty());
+    let took = world.until(11 * MINUTE, World::is_empty);
+    assert!(took > 10 * MINUTE, "{took}");
+}

@@ -17,6 +17,9 @@ const QUEUES: &str = "
          idle_time: 30s, boot_timeout: 3m, retry_time: 15s}
   lone: {region: eastus, accounts: [a], size: Standard_D4s_v5, cores: 4, memory: 14G, machines: 1,
          max_time: 30m, idle_time: 10s, boot_timeout: 3m, retry_time: 15s}
+  spot: {region: eastus, accounts: [a], size: Standard_D2s_v5, cores: 2, memory: 7G, machines: 2,
+         spot: true, spot_fallback: true, warm_machines: 1,
+         max_time: 30m, idle_time: 30s, boot_timeout: 3m, retry_time: 15s}
 ";
 const FAULTS_END: u64 = 500;
 const ALL_DONE_BY: u64 = 2 * 3600;
@@ -60,6 +63,10 @@ fn disturb(world: &mut World) {
             let conditions = [Condition::Stopped("stopped".into()), failed];
             instance.halt(rng.choice(conditions).unwrap());
             format!("{} halts", instance.vm.name)
+        }
+        (4, Some(instance), _) if instance.vm.offer.spot && rng.bool() => {
+            instance.eviction.get_or_insert(now + 30);
+            format!("{} gets its notice", instance.vm.name)
         }
         (4, Some(_), Some(vm)) => {
             world.azure.vanish(vm, now);
@@ -123,7 +130,7 @@ fn run(world: &mut World) -> Verdict {
         slots.all(|(name, slot)| {
             let node = &slot.node;
             // A paused queue keeps all but enough nodes for one job drained, until that job comes.
-            node.power == Power::Off
+            (node.power == Power::Off || slot.excluded)
                 && (node.reason == ADMINS_REASON) == (Some(name) == drained.as_ref())
         })
     };

@@ -17,6 +17,8 @@ pub struct Slot {
     pub node: Node,
     /// When its power state last changed, or its last job ended.
     since: u64,
+    /// It is in SuspendExcNodes.
+    pub excluded: bool,
     /// The VM whose slurmd has registered, and when that last answered.
     pub slurmd: Option<(VmName, u64)>,
 }
@@ -40,10 +42,15 @@ pub struct Slurm {
 
 impl Slurm {
     pub fn new(config: &Config) -> Self {
-        let names = (config.queues.iter())
-            .flat_map(|(name, queue)| (1..=queue.machines).map(|number| name.node(number)));
+        let mut slots = BTreeMap::<_, Slot>::new();
+        for (name, queue) in &config.queues {
+            for number in 1..=queue.machines {
+                slots.entry(name.node(number)).or_default().excluded =
+                    number <= queue.warm_machines;
+            }
+        }
         Self {
-            slots: names.map(|name| (name, Slot::default())).collect(),
+            slots,
             jobs: BTreeMap::new(),
             finished: BTreeMap::new(),
             down_until: 0,
@@ -106,6 +113,16 @@ impl Slurm {
             .map(|job| job.id)
     }
 
+    pub fn requeue(&mut self, id: JobId, now: u64) {
+        if let Some(node) = self
+            .jobs
+            .get(&id)
+            .and_then(|work| work.job.nodes.first().cloned())
+        {
+            self.requeue_from(&node, now);
+        }
+    }
+
     pub fn start_now(&mut self, id: JobId) {
         let work = self.jobs.get_mut(&id);
         if let Some(work) = work.filter(|work| work.job.state == JobState::Pending) {
@@ -134,6 +151,7 @@ impl Slurm {
                 }
             }
             NodeChange::PowerUp => node.power_up_asked = node.power == Power::Off,
+            NodeChange::PowerDown => node.power_down_asked = true,
             NodeChange::PowerDownForce => {
                 node.power_down_asked = true;
                 self.requeue_from(name, now);
@@ -180,12 +198,14 @@ impl Slurm {
         let (node, age) = (&mut slot.node, now - slot.since);
         let silent = matches!(slot.slurmd, Some((_, heard)) if now - heard > SLURMD_TIMEOUT);
         let (power, down) = match node.power {
-            _ if node.power_down_asked => (Power::Stopping, None),
+            _ if node.power_down_asked && !node.busy => (Power::Stopping, None),
             Power::Off if node.busy || node.power_up_asked => (Power::Starting, None),
             Power::Starting if age > queue.boot_timeout.seconds() + 120 => {
                 (Power::Off, Some("ResumeTimeout reached"))
             }
-            Power::On if !node.busy && age > queue.idle_time.seconds() => (Power::Stopping, None),
+            Power::On if !(node.busy || slot.excluded) && age > queue.idle_time.seconds() => {
+                (Power::Stopping, None)
+            }
             Power::On if silent && !node.down => (Power::On, Some("Not responding")),
             Power::Stopping if age > SUSPEND_TIMEOUT => (Power::Off, None),
             _ => return,

@@ -50,6 +50,10 @@ pub struct World<'a> {
     pub trace: Option<Vec<String>>,
 }
 
+fn clock(seconds: u64) -> Timestamp {
+    Timestamp::from_second(1_800_000_000 + seconds as i64).unwrap()
+}
+
 impl<'a> World<'a> {
     pub fn new(config: &'a Config, seed: u64) -> Self {
         let mut azure = Azure::default();
@@ -73,7 +77,7 @@ impl<'a> World<'a> {
     }
 
     fn time(&self) -> Timestamp {
-        Timestamp::from_second(1_800_000_000 + self.now as i64).unwrap()
+        clock(self.now)
     }
 
     pub fn note(&mut self, line: impl FnOnce() -> String) {
@@ -91,10 +95,14 @@ impl<'a> World<'a> {
         self.rng.u8(..100) < self.loss
     }
 
-    /// No job is left, and nothing bills.
+    /// No job is left, and nothing bills but the warm machines, which are all up.
     pub fn is_empty(&self) -> bool {
-        let azure = &self.azure;
-        self.slurm.jobs.is_empty() && azure.instances.is_empty() && azure.leftovers.is_empty()
+        let queues = self.config.queues.iter();
+        let warm = queues.flat_map(|(name, q)| (1..=q.warm_machines).map(|n| Some(name.node(n))));
+        let serving = self.azure.instances.values().map(|instance| {
+            matches!(instance.agent, Agent::Serving(_)).then(|| instance.vm.node.clone())
+        });
+        self.slurm.jobs.is_empty() && self.azure.leftovers.is_empty() && serving.eq(warm)
     }
 
     /// burstd reads, the world moves on, and only then does burstd act.
@@ -178,7 +186,9 @@ impl<'a> World<'a> {
                 }
                 _ if now % 6 != 0 => continue,
                 Agent::Failed => Health::Failed("no slurmd".into()),
-                Agent::Serving(_) => Health::SlurmdRunning,
+                Agent::Serving(_) => {
+                    (instance.eviction.map(clock)).map_or(Health::SlurmdRunning, Health::Evicted)
+                }
             };
             if memory.machines.get(name).is_some_and(|m| m.is_vacated()) {
                 instance.agent = Agent::Stopped;
@@ -225,6 +235,21 @@ impl<'a> World<'a> {
                 self.slurm.start_now(job);
                 return Ok(());
             }
+            Action::Requeue(job) => {
+                let nodes = self.slurm.jobs.get(&job).map(|work| &work.job.nodes[..]);
+                let nodes = nodes.unwrap_or_default();
+                if !nodes.is_empty()
+                    && nodes
+                        .iter()
+                        .all(|n| self.spare_healthy(n, reading).is_err())
+                {
+                    return Err(format!("job {job} was requeued with no notice"));
+                }
+                if !self.is_lost() {
+                    self.slurm.requeue(job, self.now);
+                }
+                return Ok(());
+            }
             Action::Explain { .. } => return Ok(()),
             other => return Err(format!("a batch job gave rise to {other:?}")),
         };
@@ -264,7 +289,8 @@ impl<'a> World<'a> {
     fn busy_with(&self, vm: &VmName) -> Option<JobId> {
         let instance = self.azure.instances.get(vm)?;
         let healthy = matches!(instance.agent, Agent::Serving(_))
-            && instance.vm.condition == Condition::Running;
+            && instance.vm.condition == Condition::Running
+            && instance.eviction.is_none();
         self.slurm.job_on(vm).filter(|_| healthy)
     }
 

@@ -42,6 +42,8 @@ pub enum Control {
     Throttle { class: Class, seconds: u32 },
     /// Answer a class of calls with 503 for a time
     Outage { class: Class, seconds: u32 },
+    /// Answer every call about a region's VMs with 503 for a time
+    RegionOutage { region: String, seconds: u32 },
     /// End every failure, quota, throttle and outage, and let what hangs finish
     Heal,
     /// Refuse the client secret. Tokens already given stay good

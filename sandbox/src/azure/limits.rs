@@ -55,6 +55,7 @@ pub struct Limits {
     buckets: HashMap<Bucket, (f64, Instant)>,
     pub throttled_until: HashMap<Class, Instant>,
     pub out_until: HashMap<Class, Instant>,
+    pub regions_out_until: HashMap<String, Instant>,
 }
 
 impl Limits {
@@ -64,11 +65,7 @@ impl Limits {
             until.get(&class)?.checked_duration_since(Instant::now())
         };
         if left(&self.out_until).is_some() {
-            return Err(Reply::error(
-                503,
-                "ServiceUnavailable",
-                "The service is unavailable now. Please retry the request later.",
-            ));
+            return Err(unavailable());
         }
         let (header, burst, refill) = match class {
             Class::Create => ("x-ms-ratelimit-remaining-subscription-writes", 200.0, 600.0),
@@ -101,6 +98,9 @@ impl Limits {
         vm: &str,
         settings: &Settings,
     ) -> Result<(), Reply> {
+        if self.regions_out_until.get(region) > Some(&Instant::now()) {
+            return Err(unavailable());
+        }
         let (regional, own) = policy.rates();
         let mut taken = self.take(Bucket::Region(policy, region.into()), regional, settings);
         if let (Ok(_), Some(own)) = (taken, own) {
@@ -132,6 +132,11 @@ impl Limits {
         *left -= 1.0;
         Ok(*left as u32)
     }
+}
+
+fn unavailable() -> Reply {
+    let message = "The service is unavailable now. Please retry the request later.";
+    Reply::error(503, "ServiceUnavailable", message)
 }
 
 pub fn throttled(code: &str, message: &str, wait: Duration, settings: &Settings) -> Reply {

@@ -48,7 +48,11 @@ impl Cloud {
             Control::Outage { class, seconds } => {
                 self.limits.out_until.insert(class, after(seconds));
             }
+            Control::RegionOutage { region, seconds } => {
+                self.limits.regions_out_until.insert(region, after(seconds));
+            }
             Control::Heal => {
+                self.limits.regions_out_until.clear();
                 self.faults = Faults::default();
                 self.quotas.clear();
                 self.limits.throttled_until.clear();
