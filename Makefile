@@ -17,7 +17,7 @@ CARGO := env cargo
 # End-to-end tests mostly wait for Slurm, so more run at once than there are cores.
 export RUST_TEST_THREADS ?= 8
 
-.PHONY: build demo test lint bench bench-burstd chaos simulate setup setup-tests
+.PHONY: build demo test lint bench bench-burstd bench-submit chaos simulate setup setup-tests
 # Measurements must not overlap.
 .NOTPARALLEL:
 
@@ -41,7 +41,7 @@ lint: setup-tests
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 
 # Each measurement is a target named bench-SOMETHING, listed here.
-bench: bench-burstd
+bench: bench-burstd bench-submit
 
 # Runs one of the programs in a benches folder, as root, on what `make build` made.
 BENCH := $(CARGO) bench --locked --workspace --config 'target."cfg(unix)".runner=["$(AS_ROOT)"]' --bench
@@ -49,6 +49,10 @@ BENCH := $(CARGO) bench --locked --workspace --config 'target."cfg(unix)".runner
 bench-burstd: build
 	$(BENCH) plan
 	$(BENCH) burst
+
+# `make bench-submit ONLY="warm cold"` measures those parts.
+bench-submit: build
+	$(BENCH) submit -- $(ONLY)
 
 # 100 jobs under random faults, in about ten minutes. `make chaos AZBURST_SEED=2` picks other faults.
 chaos: build

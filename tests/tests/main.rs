@@ -13,6 +13,7 @@ mod sandbox_privacy;
 mod simulator;
 mod simulator_faults;
 mod simulator_peers;
+mod submission_authority;
 mod submission_differential;
 mod submission_safety;
 mod submission_verdict;

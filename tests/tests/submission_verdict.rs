@@ -224,3 +224,21 @@ fn a_job_from_a_home_behind_a_symlink_runs_in_the_same_folder_in_azure() {
     user.ok(user.azjob(job)["pull"].as_str().unwrap());
     assert_eq!(user.read("x/out.txt"), "/home/user1/x\nfound\n");
 }
+
+#[test]
+fn a_job_that_slurm_could_run_elsewhere_or_shorter_is_not_refused() {
+    let sandbox = Sandbox::builder()
+        .without_burstd()
+        .slurm_conf("EnforcePartLimits=NO")
+        .up();
+    let user = sandbox.user1();
+    let job = user
+        .submit_to_azure("--time=45 --time-min=10 --wrap true")
+        .0;
+    sandbox.wait_for_state(job, "CONFIGURING", 60);
+
+    let (job, said) = user.submit_to_azure("-p local,eus-test --time=45 -c3 --wrap true");
+    assert_says(&said, &["elsewhere in its list", "30 minutes", "2 cores"]);
+    sandbox.wait_for_success(job);
+    assert_eq!(sandbox.job_field(job, "NodeList"), "login");
+}

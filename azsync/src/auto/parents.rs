@@ -14,6 +14,8 @@ pub struct Dependency {
     any_will_do: bool,
     /// For `singleton`: the job's name, and its id, as only earlier jobs count.
     singleton: Option<(String, JobId)>,
+    /// A job is named in a way that only Slurm can read, such as by its SLUID.
+    has_unread_job: bool,
 }
 
 impl Dependency {
@@ -36,15 +38,16 @@ impl Dependency {
             let term = term.split('(').next().unwrap_or_default();
             if term == "singleton" {
                 dependency.singleton = Some((name.into(), id));
+                continue;
             }
             let (kind, jobs) = term.split_once(':').unwrap_or(("afterany", term));
             for job in jobs.split(':') {
                 // What follows a `+` is a delay in minutes.
                 let job = job.split('+').next().unwrap_or_default();
-                let label = job.trim_end_matches("_*").parse();
-                dependency
-                    .terms
-                    .extend(label.map(|label| (kind.into(), label)));
+                match job.trim_end_matches("_*").parse() {
+                    Ok(label) => dependency.terms.push((kind.into(), label)),
+                    Err(_) => dependency.has_unread_job |= !matches!(job, "" | "0"),
+                }
             }
         }
         dependency
@@ -55,7 +58,7 @@ impl Dependency {
         self.terms.iter().map(|(_, job)| JobLabel::Whole(job.job()))
     }
 
-    /// If Slurm does not say, the answer is yes, and the worker asks again.
+    /// When in doubt the answer is yes. The worker asks again, of the job as Slurm has recorded it.
     pub fn awaits_site_jobs(&self, config: &Config, slurm: &Slurm) -> bool {
         let ask = || -> Result<bool, SlurmError> {
             let named = slurm.list(Listing::Jobs(&self.jobs().collect::<Vec<_>>()))?;
@@ -65,7 +68,7 @@ impl Dependency {
             };
             Ok(self.awaits(config, &named, &mine))
         };
-        ask().unwrap_or(true)
+        self.has_unread_job || ask().unwrap_or(true)
     }
 
     /// `named` has the jobs that it names, and `mine` the user's unfinished jobs.
@@ -180,6 +183,17 @@ mod tests {
         assert!(!awaits("afterok:7?afterok:8", &with("COMPLETED")));
         assert!(awaits("afterok:7?afterok:8", &with("FAILED")));
         assert!(awaits("afterok:7,afterok:8", &with("COMPLETED")));
+    }
+
+    #[test]
+    fn a_dependency_that_cannot_be_read_is_not_taken_for_none() {
+        let is_unread = |text| Dependency::parse(text, "step", JobId(50)).has_unread_job;
+        assert!(is_unread("afterok:s0QXMAQFZBS700"));
+        assert!(
+            !["", "0", "singleton", "after:7+5,afterok:8_*"]
+                .into_iter()
+                .any(is_unread)
+        );
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::time::Duration;
 
 use azburst_policy::Size;
 use azburst_policy::pushes::{Folder, Outcome, Record};
@@ -66,15 +67,13 @@ pub fn push(
 }
 
 /// Whether the next push, too, is likely to take longer than `sbatch` waits.
-pub fn is_known_to_be_slow(context: &Context) -> bool {
-    let wait = context.config.submit.wait.duration();
+pub fn is_known_to_be_slow(mut records: impl Iterator<Item = Record>, wait: Duration) -> bool {
     let was_slow = |record: &Record| {
         let took = record.ended.duration_since(record.began).unsigned_abs();
         matches!(record.outcome, Outcome::Pushed(_)) && took > wait
     };
     // One slow push with much to copy says nothing about the next.
     let had_little = |record: &Record| record.files < 100 && record.bytes < 1 << 20;
-    let mut records = context.log.records();
     let last = records.next().filter(was_slow);
     last.is_some_and(|last| had_little(&last) || records.next().as_ref().is_some_and(was_slow))
 }
@@ -143,5 +142,32 @@ fn sentence(error: &Error, largest_push: Size) -> String {
             )
         }
         other => format!("{}.", other.to_string().trim_end_matches('.')),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// From pushes of so many seconds and files, newest first.
+    fn is_slow(pushes: &[(i64, u64)]) -> bool {
+        let records = pushes.iter().map(|&(seconds, files)| Record {
+            began: Timestamp::UNIX_EPOCH,
+            ended: Timestamp::from_second(seconds).unwrap(),
+            region: "eastus".parse().unwrap(),
+            files,
+            bytes: files,
+            outcome: Outcome::Pushed(Vec::new()),
+        });
+        is_known_to_be_slow(records, Duration::from_secs(1))
+    }
+
+    #[test]
+    fn sbatch_stops_waiting_for_a_home_that_is_slow_to_scan_or_often_slow_to_copy() {
+        assert!(is_slow(&[(5, 0)]));
+        assert!(is_slow(&[(5, 900), (5, 900)]));
+        assert!(!is_slow(&[]));
+        assert!(!is_slow(&[(5, 900), (0, 0)]));
+        assert!(!is_slow(&[(0, 0), (5, 0)]));
     }
 }

@@ -173,7 +173,11 @@ impl<'a> Worker<'a> {
         let worth_waiting = match patience {
             Patience::None => false,
             Patience::For(wait) => {
-                !in_a_run && busy_for < wait && !round::is_known_to_be_slow(self.context)
+                let (log, usual) = (
+                    &self.context.log,
+                    self.context.config.submit.wait.duration(),
+                );
+                !in_a_run && busy_for < wait && !round::is_known_to_be_slow(log.records(), usual)
             }
             Patience::Endless => true,
         };
