@@ -31,6 +31,12 @@ impl Builder {
         self
     }
 
+    /// An azburst.yaml whose queues replace `eus-test`.
+    pub fn config(mut self, file: std::path::PathBuf) -> Self {
+        self.options.config = Some(file);
+        self
+    }
+
     /// Merges into azburst.yaml, such as `queues: {eus-test: {machines: 1}}`. Null removes a key.
     pub fn yaml(mut self, yaml: &str) -> Self {
         self.options.yaml.push(yaml.into());

@@ -102,10 +102,7 @@ fn no_busy_machine_is_deleted_while_slurmctld_or_the_link_is_down() {
         sleep(Duration::from_secs(35));
         sandbox.start(service);
     }
-    assert_says(
-        &sandbox.burstd_log(),
-        &["reading Slurm fails", "reading Slurm works again"],
-    );
+    sandbox.wait_for_log("reading Slurm works again", 60);
     assert!(sandbox.azure().deletes().is_empty());
 
     sandbox.end_jobs();

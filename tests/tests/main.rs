@@ -8,6 +8,8 @@ mod operator;
 mod push_hold;
 mod push_order;
 mod push_size;
+mod queue_spot;
+mod queue_warm;
 mod sandbox;
 mod sandbox_privacy;
 mod simulator;

@@ -45,6 +45,22 @@ fn microsofts_sdk_creates_lists_and_deletes() {
     assert_eq!(sandbox.azure().list(), []);
 }
 
+/// Where each goes in a queue, its key, and its value as JSON.
+const OPTIONS: [(&str, &str, &str); 8] = [
+    ("", "spot", "true"),
+    ("", "zones", "[2]"),
+    ("/vm", "accelerated_networking", "true"),
+    ("/vm", "disk_type", r#""premium_lrs""#),
+    ("/vm", "disk_size", r#""64G""#),
+    ("/vm", "ephemeral_disk", "true"),
+    ("/vm", "trusted_launch", "true"),
+    (
+        "/vm",
+        "identity",
+        r#""/subscriptions/s/userAssignedIdentities/jobs""#,
+    ),
+];
+
 #[test]
 fn burstds_put_bodies_pass_microsofts_schema() {
     let schema = checkout("../shared/azure-schema/Microsoft.Compute.2024-07-01.json");
@@ -52,19 +68,52 @@ fn burstds_put_bodies_pass_microsofts_schema() {
         eprintln!("not checked: there is no {}", schema.display());
         return;
     }
-    let sandbox = Sandbox::up();
-    sandbox
-        .user1()
-        .submit("-p eus-test -A azr_test -t 5 --wrap true");
-    let put = wait_for("burstd's create", 60, || sandbox.azure().creates().pop());
-    assert_eq!(
-        (put.status, &*put.query["api-version"]),
-        (201, "2024-07-01")
-    );
-    let mut body = put.body.unwrap();
-    let outcome = python(&sandbox, "check_bodies.py", &[&schema], &json!([body]));
+    // A queue for each combination of the options, whose one warm machine makes burstd send its PUT.
+    let mut queues = serde_json::Map::new();
+    for combination in 0..1 << OPTIONS.len() {
+        let mut queue = json!({
+            "region": "eastus", "accounts": ["azr_test"], "size": "Standard_D2ds_v5", "cores": 2,
+            "memory": "7G", "machines": 1, "warm_machines": 1, "max_time": "1h", "vm": {},
+        });
+        for (bit, (parent, key, value)) in OPTIONS.iter().enumerate() {
+            if combination >> bit & 1 == 1 {
+                queue.pointer_mut(parent).unwrap()[key] = serde_json::from_str(value).unwrap();
+            }
+        }
+        queues.insert(format!("q{combination}"), queue);
+    }
+    let count = queues.len();
+    let sandbox = Sandbox::builder()
+        .yaml(&json!({"queues": queues}).to_string())
+        .azure("boots=false")
+        .up();
+    let puts = wait_for("burstd's creates", 180, || {
+        Some(sandbox.azure().creates()).filter(|puts| puts.len() >= count)
+    });
+    let bodies = Vec::from_iter(puts.into_iter().map(|put| {
+        assert_eq!(
+            (put.status, &*put.query["api-version"]),
+            (201, "2024-07-01")
+        );
+        put.body.unwrap()
+    }));
+    for mark in [
+        r#""priority":"Spot""#,
+        r#""zones":["2"]"#,
+        r#""enableAcceleratedNetworking":true"#,
+        "Premium_LRS",
+        r#""diskSizeGB":64"#,
+        "diffDiskSettings",
+        "TrustedLaunch",
+        "userAssignedIdentities/jobs",
+    ] {
+        let marked = bodies.iter().filter(|body| body.to_string().contains(mark));
+        assert_eq!(marked.count(), count / 2, "{mark}");
+    }
+    let outcome = python(&sandbox, "check_bodies.py", &[&schema], &json!(bodies));
     assert!(outcome.succeeded(), "{}", outcome.stderr);
 
+    let mut body = bodies[0].clone();
     body["properties"]["storageProfile"]["osDisk"]["deleteoption"] = json!("Delete");
     let outcome = python(&sandbox, "check_bodies.py", &[&schema], &json!([body]));
     assert!(

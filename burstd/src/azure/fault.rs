@@ -123,6 +123,11 @@ impl Fault {
         self.source == Source::Http(429)
     }
 
+    /// An operation that Azure called off with no reason of its own, as it does to an evicted VM's.
+    pub fn is_cancellation(&self) -> bool {
+        self.source == Source::Operation && ["", "OperationPreempted"].contains(&&*self.code)
+    }
+
     /// Whether ARM cannot be used at all until burstd's credential is mended.
     pub fn is_sign_in(&self) -> bool {
         matches!(self.source, Source::SignIn | Source::Http(401))

@@ -63,10 +63,14 @@ impl Memory {
             Event::Put(vm, answer) => self.change(&vm, |machine| machine.put(answer, now)),
             Event::Provisioned(vm, Ok(())) => self.created(&vm, now),
             Event::Provisioned(vm, Err(fault)) if fault.source == Source::Operation => {
-                self.change(&vm, |machine| machine.suffer(Reason::CreateFailed(fault)));
+                self.change(&vm, |machine| {
+                    match machine.offer.spot && fault.is_cancellation() {
+                        true => machine.suffer(machine.loss()),
+                        false => machine.suffer(Reason::CreateFailed(fault)),
+                    }
+                });
             }
-            // We lost sight of the operation. Lists and fetches will tell how it ended.
-            Event::Provisioned(_, Err(_)) => {}
+            Event::Provisioned(vm, Err(_)) => self.change(&vm, |m| m.contact.lost_sight = true),
             Event::Deleted(vm, result) => self.change(&vm, |machine| machine.deleted(result, now)),
             Event::Inspected(vm, result) => {
                 if matches!(result, Ok(Some(Condition::Running))) {
@@ -161,6 +165,7 @@ impl Machine {
 
     fn inspected(&mut self, seen: Option<Option<Condition>>, now: Timestamp) {
         (self.contact.inspecting, self.contact.inspected) = (false, Some(now));
+        self.contact.lost_sight &= seen.is_none();
         match seen {
             None | Some(Some(Condition::Creating | Condition::Running)) => {}
             Some(None | Some(Condition::Deleting)) => self.suffer(self.loss()),

@@ -149,6 +149,8 @@ pub struct Contact {
     pub unsent: bool,
     /// A PUT or a DELETE is under way.
     pub calling: bool,
+    /// Its create's operation could not be followed to the end, and it has not been fetched since.
+    pub lost_sight: bool,
     pub inspecting: bool,
     pub inspected: Option<Timestamp>,
     /// The last PUT or DELETE failed: since when they have, the fault, and when it came.

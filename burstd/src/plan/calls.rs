@@ -74,7 +74,7 @@ fn is_suspect(round: &Round, machine: &Machine, listed: Option<&Condition>) -> b
         (false, Stage::Created(at)) => round.age(at).min(since_inspected) >= INSPECT_LATEST,
         (false, Stage::Requested | Stage::Accepted) => false,
     };
-    listed_badly || overdue
+    listed_badly || overdue || contact.lost_sight
 }
 
 fn is_due(round: &Round, reading: &Reading, period: u64) -> bool {
