@@ -42,7 +42,7 @@ impl fmt::Display for Estimate {
             write!(f, ". The largest folders:")?;
         }
         for (path, amount) in &self.largest {
-            write!(f, "\n  {path}/: {amount}")?;
+            write!(f, "\n  {}/: {amount}", path.in_home())?;
         }
         Ok(())
     }

@@ -24,7 +24,8 @@ pub struct Scanner<'a> {
     pub tree: &'a Tree,
     /// `None` to see everything.
     pub rules: Option<&'a SkipRules>,
-    /// Ignore files below the top count only on the sending side, as the other's may be out of date.
+    /// The sender's ignore files decide. The receiver uses the home's only to spare itself the
+    /// folders that it names, and not even that where a deeper file may take a pattern back.
     pub sending: bool,
     /// Skipped paths under these folders are named, and not only counted.
     pub watch: &'a [RelPath],
@@ -175,13 +176,15 @@ impl Scanner<'_> {
         let has = |name: &[u8]| names.binary_search_by(|each| each.0[..].cmp(name)).is_ok();
         visit.environment |= has(b"conda-meta") || has(b"pyvenv.cfg");
         if let Some(rules) = &mut visit.rules
-            && self.sending
             && !visit.path.is_top()
             && has(IGNORE_FILE.as_bytes())
         {
-            *rules = skip::ignore_text(dir.read(IGNORE_FILE.as_bytes()))
-                .and_then(|text| rules.with_file(visit.path.as_path(), &text))
-                .map_err(io::Error::other)?;
+            *rules = match self.sending {
+                true => skip::ignore_text(dir.read(IGNORE_FILE.as_bytes()))
+                    .and_then(|text| rules.with_file(visit.path.as_path(), &text))
+                    .map_err(io::Error::other)?,
+                false => rules.without_files(),
+            };
         }
         names.retain(|(name, _)| match temporary::recognise(name) {
             Some(leftover) => {
@@ -206,7 +209,10 @@ impl Scanner<'_> {
             let rule = rule.filter(|_| !self.is_named(&path));
             rule.inspect(|rule| self.skip(&path, rule)).is_none()
         };
-        let by_name = |is_dir| visit.rules.as_ref()?.matching(path.as_path(), is_dir);
+        let by_name = |is_dir| {
+            let rule = visit.rules.as_ref()?.matching(path.as_path(), is_dir)?;
+            (self.sending || is_dir || !matches!(rule, Rule::IgnoreFile(_))).then_some(rule)
+        };
         // Before the stat, where that can be done: it could hang on a dead mount that is skipped.
         let listed_as_dir = (*listed_as != FileType::Unknown).then(|| listed_as.is_dir());
         passes(listed_as_dir.and_then(by_name)).then_some(())?;
@@ -256,8 +262,8 @@ fn detail(dir: &Dir, name: &[u8], stat: &Stat) -> io::Result<Option<Detail>> {
                 true => content::allocated(stat),
                 false => stat.st_size as u64,
             },
-            // A scan stays on one device, so the inode is enough.
-            group: NonZeroU64::new(stat.st_ino).filter(|_| shared),
+            // On an overlay, the files of one folder can be of several devices.
+            group: NonZeroU64::new(stat.st_ino ^ stat.st_dev.reverse_bits()).filter(|_| shared),
         }),
         _ => None,
     })

@@ -81,12 +81,21 @@ impl SkipRules {
 
     /// These rules and those of an ignore file in `folder`, which take precedence as in git.
     pub fn with_file(&self, folder: &Path, text: &str) -> Result<Self, SkipError> {
-        let patterns = compile(IGNORE_FILE, text.trim_start_matches('\u{feff}').lines())?;
+        let patterns = compile(IGNORE_FILE, text.replace("\r\n", "\n").split(['\n', '\r']))?;
         let mut rules = self.clone();
         if !patterns.is_empty() {
             rules.files.push(Arc::new((folder.into(), patterns)));
         }
         Ok(rules)
+    }
+
+    /// Only the rules that no ignore file can take back.
+    pub fn without_files(&self) -> Self {
+        let files = Vec::new();
+        Self {
+            files,
+            ..self.clone()
+        }
     }
 
     /// These rules, and one against the folders in `folder` that have a [`dated_name`].
@@ -176,11 +185,18 @@ pub fn ignore_text_in(folder: &Path) -> Result<String, SkipError> {
 
 /// The text of an ignore file that the caller has tried to open.
 pub fn ignore_text(opened: std::io::Result<std::fs::File>) -> Result<String, SkipError> {
-    let read = opened.and_then(|file| std::io::read_to_string(file.take(LARGEST_IGNORE_FILE + 1)));
+    let mut bytes = Vec::new();
+    let read = opened.and_then(|file| file.take(LARGEST_IGNORE_FILE + 1).read_to_end(&mut bytes));
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     let problem = match read {
-        Ok(text) if text.len() as u64 <= LARGEST_IGNORE_FILE => return Ok(text),
-        Ok(_) => "it is larger than 1 MB. Use fewer, wider patterns".into(),
-        Err(error) => format!("{error}. It must be a readable UTF-8 text file"),
+        Err(error) => format!("{error}. It must be a text file that you can read"),
+        Ok(size) if size as u64 > LARGEST_IGNORE_FILE => {
+            "it is larger than 1 MB. Use fewer, wider patterns".into()
+        }
+        Ok(_) if malformed || text.contains('\0') => {
+            "it is not UTF-8 text. Save it as UTF-8".into()
+        }
+        Ok(_) => return Ok(text.into()),
     };
     Err(SkipError {
         list: IGNORE_FILE,
@@ -194,15 +210,26 @@ fn compile<'a>(
 ) -> Result<Gitignore, SkipError> {
     let mut builder = GitignoreBuilder::new(".");
     for (number, line) in (1..).zip(lines) {
-        builder.add_line(None, line).map_err(|error| SkipError {
-            list,
-            problem: format!("line {number}: {error}. Mend or remove that pattern"),
-        })?;
+        builder
+            .add_line(None, &anchored(line))
+            .map_err(|error| SkipError {
+                list,
+                problem: format!("line {number}: {error}. Mend or remove that pattern"),
+            })?;
     }
     builder.build().map_err(|error| SkipError {
         list,
         problem: error.to_string(),
     })
+}
+
+/// git lets `./data` and `~/data` match nothing, in silence. Whoever types them means `/data`.
+fn anchored(line: &str) -> String {
+    let (negation, pattern) = line.split_at(line.starts_with('!').into());
+    match pattern.strip_prefix("./").or(pattern.strip_prefix("~/")) {
+        Some(rest) => format!("{negation}/{rest}"),
+        None => line.into(),
+    }
 }
 
 /// Plain comparisons rather than patterns, since every file of a home passes through here.
@@ -235,6 +262,12 @@ mod tests {
         rules.why(Path::new("/nonexistent"), Path::new(path), false)
     }
 
+    fn loaded(bytes: &[u8]) -> Result<SkipRules, SkipError> {
+        let home = tempfile::tempdir().unwrap();
+        std::fs::write(home.path().join(IGNORE_FILE), bytes).unwrap();
+        SkipRules::load(home.path(), &[])
+    }
+
     #[test]
     fn scratch_is_skipped_only_at_the_top_and_ssh_everywhere() {
         let rules = SkipRules::new(&[], "").unwrap();
@@ -260,10 +293,39 @@ mod tests {
 
     #[test]
     fn an_ignore_file_saved_on_windows_means_the_same() {
-        let rules = SkipRules::new(&[], "\u{feff}data/\r\n\r\n# old\r\n/big.bin  \r\n").unwrap();
-        assert!(why(&rules, "x/data/a").is_some());
-        assert!(why(&rules, "big.bin").is_some());
-        assert_eq!(why(&rules, "x/big.bin"), None);
+        let text = "\u{feff}data/\r\n\r\n# old\r\n/big.bin  \r\n";
+        let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.as_bytes().to_vec(), utf16] {
+            let rules = loaded(&bytes).unwrap();
+            assert!(why(&rules, "x/data/a").is_some());
+            assert!(why(&rules, "big.bin").is_some());
+            assert_eq!(why(&rules, "x/big.bin"), None);
+        }
+    }
+
+    #[test]
+    fn an_ignore_file_in_an_unknown_encoding_is_refused_rather_than_misread() {
+        for bytes in [&b"caf\xe9/"[..], b"d\0a\0t\0a\0"] {
+            assert!(
+                loaded(bytes)
+                    .unwrap_err()
+                    .to_string()
+                    .contains("Save it as UTF-8")
+            );
+        }
+    }
+
+    #[test]
+    fn a_pattern_typed_as_a_shell_path_is_anchored() {
+        let rules = SkipRules::new(&[], "./a\n~/b/\n*.c\n!./keep.c").unwrap();
+        for (path, skipped) in [
+            ("a", true),
+            ("b/x", true),
+            ("x/a", false),
+            ("keep.c", false),
+        ] {
+            assert_eq!(why(&rules, path).is_some(), skipped, "{path}");
+        }
     }
 
     #[test]

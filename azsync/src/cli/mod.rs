@@ -14,6 +14,7 @@ use std::process::ExitCode;
 use args::{Arguments, Command};
 use azburst_policy::{Config, ConfigError, ON_MACHINE_MARKER};
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use terminal::{say, warn};
 
@@ -39,6 +40,15 @@ enum Exit {
 
 pub fn run() -> ExitCode {
     let arguments = Arguments::parse();
+    // A scan holds a folder open for each level that it is in.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: files.maximum.min(Some(16_384)).max(files.current),
+            ..files
+        },
+    );
     let outcome = match &arguments.command {
         Command::Auto { role } => return auto::run(*role),
         Command::Serve { any_home, mounted } => serve(*any_home, *mounted),

@@ -1,15 +1,17 @@
 //! Reads and writes the bytes of files: never torn, and with their holes.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read, Result};
+use std::io::Result;
 use std::os::unix::fs::FileExt;
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rustix::fs::{SeekFrom, Stat};
+use rustix::fs::{AtFlags, SeekFrom, Stat, StatxFlags};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::Dir;
+use super::{Dir, lease};
 use crate::entry::{Hash, Kind, Stamp};
+use crate::parallel::lock;
 
 /// A large file travels in pieces of this size, each on its own.
 pub const PIECE: u64 = 2 << 20;
@@ -17,10 +19,17 @@ const BLOCK: usize = 4096;
 /// The coarsest step of the clock that Linux stamps files with.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
+/// How long a file that a program has open for writing must have been left alone.
+const WRITERS_PAUSE: Duration = Duration::from_millis(250);
+/// A small file that has not changed for this long is taken to be finished.
+const YOUNG: Duration = Duration::from_secs(5);
+
 /// A regular file that is open for reading, and its state when it was opened.
 pub struct Source {
     pub file: File,
     before: Stat,
+    /// The hash of each piece that was read, if a program has the file open for writing.
+    seen: Option<Mutex<Vec<(u64, Hash)>>>,
 }
 
 impl Source {
@@ -30,8 +39,34 @@ impl Source {
         if Stamp::of(&before).kind != Kind::File {
             return Err(std::io::Error::other("not a regular file"));
         }
-        outlast_tick(&before);
-        Ok(Self { file, before })
+        Ok(Self {
+            file,
+            before,
+            seen: None,
+        })
+    }
+
+    /// Opens a file so that [`Source::was_read_whole`] can tell whether it changed.
+    pub fn settled(dir: &Dir, name: &[u8]) -> Result<Self> {
+        let mut source = Self::open(dir, name)?;
+        let (file, age) = (&source.file, age(&source.before));
+        let in_use = source.may_be_in_use() && lease::is_open_for_writing(file);
+        // A second write in the same tick of the clock would leave the stamp as it is, and be
+        // missed by this copy and every later one. So a young file is read once its tick is over.
+        let whole_seconds = Duration::from_secs(u64::from(source.before.st_ctime_nsec == 0));
+        let pause = whole_seconds + if in_use { WRITERS_PAUSE } else { CLOCK_TICK };
+        std::thread::sleep(pause.saturating_sub(age));
+        if source.may_be_in_use() {
+            // A write stamps the file as it begins. This call waits for the inode's lock, and so for its end.
+            let _ = rustix::fs::seek(file, SeekFrom::Data(0));
+        }
+        source.seen = in_use.then(Mutex::default);
+        Ok(source)
+    }
+
+    /// Small old files are most of a home, and are spared the calls that the others need.
+    fn may_be_in_use(&self) -> bool {
+        age(&self.before) < YOUNG || self.stamp().size > PIECE / 2
     }
 
     pub fn stamp(&self) -> Stamp {
@@ -42,7 +77,27 @@ impl Source {
         has_holes(&self.before)
     }
 
-    /// Whether all that was read since the opening belongs to one version.
+    /// Whether all that was read belongs to one version. A write through a memory map need not
+    /// touch the stamp, so a file that is in use is read a second time.
+    pub fn was_read_whole(&self) -> Result<bool> {
+        let seen = self
+            .seen
+            .as_ref()
+            .map(|seen| std::mem::take(&mut *lock(seen)));
+        for (number, first) in seen.unwrap_or_default() {
+            if hash(&self.piece(number)?) != first {
+                return Ok(false);
+            }
+        }
+        if self.may_be_in_use() {
+            // Makes a network file system ask its server, which knows of other hosts' writes.
+            let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
+            let _ = rustix::fs::statx(&self.file, "", flags, StatxFlags::BASIC_STATS);
+        }
+        self.held_still()
+    }
+
+    /// Whether its stamp is as it was at the opening.
     pub fn held_still(&self) -> Result<bool> {
         let state = |stat: &Stat| (Stamp::of(stat), stat.st_ctime, stat.st_ctime_nsec);
         Ok(state(&rustix::fs::fstat(&self.file)?) == state(&self.before))
@@ -61,6 +116,10 @@ impl Source {
             }
         }
         bytes.truncate(length);
+        if let Some(seen) = &self.seen {
+            let sum = hash(&bytes);
+            lock(seen).push((number, sum));
+        }
         Ok(bytes)
     }
 
@@ -83,20 +142,16 @@ impl Source {
     }
 }
 
-/// A second write in the same tick of the clock would leave the stamp as it is, and be missed by
-/// this copy and every later one. So a file that young is read only once its tick is over.
-fn outlast_tick(stat: &Stat) {
-    let (Ok(seconds), nanos) = (u64::try_from(stat.st_ctime), stat.st_ctime_nsec as u32) else {
-        return;
-    };
-    let whole_seconds = Duration::from_secs(u64::from(nanos == 0));
-    let tick = CLOCK_TICK + whole_seconds;
-    let now = SystemTime::now().duration_since(UNIX_EPOCH);
-    let age = now
-        .ok()
-        .and_then(|now| now.checked_sub(Duration::new(seconds, nanos)));
-    if let Some(left) = age.and_then(|age| tick.checked_sub(age)) {
-        std::thread::sleep(left);
+/// How long ago the file last changed. A file server's clock may be ahead, which counts as just now.
+fn age(stat: &Stat) -> Duration {
+    let changed = Duration::new(stat.st_ctime.max(0) as u64, stat.st_ctime_nsec as u32);
+    let now = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default();
+    match now.checked_sub(changed) {
+        Some(age) => age,
+        None if changed - now < YOUNG => Duration::ZERO,
+        None => Duration::MAX,
     }
 }
 
@@ -131,18 +186,12 @@ pub fn hash(bytes: &[u8]) -> Hash {
 }
 
 pub fn hash_file(dir: &Dir, name: &[u8]) -> Result<Hash> {
-    let source = Source::open(dir, name)?;
+    let source = Source::settled(dir, name)?;
     let mut hasher = Xxh3::new();
-    let mut buffer = vec![0; source.stamp().size.clamp(1, 256 << 10) as usize];
-    let mut reader = (&source.file).take(source.stamp().size);
-    loop {
-        match reader.read(&mut buffer) {
-            Ok(0) => break,
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            read => hasher.update(&buffer[..read?]),
-        }
+    for number in 0..source.stamp().size.div_ceil(PIECE) {
+        hasher.update(&source.piece(number)?);
     }
-    if !source.held_still()? {
+    if !source.was_read_whole()? {
         return Err(std::io::Error::other("it changed while it was read"));
     }
     Ok(hasher.digest128().to_le_bytes())

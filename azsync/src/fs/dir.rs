@@ -172,12 +172,6 @@ impl Dir {
                 .contains(fs::StatxAttributes::MOUNT_ROOT)
         })
     }
-
-    /// Whether this kernel runs the file system itself: ext4, XFS, Btrfs or tmpfs.
-    pub fn is_local(&self) -> bool {
-        let local = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994];
-        fs::fstatfs(self).is_ok_and(|found| local.contains(&(found.f_type as u32)))
-    }
 }
 
 pub fn set_mode_and_time(file: impl AsFd, stamp: &Stamp) -> Result<()> {

@@ -5,7 +5,7 @@ use std::io::Result;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use super::Dir;
+use super::{Dir, kinds};
 use crate::parallel::lock;
 
 /// Below this, a flush of each file is cheaper than one of all that other users have written too.
@@ -23,8 +23,8 @@ pub enum Durability {
 }
 
 impl Durability {
-    pub fn new(local: bool, files: usize) -> Self {
-        if local && files >= MANY_FILES {
+    pub fn new(dir: &Dir, files: usize) -> Self {
+        if files >= MANY_FILES && kinds::honours_syncfs(dir) {
             Self::Together {
                 begun: AtomicU64::new(0),
                 ended: Mutex::new(0),

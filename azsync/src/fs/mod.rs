@@ -4,6 +4,7 @@ mod attic;
 pub mod content;
 mod dir;
 mod durable;
+pub mod kinds;
 mod lease;
 mod place;
 pub mod temporary;

@@ -33,17 +33,18 @@ pub enum Placed {
 pub struct Placer<'a> {
     pub attic: Attic<'a>,
     force: bool,
-    local: bool,
+    /// Spares a network file system the open that asking for a lease takes.
+    has_leases: bool,
     /// Cleared once the file system turns down renameat2's flags, as NFS does.
     has_flags: AtomicBool,
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(tree: &'a Tree, force: bool, local: bool) -> Self {
+    pub fn new(tree: &'a Tree, force: bool, has_leases: bool) -> Self {
         Self {
             attic: Attic::new(tree),
             force,
-            local,
+            has_leases,
             has_flags: AtomicBool::new(true),
         }
     }
@@ -127,9 +128,11 @@ impl<'a> Placer<'a> {
             return Ok(false);
         };
         // A writer that has the file open would go on writing into one that has no name.
-        let in_use = self.local
+        let in_use = self.has_leases
             && stamp.kind == Kind::File
-            && dir.read(name).is_ok_and(lease::is_open_for_writing);
+            && dir
+                .read(name)
+                .is_ok_and(|file| lease::is_open_for_writing(&file));
         Ok(!in_use && dir.stamp(name)?.is_some_and(|now| now.is_still(stamp)))
     }
 

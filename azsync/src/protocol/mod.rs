@@ -26,8 +26,11 @@ pub const PAGE: usize = 1024;
 pub const MOST_NAMES: usize = 50_000_000;
 /// A file up to this size travels whole, along with its neighbours.
 pub const SMALL: u64 = 1 << 20;
-/// The most rounds of a copy: three tries for the data, one for hard links, three for those that failed.
-pub const MOST_ROUNDS: usize = 8;
+/// Above the most that a copy needs: three tries for a delta, three in full, a round of hard links,
+/// and as many again for the links that failed.
+pub const MOST_ROUNDS: usize = 16;
+/// The most large files that are begun and not yet closed. Each holds files open at the receiver.
+pub const MOST_UNDER_WAY: usize = 64;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Message {
@@ -76,6 +79,8 @@ pub enum Message {
         pieces: u64,
         stamp: Option<Stamp>,
     },
+    /// The receiver is done with a large file.
+    Closed,
     /// The sender has sent `frames` frames of data since `Go`, and has `more` or not.
     Round {
         frames: u64,
@@ -137,6 +142,10 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn watches(&self, path: &RelPath) -> bool {
+        self.watch.iter().any(|folder| path.starts_with(folder))
+    }
+
     /// The rules of this copy, given those of the home.
     pub fn adjust(&self, rules: SkipRules) -> SkipRules {
         match self.placing {

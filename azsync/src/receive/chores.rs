@@ -177,8 +177,7 @@ impl Receiver<'_> {
     }
 
     /// Folders get their modes and times last, since writing into them needs the one and changes the other.
-    pub(super) fn wrap_up(&self) -> Result<()> {
-        self.remove_partials();
+    pub(super) fn finish_folders(&self) -> Result<()> {
         parallel::try_each(&lock(&self.made), THREADS, |(path, stamp)| {
             let set = self.side.tree.open(path).and_then(|dir| {
                 // A project directory hands its group down, and a folder must stay fit to scan.
@@ -191,6 +190,10 @@ impl Receiver<'_> {
         for (path, mode) in &self.plan.read_only {
             self.set_folder_mode(path, *mode)?;
         }
+        Ok(())
+    }
+
+    pub(super) fn flush(&self) -> Result<()> {
         let flushed = self.durability.wait(&self.anchor);
         flushed.map_err(|cause| Error::cannot_store("the copy", &cause))
     }

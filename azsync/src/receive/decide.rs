@@ -14,7 +14,7 @@ pub enum Verdict {
     Replace {
         set_aside: bool,
     },
-    /// Missing here for a reason, and not worth a word.
+    /// Missing here for a reason.
     Withhold,
     Keep(&'static str),
     Conflict(&'static str),
@@ -66,9 +66,11 @@ impl Terms {
             _ => {}
         }
 
-        // Where the record is exact, a fraction that only the sender has is a later edit.
-        let edited = record.is_some_and(|r| r.stamp.is_still(mine)) && theirs.time() > mine.time();
-        let same_time = theirs.same_time(mine) && !edited;
+        // A fraction of a second that only one side has is an edit, if it is later than the last copy.
+        let edited = |one: &Stamp, other: &Stamp| {
+            record.is_some_and(|r| other.is_copy_of(&r.stamp) && one.time() > r.stamp.time())
+        };
+        let same_time = theirs.same_time(mine) && !edited(theirs, mine) && !edited(mine, theirs);
         if same_time && theirs.size == mine.size && theirs.kind == Kind::File {
             let mode_is_ours = untouched && record.is_some_and(|r| r.stamp.mode == mine.mode);
             return if mode_is_ours && theirs.mode != mine.mode {

@@ -10,7 +10,7 @@ use super::large::Assembly;
 use super::plan::{Action, Plan, PlannedFolder, Task};
 use crate::entry::{Kind, Stamp};
 use crate::error::stops_all_writing;
-use crate::fs::{Dir, Durability, Placed, Placer};
+use crate::fs::{Dir, Durability, Placed, Placer, kinds};
 use crate::path::{Name, RelPath};
 use crate::protocol::{FileId, largest_growth};
 use crate::records::{Change, Record};
@@ -89,13 +89,12 @@ impl<'a> Receiver<'a> {
             .filter_map(|depth| side.tree.open(&target.truncated(depth)).ok())
             .next()
             .ok_or_else(|| Error::Local(format!("cannot open {}", side.tree.locate(target))))?;
-        let local = anchor.is_local();
         Ok(Self {
             side,
             plan,
             recorder,
-            placer: Placer::new(side.tree, side.request.force, local),
-            durability: Durability::new(local, plan.tasks()),
+            placer: Placer::new(side.tree, side.request.force, kinds::has_leases(&anchor)),
+            durability: Durability::new(&anchor, plan.tasks()),
             anchor,
             assemblies: Mutex::default(),
             partials: Mutex::new(plan.partials.clone()),
@@ -221,7 +220,7 @@ impl<'a> Receiver<'a> {
             Placed::SetAside(shelf) => (NoteKind::SetAside, format!("the old one is now {shelf}")),
             Placed::Kept => (
                 NoteKind::Kept,
-                "written on the receiving side during the copy".into(),
+                "written on the receiving side during the copy, or open there for writing".into(),
             ),
         };
         self.side.notes.add(kind, path(), detail);

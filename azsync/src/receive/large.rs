@@ -14,11 +14,8 @@ use crate::fs::content::{self, PIECE, Source};
 use crate::fs::{Dir, set_mode_and_time, temporary};
 use crate::parallel::lock;
 use crate::path::RelPath;
-use crate::protocol::{FileId, Message, Piece, largest_growth};
+use crate::protocol::{FileId, MOST_UNDER_WAY, Message, Piece, largest_growth};
 use crate::{Error, Result};
-
-/// Far more than an honest sender has under way, and well within the limit on open files.
-const MOST_UNDER_WAY: usize = 200;
 
 pub(super) struct Assembly<'a> {
     task: &'a Task,
@@ -136,6 +133,7 @@ impl<'a> Receiver<'a> {
             return Ok(());
         };
         lock(&self.assemblies).remove(&file);
+        self.side.wire.send(&Message::Closed)?;
         // The partial file stays for the next try, which sends only what differs.
         let Some(stamp) = stamp else { return Ok(()) };
         if count.stale_basis {

@@ -37,11 +37,7 @@ impl Planner<'_> {
                 self.gather(terms, folder, entry, record, &mut leaving);
                 self.let_go(leaving);
             } else if record.is_some_and(|record| record.by == Direction::Push)
-                && self
-                    .request
-                    .watch
-                    .iter()
-                    .any(|watched| path.starts_with(watched))
+                && self.request.watches(&path)
             {
                 let why = "deleted at the site, but jobs still see it";
                 self.notes.add(NoteKind::DeletedAtSite, path, why);

@@ -98,8 +98,11 @@ pub struct Planner<'a> {
     pub(super) own: Scan,
     pub(super) plan: Plan,
     scope: &'a Scope,
-    rules: &'a SkipRules,
+    /// Those that the sender cannot overrule.
+    rules: SkipRules,
     fates: HashMap<RelPath, Fate>,
+    /// In a pull, the listed folders that are in an environment at the site, or would be.
+    environments: HashSet<RelPath>,
 }
 
 impl<'a> Planner<'a> {
@@ -129,8 +132,9 @@ impl<'a> Planner<'a> {
             own,
             plan,
             scope,
-            rules,
+            rules: rules.without_files(),
             fates,
+            environments: HashSet::new(),
         }
     }
 
@@ -159,7 +163,7 @@ impl<'a> Planner<'a> {
             automatic: self.request.automatic,
             environment: match self.request.direction {
                 Direction::Push => theirs.environment,
-                Direction::Pull => mine.environment,
+                Direction::Pull => self.is_environment_here(&path, &mine),
             },
             stirred: self
                 .records
@@ -206,6 +210,26 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
+    /// Whether a job will run in this folder or under it.
+    fn is_needed(&self, folder: &RelPath) -> bool {
+        self.request
+            .watch
+            .iter()
+            .any(|watched| watched.starts_with(folder))
+    }
+
+    fn is_environment_here(&mut self, path: &RelPath, mine: &Folder) -> bool {
+        let inherited = path.split().is_some_and(|(parent, _)| {
+            self.environments.contains(&parent)
+                || self.own.folder(&parent).is_some_and(|own| own.environment)
+        });
+        let environment = mine.environment || inherited;
+        if environment {
+            self.environments.insert(path.clone());
+        }
+        environment
+    }
+
     /// A listing must be of a folder that is known to be part of the copy, and name nothing outside it.
     fn check(&self, theirs: &Folder) -> Result<()> {
         let path = &theirs.path;
@@ -227,7 +251,9 @@ impl<'a> Planner<'a> {
         {
             let (name, kind) = (&entry.name, entry.stamp.kind);
             let in_copy = match &way_down {
-                Some(only) => only == name,
+                Some(only) => {
+                    only == name && (kind == Kind::Folder || path.join(name) == self.scope.target)
+                }
                 None => self
                     .rules
                     .matching(path.join(name).as_path(), kind == Kind::Folder)
@@ -262,10 +288,15 @@ impl<'a> Planner<'a> {
         };
         let (action, old) = match verdict {
             Verdict::Same => return Want::Same,
-            Verdict::Withhold => {
-                if stamp.kind == Kind::Folder {
-                    self.fates.insert(path(), Fate::Withheld(stamp));
+            Verdict::Withhold if stamp.kind != Kind::Folder => {
+                if self.request.direction == Direction::Push && self.request.watches(&path()) {
+                    let why = "pulled, then removed from Azure; `azsync push` sends it back";
+                    self.notes.add(NoteKind::Skipped, path(), why);
                 }
+                return Want::Nothing;
+            }
+            Verdict::Withhold if !self.is_needed(&path()) => {
+                self.fates.insert(path(), Fate::Withheld(stamp));
                 return Want::Nothing;
             }
             Verdict::Keep(why) => {
@@ -278,7 +309,7 @@ impl<'a> Planner<'a> {
             }
             Verdict::Compare => (Action::Compare, replacing(true)),
             Verdict::SetMode => (Action::SetMode, replacing(false)),
-            Verdict::Create => (Action::Write, None),
+            Verdict::Create | Verdict::Withhold => (Action::Write, None),
             Verdict::Replace { set_aside } => (Action::Write, replacing(set_aside)),
         };
         let has_basis = || {

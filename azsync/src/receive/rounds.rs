@@ -21,11 +21,13 @@ impl Receiver<'_> {
     /// Carries out the plan. When it returns well, all that it counts is durable.
     pub fn run(&self) -> Result<Amount> {
         let outcome = self.prepare().and_then(|()| self.take_frames());
-        if let Err(Error::CannotStore(_)) = outcome {
-            // Room matters more now than a head start.
+        if let Ok(()) | Err(Error::CannotStore(_)) = outcome {
+            // On a full disk, room matters more than a head start.
             self.remove_partials();
         }
-        outcome.and_then(|()| self.wrap_up())?;
+        // Also after a failure: the next run will not know which folders were this one's.
+        let finished = self.finish_folders();
+        outcome.and(finished).and_then(|()| self.flush())?;
         Ok(self.copied.read())
     }
 

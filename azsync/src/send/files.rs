@@ -9,7 +9,7 @@ use super::{Job, Offer, Place};
 use crate::delta::{Basis, Signature, THREADS_FOR_A_FILE};
 use crate::fs::content::{PIECE, Source};
 use crate::parallel::{self, lock};
-use crate::protocol::{FileId, Message, Piece, SMALL, SmallFile, largest_growth};
+use crate::protocol::{FileId, MOST_UNDER_WAY, Message, Piece, SMALL, SmallFile, largest_growth};
 use crate::receive::Side;
 use crate::report::{Meter, NoteKind};
 use crate::{Error, Result};
@@ -26,6 +26,9 @@ pub struct Sender<'a> {
     pub(super) again: Mutex<Vec<Job>>,
     /// Who waits for which signature. `None` once no more will come.
     pub(super) waiting: Mutex<Option<HashMap<FileId, crossbeam_channel::Sender<Signature>>>>,
+    /// Holds an item for each large file under way. The receiving end is dropped when the copy stops.
+    under_way: crossbeam_channel::Sender<()>,
+    pub(super) closed: Mutex<Option<crossbeam_channel::Receiver<()>>>,
     pub progress: Meter,
 }
 
@@ -33,7 +36,10 @@ impl<'a> Sender<'a> {
     pub fn new(side: Side<'a>, offer: &'a Offer) -> Self {
         let progress = Meter::default();
         progress.add(offer.without_data.len() as u64, 0);
+        let (under_way, closed) = crossbeam_channel::bounded(MOST_UNDER_WAY);
         Self {
+            under_way,
+            closed: Mutex::new(Some(closed)),
             side,
             offer,
             frames: AtomicU64::new(0),
@@ -58,8 +64,12 @@ impl<'a> Sender<'a> {
         let dir = self.side.tree.open(self.offer.find(jobs[0].file).0);
         let (mut files, mut bytes) = (Vec::with_capacity(jobs.len()), 0);
         for job in jobs {
-            let read =
-                |dir| self.read_small(*job, Source::open(dir, &self.offer.find(job.file).1.name)?);
+            let read = |dir| {
+                self.read_small(
+                    *job,
+                    Source::settled(dir, &self.offer.find(job.file).1.name)?,
+                )
+            };
             match dir.as_ref().map(read) {
                 Ok(Ok(Some(file))) => {
                     bytes += file.stamp.size;
@@ -83,7 +93,7 @@ impl<'a> Sender<'a> {
         let stamp = source.stamp();
         if stamp.size <= SMALL {
             let bytes = source.piece(0)?;
-            if source.held_still()? && bytes.len() as u64 == stamp.size {
+            if source.was_read_whole()? && bytes.len() as u64 == stamp.size {
                 let (entry, sparse) = (job.file.entry, source.is_sparse());
                 return Ok(Some(SmallFile {
                     entry,
@@ -99,6 +109,7 @@ impl<'a> Sender<'a> {
 
     pub(super) fn send_large(&self, job: &Job) -> Result<()> {
         let (folder, entry) = self.offer.find(job.file);
+        self.under_way.send(()).map_err(|_| stopped())?;
         // Before the file is opened, so that the wait does not count as time in which it can change.
         let basis = match job.delta {
             true => self.ask_for_basis(job.file)?,
@@ -109,7 +120,7 @@ impl<'a> Sender<'a> {
             .side
             .tree
             .open(folder)
-            .and_then(|dir| Source::open(&dir, &entry.name));
+            .and_then(|dir| Source::settled(&dir, &entry.name));
         let read = match opened {
             Ok(source) if source.stamp().size > largest_growth(&entry.stamp) => {
                 Ok((source.stamp(), false))
@@ -181,7 +192,7 @@ impl<'a> Sender<'a> {
             self.progress.add(0, length);
             Ok(())
         });
-        ended.map_or_else(|early| early, |()| Ok(source.held_still()))
+        ended.map_or_else(|early| early, |()| Ok(source.was_read_whole()))
     }
 
     fn ask_for_basis(&self, file: FileId) -> Result<Basis> {

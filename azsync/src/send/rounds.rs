@@ -30,6 +30,7 @@ impl Sender<'_> {
             let outcome = self.listen(next_round, stored);
             self.stopped.store(true, Relaxed);
             lock(&self.waiting).take();
+            lock(&self.closed).take();
             outcome
         })
     }
@@ -51,6 +52,7 @@ impl Sender<'_> {
                         waiter.ok_or_else(|| Error::protocol("it describes a file unasked"))?;
                     let _ = waiter.send(signature);
                 }
+                Message::Closed => _ = lock(&self.closed).as_ref().map(|closed| closed.try_recv()),
                 Message::Retry(files) if retry.len() + files.len() <= most_retries => {
                     for file in files {
                         retry.push(self.offer.job(file, false)?);

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::home::{Home, PushLock, kind_of};
 use crate::entry::{Detail, Entry, Folder, Kind};
+use crate::fs::temporary::Leftover;
 use crate::fs::{ATTIC, Dir, STATE, Tree, content};
 use crate::parallel::{self, THREADS};
 use crate::path::RelPath;
@@ -15,6 +16,11 @@ use crate::{Amount, Error, Result};
 
 /// The most that one read returns.
 const TEXT: u64 = 1 << 20;
+
+/// The attic's files are the user's, but the records and locks beside it are not.
+fn is_users(folder: &&Folder) -> bool {
+    folder.path.as_bytes() != STATE.as_bytes()
+}
 
 pub fn list(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
     let (root, kind) = match path.is_top() {
@@ -26,22 +32,24 @@ pub fn list(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
         .split()
         .filter(|_| kind != Kind::Folder)
         .map_or(path, |(parent, _)| parent);
-    let mut inside = BTreeMap::<Vec<u8>, Amount>::new();
-    for folder in &scan.folders {
+    let mut inside = BTreeMap::<Vec<u8>, Vec<&Folder>>::new();
+    for folder in scan.folders.iter().filter(is_users) {
         if let Some(name) = folder
             .path
             .below(&shown)
             .as_ref()
             .and_then(|rest| rest.names().next())
         {
-            *inside.entry(name.to_vec()).or_default() += Folder::space([folder]);
+            inside.entry(name.to_vec()).or_default().push(folder);
         }
     }
     let listed = |entry: &Entry| Listed {
         name: entry.name.clone(),
         stamp: entry.stamp,
         amount: match entry.stamp.kind {
-            Kind::Folder => inside.get(&entry.name[..]).copied().unwrap_or_default(),
+            Kind::Folder => {
+                Folder::space(inside.get(&entry.name[..]).into_iter().flatten().copied())
+            }
             _ => Amount::file(entry.stamp.size),
         },
     };
@@ -51,7 +59,11 @@ pub fn list(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
         .iter()
         .flat_map(|folder| folder.entries.chunks(PAGE))
     {
-        outbox.add(&Message::Listed(page.iter().map(listed).collect()))?;
+        let worth_showing =
+            |each: &Listed| each.name[..] != *STATE.as_bytes() || each.amount.files > 0;
+        outbox.add(&Message::Listed(
+            page.iter().map(listed).filter(worth_showing).collect(),
+        ))?;
     }
     outbox.end_with(&Message::End)
 }
@@ -99,10 +111,9 @@ pub fn status(wire: &Wire, home: &Home) -> Result<()> {
     let scan = Scan::of_everything(&Tree::in_place(root, RelPath::default()))?;
     let attic = Path::new(STATE).join(ATTIC);
     let in_attic = |folder: &&Folder| folder.path.as_path().starts_with(&attic);
-    let users = |folder: &&Folder| folder.path.as_bytes() != STATE.as_bytes();
     wire.send(&Message::Usage(Usage {
         holder,
-        home: Folder::space(scan.folders.iter().filter(users)),
+        home: Folder::space(scan.folders.iter().filter(is_users)),
         attic: Folder::space(scan.folders.iter().filter(in_attic)),
     }))
 }
@@ -111,9 +122,20 @@ pub fn status(wire: &Wire, home: &Home) -> Result<()> {
 pub fn hashes(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
     let (root, _) = home.open_to(&path)?;
     let tree = Tree::in_place(Some(root), path);
-    let scan = Scan::of_everything(&tree)?;
+    let mut scan = Scan::of_everything(&tree)?;
+    // A whole file that a killed copy had moved aside is still the only one of its kind.
+    for (path, name, leftover) in std::mem::take(&mut scan.leftovers) {
+        if matches!(leftover, Leftover::Held(_)) && path.starts_with(&tree.scope.target) {
+            let entries = vec![Entry::skipped(name)];
+            scan.folders.push(Folder {
+                path,
+                entries,
+                ..Folder::default()
+            });
+        }
+    }
     let pages: Vec<_> = (scan.folders.iter())
-        .filter(|folder| folder.path.as_bytes() != STATE.as_bytes())
+        .filter(is_users)
         .flat_map(|folder| folder.entries.chunks(64).map(|page| (&folder.path, page)))
         .collect();
     parallel::try_each(&pages, THREADS, |&(path, page)| {

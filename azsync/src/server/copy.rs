@@ -179,6 +179,9 @@ impl Copy<'_> {
             records.extend(recovered);
             return Ok(records);
         }
+        // This push will vouch for the killed one's files, whose names may not be on the disk yet.
+        rustix::fs::syncfs(&state)
+            .map_err(|cause| Error::cannot_store("the copy", &cause.into()))?;
         Records::save(&state, recovered, &[]).map_err(unsaved_records)?;
         Journal::discard(&state).map_err(unsaved_records)?;
         self.records()

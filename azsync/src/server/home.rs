@@ -132,9 +132,12 @@ impl Home {
             Err(cause) if cause.kind() != ErrorKind::AlreadyExists => {
                 Err(self.failed("create", &cause))
             }
-            _ => self
-                .open()?
-                .ok_or_else(|| self.failed("open", &ErrorKind::NotFound.into())),
+            _ => {
+                // The folder of homes may be closed to reading, and the home's own flush then has to do.
+                let _ = Dir::open(self.parent()).and_then(|homes| homes.sync());
+                self.open()?
+                    .ok_or_else(|| self.failed("open", &ErrorKind::NotFound.into()))
+            }
         }
     }
 
