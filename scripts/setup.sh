@@ -15,7 +15,7 @@ packages=(
 tests=false
 if [ "${1:-}" = --tests ]; then
     tests=true
-    packages+=(openssh-client python3-venv rsync shellcheck)
+    packages+=(openssh-client python3-venv rsync shellcheck strace)
 fi
 
 missing=()

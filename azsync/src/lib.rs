@@ -19,6 +19,8 @@ mod report;
 mod scan;
 mod send;
 mod server;
+#[cfg(test)]
+mod untrusted;
 
 pub use client::{Push, PushOptions, Remote, Site};
 pub use error::{Error, Result};

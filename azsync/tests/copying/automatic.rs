@@ -1,0 +1,69 @@
+//! How the push for a job differs from one by hand.
+
+use azburst_policy::Config;
+use azsync::{Error, NoteKind, Push, PushOptions, RelPath, Remote, Report, Site};
+
+use crate::homes::Homes;
+
+fn push_for_job_in(homes: &Homes, folder: &str, max_bytes: Option<u64>) -> Result<Report, Error> {
+    let config = Config::load_from(&homes.config()).unwrap();
+    let site = Site::at(homes.site.0.clone(), Some(&config))?;
+    let remote = Remote::Host {
+        host: "files.invalid".into(),
+        folder: homes.azure.0.clone(),
+    };
+    let watch = vec![RelPath::from_path(folder.as_ref()).unwrap()];
+    let options = PushOptions {
+        automatic: true,
+        max_bytes,
+        watch,
+        ..Default::default()
+    };
+    Push::begin(&site, &remote, options, &|_| {})?.run()
+}
+
+#[test]
+fn what_was_pulled_and_removed_from_azure_is_not_sent_back_until_it_changes() {
+    let homes = Homes::linked();
+    homes.azure.write("run/deep/out", "result", 10);
+    homes.azure.write("run/log", "log", 10);
+    homes.ok("pull run");
+    homes.azure.remove("run");
+    push_for_job_in(&homes, "elsewhere", None).unwrap();
+    assert!(!homes.azure.has("run"));
+
+    let report = push_for_job_in(&homes, "run", None).unwrap();
+    assert_eq!(
+        report.of(NoteKind::Skipped).count(),
+        2,
+        "the job's user is told"
+    );
+    assert!(homes.azure.has("run") && homes.azure.names().is_empty());
+
+    homes.site.write("run/deep/out", "edited", 20);
+    push_for_job_in(&homes, "elsewhere", None).unwrap();
+    assert_eq!(homes.azure.names(), ["run/deep/out"]);
+}
+
+#[test]
+fn a_dated_pull_stays_at_the_site_and_a_pull_to_another_place_does_not() {
+    let homes = Homes::linked();
+    homes.azure.write("run/out", "result", 10);
+    homes.ok("pull run --dated");
+    homes.ok("pull run --to input");
+    push_for_job_in(&homes, "", None).unwrap();
+    assert_eq!(homes.azure.names(), ["input/out", "run/out"]);
+}
+
+#[test]
+fn past_the_sites_limit_nothing_is_copied() {
+    let homes = Homes::linked();
+    homes.site.write("data/a", "12345", 10);
+    assert!(matches!(
+        push_for_job_in(&homes, "", Some(4)),
+        Err(Error::OverLimit(_))
+    ));
+    assert!(homes.azure.snapshot().is_empty());
+    push_for_job_in(&homes, "", Some(5)).unwrap();
+    homes.assert_equal();
+}
