@@ -29,7 +29,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    match run(&Arguments::parse()) {
+    match run(&azburst_manual::parse::<Arguments>()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("azjob: {error:#}");

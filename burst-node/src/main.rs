@@ -24,7 +24,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli: Cli = azburst_manual::parse();
     tracing_subscriber::fmt().with_target(false).init();
     match agent::run(&cli.boot_file) {
         Ok(()) => ExitCode::SUCCESS,

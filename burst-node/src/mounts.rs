@@ -1,4 +1,4 @@
-//! Mounts the Azure home.
+//! Mounts the Azure home and the shared folders.
 
 use std::process::Command;
 

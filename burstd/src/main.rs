@@ -3,15 +3,13 @@
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    let printed = burstd::Cli::parse().run().and_then(|text| {
-        match std::io::stdout().write_all(text.as_bytes()) {
+    let printed = azburst_manual::parse::<burstd::Cli>()
+        .run()
+        .and_then(|text| match std::io::stdout().write_all(text.as_bytes()) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(()),
-        }
-    });
+        });
     match printed {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

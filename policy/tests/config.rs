@@ -66,3 +66,77 @@ fn only_a_queues_own_nodes_belong_to_it() {
         assert!(config.queue_of(other).is_none(), "{other}");
     }
 }
+
+#[test]
+fn keys_and_keywords_may_be_in_any_case_and_a_queues_name_keeps_its_own() {
+    let shout = |line: &str| match line.split_once(':') {
+        Some((key, value)) if key.trim() != "eus-test" => {
+            format!("{}:{value}\n", key.to_uppercase())
+        }
+        _ => format!("{line}\n"),
+    };
+    let typed = EXAMPLE
+        .replace("kind: client_secret", "kind: 'Client_Secret'")
+        .replace("region: eastus", "region: EastUS");
+    let typed: String = typed.lines().map(shout).collect();
+    assert_eq!(read(&format!("\u{feff}# é\r\n{typed}")), read(EXAMPLE));
+
+    // A queue may be named like a key.
+    for name in ["EUS-Test", "Tags"] {
+        let config = Config::parse(&typed.replace("eus-test:", &format!("{name}:"))).unwrap();
+        assert_eq!(config.queues[name].size.as_str(), "Standard_D2s_v5");
+    }
+    let line = 1 + EXAMPLE.lines().position(|l| l.contains("cores:")).unwrap();
+    let unknown = Config::parse(&typed.replace("CORES:", "CPUs:")).unwrap_err();
+    assert!(unknown.contains(&format!("line {line}")), "{unknown}");
+    assert!(refusal("cores: 2", "cores: 2\n    Cores: 4").contains("duplicate"));
+}
+
+#[test]
+fn a_tab_that_indents_is_named_with_its_line_and_any_other_is_a_space() {
+    let line = 1 + EXAMPLE.lines().position(|l| l.contains("cores:")).unwrap();
+    for indent in ["\t", "  \t", "\t\t"] {
+        let problem = refusal("    cores:", &format!("{indent}cores:"));
+        let expected = format!("line {line} is indented with a tab");
+        assert!(problem.contains(&expected), "{problem}");
+    }
+    assert_eq!(
+        read(&EXAMPLE.replace("cores: 2", "cores:\t2\t")),
+        read(EXAMPLE)
+    );
+}
+
+fn with_shared(folders: &str) -> Result<Config, String> {
+    Config::parse(&EXAMPLE.replace("    # shared:", &format!("    shared: {folders}")))
+}
+
+#[test]
+fn shared_folders_are_mounted_read_only_after_the_homes_and_outer_ones_first() {
+    let folders = "[{path: /data/ref, mount: {source: 'nas:/ref', options: rw}}, {path: /data}]";
+    let mounts = with_shared(folders).unwrap().regions["eastus"].mounts();
+    let line = |m: &azburst_policy::config::Mount| {
+        format!("{} {} {}", m.source, m.target.display(), m.options)
+    };
+    assert_eq!(mounts[0].target.as_os_str(), "/home");
+    assert_eq!(
+        Vec::from_iter(mounts[1..].iter().map(line)),
+        [
+            "files.example.org:/export/shared/data /data hard,nosuid,nodev,ro",
+            "nas:/ref /data/ref rw,ro"
+        ]
+    );
+}
+
+#[test]
+fn a_shared_folder_cannot_hide_the_homes_or_the_system() {
+    for (folders, mend) in [
+        ("[{path: opt}]", "absolute"),
+        ("[{path: /opt/../etc}]", "absolute"),
+        ("[{path: /usr/}]", "hide"),
+        ("[{path: /home/software}]", "outside the homes"),
+        ("[{path: /opt}, {path: /opt/}]", "once"),
+    ] {
+        let problem = with_shared(folders).unwrap_err();
+        assert!(problem.contains(mend), "{problem}");
+    }
+}

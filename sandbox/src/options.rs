@@ -66,4 +66,7 @@ pub struct Options {
     /// Leave burstd stopped until `start NAME burstd`
     #[arg(long)]
     pub without_burstd: bool,
+    /// Install nothing of azburst, and add the host `image`, which the VMs are copies of
+    #[arg(long)]
+    pub bare: bool,
 }

@@ -65,6 +65,12 @@ impl Builder {
         self
     }
 
+    /// A site that has yet to install azburst.
+    pub fn bare(mut self) -> Self {
+        self.options.bare = true;
+        self
+    }
+
     #[track_caller]
     pub fn up(self) -> Sandbox {
         let (name, release) = (Sandbox::fresh_name(), self.options.slurm);

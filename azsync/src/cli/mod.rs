@@ -13,7 +13,6 @@ use std::process::ExitCode;
 
 use args::{Arguments, Command};
 use azburst_policy::{Config, ConfigError, ON_MACHINE_MARKER};
-use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use terminal::{say, warn};
@@ -39,7 +38,7 @@ enum Exit {
 }
 
 pub fn run() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments: Arguments = azburst_manual::parse();
     // A scan holds a folder open for each level that it is in.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(

@@ -6,6 +6,7 @@ mod reconciler;
 mod shared;
 mod store;
 mod story;
+mod systemd;
 mod teller;
 
 use std::path::Path;
@@ -58,6 +59,7 @@ pub fn run(config_path: &Path, log: LogFormat) -> Result<()> {
         machines,
         "burstd has started"
     );
+    systemd::ready();
 
     let reconciler = reconciler::Reconciler {
         caller: caller::Caller::new(shared.clone(), arm, for_azure.handle().clone()),

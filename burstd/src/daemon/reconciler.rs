@@ -46,6 +46,7 @@ impl Reconciler {
     pub fn run(mut self, wake: Receiver<()>) {
         loop {
             let (period, reading_took) = self.round();
+            super::systemd::alive();
             // On a big or busy controller, burstd takes at most a third of a client's time when it
             // is woken without end, and a tenth otherwise.
             let pause = SHORTEST_PAUSE.max(reading_took * 2).min(PERIOD_BUSY);

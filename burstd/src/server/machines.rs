@@ -47,7 +47,7 @@ pub async fn join(
         controller: config.slurm.controller.clone(),
         memory_megabytes: queue.memory.megabytes(),
         duties: Duties::of(config, queue),
-        mounts: vec![config.region_of(queue).home.mount()],
+        mounts: config.region_of(queue).mounts(),
         site: (*site).clone(),
     }))
 }

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{Config, validate};
+use super::{Config, case, validate};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -54,7 +54,9 @@ impl Config {
         if text.len() as u64 > LARGEST_FILE {
             return Err("the file is larger than 1 MB, which no configuration needs".into());
         }
-        let config: Self = serde_saphyr::from_str(text).map_err(|error| error.to_string())?;
+        let lowered = case::lowered(text.trim_start_matches('\u{feff}'));
+        let config: Self = serde_saphyr::from_str(&lowered)
+            .map_err(|error| indented_with_tabs(text).unwrap_or_default() + &error.to_string())?;
         let problems = validate::problems(&config);
         if problems.is_empty() {
             Ok(config)
@@ -62,4 +64,18 @@ impl Config {
             Err(problems.join("\n"))
         }
     }
+}
+
+/// A tab is invisible, and the parser's complaint about one can be about something else.
+fn indented_with_tabs(text: &str) -> Option<String> {
+    let tabbed = |line: &str| {
+        let words = line.trim_start();
+        line.trim_start_matches(' ').starts_with('\t')
+            && !words.is_empty()
+            && !words.starts_with('#')
+    };
+    let line = 1 + text.lines().position(tabbed)?;
+    Some(format!(
+        "line {line} is indented with a tab, which YAML does not allow. Indent with spaces\n"
+    ))
 }

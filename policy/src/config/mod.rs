@@ -1,6 +1,7 @@
 //! `azburst.yaml`: the one configuration file, the same on every host.
 
 mod azure;
+mod case;
 mod load;
 mod queue;
 mod region;
@@ -17,7 +18,7 @@ use serde::Deserialize;
 pub use azure::{AzureConfig, Credential, CredentialKind, VmSize};
 pub use load::ConfigError;
 pub use queue::{GpuType, Queue};
-pub use region::{Home, Mount, Region};
+pub use region::{Home, Mount, Region, SharedFolder};
 pub use site::{BurstdConfig, HostPort, Programs, SitePrograms, SlurmConfig};
 pub use submit::SubmitConfig;
 pub use sync::SyncConfig;
@@ -30,6 +31,8 @@ use crate::{ClusterName, NodeName, QueueName, RegionName};
 #[serde(deny_unknown_fields)]
 pub struct Config {
     pub cluster: ClusterName,
+    /// Where users get help: an address, a page or a sentence.
+    pub support: Option<String>,
     pub slurm: SlurmConfig,
     pub burstd: BurstdConfig,
     pub azure: AzureConfig,

@@ -97,6 +97,12 @@ fn region(key: &str, region: &Region, found: &mut Problems) {
     for (field, id) in [("subnet", &region.subnet), ("image", &region.image)] {
         found.require(is_arm_id(id), format!("{key}.{field}"), WHOLE_ID);
     }
+    for folder in &region.shared {
+        if let Some(mend) = region.objection_to(folder) {
+            let key = format!("{key}.shared, {}", folder.path.display());
+            found.require(false, key, mend);
+        }
+    }
     let home = &region.home;
     found.require(
         is_word(&home.server),

@@ -17,7 +17,7 @@ use super::vm::{State, Vm};
 use super::{Kind, endpoint};
 
 /// Each type has versions of its own: a VM's is not a disk's.
-fn api_versions(kind: Kind) -> &'static [&'static str] {
+pub fn api_versions(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::Vm => &[
             "2024-03-01",
@@ -47,6 +47,16 @@ fn api_versions(kind: Kind) -> &'static [&'static str] {
             "2024-07-01",
         ],
     }
+}
+
+pub fn check_version(call: &Call, known: &[&str]) -> Result<(), Reply> {
+    if known.contains(&call.api_version()) {
+        return Ok(());
+    }
+    let (given, known) = (call.api_version(), known.join(","));
+    let message =
+        format!("The api-version '{given}' is invalid. The supported versions are '{known}'.");
+    Err(Reply::error(400, "InvalidApiVersionParameter", message))
 }
 
 impl Cloud {
@@ -89,6 +99,14 @@ impl Cloud {
                 format!("The subscription '{subscription}' could not be found."),
             ));
         }
+        self.authorize(rest, call)?;
+        if call.method == Method::GET
+            && let Some(answer) = (self.permissions(rest, call))
+                .or_else(|| self.catalog(rest, call))
+                .or_else(|| self.estate(rest, call))
+        {
+            return answer;
+        }
         let (group, provider, collection, rest) = match rest {
             [
                 "providers",
@@ -118,20 +136,8 @@ impl Cloud {
             .into_iter()
             .find(named)
             .ok_or_else(unknown)?;
-        if !api_versions(kind).contains(&call.api_version()) {
-            let (given, known) = (call.api_version(), api_versions(kind).join(","));
-            let message = format!(
-                "The api-version '{given}' is invalid. The supported versions are '{known}'."
-            );
-            return Err(Reply::error(400, "InvalidApiVersionParameter", message));
-        }
-        if !group.eq_ignore_ascii_case(&self.tenancy.group) {
-            return Err(Reply::error(
-                404,
-                "ResourceGroupNotFound",
-                format!("Resource group '{group}' could not be found."),
-            ));
-        }
+        check_version(call, api_versions(kind))?;
+        self.check_group(group)?;
         match (&call.method, kind, rest) {
             (&Method::GET, Kind::Vm, []) => self.list_vms(call),
             (&Method::GET, Kind::Vm, [name]) => {
@@ -154,7 +160,7 @@ impl Cloud {
                 let attachment = self
                     .attachments(kind)
                     .get(&Key::of(name))
-                    .ok_or_else(|| self.not_found(kind, name))?;
+                    .ok_or_else(|| self.not_found(kind.arm_type(), name))?;
                 Ok(Reply::json(200, attachment.view(&self.tenancy)))
             }
             (&Method::DELETE, _, [name]) => self.delete_attachment(kind, Key::of(name), call),
@@ -166,8 +172,16 @@ impl Cloud {
         }
     }
 
-    fn not_found(&self, kind: Kind, name: &str) -> Reply {
-        let (kind, group) = (kind.arm_type(), &self.tenancy.group);
+    pub fn check_group(&self, group: &str) -> Result<(), Reply> {
+        if group.eq_ignore_ascii_case(&self.tenancy.group) {
+            return Ok(());
+        }
+        let message = format!("Resource group '{group}' could not be found.");
+        Err(Reply::error(404, "ResourceGroupNotFound", message))
+    }
+
+    pub fn not_found(&self, kind: &str, name: &str) -> Reply {
+        let group = &self.tenancy.group;
         Reply::error(
             404,
             "ResourceNotFound",
@@ -179,7 +193,7 @@ impl Cloud {
         let vm = self
             .vms
             .get(&Key::of(name))
-            .ok_or_else(|| self.not_found(Kind::Vm, name))?;
+            .ok_or_else(|| self.not_found(Kind::Vm.arm_type(), name))?;
         self.limits
             .compute(Policy::GetVm, &vm.spec.region, name, &self.settings)?;
         Ok(Reply::json(200, view(vm, self)))

@@ -43,6 +43,9 @@ pub struct Cloud {
     pub limits: Limits,
     pub faults: Faults,
     pub quotas: Vec<Quota>,
+    pub restrictions: Vec<super::catalog::Restriction>,
+    /// The actions that the principal's role leaves out.
+    pub forbidden: Vec<String>,
     pub vms: BTreeMap<Key, Vm>,
     pub nics: BTreeMap<Key, Attachment>,
     pub disks: BTreeMap<Key, Attachment>,
@@ -62,6 +65,8 @@ impl Cloud {
             limits: Limits::default(),
             faults: Faults::default(),
             quotas: Vec::new(),
+            restrictions: Vec::new(),
+            forbidden: Vec::new(),
             vms: BTreeMap::new(),
             nics: BTreeMap::new(),
             disks: BTreeMap::new(),
@@ -189,6 +194,7 @@ impl Cloud {
                 node: vm.spec.node.clone(),
                 address: vm.address,
                 gigabytes: vm.spec.size.gigabytes,
+                gpus: vm.spec.size.gpus,
                 custom_data: vm.spec.custom_data.clone(),
                 fault,
             }));

@@ -38,13 +38,17 @@ pub enum Control {
         #[arg(long)]
         region: Option<String>,
     },
+    /// Close a size to the subscription, in one zone or in all
+    Restrict(super::catalog::Restriction),
+    /// Take an action, such as Microsoft.Compute/virtualMachines/delete, out of the principal's role
+    Forbid { action: String },
     /// Answer a class of calls with 429 and Retry-After for a time
     Throttle { class: Class, seconds: u32 },
     /// Answer a class of calls with 503 for a time
     Outage { class: Class, seconds: u32 },
     /// Answer every call about a region's VMs with 503 for a time
     RegionOutage { region: String, seconds: u32 },
-    /// End every failure, quota, throttle and outage, and let what hangs finish
+    /// End every failure, quota, restriction, prohibition, throttle and outage, and let what hangs finish
     Heal,
     /// Refuse the client secret. Tokens already given stay good
     ExpireSecret,

@@ -53,7 +53,7 @@ impl Cloud {
                 format!("Disk {disk} already exists in the resource group."),
             ));
         }
-        if let Some(problem) = self.over_quota(&spec) {
+        if let Some(problem) = self.restricted(&spec).or_else(|| self.over_quota(&spec)) {
             return self.refuse(name, spec, 409, problem);
         }
         let fault = self.faults.for_create(&spec);
@@ -89,17 +89,9 @@ impl Cloud {
 
     fn over_quota(&self, spec: &Spec) -> Option<Problem> {
         spec.quotas().into_iter().find_map(|name| {
-            let here = |region: &String| region.eq_ignore_ascii_case(&spec.region);
-            let quota = self.quotas.iter().rfind(|quota| {
-                quota.name.eq_ignore_ascii_case(&name) && quota.region.as_ref().is_none_or(here)
-            })?;
-            let counted = self
-                .vms
-                .values()
-                .filter(|vm| here(&vm.spec.region) && vm.spec.quotas().contains(&name));
-            let usage: u32 = counted.map(|vm| vm.spec.size.cores).sum();
-            (usage + spec.size.cores > quota.cores)
-                .then(|| faults::over_quota(&name, spec, quota.cores, usage))
+            let limit = self.quota(&name, &spec.region)?;
+            let usage = self.usage(&name, &spec.region);
+            (usage + spec.size.cores > limit).then(|| faults::over_quota(&name, spec, limit, usage))
         })
     }
 

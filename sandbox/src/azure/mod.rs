@@ -3,14 +3,17 @@
 mod arm;
 mod attachments;
 mod body;
+mod catalog;
 mod cloud;
 mod control;
 mod create;
+mod estate;
 mod faults;
 mod http;
 mod limits;
 mod metadata;
 mod operations;
+mod role;
 mod server;
 mod settings;
 mod signin;
@@ -63,6 +66,7 @@ pub(crate) struct Boot {
     pub node: String,
     pub address: Ipv4Addr,
     pub gigabytes: u32,
+    pub gpus: u32,
     pub custom_data: Vec<u8>,
     pub fault: Option<ImageFault>,
 }

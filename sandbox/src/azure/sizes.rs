@@ -7,11 +7,58 @@ pub struct Size {
     pub family: String,
     pub cores: u32,
     pub gigabytes: u32,
+    pub gpus: u32,
 }
 
+/// The name, family, cores, gigabytes and GPUs of sizes whose names do not tell them.
+const WITH_GPUS: [(&str, &str, u32, u32, u32); 5] = [
+    ("Standard_NC4as_T4_v3", T4, 4, 28, 1),
+    ("Standard_NC8as_T4_v3", T4, 8, 56, 1),
+    ("Standard_NC16as_T4_v3", T4, 16, 110, 1),
+    ("Standard_NC64as_T4_v3", T4, 64, 440, 4),
+    ("Standard_NC24ads_A100_v4", A100, 24, 220, 1),
+];
+const T4: &str = "Standard NCASv3_T4 Family";
+const A100: &str = "StandardNCADSA100v4Family";
+
 impl Size {
+    /// The sizes that every region lists. A PUT takes any other that is named like them.
+    pub fn listed() -> impl Iterator<Item = Self> {
+        let series = [
+            "D#s_v5", "D#as_v5", "D#ds_v5", "D#ps_v5", "E#s_v5", "F#s_v2",
+        ];
+        let named =
+            move |cores| series.map(|name| format!("Standard_{}", name.replace('#', cores)));
+        (["2", "4", "8", "16", "32", "64"]
+            .into_iter()
+            .flat_map(named))
+        .chain(["Standard_A2_v2".into()])
+        .chain(WITH_GPUS.map(|(name, ..)| name.into()))
+        .filter_map(|name| Self::parse(&name))
+    }
+
+    /// Whether the feature letters after its cores hold this one: `d` a local disk, `p` an Arm
+    /// processor, `s` premium storage.
+    pub fn has(&self, feature: char) -> bool {
+        let middle = self.name.split('_').nth(1).unwrap_or_default();
+        let letters = middle.rsplit(|c: char| c.is_ascii_digit()).next();
+        letters.is_some_and(|letters| letters.to_lowercase().contains(feature))
+    }
+
     /// Reads `Standard_`, a series, the cores, feature letters, and perhaps an accelerator and a version.
     pub fn parse(name: &str) -> Option<Self> {
+        let known = WITH_GPUS
+            .into_iter()
+            .find(|row| row.0.eq_ignore_ascii_case(name));
+        if let Some((_, family, cores, gigabytes, gpus)) = known {
+            return Some(Self {
+                name: name.into(),
+                family: family.into(),
+                cores,
+                gigabytes,
+                gpus,
+            });
+        }
         let upper = name.to_uppercase();
         let rest = upper.strip_prefix("STANDARD_")?;
         let (series, rest) = rest.split_at(rest.find(|c: char| c.is_ascii_digit())?);
@@ -36,6 +83,7 @@ impl Size {
             family,
             cores,
             gigabytes: cores * gigabytes_per_core,
+            gpus: 0,
         })
     }
 }

@@ -42,6 +42,8 @@ impl Cloud {
                 region,
                 cores,
             }),
+            Control::Restrict(restriction) => self.restrictions.push(restriction),
+            Control::Forbid { action } => self.forbidden.push(action),
             Control::Throttle { class, seconds } => {
                 self.limits.throttled_until.insert(class, after(seconds));
             }
@@ -55,6 +57,8 @@ impl Cloud {
                 self.limits.regions_out_until.clear();
                 self.faults = Faults::default();
                 self.quotas.clear();
+                self.restrictions.clear();
+                self.forbidden.clear();
                 self.limits.throttled_until.clear();
                 self.limits.out_until.clear();
                 self.operations.release_hung();

@@ -18,6 +18,13 @@ pub const EXPORT: &str = "/export/home";
 /// Where a VM finds the Azure homes to mount. It stands in for NFS, which not every kernel has.
 pub const VM_EXPORT: &str = "/srv/files/home";
 
+/// Likewise for the homes of further file servers, which are folders on the one that there is.
+pub const OTHER_EXPORTS: &str = "/export/servers";
+pub const VM_OTHER_EXPORTS: &str = "/srv/files/servers";
+/// The shared folders on the file server, and where a VM finds them.
+pub const SHARED: &str = "/export/shared";
+pub const VM_SHARED: &str = "/srv/files/shared";
+
 pub fn azburst_yaml(options: &Options) -> Result<Value> {
     let mut config = parse(include_str!("../../../azburst.yaml.example"))?;
     if let Some(path) = &options.config {
@@ -55,14 +62,27 @@ pub fn azburst_yaml(options: &Options) -> Result<Value> {
     let example = config["regions"]["eastus"].clone();
     for name in regions {
         let mut region = example.clone();
+        // The simulator tells the region of a network or an image by its name.
+        if name != "eastus" {
+            let subnet = text(&example, "/subnet").replace("/subnets", &format!("-{name}/subnets"));
+            region["subnet"] = json!(subnet);
+            region["image"] = json!(format!("{}-{name}", text(&example, "/image")));
+        }
         merge(
             &mut region,
             config["regions"].get(&name).cloned().unwrap_or(json!({})),
         );
-        let mount = json!({"source": VM_EXPORT, "type": "none", "options": "bind"});
+        let (path, source) = match text(&region, "/home/server") {
+            same if same == text(&example, "/home/server") => (EXPORT.into(), VM_EXPORT.into()),
+            other => (
+                format!("{OTHER_EXPORTS}/{other}"),
+                format!("{VM_OTHER_EXPORTS}/{other}"),
+            ),
+        };
+        let mount = json!({"source": source, "type": "none", "options": "bind"});
         merge(
             &mut region,
-            json!({"home": {"server": "files", "path": EXPORT, "mount_at": "/home", "mount": mount}}),
+            json!({"home": {"server": "files", "path": path, "mount_at": "/home", "mount": mount}}),
         );
         merge(&mut config, json!({"regions": {name: region}}));
     }
@@ -70,7 +90,20 @@ pub fn azburst_yaml(options: &Options) -> Result<Value> {
     for patch in patches {
         merge(&mut config, patch);
     }
+    bind_shared_folders(&mut config);
     Ok(config)
+}
+
+fn bind_shared_folders(config: &mut Value) {
+    let regions = config["regions"].as_object_mut().into_iter().flatten();
+    let lists = regions.filter_map(|(_, region)| region.get_mut("shared")?.as_array_mut());
+    for folder in lists.flatten() {
+        let source = format!("{VM_SHARED}{}", text(folder, "/path"));
+        merge(
+            folder,
+            json!({"mount": {"source": source, "type": "none", "options": "bind"}}),
+        );
+    }
 }
 
 fn addresses() -> Value {

@@ -1,12 +1,15 @@
 //! What every host starts from: Debian with azburst installed, and no key or user of the site's.
 
 use std::fs::{self, Permissions};
+use std::net::Ipv4Addr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::Release;
+use crate::Options;
+use crate::process::run;
 use crate::root::{WORK, root_of};
 
 /// What is installed in the image: the name that cargo gives it, and its place.
@@ -18,13 +21,22 @@ const PROGRAMS: [(&str, &str); 5] = [
     ("libspank_azburst.so", "usr/lib/azburst/spank_azburst.so"),
 ];
 
+/// In a bare sandbox, the host on which the admin prepares the machines' image.
+pub const WORKBENCH: Ipv4Addr = Ipv4Addr::new(10, 2, 0, 11);
+
+#[derive(Clone)]
 pub struct Image {
     /// The lower folders of an overlay mount.
     pub layers: String,
+    bare: bool,
 }
 
 impl Image {
-    pub fn new(release: Release, programs: &Path) -> Result<Self> {
+    pub fn new(options: &Options, programs: &Path) -> Result<Self> {
+        let (root, bare) = (root_of(options.slurm).display().to_string(), options.bare);
+        if bare {
+            return Ok(Self { layers: root, bare });
+        }
         let layer = Path::new(WORK).join("programs");
         for folder in ["etc/azburst", "usr/bin", "usr/lib/azburst"] {
             fs::create_dir_all(layer.join(folder))?;
@@ -41,7 +53,24 @@ impl Image {
             fs::set_permissions(to, Permissions::from_mode(0o755))?;
         }
         Ok(Self {
-            layers: format!("{}:{}", layer.display(), root_of(release).display()),
+            layers: format!("{}:{root}", layer.display()),
+            bare,
+        })
+    }
+
+    /// What VMs boot. In a bare sandbox, that is the workbench as it was at the first boot.
+    pub fn for_machines(&self) -> Result<Self> {
+        if !self.bare {
+            return Ok(self.clone());
+        }
+        let captured = format!("{WORK}/captured");
+        if !Path::new(&captured).exists() {
+            let changes = format!("{WORK}/hosts/{WORKBENCH}/upper");
+            run(Command::new("cp").args(["-a", &changes, &captured]), "")?;
+        }
+        Ok(Self {
+            layers: format!("{captured}:{}", self.layers),
+            bare: false,
         })
     }
 }

@@ -8,10 +8,10 @@ use std::{fs, thread};
 use anyhow::Result;
 use nix::unistd::Pid;
 
-use super::config::VM_EXPORT;
+use super::config::{VM_EXPORT, VM_OTHER_EXPORTS, VM_SHARED};
 use super::host::Host;
 use super::image::Image;
-use super::site::azure_homes;
+use super::site::{azure_homes, other_homes, shared_folders};
 use crate::azure::{Boot, ImageFault, Power};
 use crate::root::WORK;
 
@@ -56,12 +56,24 @@ impl Machines {
 
     fn boot(&self, image: &Image, boot: Boot) -> Result<()> {
         let (homes, meminfo) = (azure_homes(), write_meminfo(&boot)?);
-        let mut binds = vec![(&*meminfo, "/proc/meminfo")];
+        let (shared, others) = (shared_folders(), other_homes());
+        let mut binds = vec![(&*meminfo, "/proc/meminfo"), (&*shared, VM_SHARED)];
         if boot.fault != Some(ImageFault::NoMount) {
-            binds.push((&homes, VM_EXPORT));
+            binds.extend([(&*homes, VM_EXPORT), (&*others, VM_OTHER_EXPORTS)]);
         }
-        let host = Host::start(image, &boot.node, boot.address, &binds)?;
+        let host = Host::start(&image.for_machines()?, &boot.node, boot.address, &binds)?;
         host.append("/etc/hosts", &format!("{} {}\n", boot.address, boot.node))?;
+        // Slurm wants a character device for each GPU. These have the numbers of /dev/null and its kin.
+        for (number, minor) in (0..boot.gpus).zip(["3", "5", "7", "8"]) {
+            host.run(&[
+                "mknod",
+                "-m666",
+                &format!("/dev/nvidia{number}"),
+                "c",
+                "1",
+                minor,
+            ])?;
+        }
         if boot.fault == Some(ImageFault::NoSlurmd) {
             host.write(
                 "/usr/sbin/slurmd",

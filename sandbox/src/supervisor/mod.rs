@@ -77,7 +77,7 @@ fn start(launch: &Launch) -> Result<(UnixListener, Supervisor)> {
     nix::unistd::dup2_stderr(host::log("sandbox")?)?;
     network::create()?;
 
-    let image = Image::new(options.slurm, programs)?;
+    let image = Image::new(options, programs)?;
     let (azure, power) = Simulator::start(config::tenancy(&config), options)?;
     let site = Site::start(&image, options, &config, &azure.access())?;
     let machines = Machines::follow(power, image);

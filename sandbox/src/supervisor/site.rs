@@ -8,25 +8,36 @@ use anyhow::{Result, ensure};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use super::config::{self, CA_FILE, EXPORT, MUNGE_KEY_COPY, SECRET_FILE};
+use super::config::{self, CA_FILE, EXPORT, MUNGE_KEY_COPY, OTHER_EXPORTS, SECRET_FILE, SHARED};
 use super::daemons::Daemons;
 use super::host::{Host, await_daemon, mount_memory, read_log};
-use super::image::Image;
+use super::image::{Image, WORKBENCH};
 use super::network;
 use crate::azure::Access;
 use crate::root::WORK;
 use crate::{Options, Release, Service};
 
+const HOST_KEY: &str = "/etc/ssh/ssh_host_ed25519_key";
 const USERS: [(&str, u32); 2] = [("user1", 2001), ("user2", 2002)];
 
 pub fn azure_homes() -> String {
     format!("{WORK}/azure-homes")
 }
 
+pub fn other_homes() -> String {
+    format!("{WORK}/other-homes")
+}
+
+pub fn shared_folders() -> String {
+    format!("{WORK}/shared-folders")
+}
+
 pub struct Site {
     controller: Arc<Host>,
     logins: Vec<(&'static str, Host)>,
     files: Host,
+    /// Only a bare site has one.
+    workbench: Option<Host>,
     pub daemons: Daemons,
 }
 
@@ -36,14 +47,22 @@ impl Site {
         let mut database =
             site.controller
                 .spawn("mariadb", "root", &["mariadbd", "--skip-grant-tables"])?;
-        site.add_users()?;
         site.start_munge()?;
-        site.start_ssh()?;
-        site.install_azburst(config, azure)?;
+        site.make_host_keys()?;
+        if options.bare {
+            add_users(site.slurm_hosts())?;
+            site.leave_answers(config, azure)?;
+        } else {
+            add_users(site.hosts())?;
+            site.trust_hosts()?;
+            site.install_azburst(config, azure)?;
+        }
+        site.make_homes(config)?;
+        site.start_sshd()?;
         site.configure_slurm(options, config)?;
         await_daemon("mariadb", &mut database, || site.controller.listens(3306))?;
         site.start_slurm(config)?;
-        if !options.without_burstd {
+        if !options.without_burstd && !options.bare {
             site.daemons.start(Service::Burstd)?;
         }
         Ok(site)
@@ -52,7 +71,10 @@ impl Site {
     fn start_hosts(image: &Image, options: &Options) -> Result<Self> {
         let (homes, azure_homes) = (format!("{WORK}/site-homes"), azure_homes());
         mount_memory(&homes, "755")?;
-        mount_memory(&azure_homes, "1733")?;
+        mount_memory(&azure_homes, if options.bare { "755" } else { "1733" })?;
+        let (shared, others) = (shared_folders(), other_homes());
+        mount_memory(&others, "755")?;
+        mount_memory(&shared, "755")?;
         let controller = Arc::new(Host::start(image, "controller", network::CONTROLLER, &[])?);
         let logins = [("login", network::LOGIN), ("login2", network::LOGIN2)]
             .into_iter()
@@ -69,13 +91,22 @@ impl Site {
             image,
             "files",
             network::FILES,
-            &[(&azure_homes, EXPORT), (&azure_homes, "/home")],
+            &[
+                (&azure_homes, EXPORT),
+                (&azure_homes, "/home"),
+                (&shared, SHARED),
+                (&others, OTHER_EXPORTS),
+            ],
         )?;
+        let workbench = options
+            .bare
+            .then(|| Host::start(image, "image", WORKBENCH, &[]));
         Ok(Self {
             daemons: Daemons::new(controller.clone()),
             controller,
             logins,
             files,
+            workbench: workbench.transpose()?,
         })
     }
 
@@ -96,19 +127,19 @@ impl Site {
 
     pub fn locate(&self, wanted: &str) -> Option<Pid> {
         self.hosts()
+            .chain(self.workbench.iter().map(|host| ("image", host)))
             .find(|(name, _)| *name == wanted)
             .map(|(_, host)| host.first)
     }
 
-    fn add_users(&self) -> Result<()> {
-        for (user, id) in USERS {
-            for (_, host) in self.hosts() {
-                host.append(
-                    "/etc/passwd",
-                    &format!("{user}:*:{id}:{id}::/home/{user}:/bin/bash\n"),
-                )?;
-                host.append("/etc/group", &format!("{user}:x:{id}:\n"))?;
+    fn make_homes(&self, config: &Value) -> Result<()> {
+        for (_, region) in config["regions"].as_object().into_iter().flatten() {
+            let path = config::text(region, "/home/path");
+            if path.starts_with(OTHER_EXPORTS) {
+                self.files.run(&["install", "-d", "-m1733", path])?;
             }
+        }
+        for (user, _) in USERS {
             self.login().run(&[
                 "install",
                 "-d",
@@ -126,8 +157,6 @@ impl Site {
     fn start_munge(&self) -> Result<()> {
         let mut key = [0; 128];
         std::fs::File::open("/dev/urandom")?.read_exact(&mut key)?;
-        self.controller
-            .write_private(MUNGE_KEY_COPY, "slurm", key)?;
         for (_, host) in self.slurm_hosts() {
             host.write_private("/etc/munge/munge.key", "munge", key)?;
             host.run(&[
@@ -141,22 +170,28 @@ impl Site {
         Ok(())
     }
 
-    fn start_ssh(&self) -> Result<()> {
+    fn make_host_keys(&self) -> Result<()> {
+        let keygen = [
+            "ssh-keygen",
+            "-q",
+            "-t",
+            "ed25519",
+            "-N",
+            "",
+            "-f",
+            HOST_KEY,
+        ];
+        self.hosts()
+            .try_for_each(|(_, host)| host.run(&keygen).map(drop))
+    }
+
+    /// The controller is trusted too, since `burstd check` and `burstd selftest` push from there.
+    fn trust_hosts(&self) -> Result<()> {
         let (mut known, mut trusted) = (String::new(), String::new());
         for (name, host) in self.hosts() {
-            host.run(&[
-                "ssh-keygen",
-                "-q",
-                "-t",
-                "ed25519",
-                "-N",
-                "",
-                "-f",
-                "/etc/ssh/ssh_host_ed25519_key",
-            ])?;
-            known += &format!("{name} {}", host.read("/etc/ssh/ssh_host_ed25519_key.pub")?);
+            known += &format!("{name} {}", host.read(&format!("{HOST_KEY}.pub"))?);
         }
-        for (name, host) in &self.logins {
+        for (name, host) in self.slurm_hosts() {
             host.write("/etc/ssh/ssh_known_hosts", &known)?;
             host.write(
                 "/etc/ssh/ssh_config.d/azburst.conf",
@@ -170,14 +205,12 @@ impl Site {
         files.write(
             "/etc/ssh/sshd_config.d/azburst.conf",
             include_str!("../../../packaging/ssh/sshd_config"),
-        )?;
-        let sshd = [
-            "/usr/sbin/sshd",
-            "-D",
-            "-e",
-            "-h",
-            "/etc/ssh/ssh_host_ed25519_key",
-        ];
+        )
+    }
+
+    fn start_sshd(&self) -> Result<()> {
+        let files = &self.files;
+        let sshd = ["/usr/sbin/sshd", "-D", "-e", "-h", HOST_KEY];
         await_daemon("sshd", &mut files.spawn("sshd", "root", &sshd)?, || {
             files.listens(22)
         })
@@ -190,11 +223,28 @@ impl Site {
             host.write(CA_FILE, &azure.ca)?;
         }
         self.install_secret(&azure.secret)?;
+        let copy = [
+            "install",
+            "-m600",
+            "-o",
+            "slurm",
+            "/etc/munge/munge.key",
+            MUNGE_KEY_COPY,
+        ];
+        self.controller.run(&copy)?;
         self.controller.run(&["burstd", "init"])?;
         let certificate = self.controller.read("/etc/azburst/burstd.crt")?;
         self.logins
             .iter()
             .try_for_each(|(_, host)| host.write("/etc/azburst/burstd.crt", &certificate))
+    }
+
+    /// What an admin would bring to an installation: the file filled in, and Azure's secret.
+    fn leave_answers(&self, config: &Value, azure: &Access) -> Result<()> {
+        let controller = &self.controller;
+        controller.write("/root/azburst.yaml", serde_saphyr::to_string(config)?)?;
+        controller.write("/root/azure-ca.crt", &azure.ca)?;
+        controller.write_private("/root/client-secret", "root", &azure.secret)
     }
 
     pub fn install_secret(&self, secret: &str) -> Result<()> {
@@ -204,26 +254,29 @@ impl Site {
 
     fn configure_slurm(&self, options: &Options, config: &Value) -> Result<()> {
         let controller = &self.controller;
-        let lines = controller.run(&["burstd", "config", "--slurm", options.slurm.number()])?;
+        let printed = |what: &[&str]| match options.bare {
+            true => Ok(String::new()),
+            false => controller.run(&[&["burstd", "config"], what].concat()),
+        };
+        let lines = printed(&["--slurm", options.slurm.number()])?;
         let slurm_conf = config::slurm_conf(
             config::text(config, "/cluster"),
             &lines,
             &options.slurm_conf,
         );
-        let plugstack = controller.run(&["burstd", "config", "plugstack"])?;
+        let plugstack = printed(&["plugstack"])?;
+        let gres = printed(&["gres"])?;
         // No host has cgroups. 22.05 cannot be told so, but never touches version 1's unless asked to.
         let cgroups = if options.slurm == Release::V22_05 {
             "cgroup/v1"
         } else {
             "disabled"
         };
-        controller.append(
-            "/etc/hosts",
-            &controller.run(&["burstd", "config", "hosts"])?,
-        )?;
+        controller.append("/etc/hosts", &printed(&["hosts"])?)?;
         for (_, host) in self.slurm_hosts() {
             host.write("/etc/slurm/slurm.conf", &slurm_conf)?;
             host.write("/etc/slurm/plugstack.conf", &plugstack)?;
+            host.write("/etc/slurm/gres.conf", &gres)?;
             host.write(
                 "/etc/slurm/cgroup.conf",
                 format!("CgroupPlugin={cgroups}\n"),
@@ -288,4 +341,15 @@ impl Site {
         }
         Ok(())
     }
+}
+
+fn add_users<'a>(hosts: impl Iterator<Item = (&'a str, &'a Host)>) -> Result<()> {
+    for (_, host) in hosts {
+        for (user, id) in USERS {
+            let entry = format!("{user}:*:{id}:{id}::/home/{user}:/bin/bash\n");
+            host.append("/etc/passwd", &entry)?;
+            host.append("/etc/group", &format!("{user}:x:{id}:\n"))?;
+        }
+    }
+    Ok(())
 }

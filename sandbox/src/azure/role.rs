@@ -1,0 +1,63 @@
+//! The principal's role: every action, but for those that it has been forbidden.
+
+use axum::http::Method;
+use serde_json::json;
+
+use super::CLIENT;
+use super::arm::check_version;
+use super::cloud::Cloud;
+use super::http::{Answer, Call, Reply};
+
+/// As Azure names it: the provider, each type on the path without its name, and the verb.
+fn action(path: &[&str], method: &Method) -> String {
+    let verb = match *method {
+        Method::GET => "read",
+        Method::DELETE => "delete",
+        _ => "write",
+    };
+    let types = match path.iter().rposition(|part| *part == "providers") {
+        Some(at) => {
+            let mut parts = path[at + 1..].iter().copied();
+            Vec::from_iter(parts.next().into_iter().chain(parts.step_by(2))).join("/")
+        }
+        None => "microsoft.resources/subscriptions/resourcegroups".into(),
+    };
+    format!("{types}/{verb}")
+}
+
+impl Cloud {
+    /// `path` follows the subscription's, in lower case.
+    pub fn authorize(&self, path: &[&str], call: &Call) -> Result<(), Reply> {
+        let needed = action(path, &call.method);
+        let Some(action) = self
+            .forbidden
+            .iter()
+            .find(|one| one.eq_ignore_ascii_case(&needed))
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "The client '{CLIENT}' does not have authorization to perform action '{action}' over scope '{}' or the scope is invalid.",
+            call.path
+        );
+        Err(Reply::error(403, "AuthorizationFailed", message))
+    }
+
+    pub fn permissions(&self, path: &[&str], call: &Call) -> Option<Answer> {
+        let [
+            "resourcegroups",
+            group,
+            ..,
+            "providers",
+            "microsoft.authorization",
+            "permissions",
+        ] = path
+        else {
+            return None;
+        };
+        let role = json!({"actions": ["*"], "notActions": self.forbidden, "dataActions": [], "notDataActions": []});
+        let checked = check_version(call, &["2015-07-01", "2022-04-01"])
+            .and_then(|()| self.check_group(group));
+        Some(checked.map(|()| Reply::json(200, json!({"value": [role]}))))
+    }
+}
