@@ -1,5 +1,6 @@
 //! Times one planning round at 1,000 and 10,000 nodes.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use azburst_policy::{Config, SlurmRelease};
@@ -83,7 +84,7 @@ fn rounds(nodes: u32) -> [Duration; 2] {
     let launching = settle(&slurm, &mut memory);
     assert_eq!(memory.machines.len(), nodes as usize);
     (slurm.nodes.values_mut()).for_each(|node| node.power = Power::On);
-    (memory.machines.values_mut()).for_each(|machine| machine.joined = Some(now));
+    (memory.machines.values_mut()).for_each(|machine| Arc::make_mut(machine).joined = Some(now));
     settle(&slurm, &mut memory);
     [launching, settle(&slurm, &mut memory)]
 }

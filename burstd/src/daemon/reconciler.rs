@@ -117,7 +117,7 @@ impl Reconciler {
         };
         let mut view = SlurmView {
             release,
-            nodes: slurm.nodes()?,
+            nodes: slurm.nodes()?.into_iter().collect(),
             jobs: Vec::new(),
         };
         // squeue makes slurmctld pack every job of the site, so it is not run for nothing.
@@ -132,7 +132,7 @@ impl Reconciler {
 /// Gives a new machine its token and its request, which a pure planner cannot make up.
 fn equip(action: &mut Action, settings: &Settings) -> Result<()> {
     if let Action::Note(Note::Launch(machine)) = action {
-        let token = Secret::random();
+        let (machine, token) = (Arc::make_mut(machine), Secret::random());
         machine.body =
             Some(body::build(&settings.config, &settings.endpoint, machine, &token)?.into());
         machine.token = Some(token.fingerprint());

@@ -1,5 +1,7 @@
 //! Notes a decision, before anything is done about it.
 
+use std::sync::Arc;
+
 use azburst_api::machine::VmName;
 use jiff::Timestamp;
 
@@ -29,10 +31,12 @@ impl Memory {
         match note {
             Note::Launch(machine) => {
                 self.run.serial = self.run.serial.wrapping_add(1);
-                self.machines
-                    .insert(machine.vm.clone(), (**machine).clone());
+                self.machines.insert(machine.vm.clone(), machine.clone());
             }
-            Note::Adopt(vm) => drop(self.machines.insert(vm.name.clone(), adopted(vm, now))),
+            Note::Adopt(vm) => drop(
+                self.machines
+                    .insert(vm.name.clone(), adopted(vm, now).into()),
+            ),
             Note::Created(vm) => self.created(vm, now),
             Note::Ready(vm) => {
                 self.change(vm, |machine| {
@@ -98,7 +102,7 @@ impl Memory {
     }
 
     pub(super) fn change(&mut self, vm: &VmName, change: impl FnOnce(&mut Machine)) {
-        self.machines.get_mut(vm).map(change);
+        self.machines.get_mut(vm).map(Arc::make_mut).map(change);
     }
 
     pub(super) fn created(&mut self, vm: &VmName, now: Timestamp) {

@@ -1,5 +1,7 @@
 //! Notes what Azure, the machines and the admin have said.
 
+use std::sync::Arc;
+
 use azburst_api::machine::{Health, VmName};
 use azburst_policy::{Queue, QueueName};
 use jiff::Timestamp;
@@ -98,7 +100,7 @@ impl Memory {
 
     pub fn purge(&mut self, queue: &QueueName) {
         let machines = self.machines.values_mut().filter(|m| m.queue == *queue);
-        machines.for_each(|machine| machine.suffer(Reason::Purged));
+        machines.for_each(|machine| Arc::make_mut(machine).suffer(Reason::Purged));
     }
 }
 

@@ -10,6 +10,7 @@ mod machine;
 mod setback;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use azburst_api::machine::VmName;
 use azburst_policy::{Config, QueueName};
@@ -31,7 +32,8 @@ pub const LIST_LAG: u64 = 90;
 pub struct Memory {
     /// The cluster, subscription and resource group that all this is about.
     pub place: String,
-    pub machines: BTreeMap<VmName, Machine>,
+    /// Shared, since every round and every status starts from a copy of the memory.
+    pub machines: BTreeMap<VmName, Arc<Machine>>,
     /// Set when earlier state was lost. Until Azure gives a list that began after this, a node may
     /// have a machine that we do not know of.
     pub blind_until: Option<Timestamp>,
@@ -109,9 +111,13 @@ impl Memory {
         };
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Machine> {
+        self.machines.values().map(Arc::as_ref)
+    }
+
     /// The machines that may be billing.
     pub fn existing(&self) -> impl Iterator<Item = &Machine> {
-        self.machines.values().filter(|machine| machine.exists())
+        self.all().filter(|machine| machine.exists())
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a plan is made of. An action leaves whoever carries it out no choice.
 
 use std::fmt;
+use std::sync::Arc;
 
 use azburst_api::machine::VmName;
 use azburst_policy::NodeName;
@@ -45,7 +46,7 @@ pub enum Action {
 /// A decision that changes only the memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Note {
-    Launch(Box<Machine>),
+    Launch(Arc<Machine>),
     Adopt(Box<Vm>),
     Created(VmName),
     Ready(VmName),

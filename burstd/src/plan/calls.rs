@@ -1,6 +1,6 @@
 //! Chooses the calls to Azure that are due.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{Action, Call, Round};
 use crate::azure::Condition;

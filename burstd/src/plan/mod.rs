@@ -14,10 +14,9 @@ mod outlook;
 mod spot;
 mod verdicts;
 
-use std::collections::{BTreeMap, HashMap};
-
 use azburst_policy::{Config, NodeName, SlurmRelease};
 use azburst_slurm::{Job, JobState, Node};
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 pub use action::{Action, Call, Note, some_of};
@@ -34,7 +33,7 @@ pub const MARK: &str = "azburst: ";
 pub struct SlurmView {
     pub release: SlurmRelease,
     /// The whole cluster's.
-    pub nodes: BTreeMap<NodeName, Node>,
+    pub nodes: HashMap<NodeName, Node>,
     /// Those that name one of our queues.
     pub jobs: Vec<Job>,
 }
@@ -42,7 +41,7 @@ pub struct SlurmView {
 impl SlurmView {
     /// The jobs that hold each node.
     pub fn jobs_by_node(&self) -> HashMap<&NodeName, Vec<&Job>> {
-        let mut jobs: HashMap<_, Vec<_>> = HashMap::new();
+        let mut jobs: HashMap<_, Vec<_>> = HashMap::default();
         for job in self
             .jobs
             .iter()
@@ -70,7 +69,7 @@ impl<'a> Round<'a> {
     }
 
     fn machines(&self) -> impl Iterator<Item = &'a Machine> + use<'a> {
-        self.memory.machines.values()
+        self.memory.all()
     }
 
     fn live(&self) -> impl Iterator<Item = &'a Machine> + use<'a> {

@@ -1,9 +1,10 @@
 //! Gives each of our nodes the machine that Slurm wants for it, or tells Slurm that it has none.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use azburst_policy::{NodeName, Queue, QueueName};
 use azburst_slurm::{Job, JobId, Node, NodeChange, Power};
+use foldhash::HashMap;
 
 use super::{Action, MARK, Note, Outlook, Round, SlurmView, outlook};
 use crate::azure::naming;
@@ -116,7 +117,7 @@ impl<'a> Decisions<'a> {
 
 pub(super) fn tend(round: &Round, slurm: &SlurmView) -> Vec<Action> {
     let jobs = slurm.jobs_by_node();
-    let mut machines: HashMap<_, Vec<_>> = HashMap::new();
+    let mut machines: HashMap<_, Vec<_>> = HashMap::default();
     for machine in round.machines() {
         machines.entry(&machine.node).or_default().push(machine);
     }
@@ -218,7 +219,7 @@ fn supply<'a>(
                     );
                     machine.job = slot.jobs.first().map(|job| job.id);
                     machine.contact.unsent = true;
-                    decisions.notes.push(Note::Launch(Box::new(machine)));
+                    decisions.notes.push(Note::Launch(machine.into()));
                     decisions.launched += 1;
                     allowance -= 1;
                 }

@@ -1,5 +1,7 @@
 //! Random schedules of jobs and faults, each made from its seed alone.
 
+use std::sync::Arc;
+
 use azburst_policy::Config;
 use azburst_slurm::{NodeChange, Power};
 use burstd::azure::{AzureView, Condition, Fault, Source};
@@ -193,7 +195,7 @@ fn a_planner_that_trusts_a_lagging_list_is_caught() {
         for machine in memory.machines.values_mut().filter(|m| m.ready.is_some()) {
             let listed = |vm: &burstd::azure::Vm| vm.name == machine.vm;
             if azure.vms.iter().any(|list| !list.items.iter().any(listed)) {
-                machine.trouble = Some(Reason::Vanished);
+                Arc::make_mut(machine).trouble = Some(Reason::Vanished);
             }
         }
         plan(config, slurm, azure, &memory, now)

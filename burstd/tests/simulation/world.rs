@@ -1,6 +1,7 @@
 //! Runs the real planner and memory between the two models, and checks what must always hold.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use azburst_api::machine::{Health, VmName};
 use azburst_policy::{Config, NodeName};
@@ -203,7 +204,7 @@ impl<'a> World<'a> {
         let mut actions = (self.planner)(self.config, slurm, azure, memory, time);
         for action in &mut actions {
             if let Action::Note(Note::Launch(machine)) = action {
-                machine.token = Some(machine.vm.to_string());
+                Arc::make_mut(machine).token = Some(machine.vm.to_string());
             }
             memory.commit(action, time);
         }
