@@ -25,6 +25,8 @@ pub struct Submission {
     pub needs: Vec<Need>,
     pub name: String,
     pub dependency: Option<String>,
+    /// `srun` or `salloc` is asking.
+    pub interactive: bool,
     pub wait: Wait,
 }
 
@@ -47,7 +49,7 @@ pub enum Wait {
     AlreadyHeld,
     /// `sbatch` runs in a job, whose end would end a detached push.
     InsideJob,
-    /// The job cannot be given a ticket: its owner holds it, or its comment has no room.
+    /// The job cannot be given a ticket: it is interactive, its owner holds it, or its comment has no room.
     ToTheEnd,
 }
 

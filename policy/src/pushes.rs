@@ -91,7 +91,11 @@ impl PushLog {
 
     pub fn add(&self, record: &Record) -> io::Result<()> {
         let (ended, pid) = (record.ended.as_millisecond(), std::process::id());
-        self.write(&format!("{ended:014}-{pid}{RECORD_SUFFIX}"), record)?;
+        let region = &record.region;
+        self.write(
+            &format!("{ended:014}-{pid}-{region}{RECORD_SUFFIX}"),
+            record,
+        )?;
         for old in self.newest_first(RECORD_SUFFIX).iter().skip(MOST_RECORDS) {
             // Another login node may be clearing the same ones.
             let _ = fs::remove_file(old);

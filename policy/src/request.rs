@@ -23,8 +23,27 @@ pub struct Request {
     pub exclusive: bool,
     pub topology: Topology,
     pub memory: Option<Memory>,
-    /// The options that ask for a GPU, as the user would recognise them.
-    pub gpu_options: Vec<String>,
+    pub gpus: Vec<GpuAsk>,
+    pub cores_per_gpu: Option<u32>,
+    pub tasks_per_gpu: Option<u32>,
+}
+
+/// One option that asks for GPUs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GpuAsk {
+    /// As the user would recognise it.
+    pub option: String,
+    pub per: Per,
+    pub kind: Option<String>,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Per {
+    Job,
+    Machine,
+    Socket,
+    Task,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,4 +97,5 @@ pub struct Topology {
 pub enum Memory {
     PerMachine(Size),
     PerCore(Size),
+    PerGpu(Size),
 }

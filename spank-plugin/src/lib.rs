@@ -7,6 +7,8 @@ mod account;
 mod allocator;
 #[allow(unsafe_code)]
 mod boundary;
+mod gpus;
+mod job;
 mod local;
 mod places;
 mod push;

@@ -32,7 +32,7 @@ pub struct Places {
 }
 
 impl Places {
-    pub fn of(options: &Options, target: &Target) -> Result<Self, Refusal> {
+    pub fn of(options: &Options, target: &Target, interactive: bool) -> Result<Self, Refusal> {
         let home = UserHome::of_current_user()
             .map_err(|error| vec![format!("Your home cannot be found: {error}.")])?;
         let name = &target.queues[0];
@@ -52,7 +52,9 @@ impl Places {
             in_azure: Vec::new(),
         };
         let mut refusal = Refusal::new();
-        let chdir = PathBuf::from(options.value(c"chdir").unwrap_or_default());
+        // salloc leaves it unset.
+        let chdir = options.value(c"chdir").filter(|folder| !folder.is_empty());
+        let chdir = std::path::absolute(chdir.unwrap_or(".".into())).unwrap_or_default();
         match home.relative(&chdir) {
             Some(folder) => {
                 places.need("working directory", &folder, true);
@@ -64,7 +66,8 @@ impl Places {
                 refusal.push(outside("working directory", &chdir, mend));
             }
         }
-        for (option, role) in FILES {
+        // srun opens its files where it runs.
+        for (option, role) in FILES.into_iter().filter(|_| !interactive) {
             let Some(path) = options.value(option).map(|path| chdir.join(path)) else {
                 continue;
             };

@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use azburst_policy::handoff::{Reply, Submission, Wait};
+use nix::sys::signal::{SigSet, SigmaskHow};
 
 use crate::Refusal;
 use crate::boundary::{self, Level};
@@ -29,7 +30,11 @@ pub enum Files {
 
 pub fn run(bin_dir: &Path, submission: &Submission) -> Result<Files, Refusal> {
     let program = bin_dir.join("azsync");
-    let trouble = match converse(&program, submission) {
+    // srun has blocked Ctrl-C by now, and the push would inherit that.
+    let blocked = SigSet::empty().thread_swap_mask(SigmaskHow::SIG_SETMASK);
+    let heard = converse(&program, submission);
+    let _ = blocked.and_then(|blocked| blocked.thread_set_mask());
+    let trouble = match heard {
         Ok(Some(answer)) => return answer,
         Ok(None) => None,
         Err(error) => Some(error),
@@ -37,6 +42,10 @@ pub fn run(bin_dir: &Path, submission: &Submission) -> Result<Files, Refusal> {
     if let Wait::NoPush(_) = submission.wait {
         return Ok(Files::AsAsked);
     }
+    let held = match submission.wait {
+        Wait::ToTheEnd => "",
+        _ => " The job is held until `azsync push` succeeds.",
+    };
     match trouble {
         None => boundary::log(
             Level::Info,
@@ -44,10 +53,7 @@ pub fn run(bin_dir: &Path, submission: &Submission) -> Result<Files, Refusal> {
         ),
         Some(error) => boundary::log(
             Level::Notice,
-            &format!(
-                "{} failed: {error}. The job is held until `azsync push` succeeds.",
-                program.display()
-            ),
+            &format!("{} failed: {error}.{held}", program.display()),
         ),
     }
     Ok(Files::NotYet)

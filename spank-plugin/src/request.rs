@@ -2,10 +2,11 @@
 
 use std::ffi::CStr;
 
-use azburst_policy::request::{MachineRange, Memory, Request, TimeLimit, Topology};
+use azburst_policy::request::{MachineRange, Memory, Per, Request, TimeLimit, Topology};
 use azburst_policy::{Size, SlurmRelease};
 
 use crate::boundary::{self, Options};
+use crate::gpus;
 
 /// By this release, `--cpus-per-task` and `--exclusive` each cancel `--overcommit`.
 const STRICTER_OVERCOMMIT: SlurmRelease = SlurmRelease::new(24, 11);
@@ -20,13 +21,26 @@ pub fn read(options: &Options) -> Request {
     let exclusive = given(c"exclusive").as_deref() == Some("exclusive");
     let each_task_needs_cores = boundary::release() >= Some(STRICTER_OVERCOMMIT)
         && (exclusive || options.text(c"tres-per-task").is_some());
+    let gpus = gpus::read(given);
+    let in_all = gpus.iter().find(|ask| ask.per == Per::Job);
+    let gpus_in_all = in_all
+        .and_then(|ask| u32::try_from(ask.count).ok())
+        .unwrap_or(u32::MAX);
+    // Slurm gives a job no more machines than GPUs.
+    let narrowed = |range: MachineRange| MachineRange {
+        most: range
+            .most
+            .map(|most| most.min(gpus_in_all).max(range.least)),
+        ..range
+    };
     Request {
         time: given(c"time").and_then(|text| time(&text)),
         time_min: given(c"time-min").and_then(|text| time(&text)),
         machines: options
             .text(c"nodes")
             .and_then(|text| machines(&text))
-            .filter(|range| options.is_set(c"nodes") || range.least > 1),
+            .filter(|range| options.is_set(c"nodes") || range.least > 1)
+            .map(narrowed),
         tasks: count(c"ntasks").filter(|&tasks| options.is_set(c"ntasks") || tasks > 1),
         tasks_per_machine: count(c"ntasks-per-node"),
         cores_per_task: count(c"cpus-per-task"),
@@ -41,8 +55,11 @@ pub fn read(options: &Options) -> Request {
             tasks_per_core: count(c"ntasks-per-core"),
         },
         memory: (memory(c"mem").map(Memory::PerMachine))
-            .or_else(|| memory(c"mem-per-cpu").map(Memory::PerCore)),
-        gpu_options: gpu_options(given),
+            .or_else(|| memory(c"mem-per-cpu").map(Memory::PerCore))
+            .or_else(|| memory(c"mem-per-gpu").map(Memory::PerGpu)),
+        gpus,
+        cores_per_gpu: count(c"cpus-per-gpu"),
+        tasks_per_gpu: count(c"ntasks-per-gpu"),
         ..Request::default()
     }
 }
@@ -71,38 +88,6 @@ fn megabytes(text: &str) -> Option<Size> {
     }
 }
 
-fn gpu_options(given: impl Fn(&CStr) -> Option<String>) -> Vec<String> {
-    let mut found = Vec::new();
-    for name in [
-        c"gpus",
-        c"gpus-per-node",
-        c"gpus-per-socket",
-        c"gpus-per-task",
-    ] {
-        let value = given(name).filter(|value| value.split(',').any(is_more_than_none));
-        found.extend(value.map(|value| format!("--{}={value}", name.to_string_lossy())));
-    }
-    for name in [c"gres", c"tres-per-task"] {
-        let value = given(name).unwrap_or_default();
-        let gpus = value.split(',').filter_map(gpu_resource);
-        found.extend(gpus.map(|gpu| format!("--{}={gpu}", name.to_string_lossy())));
-    }
-    found
-}
-
-/// `gpu:2` from `gres:gpu:2` on 22.05, or from `gres/gpu:2` later.
-fn gpu_resource(resource: &str) -> Option<&str> {
-    let prefixes = ["gres:", "gres/"].iter();
-    let resource = prefixes.fold(resource, |rest, prefix| rest.trim_start_matches(prefix));
-    let is_gpu = resource.split([':', '=']).next() == Some("gpu");
-    (is_gpu && is_more_than_none(resource)).then_some(resource)
-}
-
-/// The count comes last, and is one when it is left out.
-fn is_more_than_none(resource: &str) -> bool {
-    resource.rsplit([':', '=']).next().map(str::parse) != Some(Ok(0u64))
-}
-
 #[cfg(test)]
 mod tests {
     use azburst_policy::Period;
@@ -118,13 +103,5 @@ mod tests {
         assert_eq!(sizes, [Some(0), Some(500), Some(2048)]);
         let ranges = ["2", "1-3", "2-0"].map(|text| machines(text).map(|r| (r.least, r.most)));
         assert_eq!(ranges, [(2, Some(2)), (1, Some(3)), (2, None)].map(Some));
-    }
-
-    #[test]
-    fn a_gpu_is_found_in_either_spelling_but_not_at_a_count_of_zero() {
-        assert_eq!(gpu_resource("gres:gpu:1"), Some("gpu:1"));
-        assert_eq!(gpu_resource("gres/gpu:a100"), Some("gpu:a100"));
-        assert_eq!(gpu_resource("gres/gpu:a100:0"), None);
-        assert_eq!(gpu_resource("gres/gpux:1"), None);
     }
 }

@@ -28,6 +28,7 @@ pub fn on(options: &Options, target: &Target, interactive: bool) -> Result<(), R
         found.extend(breaches.map(|breach| (name, queue, breach)));
     }
     if found.is_empty() {
+        warn_of_eviction(options, target, &scontrol);
         return Ok(());
     }
     let sentences = found.iter().map(|(name, queue, b)| b.explain(name, queue));
@@ -37,11 +38,11 @@ pub fn on(options: &Options, target: &Target, interactive: bool) -> Result<(), R
     }
 
     // Slurm may still run the job in another partition of its list.
+    let own_rule = found.iter().any(|(.., b)| *b == Breach::Interactive);
     let binding = found
         .iter()
         .find(|(_, queue, b)| *b == Breach::Interactive || limits::binds_a_list(&request, queue));
-    if let Some((name, ..)) = binding.filter(|_| interactive || enforced.as_deref() == Some("all"))
-    {
+    if let Some((name, ..)) = binding.filter(|_| own_rule || enforced.as_deref() == Some("all")) {
         let mend = format!("Or take {name} out of --partition.");
         return Err(sentences.chain([mend]).collect());
     }
@@ -51,4 +52,21 @@ pub fn on(options: &Options, target: &Target, interactive: bool) -> Result<(), R
         boundary::log(Level::Info, &warning);
     }
     Ok(())
+}
+
+fn warn_of_eviction(options: &Options, target: &Target, scontrol: &Scontrol) {
+    let Some((name, _)) = target.queues().find(|(_, queue)| queue.spot) else {
+        return;
+    };
+    // srun and salloc have neither option, and their jobs are never requeued.
+    let mend = match options.text(c"no-requeue").as_deref() {
+        Some("no-requeue") => "Remove --no-requeue",
+        Some("unset") if scontrol.setting("JobRequeue").as_deref() == Some("0") => "Add --requeue",
+        _ => return,
+    };
+    let warning = format!(
+        "warning: Azure can take {name}'s Spot machines back at any time, and this job would \
+         then fail. {mend} to have it run again."
+    );
+    boundary::log(Level::Info, &warning);
 }

@@ -17,6 +17,7 @@ mod simulator_faults;
 mod simulator_peers;
 mod submission_authority;
 mod submission_differential;
+mod submission_queues;
 mod submission_safety;
 mod submission_verdict;
 

@@ -5,8 +5,33 @@
 use azburst_tests::{Builder, Sandbox};
 use fastrand::Rng;
 
-const WIDE_QUEUE: &str = "queues: {wide: {region: eastus, accounts: [azr_test], \
-    size: Standard_D4s_v5, cores: 4, memory: 15G, machines: 4, machines_per_job: 3, max_time: 36h}}";
+const MORE_QUEUES: &str = "queues:
+  wide: {region: eastus, accounts: [azr_test], size: Standard_D4s_v5, cores: 4, memory: 15G,
+         machines: 4, machines_per_job: 3, max_time: 36h}
+  gpu: {region: eastus, accounts: [azr_test], size: Standard_NC4as_T4_v3, cores: 4, memory: 15G,
+        gpus: 2, gpu_type: t4, machines: 2, machines_per_job: 2, max_time: 36h}";
+
+/// One of each list is added for the queue that has GPUs.
+const GPU_OPTIONS: [&[&str]; 3] = [
+    &[
+        "--gpus=",
+        "--gpus-per-node=",
+        "--gres=gpu:",
+        "--gpus-per-task=",
+    ],
+    &["1", "1", "2", "2", "3", "5", "t4:1", "t4:3", "a100:1"],
+    &[
+        "",
+        "",
+        "",
+        "",
+        " --cpus-per-gpu=2",
+        " --cpus-per-gpu=3",
+        " --mem-per-gpu=7G",
+        " --mem-per-gpu=8G",
+        " --ntasks-per-gpu=3",
+    ],
+];
 
 /// Each option with one chance in so many of being given, and values on both sides of the limits.
 const OPTIONS: [(&str, u8, &[&str]); 19] = [
@@ -88,7 +113,7 @@ const OPTIONS: [(&str, u8, &[&str]); 19] = [
 /// options that contradict each other, breaks no limit of a queue's, and Slurm says why itself.
 const ROOMY: [&str; 3] = [
     "GresTypes=gpu",
-    "NodeName=roomy[1-16] State=CLOUD Sockets=8 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=4000000 Gres=gpu:16",
+    "NodeName=roomy[1-16] State=CLOUD Sockets=8 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=4000000 Gres=gpu:t4:16,gpu:a100:16",
     "PartitionName=roomy Nodes=roomy[1-16] DefMemPerCPU=100",
 ];
 
@@ -101,7 +126,7 @@ const ASK: &str = r#"
     while read -r options; do
         plugin=$(ask $options) other=
         case $plugin in
-            *"error: eus-test"* | *"error: wide"*) verdict=refused other=$(SLURM_CONF=~/bare/slurm.conf ask $options) ;;
+            *"error: eus-test"* | *"error: wide"* | *"error: gpu"*) verdict=refused other=$(SLURM_CONF=~/bare/slurm.conf ask $options) ;;
             *"to start at"*) verdict=runs ;;
             *) verdict=passed other=$(ask $(sed 's/--partition=[^ ]*/--partition=roomy/g' <<<"$options")) ;;
         esac
@@ -120,6 +145,8 @@ fn component(random: &mut Rng) -> String {
         "roomy,eus-test",
         "wide,roomy",
         "eus-test,wide",
+        "gpu",
+        "gpu",
     ];
     let mut words = vec![format!("--partition={}", pick(random, &lists))];
     words.push(match random.u8(..14) {
@@ -130,6 +157,9 @@ fn component(random: &mut Rng) -> String {
         .into(),
         _ => "-Aazr_test".into(),
     });
+    if words[0].ends_with("gpu") {
+        words.push(GPU_OPTIONS.map(|list| pick(random, list)).concat());
+    }
     for (option, one_in, values) in OPTIONS {
         if random.u8(..one_in) == 0 {
             words.push(format!("{option}{}", pick(random, values)));
@@ -152,7 +182,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn the_plugin_refuses_exactly_what_slurm_would() {
-    let builder = Sandbox::builder().without_burstd().yaml(WIDE_QUEUE);
+    let builder = Sandbox::builder().without_burstd().yaml(MORE_QUEUES);
     let sandbox = ROOMY.into_iter().fold(builder, Builder::slurm_conf).up();
     sandbox.admin().ok(
         "sacctmgr -i add account azr_child,azr_closed parent=azr_test && \

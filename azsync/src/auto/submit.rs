@@ -24,6 +24,9 @@ const MOST_FILES_NAMED: usize = 10;
 const CF_IS_NORMAL: &str =
     "A few minutes in state CF are normal, while the job's machine is created.";
 
+const MACHINE_IS_NEXT: &str =
+    "Waiting for a machine. If none is free, Azure takes three to five minutes to create one.";
+
 pub fn run() -> io::Result<()> {
     let began = Instant::now();
     let mut line = String::new();
@@ -89,6 +92,11 @@ fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()>
         folders: [job.working_directory.clone()].into(),
         awaits_parents: awaits_parents && job.wait != Wait::ToTheEnd,
     };
+    if job.wait == Wait::ToTheEnd {
+        tell(Reply::Say(
+            "Waiting for your home to be pushed to Azure.".into(),
+        ));
+    }
     let (mut line, accepted) = Line::ask(&Ask::Push { claim, patience }, None)?;
     // In a run, the first few were told.
     let pauses = (!accepted.in_a_run).then(|| Pauses::ask(context, job));
@@ -115,7 +123,8 @@ fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()>
         .unwrap_or_default()
     {
         pauses if !pauses.is_empty() => warn(pauses),
-        _ if is_news && !failed => drop(tell(Reply::Say(CF_IS_NORMAL.into()))),
+        _ if job.interactive && may_start => drop(tell(Reply::Say(MACHINE_IS_NEXT.into()))),
+        _ if is_news && !failed && !job.interactive => drop(tell(Reply::Say(CF_IS_NORMAL.into()))),
         _ => {}
     }
 

@@ -3,18 +3,19 @@
 //! Pushing, talking to Slurm and answering `sbatch` each have a thread, so that a dropped link or a
 //! stopped controller holds up only its own part.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, RawFd};
 use std::os::unix::net::UnixListener;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use azburst_policy::Ticket;
 use azburst_policy::pushes::{Activity, Doing, HEARTBEAT, process_runs};
+use azburst_policy::{RegionName, Ticket};
 use azburst_slurm::JobLabel;
 use jiff::Timestamp;
 
-use super::board::Board;
+use super::board::{Batch, Board};
 use super::line::{Accepted, Ask, Line, NotHeld, Patience};
 use super::release::{Releaser, Sighting};
 use super::{Context, round};
@@ -40,16 +41,28 @@ struct Worker<'a> {
 
 struct State {
     board: Board,
-    /// When the push under way began, and how far it is.
-    push: Option<(Instant, Doing)>,
-    /// The push has about a boot's time left, and whether burstd has been told.
-    nearly_done: bool,
-    machines_asked_for: bool,
+    pushes: BTreeMap<RegionName, UnderWay>,
     /// Slurm must be asked before the worker may end.
     must_look: bool,
     /// Slurm is asked often just after this, and seldom long after.
     last_event: Instant,
     ending: bool,
+}
+
+impl State {
+    /// The regions whose pushes have about a boot's time left, and burstd has not been told.
+    fn wanting_machines(&self) -> Vec<RegionName> {
+        let pushes = self.pushes.iter();
+        let wanting = pushes.filter(|(_, push)| push.nearly_done && !push.machines_asked_for);
+        wanting.map(|(region, _)| region.clone()).collect()
+    }
+}
+
+struct UnderWay {
+    began: Instant,
+    doing: Doing,
+    nearly_done: bool,
+    machines_asked_for: bool,
 }
 
 pub struct Finished {
@@ -122,9 +135,7 @@ impl<'a> Worker<'a> {
         };
         let state = State {
             board: Board::new(retry_for),
-            push: None,
-            nearly_done: false,
-            machines_asked_for: false,
+            pushes: BTreeMap::new(),
             must_look: !detached,
             last_event: Instant::now(),
             ending: false,
@@ -139,7 +150,7 @@ impl<'a> Worker<'a> {
     }
 
     fn work<'s>(&'s self, scope: &'s std::thread::Scope<'s, '_>) -> Vec<JobLabel> {
-        scope.spawn(|| self.push_when_due());
+        scope.spawn(|| self.push_when_due(scope));
         let heartbeat = scope.spawn(|| self.show_activity());
         let released = self.watch_slurm();
         // A panic there has cost only `azjob`'s explanation.
@@ -161,13 +172,12 @@ impl<'a> Worker<'a> {
             self.event(state, true);
             return line.send(&Accepted::default());
         };
-        let ticket = claim.ticket.clone();
+        let (ticket, regions) = (claim.ticket.clone(), claim.regions.clone());
         let in_a_run = state
             .board
             .submit(claim, patience != Patience::Endless, now);
-        let busy_for = state.push.as_ref().map_or(Duration::ZERO, |(began, _)| {
-            now.saturating_duration_since(*began)
-        });
+        let ahead = regions.iter().filter_map(|region| state.pushes.get(region));
+        let busy_for = ahead.map(|push| now - push.began).max().unwrap_or_default();
         self.event(state, false);
 
         let worth_waiting = match patience {
@@ -177,7 +187,12 @@ impl<'a> Worker<'a> {
                     &self.context.log,
                     self.context.config.submit.wait.duration(),
                 );
-                !in_a_run && busy_for < wait && !round::is_known_to_be_slow(log.records(), usual)
+                !in_a_run
+                    && busy_for < wait
+                    && !round::is_known_to_be_slow(
+                        log.records().filter(|push| regions.contains(&push.region)),
+                        usual,
+                    )
             }
             Patience::Endless => true,
         };
@@ -204,53 +219,55 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    fn push_when_due(&self) {
-        loop {
-            let mut state = self.state();
-            let batch = loop {
-                if state.ending {
-                    return;
-                }
-                if let Some(batch) = state.board.begin_push(Instant::now()) {
-                    break batch;
-                }
+    fn push_when_due<'s>(&'s self, scope: &'s std::thread::Scope<'s, '_>) {
+        let mut state = self.state();
+        while !state.ending {
+            let began = Instant::now();
+            let Some(batch) = state.board.begin_push(began) else {
                 let due = state.board.next_push();
                 state = self.pause(state, due);
+                continue;
             };
-            state.push = Some((Instant::now(), Doing::Starting));
+            let push = UnderWay {
+                began,
+                doing: Doing::Starting,
+                nearly_done: false,
+                machines_asked_for: false,
+            };
+            state.pushes.insert(batch.region.clone(), push);
             self.event(state, false);
-            let answer = round::push(
-                &self.context.refreshed(),
-                &batch,
-                self.by_hand,
-                &|progress| self.note(progress),
-            );
-            let mut state = self.state();
-            (state.push, state.nearly_done, state.machines_asked_for) = (None, false, false);
-            state.board.end_push(&batch, &answer, Instant::now());
-            self.event(state, true);
+            scope.spawn(move || self.push(&batch));
+            state = self.state();
         }
     }
 
-    fn note(&self, progress: Progress) {
+    fn push(&self, batch: &Batch) {
+        let note = |progress| self.note(&batch.region, progress);
+        let answer = round::push(&self.context.refreshed(), batch, self.by_hand, &note);
+        let mut state = self.state();
+        state.pushes.remove(&batch.region);
+        state.board.end_push(batch, &answer, Instant::now());
+        self.event(state, true);
+    }
+
+    fn note(&self, region: &RegionName, progress: Progress) {
         let Progress::Copying { done, total, left } = progress else {
             return;
         };
         let mut state = self.state();
-        let Some((began, doing)) = &mut state.push else {
+        let Some(push) = state.pushes.get_mut(region) else {
             return;
         };
-        let share =
-            |done: u64, total: u64| done.saturating_mul(100).checked_div(total).unwrap_or(100);
-        *doing = Doing::Copying {
-            percent: share(done.bytes, total.bytes).min(99) as u8,
+        let percent = done.bytes.saturating_mul(100).checked_div(total.bytes);
+        push.doing = Doing::Copying {
+            percent: percent.unwrap_or(100).min(99) as u8,
             seconds_left: left.as_secs() + 1,
         };
         // Until the copy has run for a while, the time left is a guess.
-        let is_measured = began.elapsed() > COURTESY && done.bytes > 0;
+        let is_measured = push.began.elapsed() > COURTESY && done.bytes > 0;
         let boot_time = self.context.config.submit.boot_time.duration();
-        if is_measured && left <= boot_time && !state.nearly_done {
-            state.nearly_done = true;
+        if is_measured && left <= boot_time && !push.nearly_done {
+            push.nearly_done = true;
             self.event(state, false);
         }
     }
@@ -264,7 +281,7 @@ impl<'a> Worker<'a> {
             let now = Instant::now();
             let wanted = state.board.awaits_slurm()
                 || !releaser.is_settled()
-                || (state.nearly_done && !state.machines_asked_for);
+                || !state.wanting_machines().is_empty();
             // In a run, events never cease, and each look lists the run's every job.
             let shortest = LOOK_PAUSES.0 + Duration::from_millis(state.board.tickets() as u64);
             let pause = ((now - state.last_event) / 8)
@@ -272,7 +289,7 @@ impl<'a> Worker<'a> {
                 .max(shortest);
             let next_look = looked.map_or(now, |looked| looked + pause);
             let is_busy = state.board.is_busy(self.detached)
-                || state.push.is_some()
+                || !state.pushes.is_empty()
                 || !releaser.is_settled();
             let leave_at = state.last_event
                 + if self.detached {
@@ -318,27 +335,30 @@ impl<'a> Worker<'a> {
         let ready = state
             .board
             .observe(claims, asked, sbatch_runs, first_push_of);
-        let wants_machines = state.nearly_done && !state.machines_asked_for;
+        let wanting_machines = state.wanting_machines();
         drop(state);
         self.changed.notify_all();
 
         releaser.release(context, &sighting, &ready);
-        if wants_machines
-            && sighting.prepare_machines(context, |ticket| {
-                self.state().board.is_last_push_for(ticket)
-            })
-        {
-            let mut state = self.state();
-            state.machines_asked_for = state.nearly_done;
+        for region in wanting_machines {
+            let is_next = |ticket: &Ticket| self.state().board.is_last_push_for(ticket, &region);
+            if sighting.prepare_machines(context, is_next)
+                && let Some(push) = self.state().pushes.get_mut(&region)
+            {
+                push.machines_asked_for = push.nearly_done;
+            }
         }
         true
     }
 
     /// Keeps a note in the home of what this worker is doing, for as long as it has tickets.
     fn show_activity(&self) {
-        let doing = |state: &State| match (&state.push, state.board.retrying()) {
+        let doing = |state: &State| match (
+            state.pushes.values().next().map(|push| &push.doing),
+            state.board.retrying(),
+        ) {
             _ if !state.board.is_busy(true) => None,
-            (Some((_, copying @ Doing::Copying { .. })), _) => Some(copying.clone()),
+            (Some(copying @ Doing::Copying { .. }), _) => Some(copying.clone()),
             (_, Some(why)) => Some(Doing::Retrying(why.into())),
             (Some(_), None) => Some(Doing::Starting),
             (None, None) => Some(Doing::Waiting),

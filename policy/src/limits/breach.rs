@@ -28,11 +28,23 @@ pub enum Breach {
     Memory {
         asked: Size,
     },
-    MemoryPerCore {
+    MemoryPer {
+        unit: Unit,
         each: Size,
-        cores: u64,
+        number: u64,
     },
-    Gpu(Vec<String>),
+    NoGpu(Vec<String>),
+    GpuType(String),
+    Gpus {
+        asked: u64,
+        options: Vec<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unit {
+    Core,
+    Gpu,
 }
 
 impl Breach {
@@ -113,18 +125,42 @@ impl Breach {
                 exactly(*asked),
                 as_option(queue.memory.megabytes())
             ),
-            Self::MemoryPerCore { each, cores } => format!(
-                "{name} allows {} of memory per machine and this job asks for {} ({} at {}). \
-                 Use --mem-per-cpu={} or less.",
-                exactly(queue.memory),
-                exactly(Size::from_bytes(each.bytes().saturating_mul(*cores))),
-                count(*cores, "core"),
-                exactly(*each),
-                as_option(queue.memory.megabytes() / cores)
-            ),
-            Self::Gpu(options) => format!(
+            Self::MemoryPer { unit, each, number } => {
+                let (noun, option) = match unit {
+                    Unit::Core => ("core", "--mem-per-cpu"),
+                    Unit::Gpu => ("GPU", "--mem-per-gpu"),
+                };
+                format!(
+                    "{name} allows {} of memory per machine and this job asks for {} ({} at {}). \
+                     Use {option}={} or less.",
+                    exactly(queue.memory),
+                    exactly(Size::from_bytes(each.bytes().saturating_mul(*number))),
+                    count(*number, noun),
+                    exactly(*each),
+                    as_option(queue.memory.megabytes() / number)
+                )
+            }
+            Self::NoGpu(options) => format!(
                 "{name} has no GPU and this job asks for one. Remove {}.",
                 options.join(" ")
+            ),
+            Self::GpuType(asked) => {
+                let offered = match &queue.gpu_type {
+                    Some(kind) => format!("are of type {kind}"),
+                    None => "have no type".into(),
+                };
+                format!(
+                    "{name}'s GPUs {offered} and this job asks for {}. Leave the type out.",
+                    asked.escape_debug()
+                )
+            }
+            Self::Gpus { asked, options } => format!(
+                "{name} has {} per machine and this job asks for {asked} ({}). \
+                 Use --gpus-per-node={}{} instead.",
+                count(queue.gpus, "GPU"),
+                options.join(" "),
+                queue.gpus,
+                if queue.gpus > 1 { " or fewer" } else { "" }
             ),
         }
     }
@@ -139,6 +175,9 @@ fn mend_for_cores(options: &[String], cores: u32, machines: u32) -> String {
         Some("--ntasks") => {
             let tasks = u64::from(cores) * u64::from(machines);
             format!("Use --ntasks={tasks} or fewer.")
+        }
+        Some("--cpus-per-gpu" | "--ntasks-per-gpu") => {
+            format!("Keep that times a machine's GPUs to {cores} or fewer.")
         }
         Some(option) => format!("Use {option}={cores} or fewer."),
         None => format!("Keep a machine's tasks times --cpus-per-task to {cores} or fewer."),

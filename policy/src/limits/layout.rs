@@ -1,5 +1,6 @@
 //! How a request's tasks fall on machines, when they are spread as thinly as the queue allows.
 
+use super::gpus;
 use crate::Queue;
 use crate::request::Request;
 
@@ -12,6 +13,7 @@ pub struct Layout {
     pub cores_per_machine: u64,
     /// The options that lead to that many.
     pub options: Vec<String>,
+    pub gpus_per_machine: u64,
     pub cores_in_all: u64,
     /// The cores per machine that slurmctld reckons with before it has chosen any.
     pub cores_by_the_book: u64,
@@ -43,6 +45,22 @@ impl Layout {
         let for_tasks = times_cores(per_machine.or(evenly).unwrap_or(1));
         let floor = request.least_cores_per_machine.unwrap_or(0);
 
+        let with_gpus = tasks
+            .map(|tasks| tasks.div_ceil(machines))
+            .or(per_machine)
+            .unwrap_or(1);
+        let gpus_per_machine = (request.gpus.iter())
+            .map(|ask| gpus::per_machine(ask, request, machines, with_gpus))
+            .max()
+            .unwrap_or(0);
+        let per_gpu = request
+            .cores_per_gpu
+            .map(u64::from)
+            .or(request.tasks_per_gpu.map(times_cores));
+        let for_gpus = per_gpu
+            .unwrap_or(0)
+            .saturating_mul(gpus_per_machine.min(queue.gpus.into()));
+
         let cores_in_all = match request.overcommit {
             true => named.into(),
             false => times_cores(tasks.unwrap_or(named.saturating_mul(per_machine.unwrap_or(1)))),
@@ -56,6 +74,11 @@ impl Layout {
         };
 
         let causes = match u64::from(floor) > for_tasks {
+            _ if for_gpus > for_tasks.max(floor.into()) => vec![
+                ("cpus-per-gpu", request.cores_per_gpu),
+                ("ntasks-per-gpu", request.tasks_per_gpu),
+                ("cpus-per-task", per_task),
+            ],
             true => vec![("mincpus", Some(floor))],
             false => vec![
                 ("ntasks", tasks.filter(|_| per_machine.is_none())),
@@ -66,9 +89,10 @@ impl Layout {
         Self {
             least_machines,
             machines,
+            gpus_per_machine,
             cores_in_all,
             cores_by_the_book,
-            cores_per_machine: for_tasks.max(floor.into()),
+            cores_per_machine: for_tasks.max(floor.into()).max(for_gpus),
             options: causes
                 .into_iter()
                 .filter_map(|(option, count)| Some(format!("--{option}={}", count?)))

@@ -4,11 +4,12 @@
 //! lets the job through, because Slurm judges it again.
 
 mod breach;
+mod gpus;
 mod layout;
 #[cfg(test)]
 mod tests;
 
-pub use breach::Breach;
+pub use breach::{Breach, Unit};
 use layout::Layout;
 
 use crate::Queue;
@@ -17,9 +18,8 @@ use crate::request::{Account, Memory, Request, TimeLimit};
 /// Empty if the queue can run the job.
 pub fn judge(request: &Request, queue: &Queue) -> Vec<Breach> {
     let layout = Layout::of(request, queue);
-    let gpus = &request.gpu_options;
     [
-        request.interactive.then_some(Breach::Interactive),
+        (request.interactive && !queue.interactive).then_some(Breach::Interactive),
         request.account.as_ref().and_then(|a| account(a, queue)),
         time("--time", request.time, queue),
         time("--time-min", request.time_min, queue),
@@ -27,7 +27,7 @@ pub fn judge(request: &Request, queue: &Queue) -> Vec<Breach> {
         cores(&layout, queue),
         topology(request, queue),
         memory(request, &layout, queue),
-        (!gpus.is_empty()).then(|| Breach::Gpu(gpus.clone())),
+        gpus::judge(request, &layout, queue),
     ]
     .into_iter()
     .flatten()
@@ -44,7 +44,7 @@ pub fn binds_a_list(request: &Request, queue: &Queue) -> bool {
     let memory = match request.memory {
         Some(Memory::PerMachine(asked)) => asked.megabytes(),
         Some(Memory::PerCore(each)) => each.megabytes().saturating_mul(layout.cores_by_the_book),
-        None => 0,
+        Some(Memory::PerGpu(_)) | None => 0,
     };
     (request.account.as_ref()).is_some_and(|named| account(named, queue).is_some())
         || time("--time", request.time, queue).is_some()
@@ -116,8 +116,19 @@ fn memory(request: &Request, layout: &Layout, queue: &Queue) -> Option<Breach> {
             let cores = (layout.cores_per_machine.max(layout.cores_by_the_book))
                 .max(granule.unwrap_or(1).into())
                 .min(queue.cores.into());
-            (each.megabytes().saturating_mul(cores) > most)
-                .then_some(Breach::MemoryPerCore { each, cores })
+            (each.megabytes().saturating_mul(cores) > most).then_some(Breach::MemoryPer {
+                unit: Unit::Core,
+                each,
+                number: cores,
+            })
+        }
+        Memory::PerGpu(each) => {
+            let number = layout.gpus_per_machine.min(queue.gpus.into());
+            (each.megabytes().saturating_mul(number) > most).then_some(Breach::MemoryPer {
+                unit: Unit::Gpu,
+                each,
+                number,
+            })
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The verdict on the reference queue. `tests/tests/submission_differential.rs` holds it against Slurm.
 
 use super::*;
-use crate::request::MachineRange;
+use crate::request::{GpuAsk, MachineRange, Per};
 use crate::{Config, Period, Size};
 
 fn refusals_with(change: impl FnOnce(&mut Queue), ask: impl FnOnce(&mut Request)) -> Vec<String> {
@@ -26,6 +26,15 @@ fn megabytes(megabytes: u64) -> Size {
     Size::from_megabytes(megabytes)
 }
 
+fn gpus(kind: Option<&str>, count: u64) -> Vec<GpuAsk> {
+    vec![GpuAsk {
+        option: format!("--gpus={count}"),
+        per: Per::Job,
+        kind: kind.map(String::from),
+        count,
+    }]
+}
+
 #[test]
 fn a_job_at_every_limit_fits() {
     let refusals = refusals(|r| {
@@ -48,7 +57,7 @@ fn every_broken_limit_is_named_at_once_with_its_mend() {
         });
         r.cores_per_task = Some(4);
         r.memory = Some(Memory::PerMachine(megabytes(7169)));
-        r.gpu_options = vec!["--gpus=1".into()];
+        r.gpus = gpus(None, 1);
     });
     assert_eq!(
         refusals,
@@ -110,4 +119,24 @@ fn the_largest_numbers_are_refused_without_overflow() {
         r.time = Some(TimeLimit::Unlimited);
     });
     assert_eq!(refusals.len(), 3, "{refusals:?}");
+}
+
+#[test]
+fn a_gpu_queue_holds_a_job_to_its_type_and_number() {
+    let with = |kind, count| {
+        let one_t4 = |queue: &mut Queue| (queue.gpus, queue.gpu_type) = (1, "t4".parse().ok());
+        refusals_with(one_t4, |r| r.gpus = gpus(kind, count))
+    };
+    assert_eq!(with(Some("t4"), 1), [""; 0]);
+    assert_eq!(
+        with(Some("a100"), 1),
+        ["eus-test's GPUs are of type t4 and this job asks for a100. Leave the type out."]
+    );
+    assert_eq!(
+        with(None, 2),
+        [
+            "eus-test has 1 GPU per machine and this job asks for 2 (--gpus=2). \
+          Use --gpus-per-node=1 instead."
+        ]
+    );
 }

@@ -55,7 +55,8 @@ struct Entry {
     claim: Claim,
     /// The regions for which no push has begun since it was needed.
     missing: BTreeSet<RegionName>,
-    in_this_push: bool,
+    /// The regions whose pushes under way are for it.
+    pushing: BTreeSet<RegionName>,
     due: Instant,
     /// It came in a run of submissions, and is due as soon as that ends.
     in_a_run: bool,
@@ -78,11 +79,7 @@ enum Job {
 
 impl Entry {
     fn is_covered(&self) -> bool {
-        self.missing.is_empty() && !self.in_this_push
-    }
-
-    fn needs_a_push(&self) -> bool {
-        !self.missing.is_empty() && !self.given_up
+        self.missing.is_empty() && self.pushing.is_empty()
     }
 
     fn renew(&mut self, due: Instant) {
@@ -94,6 +91,8 @@ impl Entry {
 
 pub struct Board {
     entries: BTreeMap<Ticket, Entry>,
+    /// Each region has one push at a time, so that one which is slow or down holds up no other.
+    pushing: BTreeSet<RegionName>,
     pace: Pace,
     retry_for: Duration,
 }
@@ -102,6 +101,7 @@ impl Board {
     pub fn new(retry_for: Duration) -> Self {
         Self {
             entries: BTreeMap::new(),
+            pushing: BTreeSet::new(),
             pace: Pace::default(),
             retry_for,
         }
@@ -148,33 +148,38 @@ impl Board {
 
     /// The push that is due, if any. It is for every ticket that needs its region, due or not.
     pub fn begin_push(&mut self, now: Instant) -> Option<Batch> {
-        let (_, first) = self
+        let (_, region) = self
             .needing_a_push()
             .filter(|(due, _)| *due <= now)
             .min_by_key(|(due, _)| *due)?;
         let mut batch = Batch {
-            region: first.missing.first()?.clone(),
+            region: region.clone(),
             folders: BTreeSet::new(),
         };
         for entry in self.entries.values_mut() {
-            entry.in_this_push = entry.missing.remove(&batch.region);
-            if entry.in_this_push {
+            if entry.missing.remove(&batch.region) {
+                entry.pushing.insert(batch.region.clone());
                 batch.folders.extend(entry.claim.folders.iter().cloned());
             }
         }
+        self.pushing.insert(batch.region.clone());
         Some(batch)
     }
 
     pub fn end_push(&mut self, batch: &Batch, answer: &Answer, now: Instant) {
-        for entry in self.entries.values_mut().filter(|entry| entry.in_this_push) {
-            entry.in_this_push = false;
+        self.pushing.remove(&batch.region);
+        for entry in self.entries.values_mut() {
+            if !entry.pushing.remove(&batch.region) {
+                continue;
+            }
             match answer {
+                Answer::Pushed { .. } if !entry.is_covered() => {}
                 Answer::Pushed { copied, folders } => {
                     (entry.failing_since, entry.given_up) = (None, false);
                     let own = &entry.claim.folders;
                     let is_own =
                         |folder: &&Folder| own.iter().any(|o| o.to_string_lossy() == folder.path);
-                    entry.answer = entry.is_covered().then(|| Answer::Pushed {
+                    entry.answer = Some(Answer::Pushed {
                         copied: *copied,
                         folders: folders.iter().filter(is_own).cloned().collect(),
                     });
@@ -238,10 +243,12 @@ impl Board {
         })
     }
 
-    /// Whether the push under way is all that this ticket's job waits for.
-    pub fn is_last_push_for(&self, ticket: &Ticket) -> bool {
+    /// Whether the push under way to this region is all that this ticket's job waits for.
+    pub fn is_last_push_for(&self, ticket: &Ticket, region: &RegionName) -> bool {
         let entry = self.entries.get(ticket);
-        entry.is_some_and(|e| e.in_this_push && e.missing.is_empty() && !e.claim.awaits_parents)
+        entry.is_some_and(|e| {
+            e.pushing.iter().eq([region]) && e.missing.is_empty() && !e.claim.awaits_parents
+        })
     }
 
     /// Why the last push failed, if it is to be tried again.
@@ -258,7 +265,7 @@ impl Board {
     /// Whether anything is left to do. `with_parents` counts waiting for jobs at the site.
     pub fn is_busy(&self, with_parents: bool) -> bool {
         self.entries.values().any(|entry| {
-            let only_waits = entry.claim.awaits_parents && !entry.in_this_push;
+            let only_waits = entry.claim.awaits_parents && entry.pushing.is_empty();
             entry.callers > 0 || (!entry.given_up && (with_parents || !only_waits))
         })
     }
@@ -271,14 +278,14 @@ impl Board {
         self.entries.values().filter(|entry| entry.callers == 0)
     }
 
-    fn needing_a_push(&self) -> impl Iterator<Item = (Instant, &Entry)> {
-        let entries = self.entries.values().filter(|entry| entry.needs_a_push());
-        entries.map(
-            |entry| match self.pace.end_of_run().filter(|_| entry.in_a_run) {
-                Some(end) => (entry.due.min(end), entry),
-                None => (entry.due, entry),
-            },
-        )
+    /// For each ticket that could use a push now, when it is due and to where.
+    fn needing_a_push(&self) -> impl Iterator<Item = (Instant, &RegionName)> {
+        let entries = self.entries.values().filter(|entry| !entry.given_up);
+        entries.filter_map(|entry| {
+            let end_of_run = self.pace.end_of_run().filter(|_| entry.in_a_run);
+            let due = end_of_run.map_or(entry.due, |end| entry.due.min(end));
+            Some((due, entry.missing.difference(&self.pushing).next()?))
+        })
     }
 
     /// The components of a heterogeneous job share a ticket.
@@ -289,7 +296,7 @@ impl Board {
             .or_insert_with(|| Entry {
                 missing: claim.regions.clone(),
                 claim: claim.clone(),
-                in_this_push: false,
+                pushing: BTreeSet::new(),
                 due,
                 in_a_run: false,
                 callers: 0,

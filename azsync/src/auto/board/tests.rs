@@ -173,6 +173,23 @@ fn a_job_for_two_regions_needs_a_push_to_each() {
 }
 
 #[test]
+fn a_region_that_hangs_or_fails_holds_up_only_the_jobs_that_need_it() {
+    let mut scene = Scene::new();
+    let mut both = claim(1);
+    both.regions.insert("westus".parse().unwrap());
+    scene.submit_held(both.clone());
+    let [east, west] = [(); 2].map(|()| scene.board.begin_push(scene.now).unwrap());
+    scene.submit_held(claim(2));
+    assert!(!scene.push(&pushed()), "a region has one push at a time");
+    scene.board.end_push(&east, &pushed(), scene.now);
+    assert!(scene.push(&pushed()));
+    assert_eq!(scene.look(&[both.clone(), claim(2)], false), [2]);
+    scene.board.end_push(&west, &failed(true), scene.now);
+    assert_eq!(scene.look(&[both], false), [0; 0]);
+    assert!(scene.board.retrying().is_some());
+}
+
+#[test]
 fn a_dropped_link_is_retried_for_the_configured_time_and_no_longer() {
     let mut scene = Scene::new();
     scene.submit_held(claim(1));
