@@ -1,6 +1,7 @@
 //! What the plugin and `azsync auto` say to each other: one line of JSON each way per message.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,8 @@ pub struct Submission {
     pub working_directory: OsString,
     /// What must be pushed for the job to start.
     pub needs: Vec<Need>,
+    /// What the machines have besides the home.
+    pub shared_folders: Vec<PathBuf>,
     pub name: String,
     pub dependency: Option<String>,
     /// `srun` or `salloc` is asking.

@@ -115,6 +115,7 @@ fn try_to_judge_and_push(
             true => Vec::new(),
             false => places.needs,
         },
+        shared_folders: target.shared_folders(),
         name: options.text(c"job-name").unwrap_or_default(),
         dependency: options.text(c"dependency"),
         interactive,

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use azburst_policy::handoff::Need;
-use azburst_policy::user_home::UserHome;
+use azburst_policy::user_home::{UserHome, without_dots};
 
 use crate::Refusal;
 use crate::boundary::{self, Options};
@@ -40,7 +40,7 @@ impl Places {
         let outside = |role: &str, path: &Path, mend: &str| {
             let (path, home) = (path.display(), home.path.display());
             format!(
-                "{name}'s machines have only your home, {home}, and this job's {role} {path} is outside it. {mend}"
+                "{name}'s machines work only in your home, {home}, and this job's {role} {path} is outside it. {mend}"
             )
         };
 
@@ -72,6 +72,10 @@ impl Places {
                 continue;
             };
             if path.starts_with("/dev") && !path.starts_with("/dev/shm") {
+                continue;
+            }
+            let is_shared = |folder: &PathBuf| without_dots(&path).starts_with(folder);
+            if option == c"input" && target.shared_folders().iter().any(is_shared) {
                 continue;
             }
             let (fixed, pattern) = split_at_pattern(&path, &home.user);

@@ -1,5 +1,7 @@
 //! Which Azure queues a job names, if any. Every job at the site pays for this much.
 
+use std::path::PathBuf;
+
 use azburst_policy::{Config, ConfigError, Queue, QueueName};
 
 use crate::Refusal;
@@ -51,6 +53,19 @@ impl Target {
             config,
             queues,
         }))
+    }
+
+    /// The shared folders that the job finds in whichever of its queues it runs.
+    pub fn shared_folders(&self) -> Vec<PathBuf> {
+        let of = |(_, queue): (_, &Queue)| {
+            let folders = self.config.region_of(queue).shared.iter();
+            folders.map(|folder| folder.path.clone()).collect()
+        };
+        let in_both = |mut these: Vec<PathBuf>, those: Vec<PathBuf>| {
+            these.retain(|folder| those.contains(folder));
+            these
+        };
+        self.queues().map(of).reduce(in_both).unwrap_or_default()
     }
 
     pub fn queues(&self) -> impl Iterator<Item = (&QueueName, &Queue)> {

@@ -149,7 +149,8 @@ fn the_verdict_is_on_the_job_that_slurm_records_however_the_queue_is_named() {
 
 #[test]
 fn a_path_that_will_not_exist_in_azure_is_refused_and_a_dangling_link_is_named() {
-    let sandbox = Sandbox::builder().without_burstd().up();
+    let yaml = "{regions: {eastus: {shared: [{path: /opt/genomes}]}}, submit: {wait: 60s}}";
+    let sandbox = Sandbox::builder().without_burstd().yaml(yaml).up();
     let user = sandbox.user1();
     user.ok("mkdir -p scratch/a big run/deep && echo big/ >.azsyncignore && ln -s /tmp outside");
     for (options, reason) in [
@@ -167,6 +168,10 @@ fn a_path_that_will_not_exist_in_azure_is_refused_and_a_dangling_link_is_named()
             "error file /home/user1/../user2/err is outside it",
         ),
         (
+            "-o /opt/genomes/out",
+            "output file /opt/genomes/out is outside it",
+        ),
+        (
             "-D scratch/a",
             "working directory needs ~/scratch/a, which is not pushed",
         ),
@@ -182,11 +187,11 @@ fn a_path_that_will_not_exist_in_azure_is_refused_and_a_dangling_link_is_named()
     }
     assert_eq!(sandbox.on("files", "root").ok("ls -A /export/home"), "");
     user.submit_to_azure("--no-push -D scratch/a --wrap true");
-    user.submit_to_azure("-o /dev/null -e /home/%u/run/%j.err --wrap true");
+    user.submit_to_azure("-i /opt/genomes/list -o /dev/null -e /home/%u/run/%j.err --wrap true");
 
     user.ok(
         "cd run && ln -s /mnt/data away && ln -s ../../big deep/skipped && ln -s ../outside twice \
-             && ln -s /usr/bin/env system && ln -s deep near && ln -s ~/run/deep absolute",
+             && ln -s /usr/bin/env system && ln -s /opt/genomes/list shared && ln -s deep near && ln -s ~/run/deep absolute",
     );
     let (_, said) = user.submit_to_azure("-D run --wrap true");
     assert_says(

@@ -102,7 +102,7 @@ impl<'a> Paths<'a> {
         let there = without_dots(&azure_home.join(link.parent()?).join(target));
         let end = match there.strip_prefix(azure_home) {
             Ok(inside) => resolve(&self.home.join(inside)),
-            Err(_) if is_system(&there) => return None,
+            Err(_) if self.is_on_machines(&there) => return None,
             Err(_) => return Some(format!("is outside {}", printable(azure_home))),
         };
         match end.strip_prefix(self.home) {
@@ -110,8 +110,16 @@ impl<'a> Paths<'a> {
                 let rule = self.skipped_by(inside, end.is_dir())?;
                 Some(format!("is not pushed: {rule}"))
             }
-            Err(_) => (!is_system(&end)).then(|| "leads out of your home".into()),
+            Err(_) => (!self.is_on_machines(&end)).then(|| "leads out of your home".into()),
         }
+    }
+
+    /// For a path outside the home. At the site, a shared folder may itself be reached by a link.
+    fn is_on_machines(&self, path: &Path) -> bool {
+        let is_in =
+            |folder: &PathBuf| path.starts_with(folder) || path.starts_with(resolve(folder));
+        SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+            || self.job.shared_folders.iter().any(is_in)
     }
 
     fn skipped_by(&self, relative: &Path, is_folder: bool) -> Option<Rule> {
@@ -124,10 +132,6 @@ impl<'a> Paths<'a> {
             .as_ref()
             .is_none_or(|rules| rules.matching(folder, true).is_none())
     }
-}
-
-fn is_system(path: &Path) -> bool {
-    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
 }
 
 fn printable(path: &Path) -> Printable<'_> {
