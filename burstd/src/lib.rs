@@ -4,14 +4,17 @@
 //! them in virtual time. `daemon` reads, and carries the decisions out.
 
 pub mod azure;
+mod check;
 mod commands;
 mod daemon;
 mod files;
 pub mod memory;
 pub mod plan;
 mod power;
+mod selftest;
 mod server;
 pub mod slurm_conf;
+mod stand_in;
 mod users;
 
 pub use commands::Cli;

@@ -6,6 +6,7 @@ mod command;
 mod listing;
 mod sacct;
 mod scontrol;
+mod settings;
 mod sinfo;
 mod squeue;
 
@@ -13,5 +14,6 @@ pub use command::{Slurm, SlurmError, expand_hostlist};
 pub use listing::{JobLabel, ListedJob, Listing};
 pub use sacct::AttemptRecord;
 pub use scontrol::{JobChange, NodeChange};
+pub use settings::Settings;
 pub use sinfo::{Node, Power};
 pub use squeue::{Job, JobFilter, JobId, JobState};

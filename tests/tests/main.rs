@@ -1,5 +1,6 @@
 //! The end-to-end tests, in one program so that they all wait for Slurm at the same time.
 
+mod check;
 mod job_report;
 mod machine_crashes;
 mod machine_faults;
@@ -12,6 +13,7 @@ mod queue_spot;
 mod queue_warm;
 mod sandbox;
 mod sandbox_privacy;
+mod selftest;
 mod simulator;
 mod simulator_faults;
 mod simulator_peers;

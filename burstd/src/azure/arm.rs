@@ -35,6 +35,8 @@ pub(super) struct Reply {
     pub operation: Option<String>,
     pub retry_after: Option<Duration>,
     pub request_id: Option<String>,
+    /// How many more reads ARM would allow at once.
+    pub reads_left: Option<u32>,
 }
 
 impl Arm {
@@ -120,6 +122,8 @@ impl Arm {
                 .and_then(|seconds| seconds.parse::<u64>().ok())
                 .map(|seconds| Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER))),
             request_id: header("x-ms-request-id"),
+            reads_left: header("x-ms-ratelimit-remaining-subscription-reads")
+                .and_then(|count| count.parse().ok()),
             // A delete has no body, and a gateway's error is not JSON.
             body: serde_json::from_slice(&response.bytes().await.map_err(network)?)
                 .unwrap_or_default(),

@@ -46,7 +46,7 @@ impl From<Reply> for Operation {
 }
 
 /// A 404 for the group or the subscription says nothing about the resource.
-fn is_absent(fault: &Fault) -> bool {
+pub(super) fn is_absent(fault: &Fault) -> bool {
     fault.source == Source::Http(404) && ["ResourceNotFound", "NotFound"].contains(&&*fault.code)
 }
 
@@ -152,14 +152,22 @@ impl Arm {
         Ok(found)
     }
 
-    /// Every page or an error, never part of a list.
     async fn list<T>(
         &self,
         kind: &str,
         read: impl Fn(&Value) -> Option<T>,
     ) -> Result<Vec<T>, Fault> {
+        let target = format!("{}/providers/{kind}?{}", self.group, api_version(kind));
+        self.pages(target, read).await
+    }
+
+    /// Every page or an error, never part of a list.
+    pub(super) async fn pages<T>(
+        &self,
+        mut target: String,
+        read: impl Fn(&Value) -> Option<T>,
+    ) -> Result<Vec<T>, Fault> {
         let garbled = |message| Fault::new(Source::Network, "", message);
-        let mut target = format!("{}/providers/{kind}?{}", self.group, api_version(kind));
         let mut items = Vec::new();
         for _ in 0..MOST_PAGES {
             let page = self.send(Method::GET, &target).await?.body;

@@ -7,6 +7,7 @@ mod calls;
 mod fault;
 pub mod naming;
 mod sign_in;
+pub mod survey;
 mod view;
 
 pub use arm::Arm;

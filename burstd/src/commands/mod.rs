@@ -15,7 +15,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::daemon::{self, LogFormat};
 use crate::users::Users;
-use crate::{power, slurm_conf};
+use crate::{check, power, selftest, slurm_conf};
 
 /// Creates Azure machines when Slurm needs them, and deletes them when it does not.
 #[derive(Debug, Parser)]
@@ -57,6 +57,14 @@ enum Command {
         #[arg(value_enum)]
         file: Option<UsersFile>,
     },
+    /// Look for mistakes in Slurm, Azure and the file server, as root, and change nothing
+    Check {
+        /// Only these parts
+        #[arg(value_enum)]
+        parts: Vec<check::Area>,
+    },
+    /// Make one machine, run jobs on it and delete it, as root, timing each step
+    Selftest(selftest::Options),
     /// Show the queues, their machines and their waiting jobs
     Status {
         #[arg(long)]
@@ -116,6 +124,8 @@ impl Cli {
             Command::Init => init::run(&config()?, &path),
             Command::Config { file, slurm } => config_lines(&config()?, file, slurm),
             Command::Users { file } => user_lines(&config()?, file),
+            Command::Check { parts } => check::run(&config()?, &path, &parts),
+            Command::Selftest(options) => selftest::run(&config()?, &path, &options),
             Command::Status { json: false } => Ok(status::text(&client()?.status()?)),
             Command::Status { json: true } => {
                 Ok(serde_json::to_string_pretty(&client()?.status()?)? + "\n")

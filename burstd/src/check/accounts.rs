@@ -1,0 +1,69 @@
+//! The queues' accounts: whether they exist, have users with the right homes, and have credit.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use azburst_policy::Config;
+use azburst_slurm::Slurm;
+use nix::unistd::User;
+
+use super::Findings;
+use super::findings::some_of;
+
+pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
+    let slurm = Slurm::new(&config.slurm.bin_dir);
+    let accounts = slurm
+        .accounts(config.cluster.as_str())
+        .context("cannot list Slurm's accounts")?;
+    let mut users_by_region: BTreeMap<_, BTreeSet<&String>> = BTreeMap::new();
+    for (name, queue) in &config.queues {
+        for account in &queue.accounts {
+            let Some(users) = accounts.get(&account.to_lowercase()) else {
+                found.error(
+                    format!("{name} admits the account {account}, which Slurm does not have"),
+                    format!(
+                        "Run `sacctmgr add account {account}`, or correct queues.{name}.accounts."
+                    ),
+                );
+                continue;
+            };
+            if users.is_empty() {
+                let mend = format!("Run `sacctmgr add user NAME account={account}`.");
+                found.warning(format!("the account {account} has no user"), mend);
+            }
+            users_by_region
+                .entry(&queue.region)
+                .or_default()
+                .extend(users);
+        }
+    }
+    for (region, users) in users_by_region {
+        let mount_at = &config.regions[region].home.mount_at;
+        let (mut unknown, mut elsewhere) = (Vec::new(), Vec::new());
+        for name in users {
+            match User::from_name(name)? {
+                None => unknown.push(name),
+                Some(user) if user.uid.is_root() || user.dir == mount_at.join(name) => {}
+                Some(user) => elsewhere.push(format!("{name} ({})", user.dir.display())),
+            }
+        }
+        if let Some(names) = some_of(unknown) {
+            found.warning(
+                format!("this host cannot look up {names}, so the machines would not know them"),
+                "Join the controller to the site's directory, or remove them from the account.",
+            );
+        }
+        if let Some(names) = some_of(elsewhere) {
+            found.warning(
+                format!(
+                    "the machines have each home at {}/USER, which is not the home of {names}",
+                    mount_at.display()
+                ),
+                format!(
+                    "Set regions.{region}.home.mount_at to the folder that holds the site's homes."
+                ),
+            );
+        }
+    }
+    Ok(())
+}

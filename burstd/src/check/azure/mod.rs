@@ -1,0 +1,121 @@
+//! Azure, by reads alone: sign-in and rights, then what each region's queues need.
+
+mod image;
+mod network;
+mod sizes;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use azburst_policy::{Config, Queue, QueueName, RegionName};
+
+use super::Findings;
+use super::findings::some_of;
+use crate::azure::{Arm, Fault, Source, Vm};
+
+/// What the template's role allows, by the scope that needs it.
+const ACTIONS: &str = include_str!("../../../../packaging/azure/actions.json");
+
+/// One region, with what the configuration wants of it.
+struct Place<'a> {
+    arm: &'a Arm,
+    region: &'a RegionName,
+    queues: Vec<(&'a QueueName, &'a Queue)>,
+    /// The cluster's own machines, which use quota and addresses that are theirs to use.
+    machines: Vec<&'a Vm>,
+}
+
+pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
+    azburst_api::use_ring();
+    let arm = Arm::new(&config.azure)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    runtime.block_on(survey(config, &arm, found));
+    Ok(())
+}
+
+async fn survey(config: &Config, arm: &Arm, found: &mut Findings) {
+    if let Err(fault) = arm.read_group().await {
+        let mend = match fault.source {
+            _ if fault.is_sign_in() => {
+                "Correct azure.credential, or put a new secret in its secret_file."
+            }
+            Source::Network => {
+                "Let this host reach azure.authority and azure.endpoint on port 443. HTTPS_PROXY is obeyed."
+            }
+            _ => {
+                "Correct azure.subscription and azure.resource_group, and give the application its role in that group."
+            }
+        };
+        return found.error(fault.in_full(), mend);
+    }
+    rights(arm, arm.group_id(), "group", found).await;
+    let machines =
+        read("the machines", arm.list_vms(&config.cluster).await, found).unwrap_or_default();
+    for (region, own) in &config.regions {
+        let place = Place {
+            arm,
+            region,
+            queues: config
+                .queues
+                .iter()
+                .filter(|(_, queue)| queue.region == *region)
+                .collect(),
+            machines: machines
+                .iter()
+                .filter(|vm| vm.offer.region == *region)
+                .collect(),
+        };
+        network::check(&place, &own.subnet, found).await;
+        let mut images = BTreeMap::new();
+        for (name, queue) in &place.queues {
+            let id = config.image_of(queue);
+            let sharing = place
+                .queues
+                .iter()
+                .filter(|(_, other)| config.image_of(other) == id);
+            let machines = sharing.map(|(_, queue)| u64::from(queue.machines)).sum();
+            images.extend(
+                image::check(&place, id, machines, found)
+                    .await
+                    .map(|image| (*name, image)),
+            );
+            if let Some(identity) = &queue.vm.identity {
+                rights(arm, identity, "identity", found).await;
+            }
+        }
+        sizes::check(&place, &images, found).await;
+    }
+}
+
+/// A read that fails is a finding, and the check goes on with the rest.
+fn read<T>(what: &str, outcome: Result<T, Fault>, found: &mut Findings) -> Option<T> {
+    outcome
+        .inspect_err(|fault| {
+            let problem = format!("cannot read {what}: {}", fault.in_full());
+            match fault.source {
+                Source::Http(403) => found.warning(
+                    problem,
+                    "Give the application the template's roles, and check again.",
+                ),
+                Source::Http(400 | 404) => found.error(problem, "Correct it in azburst.yaml."),
+                _ => found.warning(problem, "Check again."),
+            }
+        })
+        .ok()
+}
+
+async fn rights(arm: &Arm, scope: &str, kind: &str, found: &mut Findings) {
+    let actions: BTreeMap<&str, Vec<&str>> =
+        serde_json::from_str(ACTIONS).expect("it is part of the program");
+    let Some(rights) = read("the application's rights", arm.rights(scope).await, found) else {
+        return;
+    };
+    if let Some(lacking) = some_of(actions[kind].iter().filter(|action| !rights.allow(action))) {
+        found.error(
+            format!("the application lacks {lacking} on {scope}"),
+            "Give it the role from packaging/azure there. A new role can take ten minutes to count.",
+        );
+    }
+}

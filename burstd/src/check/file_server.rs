@@ -1,0 +1,152 @@
+//! Whether users can reach `azsync serve` on each file server, and nothing else there.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use azburst_policy::{Config, RegionName};
+use azburst_slurm::Slurm;
+use nix::unistd::{Uid, User};
+
+use super::Findings;
+use super::findings::some_of;
+use crate::stand_in::StandIn;
+
+/// They are tried at once, and sshd drops connections past its MaxStartups, 10 by default.
+const AT_ONCE: usize = 8;
+const MOST_USERS: usize = 200;
+const SHELL_MARK: &str = "azburst-has-a-shell";
+
+enum Login {
+    /// With ssh's words.
+    Refused(String),
+    Shell,
+    Forced,
+}
+
+pub fn check(config: &Config, config_path: &Path, found: &mut Findings) -> Result<()> {
+    if !Uid::effective().is_root() {
+        found.warning(
+            "the file server was not checked, since that is done as its users",
+            "Run this as root.",
+        );
+        return Ok(());
+    }
+    for region in config.regions.keys() {
+        let queues = config
+            .queues
+            .values()
+            .filter(|queue| queue.region == *region);
+        let accounts: Vec<&str> = queues
+            .flat_map(|queue| &queue.accounts)
+            .map(String::as_str)
+            .collect();
+        if accounts.is_empty() {
+            continue;
+        }
+        let names = Slurm::new(&config.slurm.bin_dir)
+            .users_of(&accounts)
+            .context("cannot list the accounts' users")?;
+        let users = BTreeSet::from_iter(names)
+            .into_iter()
+            .filter_map(|name| User::from_name(&name).ok()?);
+        let users = users.filter(|user| !user.uid.is_root()).take(MOST_USERS);
+        let users: Vec<StandIn> = users
+            .map(|user| StandIn::new(user, config, config_path))
+            .collect::<Result<_>>()?;
+        server(config, region, &users, found)?;
+    }
+    Ok(())
+}
+
+fn server(
+    config: &Config,
+    region: &RegionName,
+    users: &[StandIn],
+    found: &mut Findings,
+) -> Result<()> {
+    let server = &config.regions[region].home.server;
+    let (mut admitted, mut refused, mut with_shell) = (Vec::new(), Vec::new(), Vec::new());
+    for some in users.chunks(AT_ONCE) {
+        let logins = std::thread::scope(|scope| {
+            let tries = Vec::from_iter(
+                some.iter()
+                    .map(|user| scope.spawn(move || log_in(config, server, user))),
+            );
+            let logins = tries
+                .into_iter()
+                .map(|one| one.join().expect("a login does not panic"));
+            logins.collect::<Result<Vec<_>>>()
+        })?;
+        for (user, login) in some.iter().zip(logins) {
+            match login {
+                Login::Refused(words) => refused.push((&user.user.name, words)),
+                Login::Shell => with_shell.push(&user.user.name),
+                Login::Forced => admitted.push(user),
+            }
+        }
+        if admitted.is_empty() && with_shell.is_empty() {
+            break;
+        }
+    }
+    if let Some(names) = some_of(&with_shell) {
+        found.warning(
+            format!("{server} gives a shell to {names}, and not only `azsync serve`"),
+            format!("Unless they are its admins, run `azburst-files setup` on {server}."),
+        );
+    }
+    match (refused.first(), some_of(refused.iter().map(|(name, _)| name))) {
+        (Some((_, words)), _) if admitted.is_empty() && with_shell.is_empty() => found.error(
+            format!("no user can reach {server}: {words}"),
+            format!(
+                "It needs port 22 open, `azburst-connect {server}` run here and on each login node, \
+                 and `azburst-files trust` and `azburst-files users` run there."
+            ),
+        ),
+        (Some((_, words)), Some(names)) => found.error(
+            format!("{server} refuses {names}: {words}"),
+            format!("Give what `burstd users` prints to `azburst-files users` on {server}."),
+        ),
+        _ if users.is_empty() => found.warning(
+            format!("{server} was not checked, since its queues' accounts have no user"),
+            "Add one, and check again.",
+        ),
+        _ => {}
+    }
+    if let Some(user) = admitted.first() {
+        let file = "azburst-check/empty";
+        user.write(file, "")?;
+        if let Err(error) = user.azsync(region, &["push", "--dry-run", "azburst-check"]) {
+            found.error(
+                format!("a push to {server} would fail: {error:#}"),
+                format!("{server} needs the package azburst-files, this azburst.yaml, and `azburst-files setup`."),
+            );
+        }
+    }
+    Ok(())
+}
+
+/// On a connection of its own, since one that azsync has kept would hide a refusal.
+fn log_in(config: &Config, server: &str, user: &StandIn) -> Result<Login> {
+    let timeout = format!("-oConnectTimeout={}", config.sync.timeout.seconds());
+    let ours = [
+        "-T",
+        "-oBatchMode=yes",
+        "-oControlPath=none",
+        "-oServerAliveInterval=10",
+        &timeout,
+    ];
+    let sites = config.sync.ssh[1..].iter().map(String::as_str);
+    let arguments: Vec<&str> = sites
+        .chain(ours)
+        .chain(["--", server, "echo", SHELL_MARK])
+        .collect();
+    let output = user.output(&config.sync.ssh[0], &arguments)?;
+    Ok(if output.status.code() == Some(255) {
+        Login::Refused(String::from_utf8_lossy(&output.stderr).trim().into())
+    } else if String::from_utf8_lossy(&output.stdout).contains(SHELL_MARK) {
+        Login::Shell
+    } else {
+        Login::Forced
+    })
+}

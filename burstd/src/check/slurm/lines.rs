@@ -1,0 +1,193 @@
+//! Compares Slurm with each line that `burstd config` prints, so that a new line needs no new check.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use azburst_slurm::{Settings, expand_hostlist};
+
+use super::Cluster;
+use crate::check::findings::{Findings, Severity, some_of};
+
+const RENEW: &str = "Put the lines from `burstd config` in slurm.conf, and restart slurmctld.";
+
+/// Without these, jobs still run.
+const ADVISED: [&str; 4] = [
+    "ResumeRate",
+    "SuspendRate",
+    "SchedulerParameters",
+    "EnforcePartLimits",
+];
+/// A site may choose these for itself. `site` judges the last two.
+const FREE: [&str; 4] = ["Default", "SuspendTimeout", "State", "PriorityTier"];
+
+pub fn check(wanted: &str, cluster: &Cluster, found: &mut Findings) -> Result<()> {
+    let mut reason = "";
+    for line in wanted.lines() {
+        if let Some(comment) = line.strip_prefix("# ") {
+            reason = comment;
+            continue;
+        }
+        let pairs: Vec<_> = line
+            .split_whitespace()
+            .filter_map(|word| word.split_once('='))
+            .collect();
+        match pairs.as_slice() {
+            [("NodeName", list), rest @ ..] => nodes(list, rest, cluster, found)?,
+            [("PartitionName", name), rest @ ..] => partition(name, rest, cluster, found)?,
+            [(key, value)] => setting(key, value, reason, &cluster.settings, found),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// slurmctld does not show this file, so it is read from beside slurm.conf.
+pub fn gres(wanted: &str, cluster: &Cluster, found: &mut Findings) {
+    let path =
+        std::path::Path::new(cluster.settings.text("SLURM_CONF")).with_file_name("gres.conf");
+    let text = std::fs::read_to_string(&path).unwrap_or_default();
+    let lines: Vec<Settings> = text
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .map(Settings::of_line)
+        .collect();
+    for line in wanted
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .map(Settings::of_line)
+    {
+        let same = |other: &Settings| {
+            ["NodeName", "Name", "Type", "File"]
+                .iter()
+                .all(|key| other.text(key) == line.text(key))
+        };
+        if !lines.iter().any(same) {
+            found.error(
+                format!(
+                    "{} lacks the GPUs of {}",
+                    path.display(),
+                    line.text("NodeName")
+                ),
+                "Put the lines from `burstd config gres` there, and restart slurmctld.",
+            );
+        }
+    }
+}
+
+fn shown(value: &str) -> &str {
+    if value.is_empty() { "not set" } else { value }
+}
+
+fn setting(key: &str, value: &str, reason: &str, settings: &Settings, found: &mut Findings) {
+    let holds = match value.parse::<u64>() {
+        Ok(number) => settings.number(key) == Some(number),
+        Err(_) => value.split(',').all(|item| settings.lists(key, item)),
+    };
+    if !holds {
+        let severity = if ADVISED.contains(&key) {
+            Severity::Warning
+        } else {
+            Severity::Error
+        };
+        let is_list = key.ends_with("Parameters")
+            || ["PrivateData", "GresTypes", "SuspendExcNodes"].contains(&key);
+        let mend = match is_list {
+            true => format!("Add {value} to it in slurm.conf"),
+            false => format!("Set {key}={value} in slurm.conf"),
+        };
+        found.add(
+            severity,
+            format!("{key} is {}", shown(settings.text(key))),
+            format!("{mend}. {reason}"),
+        );
+    }
+}
+
+fn nodes(
+    list: &str,
+    wanted: &[(&str, &str)],
+    cluster: &Cluster,
+    found: &mut Findings,
+) -> Result<()> {
+    let names = expand_hostlist(list)?;
+    if let Some(missing) = some_of(
+        names
+            .iter()
+            .filter(|name| !cluster.nodes.contains_key(*name)),
+    ) {
+        found.error(format!("Slurm does not show the nodes {missing}"), RENEW);
+    }
+    for (key, value) in wanted {
+        let printed_as = match *key {
+            "CPUs" => "CPUTot",
+            "Features" => "AvailableFeatures",
+            same => same,
+        };
+        let mut odd: BTreeMap<&str, Vec<&String>> = BTreeMap::new();
+        for (name, node) in names
+            .iter()
+            .filter_map(|name| cluster.nodes.get_key_value(name))
+        {
+            // A GPU that has registered is followed by its sockets, as in `gpu:1(S:0)`.
+            let has = node.text(printed_as).split('(').next().unwrap_or_default();
+            if has != *value && !value.split(',').all(|item| node.lists(printed_as, item)) {
+                odd.entry(has).or_default().push(name);
+            }
+        }
+        for (has, names) in odd {
+            let names = some_of(names).unwrap_or_default();
+            found.error(
+                format!(
+                    "{key} is {} for {names}, and azburst.yaml means {value}",
+                    shown(has)
+                ),
+                RENEW,
+            );
+        }
+    }
+    Ok(())
+}
+
+fn partition(
+    name: &str,
+    wanted: &[(&str, &str)],
+    cluster: &Cluster,
+    found: &mut Findings,
+) -> Result<()> {
+    let Some(partition) = cluster.partitions.get(name) else {
+        found.error(format!("Slurm has no partition {name}"), RENEW);
+        return Ok(());
+    };
+    let items = |list: &str| BTreeSet::from_iter(list.split(',').map(str::to_lowercase));
+    for (key, value) in wanted.iter().filter(|(key, _)| !FREE.contains(key)) {
+        let has = partition.text(key);
+        let same = match *key {
+            "Nodes" => {
+                BTreeSet::from_iter(expand_hostlist(has)?)
+                    == BTreeSet::from_iter(expand_hostlist(value)?)
+            }
+            "ResumeTimeout" => {
+                let seconds = partition.number(key).or(cluster.settings.number(key));
+                if let Some(seconds) = seconds.filter(|seconds| Some(*seconds) < value.parse().ok())
+                {
+                    found.error(
+                        format!("Slurm gives up on a machine of {name} after {seconds} s, before burstd does"),
+                        format!("Set ResumeTimeout={value} on the partition. Azure can take ten minutes."),
+                    );
+                }
+                true
+            }
+            _ => items(has) == items(value),
+        };
+        if !same {
+            found.error(
+                format!(
+                    "{key} is {} for {name}, and azburst.yaml means {value}",
+                    shown(has)
+                ),
+                RENEW,
+            );
+        }
+    }
+    Ok(())
+}

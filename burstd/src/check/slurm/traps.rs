@@ -1,0 +1,197 @@
+//! The site's own settings that do not suit machines which come and go at the far end of a VPN.
+
+use azburst_policy::{Config, Period};
+use azburst_slurm::Settings;
+
+use super::Cluster;
+use crate::check::findings::{Findings, Severity};
+
+/// Azure takes three to five minutes to make a machine, and at times this long.
+const SLOW_BOOT: Period = Period::from_minutes(10);
+
+struct Trap {
+    key: &'static str,
+    springs: fn(&Settings, &str) -> bool,
+    severity: Severity,
+    harm: &'static str,
+    mend: &'static str,
+}
+
+fn is_set(settings: &Settings, key: &str) -> bool {
+    !settings.text(key).is_empty()
+}
+
+const fn runs_on_machines(key: &'static str) -> Trap {
+    Trap {
+        key,
+        springs: is_set,
+        severity: Severity::Warning,
+        harm: "the machines run it too, and their jobs fail if it does",
+        mend: "Put it in the image, with whatever it needs.",
+    }
+}
+
+const TRAPS: &[Trap] = &[
+    Trap {
+        key: "AuthType",
+        springs: |settings, key| settings.text(key) != "auth/munge",
+        severity: Severity::Error,
+        harm: "the machines and burstd's clients prove who they are with munge alone",
+        mend: "Set AuthType=auth/munge and CredType=cred/munge.",
+    },
+    Trap {
+        key: "AuthInfo",
+        springs: |settings, key| {
+            settings.text(key).contains('/')
+                && !settings.text(key).contains("/run/munge/munge.socket.2")
+        },
+        severity: Severity::Error,
+        harm: "azburst uses munge's default socket, here and on the machines",
+        mend: "Run munged on its default socket, and take the other out of AuthInfo.",
+    },
+    Trap {
+        key: "AccountingStorageType",
+        springs: |settings, key| !settings.text(key).ends_with("slurmdbd"),
+        severity: Severity::Error,
+        harm: "accounts and charges come from slurmdbd",
+        mend: "Run slurmdbd, and set AccountingStorageType=accounting_storage/slurmdbd.",
+    },
+    Trap {
+        key: "AccountingStorageEnforce",
+        springs: |settings, key| !settings.lists(key, "associations"),
+        severity: Severity::Warning,
+        harm: "Slurm does not insist that a job's owner belongs to the account that pays",
+        mend: "Give every user an association, then set AccountingStorageEnforce=associations.",
+    },
+    Trap {
+        key: "SlurmctldParameters",
+        springs: |settings, key| settings.lists(key, "cloud_dns"),
+        severity: Severity::Error,
+        harm: "slurmctld would look for the machines in DNS, where they are not",
+        mend: "Take cloud_dns out.",
+    },
+    Trap {
+        key: "SelectType",
+        springs: |settings, key| settings.text(key).ends_with("linear"),
+        severity: Severity::Warning,
+        harm: "each job holds a whole machine, and is charged for it",
+        mend: "Set SelectType=select/cons_tres, or use small sizes.",
+    },
+    Trap {
+        key: "JobRequeue",
+        springs: |settings, key| settings.number(key) == Some(0),
+        severity: Severity::Warning,
+        harm: "a job whose machine is lost, or cannot be made, fails",
+        mend: "Set JobRequeue=1, or have Azure jobs ask for --requeue.",
+    },
+    Trap {
+        key: "SlurmdTimeout",
+        springs: |settings, key| matches!(settings.number(key), Some(1..120)),
+        severity: Severity::Warning,
+        harm: "a VPN that takes a minute or two to reconnect costs every running Azure job",
+        mend: "Set SlurmdTimeout=300. burstd notices a lost machine sooner by itself.",
+    },
+    Trap {
+        key: "MessageTimeout",
+        springs: |settings, key| matches!(settings.number(key), Some(..10)),
+        severity: Severity::Warning,
+        harm: "messages to the machines can time out while a push fills the link",
+        mend: "Set MessageTimeout=10 or more.",
+    },
+    Trap {
+        key: "TopologyPlugin",
+        springs: |settings, key| {
+            ["tree", "block"]
+                .iter()
+                .any(|kind| settings.text(key).ends_with(kind))
+        },
+        severity: Severity::Warning,
+        harm: "a node that topology.conf leaves out may get no job",
+        mend: "Give each queue's nodes a switch or block of their own there.",
+    },
+    Trap {
+        key: "HASH_VAL",
+        springs: |settings, key| settings.text(key).starts_with("Different"),
+        severity: Severity::Warning,
+        harm: "slurm.conf has changed since slurmctld read it, and this check sees only what it read",
+        mend: "Restart slurmctld, and check again.",
+    },
+    runs_on_machines("Prolog"),
+    runs_on_machines("Epilog"),
+    runs_on_machines("TaskProlog"),
+    runs_on_machines("HealthCheckProgram"),
+];
+
+pub fn check(config: &Config, cluster: &Cluster, found: &mut Findings) {
+    let settings = &cluster.settings;
+    for Trap {
+        key,
+        severity,
+        harm,
+        mend,
+        ..
+    } in TRAPS
+        .iter()
+        .filter(|trap| (trap.springs)(settings, trap.key))
+    {
+        let value = Some(settings.text(key)).filter(|value| !value.is_empty());
+        found.add(
+            *severity,
+            format!("{key} is {}: {harm}", value.unwrap_or("not set")),
+            *mend,
+        );
+    }
+
+    let user = settings
+        .text("SlurmUser")
+        .split('(')
+        .next()
+        .unwrap_or_default();
+    let name = settings.text("ClusterName");
+    let ports = settings.text("SlurmctldPort");
+    let port = config.slurm.controller.port;
+    let ends: Vec<u16> = ports
+        .split('-')
+        .filter_map(|end| end.parse().ok())
+        .collect();
+    for (agrees, key, ours, theirs) in [
+        (
+            name.eq_ignore_ascii_case(config.cluster.as_str()),
+            "cluster",
+            config.cluster.to_string(),
+            name,
+        ),
+        (
+            user == config.slurm.user,
+            "slurm.user",
+            config.slurm.user.clone(),
+            user,
+        ),
+        (
+            (ends.first()..=ends.last()).contains(&Some(&port)),
+            "the port of slurm.controller",
+            port.to_string(),
+            ports,
+        ),
+    ] {
+        if !agrees {
+            found.error(
+                format!("{key} is {ours} in azburst.yaml, and {theirs} in Slurm"),
+                "Correct azburst.yaml.",
+            );
+        }
+    }
+    for (name, queue) in config
+        .queues
+        .iter()
+        .filter(|(_, queue)| queue.boot_timeout < SLOW_BOOT)
+    {
+        found.warning(
+            format!(
+                "{name} gives a machine {} to boot, and Azure can take ten minutes",
+                queue.boot_timeout
+            ),
+            format!("Raise queues.{name}.boot_timeout, or leave it out."),
+        );
+    }
+}
