@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use azburst_policy::Config;
 use azburst_policy::config::HostPort;
+use azburst_policy::credit::{Ask, Balance};
 use azburst_slurm::JobId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::machine::{BootFailed, Heartbeat, HeartbeatReply, Join, Welcome};
+use crate::money::{Charge, PriceList};
 use crate::status::{Order, Status};
 use crate::{route, signature};
 
@@ -110,6 +112,26 @@ impl Client {
 
     pub fn order(&self, order: &Order) -> Result<(), ApiError> {
         self.post(route::ORDER, order, true)
+    }
+
+    /// Every account that has had a grant or a charge.
+    pub fn credit(&self) -> Result<Vec<Balance>, ApiError> {
+        self.post(route::CREDIT, &(), true)
+    }
+
+    /// Why a job must be refused, if it could overdraw its account in one of its queues.
+    pub fn credit_refusal(&self, asks: &[Ask]) -> Result<Option<String>, ApiError> {
+        let balances = self.credit()?;
+        Ok(asks.iter().find_map(|ask| ask.refusal(&balances)))
+    }
+
+    /// The ledger's rows for a job and all its parts, oldest first. A user gets only their own.
+    pub fn charges(&self, job: JobId) -> Result<Vec<Charge>, ApiError> {
+        self.post(route::CHARGES, &job, true)
+    }
+
+    pub fn prices(&self) -> Result<PriceList, ApiError> {
+        self.post(route::PRICES, &(), false)
     }
 
     fn post<T: DeserializeOwned>(

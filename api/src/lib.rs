@@ -2,13 +2,14 @@
 
 mod client;
 pub mod machine;
+pub mod money;
 mod munge;
 pub mod signature;
 pub mod status;
 
 pub use client::{ApiError, Client, Endpoint, root_cause, use_ring};
 
-/// The listener's routes. The first two take a join token, the last two are open, and the rest
+/// The listener's routes. The first two take a join token, the last three are open, and the rest
 /// need a munge signature.
 pub mod route {
     pub const JOIN: &str = "/v1/join";
@@ -19,6 +20,9 @@ pub mod route {
     pub const STATUS: &str = "/v1/status";
     pub const PLAN: &str = "/v1/plan";
     pub const ORDER: &str = "/v1/order";
+    pub const CREDIT: &str = "/v1/credit";
+    pub const CHARGES: &str = "/v1/charges";
+    pub const PRICES: &str = "/v1/prices";
     pub const HEALTH: &str = "/health";
     pub const METRICS: &str = "/metrics";
 }

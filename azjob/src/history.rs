@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use azburst_policy::Config;
-use azburst_slurm::{AttemptRecord, JobLabel, ListedJob, Listing, Slurm};
+use azburst_slurm::{AttemptFilter, AttemptRecord, JobLabel, ListedJob, Listing, Slurm};
 
 /// Either source is enough for a report, so one that is down is not waited out.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -33,14 +33,14 @@ impl History {
         });
 
         let began = Instant::now();
-        let mut records = slurm.attempts(job);
+        let mut records = slurm.attempts(AttemptFilter::Job(job));
         while records.as_ref().is_ok_and(|records| lags(&listed, records)) {
             if began.elapsed() > ACCOUNTING_LAG {
                 gaps.push("Slurm's accounts do not have the job's end yet. Ask again soon.".into());
                 break;
             }
             std::thread::sleep(Duration::from_millis(200));
-            records = slurm.attempts(job);
+            records = slurm.attempts(AttemptFilter::Job(job));
         }
         let records = records
             .inspect_err(|error| {

@@ -71,14 +71,16 @@ pub struct Attempt {
 
 impl Attempt {
     fn new(config: &Config, record: &AttemptRecord) -> Option<Self> {
-        let charged = record.ran.filter(|_| is_azure(config, &record.partitions));
+        let charged = record
+            .ran()
+            .filter(|_| is_azure(config, &record.partitions));
         Some(Self {
             job: record.job.clone(),
             state: record.state.clone(),
             machine: record.nodes.clone()?,
             cores: record.cores,
-            started: record.ran.and(record.started),
-            elapsed_seconds: record.ran.map_or(0, Period::seconds),
+            started: record.ran().and(record.started),
+            elapsed_seconds: record.ran().map_or(0, Period::seconds),
             core_minutes: CoreMinutes::for_attempt(record.cores, charged),
         })
     }

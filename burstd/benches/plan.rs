@@ -26,6 +26,7 @@ fn burst(config: &Config) -> SlurmView {
         batch: true,
         comment: String::new(),
         admin_comment: String::new(),
+        demand: Default::default(),
     };
     let starting = Node {
         power: Power::Starting,

@@ -8,6 +8,7 @@ mod check;
 mod commands;
 mod daemon;
 mod files;
+pub mod ledger;
 pub mod memory;
 pub mod plan;
 mod power;

@@ -5,7 +5,7 @@ use std::iter::Sum;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Period;
+use crate::{Dollars, Period};
 
 /// Cores held, times minutes run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -13,7 +13,11 @@ use crate::Period;
 pub struct CoreMinutes(u64);
 
 impl CoreMinutes {
-    /// The charge for one attempt.
+    pub const fn new(count: u64) -> Self {
+        Self(count)
+    }
+
+    /// What one attempt used.
     ///
     /// `ran` is `None` if its script never started. Slurm's Elapsed cannot tell: for an attempt that
     /// ended while its machine was being created, it is the length of that wait, which is free.
@@ -23,8 +27,23 @@ impl CoreMinutes {
         Self(minutes.saturating_mul(cores.into()))
     }
 
+    /// What a queue with this weight charges for that use.
+    pub fn times(self, weight: u32) -> Self {
+        Self(self.0.saturating_mul(weight.into()))
+    }
+
+    /// What this use, before any weight, is worth on machines of this price and size.
+    pub fn in_dollars(self, machine_per_hour: Dollars, machine_cores: u32) -> Dollars {
+        machine_per_hour.share(self.0, 60 * u64::from(machine_cores))
+    }
+
     pub const fn count(self) -> u64 {
         self.0
+    }
+
+    /// For sums with a balance, which can be negative.
+    pub fn signed(self) -> i64 {
+        self.0.try_into().unwrap_or(i64::MAX)
     }
 }
 
@@ -36,8 +55,15 @@ impl Sum for CoreMinutes {
 
 impl fmt::Display for CoreMinutes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plural = if self.0 == 1 { "" } else { "s" };
-        write!(f, "{} core-minute{plural}", self.0)
+        f.pad(&counted(self.0, "core-minute"))
+    }
+}
+
+/// `1 core`, `2 cores`.
+pub fn counted(count: impl Into<i128>, noun: &str) -> String {
+    match count.into() {
+        count @ (1 | -1) => format!("{count} {noun}"),
+        count => format!("{count} {noun}s"),
     }
 }
 
@@ -64,5 +90,14 @@ mod tests {
     fn each_attempt_is_rounded_on_its_own() {
         let total: CoreMinutes = [10, 10].map(two_cores_for).into_iter().sum();
         assert_eq!(total.to_string(), "4 core-minutes");
+    }
+
+    #[test]
+    fn a_dollar_buys_1250_core_minutes_on_the_reference_queue() {
+        let config = crate::Config::parse(include_str!("../../azburst.yaml.example")).unwrap();
+        let queue = &config.queues["eus-test"];
+        let dollars = CoreMinutes(1250).in_dollars(queue.dollars_per_hour.unwrap(), queue.cores);
+        assert_eq!(dollars, Dollars::from_millionths(1_000_000));
+        assert_eq!(dollars.to_string(), "$1.00");
     }
 }

@@ -2,6 +2,7 @@
 
 mod charge;
 pub mod config;
+pub mod credit;
 pub mod handoff;
 pub mod limits;
 mod names;
@@ -9,11 +10,12 @@ pub mod pushes;
 mod release;
 pub mod request;
 pub mod skip;
+pub mod table;
 mod ticket;
 mod units;
 pub mod user_home;
 
-pub use charge::CoreMinutes;
+pub use charge::{CoreMinutes, counted};
 pub use config::{Config, ConfigError, Queue};
 pub use names::{ClusterName, NameText, NodeName, QueueName, RegionName};
 pub use release::SlurmRelease;

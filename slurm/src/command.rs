@@ -83,6 +83,14 @@ impl Slurm {
         Ok(text.split_whitespace().map(String::from).collect())
     }
 
+    /// The accounts that this user has an association with.
+    pub fn accounts_of(&self, user: &str) -> Result<Vec<String>, SlurmError> {
+        let user = format!("users={user}");
+        let arguments = ["-nP", "show", "associations", &user, "format=account"];
+        let text = self.run("sacctmgr", &arguments)?;
+        Ok(text.lines().map(String::from).collect())
+    }
+
     /// What the command printed. Times come as seconds since 1970.
     pub(crate) fn run(
         &self,
@@ -94,6 +102,8 @@ impl Slurm {
         let mut command = Exec::cmd(&path)
             .args(arguments)
             .env("SLURM_TIME_FORMAT", "%s")
+            // Without it, a long list of an array's tasks is cut short.
+            .env("SLURM_BITSTR_LEN", "0")
             .stdin(subprocess::NullFile)
             .stdout(Redirection::Pipe)
             .stderr(Redirection::Pipe);

@@ -9,11 +9,13 @@ mod scontrol;
 mod settings;
 mod sinfo;
 mod squeue;
+mod tasks;
 
 pub use command::{Slurm, SlurmError, expand_hostlist};
 pub use listing::{JobLabel, ListedJob, Listing};
-pub use sacct::AttemptRecord;
-pub use scontrol::{JobChange, NodeChange};
+pub use sacct::{AttemptFilter, AttemptRecord};
+pub use scontrol::{HoldChange, JobChange, NodeChange};
 pub use settings::Settings;
 pub use sinfo::{Node, Power};
-pub use squeue::{Job, JobFilter, JobId, JobState};
+pub use squeue::{Demand, Job, JobFilter, JobId, JobState};
+pub use tasks::{Selection, Tasks};

@@ -2,18 +2,23 @@
 
 use azburst_policy::Period;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::command::rows;
 use crate::listing::time;
-use crate::{JobLabel, Slurm, SlurmError};
+use crate::squeue::{ENDS, listed};
+use crate::{JobId, JobLabel, Slurm, SlurmError};
 
 /// One row of the accounts. A requeued job has one for each time that it was given nodes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AttemptRecord {
+    /// The job's own number. With `submitted`, which a requeue resets, it names the attempt.
+    pub id: JobId,
     /// As Slurm prints it, which for an array's waiting tasks is like `12_[3-9]`.
     pub job: String,
     pub name: String,
     pub user: String,
+    pub uid: u32,
     pub account: String,
     pub partitions: Vec<String>,
     /// One word: `CANCELLED by 1001` is `CANCELLED`.
@@ -26,14 +31,46 @@ pub struct AttemptRecord {
     pub submitted: Option<Timestamp>,
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
-    /// How long it ran. `None` if nothing of it started, whatever Slurm gives as its Elapsed.
-    pub ran: Option<Period>,
+    /// `None` if nothing of it started, whatever Slurm gives as its Elapsed.
+    pub seconds_run: Option<u64>,
     pub working_directory: String,
     pub admin_comment: String,
 }
 
-const FIELDS: [&str; 15] = [
+impl AttemptRecord {
+    pub fn ran(&self) -> Option<Period> {
+        self.seconds_run.map(Period::from_seconds)
+    }
+
+    /// The array or heterogeneous job that it is part of, or else its own id.
+    pub fn whole(&self) -> JobId {
+        let first = self.job.split(['_', '+']).next();
+        first.and_then(|id| id.parse().ok()).unwrap_or(self.id)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum AttemptFilter<'a> {
+    Job(JobLabel),
+    Ids(&'a [JobId]),
+    /// Everybody's, that ended between these two ages.
+    Ended {
+        partitions: &'a [&'a str],
+        oldest: Period,
+        newest: Period,
+    },
+    /// One user's, that waited or ran in this last stretch of time.
+    Recent {
+        partitions: &'a [&'a str],
+        uid: u32,
+        within: Period,
+    },
+}
+
+const FIELDS: [&str; 17] = [
     "JobID",
+    "JobIDRaw",
+    "UID",
     "JobName",
     "User",
     "Account",
@@ -52,23 +89,52 @@ const FIELDS: [&str; 15] = [
 
 impl Slurm {
     /// Oldest first for each task or component. Empty for a job that the accounts do not have yet.
-    pub fn attempts(&self, job: JobLabel) -> Result<Vec<AttemptRecord>, SlurmError> {
+    pub fn attempts(&self, filter: AttemptFilter) -> Result<Vec<AttemptRecord>, SlurmError> {
+        // Ages, because a time of day means two moments when the clocks go back.
+        let ago = |option: &str, age: Period| format!("--{option}=now-{}seconds", age.seconds());
+        let among = |partitions: &[&str]| format!("--partition={}", partitions.join(","));
+        let selection = match filter {
+            AttemptFilter::Ids([])
+            | AttemptFilter::Ended { partitions: [], .. }
+            | AttemptFilter::Recent { partitions: [], .. } => return Ok(Vec::new()),
+            AttemptFilter::Job(job) => vec![format!("--jobs={job}")],
+            AttemptFilter::Ids(ids) => vec![format!("--jobs={}", listed(ids))],
+            AttemptFilter::Ended {
+                partitions,
+                oldest,
+                newest,
+            } => vec![
+                "--allusers".into(),
+                format!("--state={},REQUEUED,RESIZING", ENDS.join(",")),
+                among(partitions),
+                ago("starttime", oldest),
+                ago("endtime", newest),
+            ],
+            AttemptFilter::Recent {
+                partitions,
+                uid,
+                within,
+            } => vec![
+                format!("--uid={uid}"),
+                among(partitions),
+                ago("starttime", within),
+            ],
+        };
         let mark = format!("|{:x}|", fastrand::u64(..));
-        let arguments = [
+        let layout = vec![
             "--noheader".into(),
             "--parsable".into(),
             "--duplicates".into(),
             format!("--delimiter={mark}"),
             format!("--format={}", FIELDS.join(",")),
-            format!("--jobs={job}"),
         ];
-        parse(&self.run("sacct", &arguments)?, &mark)
+        parse(&self.run("sacct", &[layout, selection].concat())?, &mark)
     }
 }
 
 fn parse(text: &str, mark: &str) -> Result<Vec<AttemptRecord>, SlurmError> {
     let mut attempts: Vec<AttemptRecord> = Vec::new();
-    let mut elapsed = Period::default();
+    let mut elapsed = 0;
     for row in rows::<{ FIELDS.len() }>("sacct", text, mark)? {
         let cell = |name| {
             FIELDS
@@ -84,13 +150,15 @@ fn parse(text: &str, mark: &str) -> Result<Vec<AttemptRecord>, SlurmError> {
         // its Elapsed is then that wait. The extern step is made without the user's script.
         if let Some((_, step)) = cell("JobID").split_once('.') {
             if let Some(attempt) = attempts.last_mut().filter(|_| step != "extern") {
-                attempt.ran = Some(elapsed);
+                attempt.seconds_run = Some(elapsed);
             }
             continue;
         }
-        elapsed = Period::from_seconds(number("ElapsedRaw")?.into());
+        elapsed = number("ElapsedRaw")?.into();
         let nodes = Some(cell("NodeList")).filter(|list| !matches!(*list, "" | "None assigned"));
         attempts.push(AttemptRecord {
+            id: JobId(number("JobIDRaw")?),
+            uid: number("UID").unwrap_or(u32::MAX),
             job: cell("JobID").into(),
             name: cell("JobName").into(),
             user: cell("User").into(),
@@ -103,7 +171,7 @@ fn parse(text: &str, mark: &str) -> Result<Vec<AttemptRecord>, SlurmError> {
             submitted: time(cell("Submit")),
             started: time(cell("Start")),
             ended: time(cell("End")),
-            ran: None,
+            seconds_run: None,
             working_directory: cell("WorkDir").into(),
             admin_comment: cell("AdminComment").into(),
         });
@@ -117,15 +185,12 @@ mod tests {
 
     #[test]
     fn only_an_attempt_with_a_step_has_run() {
-        let text = "7|j|u|a|q|NODE_FAIL|1:0|q-1|2|5|10|250|240|/h||\n\
-                    7|j|u|a|q|REQUEUED|0:0|q-2|2|250|300|361|61|/h||\n\
-                    7.batch|batch||a||CANCELLED|0:15|q-2|2|300|300|363|63|||\n\
-                    7|j|u|a|q|CANCELLED by 1001|0:0|None assigned|0|361|None|400|0|/h||\n";
+        let text = "7|7|9|j|u|a|q|NODE_FAIL|1:0|q-1|2|5|10|250|240|/h||\n\
+                    7|7|9|j|u|a|q|REQUEUED|0:0|q-2|2|250|300|361|61|/h||\n\
+                    7.batch|7.batch||batch||a||CANCELLED|0:15|q-2|2|300|300|363|63|||\n\
+                    7|7|9|j|u|a|q|CANCELLED by 1001|0:0|None assigned|0|361|None|400|0|/h||\n";
         let attempts = parse(text, "|").unwrap();
-        let ran: Vec<_> = attempts
-            .iter()
-            .map(|a| a.ran.map(Period::seconds))
-            .collect();
+        let ran: Vec<_> = attempts.iter().map(|a| a.seconds_run).collect();
         assert_eq!(ran, [None, Some(61), None]);
         let last = &attempts[2];
         assert_eq!(last.state, "CANCELLED");

@@ -2,7 +2,7 @@
 
 use azburst_policy::NodeName;
 
-use crate::{JobId, Slurm, SlurmError};
+use crate::{JobId, Selection, Slurm, SlurmError};
 
 /// Linux allows one argument 128 kB, and a node's name is at most 63 bytes.
 const NODES_AT_ONCE: usize = 1000;
@@ -39,7 +39,43 @@ pub enum JobChange {
     Cancel,
 }
 
+/// The steps of putting on and lifting an admin's hold.
+#[derive(Clone, Copy, Debug)]
+pub enum HoldChange<'a> {
+    AdminComment(&'a str),
+    Hold,
+    Release,
+    Requeue,
+    MayRequeue(bool),
+}
+
+/// Of jobs' names in one argument, which Linux allows 128 kB.
+const BYTES_AT_ONCE: usize = 60_000;
+
 impl Slurm {
+    /// Goes on past a job that it cannot change, and then fails.
+    pub fn change_holds(&self, jobs: &[Selection], change: HoldChange) -> Result<(), SlurmError> {
+        let mut lists: Vec<String> = Vec::new();
+        for word in jobs.iter().flat_map(Selection::words) {
+            match lists.last_mut().filter(|list| list.len() < BYTES_AT_ONCE) {
+                Some(list) => *list += &format!(",{word}"),
+                None => lists.push(word),
+            }
+        }
+        let results = lists.into_iter().map(|list| {
+            let update = |setting| vec!["update".into(), format!("job={list}"), setting];
+            let arguments = match change {
+                HoldChange::AdminComment(text) => update(format!("admincomment={text}")),
+                HoldChange::MayRequeue(may) => update(format!("requeue={}", u8::from(may))),
+                HoldChange::Hold => vec!["hold".into(), list],
+                HoldChange::Release => vec!["release".into(), list],
+                HoldChange::Requeue => vec!["requeue".into(), list],
+            };
+            self.run("scontrol", &arguments).map(drop)
+        });
+        results.fold(Ok(()), Result::and)
+    }
+
     pub fn change_nodes(&self, nodes: &[NodeName], change: &NodeChange) -> Result<(), SlurmError> {
         let (state, reason) = match change {
             NodeChange::Down { reason } => ("down", Some(reason)),

@@ -3,11 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
-use azburst_policy::NodeName;
+use azburst_policy::{NodeName, Period};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::command::node_names;
-use crate::{Slurm, SlurmError};
+use crate::listing::time;
+use crate::{Selection, Slurm, SlurmError, Tasks};
 
 /// A job's own number. An array's waiting tasks share one, and each gets its own as it starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -54,36 +56,76 @@ pub struct Job {
     pub batch: bool,
     pub comment: String,
     pub admin_comment: String,
+    pub demand: Demand,
 }
+
+/// What bears on a job's charge.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Demand {
+    pub account: String,
+    pub user: String,
+    /// Those that it has, or while it waits the fewest that it can be given.
+    pub cores: u32,
+    pub machines: u32,
+    /// It takes every core of its machines.
+    pub exclusive: bool,
+    pub time_limit: Option<Period>,
+    /// The tasks of an array that this row stands for.
+    pub tasks: Option<Tasks>,
+    /// A requeue resets it, so with the job's id it names one attempt, here and in `sacct`.
+    pub submitted: Option<Timestamp>,
+    pub eligible: Option<Timestamp>,
+    pub started: Option<Timestamp>,
+    pub has_dependency: bool,
+    pub held: bool,
+    pub may_requeue: bool,
+}
+
+impl Job {
+    /// This row, and no other task of its array.
+    pub fn selection(&self) -> Selection {
+        let (job, tasks) = (self.array, self.demand.tasks.clone());
+        Selection { job, tasks }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(&self.state, JobState::Other(state) if ENDS.contains(&state.as_str()))
+    }
+}
+
+/// The states in which a job is over.
+pub(crate) const ENDS: [&str; 9] = [
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "TIMEOUT",
+];
 
 #[derive(Clone, Copy, Debug)]
 pub enum JobFilter<'a> {
+    /// With the jobs that ended in the last few minutes, which slurmctld still remembers.
     Partitions(&'a [&'a str]),
     User(u32),
-    Id(JobId),
+    Ids(&'a [JobId]),
 }
 
 impl Slurm {
     pub fn jobs(&self, filter: JobFilter) -> Result<Vec<Job>, SlurmError> {
-        let filter = match filter {
-            JobFilter::Partitions([]) => return Ok(Vec::new()),
-            JobFilter::Partitions(names) => format!("--partition={}", names.join(",")),
-            JobFilter::User(uid) => format!("--user={uid}"),
-            JobFilter::Id(id) => format!("--jobs={id}"),
+        let arguments = match filter {
+            JobFilter::Partitions([]) | JobFilter::Ids([]) => return Ok(Vec::new()),
+            JobFilter::Partitions(names) => vec![
+                format!("--partition={}", names.join(",")),
+                "--states=all".into(),
+            ],
+            JobFilter::User(uid) => vec![format!("--user={uid}")],
+            JobFilter::Ids(ids) => vec![format!("--jobs={}", listed(ids))],
         };
-        let fields = [
-            "JobID",
-            "ArrayJobID",
-            "UserID",
-            "State",
-            "Reason",
-            "Partition",
-            "NodeList",
-            "BatchFlag",
-            "Comment",
-            "admin_comment",
-        ];
-        match self.table("squeue", &[filter], fields, parse) {
+        match self.table("squeue", &arguments, FIELDS, parse) {
             Err(SlurmError::Failed { message, .. }) if message.contains("Invalid job id") => {
                 Ok(Vec::new())
             }
@@ -92,39 +134,99 @@ impl Slurm {
     }
 }
 
-fn parse(row: [&str; 10]) -> Result<Job, SlurmError> {
-    let [
-        id,
-        array,
-        uid,
-        state,
-        reason,
-        partitions,
-        nodes,
-        batch,
-        comment,
-        admin_comment,
-    ] = row;
-    let number = |text: &str| {
-        text.parse::<u32>()
-            .map_err(|_| SlurmError::unexpected("squeue", "a number", text))
+pub(crate) fn listed(ids: &[JobId]) -> String {
+    Vec::from_iter(ids.iter().map(JobId::to_string)).join(",")
+}
+
+const FIELDS: [&str; 23] = [
+    "JobID",
+    "ArrayJobID",
+    "UserID",
+    "State",
+    "Reason",
+    "Partition",
+    "NodeList",
+    "BatchFlag",
+    "Comment",
+    "admin_comment",
+    "Account",
+    "UserName",
+    "NumCPUs",
+    "NumNodes",
+    "OverSubscribe",
+    "TimeLimit",
+    "ArrayTaskID",
+    "SubmitTime",
+    "EligibleTime",
+    "StartTime",
+    "Dependency",
+    "PriorityLong",
+    "Requeue",
+];
+
+fn parse(row: [&str; FIELDS.len()]) -> Result<Job, SlurmError> {
+    let cell = |name| {
+        let at = FIELDS.iter().position(|field| *field == name);
+        at.map_or("", |at| row[at])
+    };
+    let number = |name| {
+        // A waiting job's count can be a range.
+        let least = cell(name).split('-').next().unwrap_or_default();
+        let number = least.trim().parse::<u32>();
+        number.map_err(|_| SlurmError::unexpected("squeue", "a number", cell(name)))
     };
     Ok(Job {
-        id: JobId(number(id)?),
-        array: JobId(number(array)?),
-        uid: number(uid)?,
-        state: match state {
+        id: JobId(number("JobID")?),
+        array: JobId(number("ArrayJobID")?),
+        uid: number("UserID")?,
+        state: match cell("State") {
             "PENDING" => JobState::Pending,
             "CONFIGURING" => JobState::Configuring,
             "RUNNING" => JobState::Running,
             "COMPLETING" => JobState::Completing,
             other => JobState::Other(other.to_owned()),
         },
-        reason: reason.to_owned(),
-        partitions: partitions.split(',').map(String::from).collect(),
-        nodes: node_names(nodes)?,
-        batch: number(batch)? != 0,
-        comment: comment.to_owned(),
-        admin_comment: admin_comment.to_owned(),
+        reason: cell("Reason").into(),
+        partitions: cell("Partition").split(',').map(String::from).collect(),
+        nodes: node_names(cell("NodeList"))?,
+        batch: number("BatchFlag")? != 0,
+        comment: cell("Comment").into(),
+        admin_comment: cell("admin_comment").into(),
+        // Nothing odd in one job's demand may keep the others from being read.
+        demand: Demand {
+            account: cell("Account").to_lowercase(),
+            user: cell("UserName").into(),
+            cores: number("NumCPUs").unwrap_or(1),
+            machines: number("NumNodes").unwrap_or(1),
+            exclusive: cell("OverSubscribe") == "NO",
+            time_limit: time_limit(cell("TimeLimit")),
+            tasks: cell("ArrayTaskID").parse().ok(),
+            submitted: time(cell("SubmitTime")),
+            eligible: time(cell("EligibleTime")),
+            started: time(cell("StartTime")),
+            has_dependency: !cell("Dependency").is_empty(),
+            held: number("PriorityLong") == Ok(0),
+            may_requeue: number("Requeue") != Ok(0),
+        },
     })
+}
+
+/// `30:00`, `2:00:00` or `1-00:00:00`. `UNLIMITED` and `NOT_SET` are none.
+fn time_limit(text: &str) -> Option<Period> {
+    match text.matches(':').count() {
+        1 => format!("00:{text}").parse().ok(),
+        _ => text.parse().ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_limit_is_read_in_each_form_that_squeue_prints() {
+        let minutes = ["1:00", "30:00", "2:00:00", "1-00:00:00", "UNLIMITED"]
+            .map(|text| time_limit(text).map(Period::minutes));
+        assert_eq!(minutes, [Some(1), Some(30), Some(120), Some(1440), None]);
+    }
 }

@@ -7,6 +7,7 @@ mod azure;
 mod builder;
 mod jobs;
 mod machines;
+mod money;
 mod sandbox;
 mod shell;
 

@@ -6,6 +6,7 @@ mod budget;
 mod calls;
 mod fault;
 pub mod naming;
+pub mod prices;
 mod sign_in;
 pub mod survey;
 mod view;

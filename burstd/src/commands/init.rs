@@ -27,6 +27,8 @@ pub fn run(config: &Config, config_path: &Path) -> Result<String> {
     fs::set_permissions(state_dir, Permissions::from_mode(0o700))?;
     give(state_dir)?;
 
+    crate::ledger::Ledger::create(config)?;
+
     let (key, certificate) = (files::tls_key(config), &config.burstd.certificate);
     let mut report = String::new();
     // Only a first installation can be sure that Azure holds nothing of ours.

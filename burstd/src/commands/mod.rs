@@ -1,5 +1,6 @@
 //! The command line.
 
+mod credit;
 mod init;
 mod status;
 
@@ -72,6 +73,11 @@ enum Command {
     },
     /// Show what the next round would do and why, and do nothing
     Plan,
+    /// List, grant and correct the accounts' credit, in core-minutes
+    Credit {
+        #[command(subcommand)]
+        action: Option<credit::Action>,
+    },
     /// Start no more jobs or machines in a queue. Running jobs go on
     Pause {
         queue: QueueName,
@@ -134,6 +140,7 @@ impl Cli {
                 [] => "Nothing to do.\n".into(),
                 steps => steps.join("\n") + "\n",
             }),
+            Command::Credit { action } => credit::run(&config()?, action),
             Command::Pause { queue, reason } => {
                 let done = format!("Paused. `burstd unpause {queue}` opens it again.\n");
                 order(Order::Pause { queue, reason }, done)

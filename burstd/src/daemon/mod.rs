@@ -1,7 +1,11 @@
 //! `burstd run`: starts the parts of the daemon, and answers signals.
 
+mod books;
 mod caller;
+mod ceiling;
+mod charger;
 mod directory;
+mod pricer;
 mod reconciler;
 mod shared;
 mod store;
@@ -66,10 +70,17 @@ pub fn run(config_path: &Path, log: LogFormat) -> Result<()> {
         shared: shared.clone(),
         store,
         release: None,
+        holding: None,
     };
     std::thread::spawn(move || reconciler.run(woken));
-    let for_directory = shared.clone();
-    std::thread::spawn(move || directory::keep_current(&for_directory));
+    for chore in [
+        directory::keep_current,
+        charger::keep_charging,
+        pricer::keep_current,
+    ] {
+        let shared = shared.clone();
+        std::thread::spawn(move || chore(&shared));
+    }
 
     for_azure.block_on(async {
         let [hangup, terminate, interrupt] = signals.as_mut_slice() else {

@@ -1,17 +1,19 @@
 //! The round: read, plan, record, act.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use azburst_api::machine::Secret;
+use azburst_policy::credit::split_hold;
 use azburst_policy::{Config, SlurmRelease};
-use azburst_slurm::{JobFilter, Power, Slurm, SlurmError};
+use azburst_slurm::{Job, JobFilter, JobId, Power, Slurm, SlurmError};
 use jiff::Timestamp;
 
 use super::caller::Caller;
-use super::{Settings, Shared, Store, story, teller};
+use super::{Settings, Shared, Store, books, story, teller};
 use crate::azure::body;
 use crate::memory::{Event, Memory};
 use crate::plan::{Action, Call, Note, SlurmView, plan};
@@ -19,6 +21,8 @@ use crate::plan::{Action, Call, Note, SlurmView, plan};
 const PERIOD_BUSY: Duration = Duration::from_secs(2);
 const PERIOD_AT_REST: Duration = Duration::from_secs(15);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+/// So many ids fit into one argument.
+const MOVED_AT_ONCE: usize = 10_000;
 const RELEASE_GOOD_FOR: Duration = Duration::from_secs(30);
 
 pub struct Reconciler {
@@ -26,6 +30,8 @@ pub struct Reconciler {
     pub store: Store,
     pub caller: Caller,
     pub release: Option<(Instant, SlurmRelease)>,
+    /// The jobs that burstd holds. `None` until it has looked.
+    pub holding: Option<BTreeSet<JobId>>,
 }
 
 /// Nothing can happen unless Slurm calls ResumeProgram.
@@ -62,10 +68,14 @@ impl Reconciler {
         // Azure first: a VM in this reading then belongs to a node that Slurm's reading knows of.
         let azure = shared.state.lock().azure.clone();
         let began = Instant::now();
-        let slurm = shared
+        let (slurm, ended) = shared
             .track("reading Slurm", self.read_slurm(config))
-            .map(Arc::new);
+            .map(|(view, ended)| (Arc::new(view), ended))
+            .unzip();
         let reading_took = began.elapsed();
+        let jobs = slurm.as_ref().zip(ended.as_ref());
+        let jobs = jobs.map(|(slurm, ended)| (slurm.jobs.as_slice(), ended.as_slice()));
+        books::keep(&shared, config, jobs);
 
         let (actions, bytes, resting) = {
             let mut state = shared.state.lock();
@@ -109,7 +119,8 @@ impl Reconciler {
         (period, reading_took)
     }
 
-    fn read_slurm(&mut self, config: &Config) -> Result<SlurmView, SlurmError> {
+    /// With the jobs that have lately ended, which only the ledger needs.
+    fn read_slurm(&mut self, config: &Config) -> Result<(SlurmView, Vec<Job>), SlurmError> {
         let slurm = Slurm::new(&config.slurm.bin_dir);
         let release = match self.release {
             Some((at, release)) if at.elapsed() < RELEASE_GOOD_FOR => release,
@@ -121,11 +132,24 @@ impl Reconciler {
             jobs: Vec::new(),
         };
         // squeue makes slurmctld pack every job of the site, so it is not run for nothing.
-        if !at_rest(config, &view, &self.shared.state.lock().memory) {
-            let queues: Vec<&str> = config.queues.keys().map(|name| name.as_str()).collect();
-            view.jobs = slurm.jobs(JobFilter::Partitions(&queues))?;
+        let holds_none = self.holding.as_ref().is_some_and(BTreeSet::is_empty);
+        if holds_none && at_rest(config, &view, &self.shared.state.lock().memory) {
+            return Ok((view, Vec::new()));
         }
-        Ok(view)
+        let queues: Vec<&str> = config.queues.keys().map(|name| name.as_str()).collect();
+        let mut jobs = slurm.jobs(JobFilter::Partitions(&queues))?;
+        // A held job that its owner has moved to the site must not stay held there.
+        let mut moved = self.holding.clone().unwrap_or_default();
+        jobs.iter().for_each(|job| _ = moved.remove(&job.id));
+        let moved: Vec<JobId> = moved.into_iter().take(MOVED_AT_ONCE).collect();
+        let found = slurm.jobs(JobFilter::Ids(&moved))?;
+        jobs.extend(found.into_iter().filter(|job| moved.contains(&job.id)));
+
+        let ended;
+        (ended, view.jobs) = jobs.into_iter().partition(Job::has_ended);
+        let is_held = |job: &&Job| split_hold(&job.admin_comment).1.is_some();
+        self.holding = Some(view.jobs.iter().filter(is_held).map(|job| job.id).collect());
+        Ok((view, ended))
     }
 }
 

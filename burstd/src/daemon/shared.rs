@@ -1,6 +1,6 @@
 //! What the reconciler, the calls to Azure and the listener have in common.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
@@ -9,11 +9,13 @@ use anyhow::{Context, Result};
 use azburst_api::Endpoint;
 use azburst_api::machine::{Secret, Site};
 use azburst_policy::Config;
+use azburst_slurm::JobId;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 
 use super::story;
 use crate::azure::AzureView;
+use crate::azure::prices::MachineType;
 use crate::memory::{Event, Memory};
 use crate::plan::SlurmView;
 
@@ -59,6 +61,10 @@ pub struct Shared {
     pub state: Mutex<State>,
     /// `None` until the users have been read once.
     pub site: RwLock<Option<Arc<Site>>>,
+    /// Why a machine type has no price of today's. `None` until Azure has been asked once.
+    pub price_troubles: RwLock<Option<BTreeMap<MachineType, String>>>,
+    /// The jobs that have ended an attempt which is not charged yet.
+    pub uncharged: Mutex<Vec<JobId>>,
     pub counters: story::Counters,
     wake: SyncSender<()>,
     /// The complaint that was last logged about each subject.
@@ -77,6 +83,8 @@ impl Shared {
             settings: Arc::new(settings).into(),
             state: state.into(),
             site: None.into(),
+            price_troubles: None.into(),
+            uncharged: Mutex::default(),
             counters: story::Counters::default(),
             wake,
             complaints: Mutex::default(),

@@ -134,6 +134,8 @@ pub fn action(memory: &Memory, action: &Action, counters: &Counters, now: Timest
         | Action::Explain { .. }
         | Action::Requeue(_)
         | Action::StartNow(_)
+        | Action::Hold(_)
+        | Action::Lift { .. }
         | Action::Cancel { .. } => {}
     }
 }

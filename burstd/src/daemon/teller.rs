@@ -4,10 +4,10 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use azburst_policy::Config;
-use azburst_slurm::{JobChange, NodeChange, Slurm, SlurmError};
+use azburst_slurm::{HoldChange, Job, JobChange, NodeChange, Slurm, SlurmError};
 
 use super::Shared;
-use crate::plan::Action;
+use crate::plan::{Action, Hold};
 
 /// What fails is planned again in the next round, if it is still needed.
 pub fn carry_out(shared: &Shared, config: &Config, actions: &[Action]) {
@@ -44,6 +44,15 @@ fn tell_slurm(slurm: &Slurm, action: &Action) -> Result<(), SlurmError> {
         }
         Action::Requeue(job) => slurm.change_job(*job, &JobChange::Requeue),
         Action::StartNow(job) => slurm.change_job(*job, &JobChange::StartNow),
+        Action::Hold(hold) => put_on_hold(slurm, hold),
+        // The note goes last, so that a crash leaves no hold that burstd does not know as its own.
+        Action::Lift {
+            jobs,
+            admin_comment,
+        } => {
+            slurm.change_holds(jobs, HoldChange::Release)?;
+            slurm.change_holds(jobs, HoldChange::AdminComment(admin_comment))
+        }
         Action::Cancel { jobs, message } => {
             for job in jobs {
                 // It is cancelled whether or not it can be told.
@@ -59,6 +68,23 @@ fn tell_slurm(slurm: &Slurm, action: &Action) -> Result<(), SlurmError> {
         }
         Action::Note(_) | Action::Call(_) | Action::Alert { .. } => Ok(()),
     }
+}
+
+/// Each step is tried whatever became of the last, since one job that has just ended fails a list.
+fn put_on_hold(slurm: &Slurm, hold: &Hold) -> Result<(), SlurmError> {
+    let all: Vec<_> = hold.requeue.iter().map(Job::selection).collect();
+    // A `--no-requeue` job refuses even when its script has not started.
+    let unwilling = hold.requeue.iter().filter(|job| !job.demand.may_requeue);
+    let unwilling: Vec<_> = unwilling.map(Job::selection).collect();
+    let steps = [
+        (&hold.jobs, HoldChange::AdminComment(&hold.admin_comment)),
+        (&hold.jobs, HoldChange::Hold),
+        (&unwilling, HoldChange::MayRequeue(true)),
+        (&all, HoldChange::Requeue),
+        (&unwilling, HoldChange::MayRequeue(false)),
+    ];
+    let results = steps.map(|(jobs, change)| slurm.change_holds(jobs, change));
+    results.into_iter().collect()
 }
 
 /// On its own thread, since a mailer can hang.

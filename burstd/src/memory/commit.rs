@@ -18,12 +18,15 @@ impl Memory {
                 self.requeued.extend(jobs.iter().map(|job| (*job, now)))
             }
             Action::Requeue(job) => drop(self.requeued.insert(*job, now)),
+            Action::Hold(hold) => self
+                .requeued
+                .extend(hold.requeue.iter().map(|job| (job.id, now))),
             Action::StartNow(job) => drop(self.requeued.remove(job)),
             Action::Cancel { .. } => self.run.cancelled = Some(now),
             Action::Alert { key, message } => {
                 drop(self.alerts.insert(key.clone(), message.clone()))
             }
-            Action::Change { .. } | Action::Explain { .. } => {}
+            Action::Change { .. } | Action::Explain { .. } | Action::Lift { .. } => {}
         }
     }
 

@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use azburst_api::machine::VmName;
+use azburst_policy::credit::Balance;
 use azburst_policy::{Config, QueueName};
 use azburst_slurm::JobId;
 use jiff::Timestamp;
@@ -65,6 +66,10 @@ pub struct Run {
     pub prepared: BTreeMap<JobId, (u32, bool)>,
     /// When an interactive job was last cancelled.
     pub cancelled: Option<Timestamp>,
+    /// From the ledger. With none, no job is held or let go.
+    pub balances: Option<Vec<Balance>>,
+    /// The queues that may spend nothing now, and why: a ceiling, or no ledger.
+    pub unfunded: BTreeMap<QueueName, String>,
 }
 
 /// A read of Azure that is repeated.

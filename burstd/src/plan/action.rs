@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use azburst_api::machine::VmName;
 use azburst_policy::NodeName;
-use azburst_slurm::{JobId, NodeChange};
+use azburst_slurm::{JobId, NodeChange, Selection};
+
+use super::Hold;
 
 use crate::azure::{Leftover, Vm};
 use crate::memory::{Machine, Reason, Scope, Strike};
@@ -32,6 +34,12 @@ pub enum Action {
     /// Send the job SIGTERM, and put it back in the queue: its Spot machine is being evicted.
     Requeue(JobId),
     StartNow(JobId),
+    Hold(Hold),
+    /// Lift burstd's own hold, and put the AdminComment back as it was.
+    Lift {
+        jobs: Vec<Selection>,
+        admin_comment: String,
+    },
     /// Show each job's user the message, and cancel it.
     Cancel {
         jobs: Vec<JobId>,
@@ -152,6 +160,8 @@ impl Action {
             Self::StartNow(job) => {
                 format!("let job {job} start now: it was requeued through no fault of its own")
             }
+            Self::Hold(hold) => format!("hold job {}: {}", some_of(&hold.jobs), hold.why()),
+            Self::Lift { jobs, .. } => format!("release job {}: it has credit", some_of(jobs)),
             Self::Cancel { jobs, message } => format!("cancel job {}: {message}", some_of(jobs)),
             Self::Alert { message, .. } => format!("alert the admin: {message}"),
         })

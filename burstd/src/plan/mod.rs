@@ -6,6 +6,7 @@
 mod action;
 mod alerts;
 mod calls;
+mod credit;
 mod idle;
 mod inventory;
 mod jobs;
@@ -20,6 +21,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 pub use action::{Action, Call, Note, some_of};
+pub use credit::{Hold, ask_of};
 pub use outlook::{Outlook, offers, outlook};
 
 use crate::azure::AzureView;
@@ -86,6 +88,7 @@ pub fn plan(
     memory: &Memory,
     now: Timestamp,
 ) -> Vec<Action> {
+    let known = memory;
     let mut memory = memory.clone();
     let mut actions = Vec::new();
     let mut pass = |decide: &dyn Fn(&Round) -> Vec<Action>| {
@@ -105,6 +108,9 @@ pub fn plan(
         pass(&|round| jobs::cancel_interactive(round, slurm));
         pass(&|round| jobs::restart_requeued(round, slurm));
         pass(&|round| spot::evacuate(round, slurm));
+        let rationed = credit::ration(config, slurm, known, now);
+        pass(&|_| rationed.actions.clone());
+        let slurm = &*rationed.slurm;
         pass(&|round| nodes::tend(round, slurm));
         pass(&|round| idle::tend(round, slurm));
         pass(&|round| jobs::prepare(round, slurm));

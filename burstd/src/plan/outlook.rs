@@ -68,6 +68,9 @@ pub fn outlook<'a>(
             "an admin paused the queue: {reason}. `burstd unpause {name}` opens it"
         ));
     }
+    if let Some(reason) = memory.run.unfunded.get(name) {
+        return closed(reason.clone());
+    }
     let mut soonest: Option<(Timestamp, &Setback)> = None;
     for offer in offers(queue) {
         let setbacks = || {

@@ -4,6 +4,7 @@ mod caller;
 mod listener;
 mod machines;
 mod metrics;
+mod money;
 mod people;
 mod status;
 
@@ -43,6 +44,9 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
         .route(route::STATUS, post(people::status))
         .route(route::PLAN, post(people::plan))
         .route(route::ORDER, post(people::order))
+        .route(route::CREDIT, post(money::credit))
+        .route(route::CHARGES, post(money::charges))
+        .route(route::PRICES, post(money::prices))
         .route(route::HEALTH, get(metrics::health))
         .route(route::METRICS, get(metrics::metrics))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))

@@ -70,6 +70,7 @@ impl Slurm {
             batch: true,
             comment: String::new(),
             admin_comment: String::new(),
+            demand: Default::default(),
         };
         let work = Work {
             job,

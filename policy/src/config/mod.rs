@@ -2,6 +2,7 @@
 
 mod azure;
 mod case;
+mod ceiling;
 mod load;
 mod queue;
 mod region;
@@ -16,6 +17,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 pub use azure::{AzureConfig, Credential, CredentialKind, VmSize};
+pub use ceiling::Ceiling;
 pub use load::ConfigError;
 pub use queue::{GpuType, Queue};
 pub use region::{Home, Mount, Region, SharedFolder};
@@ -45,6 +47,9 @@ pub struct Config {
     pub submit: SubmitConfig,
     #[serde(default)]
     pub programs: Programs,
+    /// For all queues together.
+    #[serde(default)]
+    pub ceiling: Ceiling,
 }
 
 impl Config {

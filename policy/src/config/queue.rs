@@ -1,8 +1,10 @@
 //! One Azure queue: its machines and the limits on its jobs.
 
+use std::num::NonZeroU32;
+
 use serde::Deserialize;
 
-use super::{VmOptions, VmSize};
+use super::{Ceiling, VmOptions, VmSize};
 use crate::{Dollars, Period, RegionName, Size};
 
 crate::name_type!(
@@ -64,6 +66,13 @@ pub struct Queue {
     pub retry_time: Period,
     /// The list price of one machine.
     pub dollars_per_hour: Option<Dollars>,
+    /// The same on Spot.
+    pub spot_dollars_per_hour: Option<Dollars>,
+    /// The credit that a core takes in a minute.
+    #[serde(default = "weight")]
+    pub weight: NonZeroU32,
+    #[serde(default)]
+    pub ceiling: Ceiling,
 }
 
 impl Queue {
@@ -80,6 +89,10 @@ impl Queue {
 
 fn one() -> u32 {
     1
+}
+
+fn weight() -> NonZeroU32 {
+    NonZeroU32::MIN
 }
 
 fn idle_time() -> Period {

@@ -233,6 +233,10 @@ impl Site {
         ];
         self.controller.run(&copy)?;
         self.controller.run(&["burstd", "init"])?;
+        for account in config::accounts(config) {
+            let grant = ["burstd", "credit", "grant", account, "unlimited"];
+            self.controller.run(&grant)?;
+        }
         let certificate = self.controller.read("/etc/azburst/burstd.crt")?;
         self.logins
             .iter()

@@ -1,0 +1,72 @@
+//! What burstd tells of charges and prices.
+
+use std::collections::BTreeMap;
+
+use azburst_policy::config::VmSize;
+use azburst_policy::{CoreMinutes, Dollars, QueueName};
+use azburst_slurm::AttemptRecord;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+/// One attempt, as the ledger has it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Charge {
+    pub attempt: AttemptRecord,
+    /// With the queue's weight.
+    pub core_minutes: CoreMinutes,
+    /// At the price of its day, if that is known.
+    pub dollars: Option<Dollars>,
+    pub size: Option<String>,
+    pub spot: bool,
+    /// Azure took its Spot machine back.
+    pub evicted: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PriceList {
+    pub queues: BTreeMap<QueueName, QueuePrices>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QueuePrices {
+    /// The queue's size, then its fallback sizes.
+    pub sizes: Vec<SizePrices>,
+    /// From the request for a machine until it takes jobs: the median of the last few.
+    pub usual_boot_seconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SizePrices {
+    pub size: VmSize,
+    pub on_demand: Option<Price>,
+    pub spot: Option<Price>,
+    /// Why a price is missing, or not today's.
+    pub trouble: Option<String>,
+}
+
+impl SizePrices {
+    pub fn get(&self, spot: bool) -> Option<Price> {
+        if spot { self.spot } else { self.on_demand }
+    }
+}
+
+/// Of one machine for an hour.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Price {
+    pub per_hour: Dollars,
+    /// The day on which Azure listed it. `None` if it is from the configuration.
+    pub date: Option<Date>,
+}
+
+impl Price {
+    pub fn configured(queue: &azburst_policy::Queue, spot: bool) -> Option<Self> {
+        let per_hour = match spot {
+            true => queue.spot_dollars_per_hour,
+            false => queue.dollars_per_hour,
+        };
+        per_hour.map(|per_hour| Self {
+            per_hour,
+            date: None,
+        })
+    }
+}

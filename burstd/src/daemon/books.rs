@@ -1,0 +1,51 @@
+//! Before each plan: writes what has happened into the ledger, and reads what may still be spent.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use azburst_policy::credit::Balance;
+use azburst_policy::{Config, QueueName};
+use azburst_slurm::Job;
+use jiff::Timestamp;
+
+use super::{Shared, ceiling};
+use crate::ledger::Ledger;
+use crate::memory::one_line;
+
+/// The jobs that wait or run, and those that have lately ended. `None` if Slurm could not be read.
+type Jobs<'a> = Option<(&'a [Job], &'a [Job])>;
+
+/// Without a ledger every queue is closed: no machine is started, and those that are up still go.
+pub fn keep(shared: &Shared, config: &Config, jobs: Jobs) {
+    let result = update(shared, config, jobs);
+    let (balances, unfunded) = match &result {
+        Ok((balances, capped)) => (Some(balances.clone()), capped.clone()),
+        Err(error) => {
+            let why = one_line(&format!("jobs cannot be charged, because {error:#}"), 300);
+            let names = config.queues.keys().cloned();
+            (None, names.map(|name| (name, why.clone())).collect())
+        }
+    };
+    shared.track("keeping the ledger", result);
+    let run = &mut shared.state.lock().memory.run;
+    (run.balances, run.unfunded) = (balances, unfunded);
+}
+
+fn update(
+    shared: &Shared,
+    config: &Config,
+    jobs: Jobs,
+) -> Result<(Vec<Balance>, BTreeMap<QueueName, String>)> {
+    let (memory, now) = (shared.state.lock().memory.clone(), Timestamp::now());
+    let ledger = Ledger::open(config)?;
+    ledger.write(|ledger| {
+        ledger.note_machines(config, &memory, now)?;
+        jobs.map_or(Ok(()), |(jobs, ended)| {
+            ledger.reserve(config, jobs, ended, now)
+        })
+    })?;
+    *shared.uncharged.lock() = ledger.uncharged()?;
+    let prices_were_asked = shared.price_troubles.read().is_some();
+    let capped = ceiling::reached(&ledger, config, prices_were_asked, now)?;
+    Ok((ledger.balances()?, capped))
+}

@@ -1,0 +1,30 @@
+//! Text for a terminal, in which a user's words cannot steer it or add a line.
+
+use std::io::Write;
+
+use tabwriter::TabWriter;
+
+pub fn printable(text: &str) -> String {
+    let shown = |c: char| match c.is_control() {
+        true => c.escape_default().to_string(),
+        false => c.to_string(),
+    };
+    text.chars().map(shown).collect()
+}
+
+/// Lined up in columns, under a line of headings.
+pub fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut columns = TabWriter::new(Vec::new());
+    for row in [headings.map(String::from)].into_iter().chain(rows) {
+        let line = row.map(|cell| printable(&cell)).join("\t");
+        writeln!(columns, "{line}").expect("it is written to memory");
+    }
+    let bytes = columns.into_inner().expect("it is written to memory");
+    let text = String::from_utf8_lossy(&bytes);
+    text.lines()
+        .flat_map(|line| [line.trim_end(), "\n"])
+        .collect()
+}

@@ -1,0 +1,167 @@
+//! Charges and credit on real Slurm: the refusal, burstd's holds, and a ledger that loses nothing.
+
+use azburst_tests::{AZURE, JobId, Sandbox, Service, WITH_ALERTS, assert_says, wait_until};
+use serde_json::json;
+
+/// As a user does who names a slurm.conf of their own, which has no plugin.
+fn submit_past_the_plugin(sandbox: &Sandbox, arguments: &str) -> JobId {
+    let job = sandbox.user1().ok(&format!(
+        "mkdir -p /tmp/bare && cp /etc/slurm/slurm.conf /tmp/bare && SLURM_CONF=/tmp/bare/slurm.conf \
+         sbatch --parsable {AZURE} --chdir=/tmp {arguments}"
+    ));
+    JobId(job.trim().parse().unwrap())
+}
+
+#[test]
+fn a_job_without_credit_is_held_with_no_machine_and_runs_after_a_grant() {
+    let sandbox = Sandbox::up();
+    sandbox.credit("set azr_test 29");
+    let job = submit_past_the_plugin(&sandbox, "--no-requeue --wrap true");
+    sandbox.wait_for_credit_hold(job);
+    assert!(
+        !sandbox
+            .user1()
+            .run(&format!("scontrol release {job}"))
+            .succeeded()
+    );
+
+    // Its owner can take a held job to the site, where it needs no credit.
+    let moved = submit_past_the_plugin(&sandbox, "--wrap true");
+    sandbox.wait_for_credit_hold(moved);
+    let to_site = format!("scontrol update job={moved} partition=local");
+    sandbox.user1().ok(&to_site);
+    sandbox.admin().ok("burstd credit correct azr_test 0");
+    sandbox.wait_for_success(moved);
+    assert!(sandbox.azure().creates().is_empty());
+
+    // A burstd that has forgotten its holds still knows them in Slurm.
+    sandbox.stop(Service::Burstd);
+    sandbox.credit("grant azr_test 1 --note 'for the test'");
+    sandbox.start(Service::Burstd);
+    sandbox.wait_for_success(job);
+    sandbox.wait_for_balance(json!([29, 0, 1]), 60);
+    assert_eq!(sandbox.job_field(job, "Requeue"), "0");
+    assert!(!sandbox.job_field(job, "admin_comment").contains("hold"));
+    assert_eq!(sandbox.azure().creates().len(), 1);
+    assert_says(
+        &sandbox.credit("history azr_test"),
+        &["set", "for the test"],
+    );
+}
+
+#[test]
+fn an_array_of_100_stops_when_the_credit_does_and_goes_on_after_a_grant() {
+    let roomy = "queues: {eus-test: {machines: 1, cores: 8, size: Standard_D8s_v5}}";
+    let sandbox = Sandbox::builder().yaml(roomy).up();
+    sandbox.credit("set azr_test 30");
+    let script = "--array=1-100 --time=1 -o /dev/null --wrap 'echo $SLURM_ARRAY_TASK_ID >>ran'";
+    sandbox.user1().submit_to_azure(script);
+    let tasks_run = || {
+        let ran = sandbox.in_azure().read("ran");
+        let mut tasks: Vec<u32> = ran.lines().map(|task| task.parse().unwrap()).collect();
+        tasks.sort_unstable();
+        tasks
+    };
+    sandbox.wait_for_balance(json!([0, 0, 30]), 180);
+    assert_eq!(tasks_run(), Vec::from_iter(1..=30));
+    let waiting = sandbox.user1().ok("squeue -h -r -o %r");
+    assert_eq!(waiting, "JobHeldAdmin\n".repeat(70));
+
+    sandbox.credit("grant azr_test 75");
+    // Killed again and again while it charges, it still charges each task once.
+    wait_until("every task has run", 180, || {
+        sandbox.stop(Service::Burstd);
+        sandbox.start(Service::Burstd);
+        std::thread::sleep(std::time::Duration::from_millis(fastrand::u64(300..2500)));
+        sandbox.user1().ok("squeue -h").is_empty()
+    });
+    sandbox.wait_for_balance(json!([5, 0, 100]), 60);
+    assert_eq!(tasks_run(), Vec::from_iter(1..=100));
+}
+
+#[test]
+fn the_ledger_catches_up_after_burstd_or_slurmdbd_was_down() {
+    let weighted = "queues: {eus-test: {machines: 1, weight: 3}}";
+    let sandbox = Sandbox::builder()
+        .yaml(weighted)
+        .slurm_conf("MinJobAge=2")
+        .up();
+    let user = sandbox.user1();
+    sandbox.credit("set azr_test 100");
+    let job = sandbox.long_job("--time=10 -c2");
+    sandbox.wait_for_start(job, 1);
+    sandbox.wait_for_balance(json!([100, 60, 0]), 30);
+
+    sandbox.stop(Service::Slurmdbd);
+    sandbox.end_jobs();
+    let forgotten = || user.ok("squeue -h -t all").is_empty();
+    wait_until("slurmctld has forgotten the job", 120, forgotten);
+    assert_eq!(sandbox.balance(), json!([100, 60, 0]));
+    sandbox.start(Service::Slurmdbd);
+    sandbox.wait_for_balance(json!([94, 0, 6]), 90);
+
+    // burstd never sees this one, and sbatch does not wait for it.
+    sandbox.stop(Service::Burstd);
+    let (unseen, _) = user.submit_to_azure("--time=1 --wrap true");
+    wait_until("only slurmdbd knows the job", 120, || {
+        forgotten()
+            && user
+                .ok(&format!("sacct -nXj {unseen} -o state"))
+                .contains("COMPLETED")
+    });
+    sandbox.start(Service::Burstd);
+    sandbox.wait_for_balance(json!([91, 0, 9]), 60);
+}
+
+#[test]
+fn without_its_ledger_burstd_starts_no_machine_and_still_deletes_them() {
+    let sandbox = Sandbox::builder().idle(5).yaml(WITH_ALERTS).up();
+    let admin = sandbox.admin();
+    sandbox.collect_alerts();
+    let running = sandbox.long_job("-c2");
+    sandbox.wait_for_start(running, 1);
+    sandbox.credit("backup /tmp/ledger");
+    admin.ok("rm /var/lib/azburst/ledger.sqlite*");
+    sandbox.wait_for_reason("there is no ledger", 30);
+    assert_says(&admin.refused("burstd credit"), &["put a backup there"]);
+
+    let (waiting, _) = sandbox.user1().submit_to_azure("--wrap true");
+    sandbox.end_jobs();
+    sandbox.wait_for_success(running);
+    sandbox.azure().wait_until_empty(90);
+    assert_eq!(sandbox.azure().creates().len(), 1);
+    assert_says(&sandbox.alerts().concat(), &["there is no ledger"]);
+
+    admin.ok("cd /var/lib/azburst && install -o slurm /tmp/ledger new && mv new ledger.sqlite");
+    sandbox.wait_for_success(waiting);
+    sandbox.wait_for_balance(json!(["unlimited", 0, 3]), 60);
+}
+
+#[test]
+fn a_ceiling_stops_new_jobs_and_warm_machines_and_lets_a_running_job_end() {
+    // A dollar a second, so the ceiling comes after 45 s of one machine.
+    let dear = "{ceiling: {daily: 45}, queues: {eus-test: {machines: 1, warm_machines: 1, dollars_per_hour: 3600}}}";
+    let sandbox = Sandbox::builder().idle(5).yaml(dear).up();
+    let running = sandbox.long_job("");
+    sandbox.wait_for_reason("daily ceiling of $45.00", 150);
+    let (waiting, said) = sandbox.user1().submit_to_azure("--wrap true");
+    assert_says(&said, &["daily ceiling"]);
+    sandbox.user1().wait_for_azjob(waiting, "daily ceiling");
+    sandbox.wait_for_start(running, 1);
+    sandbox.end_jobs();
+    sandbox.wait_for_success(running);
+    sandbox.azure().wait_until_empty(90);
+    assert_eq!(sandbox.job_field(waiting, "State"), "PENDING");
+    assert_eq!(
+        (
+            sandbox.starts(running).len(),
+            sandbox.azure().creates().len()
+        ),
+        (1, 1)
+    );
+
+    let raise = "sed -i 's/daily: 45/daily: 9000/' /etc/azburst/azburst.yaml";
+    sandbox.admin().ok(raise);
+    sandbox.signal(Service::Burstd, azburst_tests::Signal::SIGHUP);
+    sandbox.wait_for_success(waiting);
+}
