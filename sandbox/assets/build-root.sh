@@ -7,8 +7,21 @@ mmdebstrap --variant=apt --mode=root \
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
     --include=slurmctld,slurmd,slurmdbd,slurm-client,munge,mariadb-server-core,mariadb-client-core \
     --include=openssh-client,openssh-server,systemd-standalone-sysusers \
-    --include=curl,iproute2,mount,passwd,procps,rsync \
+    --include=curl,environment-modules,iproute2,mount,nfs-common,passwd,procps,rsync \
+    --include=gcc,libc6-dev,libopenmpi-dev,openmpi-bin,python3-venv \
+    --dpkgopt=force-unsafe-io \
     "$suite" "$root"
+
+# For the notebook example and `azjob notebook`. Debian's JupyterLab would bring 700 packages.
+python3 -m venv "$root/tmp/pip"
+"$root/tmp/pip/bin/pip" download --quiet --only-binary=:all: --dest "$root/tmp/wheels" \
+    --python-version "$(chroot "$root" python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')" \
+    'jupyterlab>=4,<5'
+chroot "$root" python3 -m venv /opt/jupyter
+chroot "$root" /opt/jupyter/bin/pip install --quiet --no-compile --no-index --find-links /tmp/wheels jupyterlab
+# Compiling only what is imported takes a tenth of the time.
+chroot "$root" /opt/jupyter/bin/python -c 'import ipykernel.kernelapp, jupyterlab.labapp, nbconvert.nbconvertapp'
+rm -rf "$root/tmp/pip" "$root/tmp/wheels"
 
 # Every host copies the database's files when it first writes to them, so they are kept small.
 mkdir -p "$root/etc/mysql"
