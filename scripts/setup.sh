@@ -10,12 +10,12 @@ fi
 
 packages=(
     build-essential libclang-dev libmunge-dev pkg-config
-    ca-certificates debian-archive-keyring iproute2 mmdebstrap util-linux
+    ca-certificates debian-archive-keyring iproute2 mmdebstrap python3-venv util-linux
 )
 tests=false
 if [ "${1:-}" = --tests ]; then
     tests=true
-    packages+=(openssh-client python3-venv rsync shellcheck strace)
+    packages+=(chromium chromium-driver fonts-dejavu-core openssh-client rsync shellcheck strace)
 fi
 
 missing=()

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::machine::{BootFailed, Heartbeat, HeartbeatReply, Join, Welcome};
-use crate::money::{Charge, PriceList};
+use crate::money::{PriceList, Statement};
 use crate::status::{Order, Status};
 use crate::{route, signature};
 
@@ -125,9 +125,8 @@ impl Client {
         Ok(asks.iter().find_map(|ask| ask.refusal(&balances)))
     }
 
-    /// The ledger's rows for a job and all its parts, oldest first. A user gets only their own.
-    pub fn charges(&self, job: JobId) -> Result<Vec<Charge>, ApiError> {
-        self.post(route::CHARGES, &job, true)
+    pub fn statement(&self, job: JobId) -> Result<Statement, ApiError> {
+        self.post(route::STATEMENT, &job, true)
     }
 
     pub fn prices(&self) -> Result<PriceList, ApiError> {

@@ -21,7 +21,7 @@ pub mod route {
     pub const PLAN: &str = "/v1/plan";
     pub const ORDER: &str = "/v1/order";
     pub const CREDIT: &str = "/v1/credit";
-    pub const CHARGES: &str = "/v1/charges";
+    pub const STATEMENT: &str = "/v1/statement";
     pub const PRICES: &str = "/v1/prices";
     pub const HEALTH: &str = "/health";
     pub const METRICS: &str = "/metrics";

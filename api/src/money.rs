@@ -3,10 +3,19 @@
 use std::collections::BTreeMap;
 
 use azburst_policy::config::VmSize;
+use azburst_policy::credit::Balance;
 use azburst_policy::{CoreMinutes, Dollars, QueueName};
 use azburst_slurm::AttemptRecord;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
+
+/// One job in the ledger, with the accounts as they stood at that same moment.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Statement {
+    /// For the job and all its parts. A user gets only their own.
+    pub charges: Vec<Charge>,
+    pub balances: Vec<Balance>,
+}
 
 /// One attempt, as the ledger has it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ const CACHE: &str = "/var/cache/azburst-sandbox";
 pub(crate) const WORK: &str = "/var/cache/azburst-sandbox/work";
 
 /// Raise this with every change to build-root.sh, so that roots are built anew.
-const RECIPE: u32 = 1;
+const RECIPE: u32 = 2;
 
 pub(crate) fn root_of(release: Release) -> PathBuf {
     Path::new(CACHE).join(format!("{}-{RECIPE}", release.suite()))

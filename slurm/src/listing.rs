@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 
-use crate::{JobId, Slurm, SlurmError};
+use crate::{JobId, Slurm, SlurmError, Tasks};
 
 /// A job as people name it: `12`, a task `12_3`, or a component `12+1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,6 +67,10 @@ pub struct ListedJob {
     pub submitted: Option<Timestamp>,
     /// `--begin`, if it was given.
     pub begins: Option<Timestamp>,
+    /// The tasks of an array that this row stands for.
+    pub tasks: Option<Tasks>,
+    /// The file for its output, perhaps still with patterns such as `%j`.
+    pub output: String,
     pub working_directory: String,
     /// What is left of `--dependency`.
     pub dependency: String,
@@ -85,18 +89,7 @@ impl ListedJob {
 
     /// Its processes are gone, and it will not run again by itself.
     pub fn has_ended(&self) -> bool {
-        [
-            "BOOT_FAIL",
-            "CANCELLED",
-            "COMPLETED",
-            "DEADLINE",
-            "FAILED",
-            "NODE_FAIL",
-            "OUT_OF_MEMORY",
-            "PREEMPTED",
-            "TIMEOUT",
-        ]
-        .contains(&self.state.as_str())
+        crate::squeue::ENDS.contains(&self.state.as_str())
     }
 }
 
@@ -152,7 +145,7 @@ pub(crate) fn time(text: &str) -> Option<Timestamp> {
     Timestamp::from_second(text.parse().ok()?).ok()
 }
 
-const FIELDS: [&str; 18] = [
+const FIELDS: [&str; 19] = [
     "JobID",
     "ArrayJobID",
     "ArrayTaskID",
@@ -167,6 +160,7 @@ const FIELDS: [&str; 18] = [
     "Account",
     "SubmitTime",
     "EligibleTime",
+    "StdOut",
     "WorkDir",
     "Dependency",
     "Comment",
@@ -205,6 +199,8 @@ fn parse(row: [&str; FIELDS.len()]) -> Result<ListedJob, SlurmError> {
         account: cell("Account").into(),
         submitted: time(cell("SubmitTime")),
         begins: time(cell("EligibleTime")),
+        tasks: cell("ArrayTaskID").parse().ok(),
+        output: cell("StdOut").into(),
         working_directory: cell("WorkDir").into(),
         dependency: cell("Dependency").into(),
         comment: cell("Comment").into(),

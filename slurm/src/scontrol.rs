@@ -76,6 +76,16 @@ impl Slurm {
         results.fold(Ok(()), Result::and)
     }
 
+    /// Where slurmctld reaches a node.
+    pub fn node_address(&self, node: &str) -> Result<String, SlurmError> {
+        let text = self.run("scontrol", &["show", "node", node])?;
+        let address = text
+            .split_whitespace()
+            .find_map(|word| word.strip_prefix("NodeAddr="));
+        let address = address.ok_or_else(|| SlurmError::unexpected("scontrol", "NodeAddr", &text));
+        address.map(String::from)
+    }
+
     pub fn change_nodes(&self, nodes: &[NodeName], change: &NodeChange) -> Result<(), SlurmError> {
         let (state, reason) = match change {
             NodeChange::Down { reason } => ("down", Some(reason)),

@@ -35,11 +35,9 @@ impl Sandbox {
     #[track_caller]
     pub fn wait_for_credit_hold(&self, job: JobId) {
         wait_until(&format!("burstd holds job {job}"), 60, || {
-            self.job_field(job, "State") == "PENDING"
-                && self.job_field(job, "Reason") == "JobHeldAdmin"
-                && self
-                    .job_field(job, "admin_comment")
-                    .contains("lacks the credit")
+            let row = format!("squeue -h -j {job} -O State:8,Reason:13,admin_comment:200");
+            let row = self.admin().ok(&row);
+            row.starts_with("PENDING JobHeldAdmin") && row.contains("lacks the credit")
         });
     }
 }

@@ -122,6 +122,8 @@ mod tests {
     fn job(label: &str, state: &str, partitions: &str) -> ListedJob {
         let label: JobLabel = label.parse().unwrap();
         ListedJob {
+            tasks: None,
+            output: String::new(),
             id: label.job(),
             label,
             uid: 1,

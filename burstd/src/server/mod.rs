@@ -45,7 +45,7 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
         .route(route::PLAN, post(people::plan))
         .route(route::ORDER, post(people::order))
         .route(route::CREDIT, post(money::credit))
-        .route(route::CHARGES, post(money::charges))
+        .route(route::STATEMENT, post(money::statement))
         .route(route::PRICES, post(money::prices))
         .route(route::HEALTH, get(metrics::health))
         .route(route::METRICS, get(metrics::metrics))

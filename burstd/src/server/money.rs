@@ -4,7 +4,7 @@ use anyhow::Result;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use azburst_api::money::{Charge, PriceList, QueuePrices, SizePrices};
+use azburst_api::money::{PriceList, QueuePrices, SizePrices, Statement};
 use azburst_policy::Config;
 use azburst_policy::credit::Balance;
 use azburst_slurm::JobId;
@@ -35,9 +35,15 @@ pub async fn credit(State(app): State<App>, _: Signed<()>) -> Reply<Vec<Balance>
     read(&app, |ledger, _| ledger.balances()).await
 }
 
-pub async fn charges(State(app): State<App>, signed: Signed<JobId>) -> Reply<Vec<Charge>> {
+pub async fn statement(State(app): State<App>, signed: Signed<JobId>) -> Reply<Statement> {
     let only = (!signed.admin).then_some(signed.uid);
-    read(&app, move |ledger, _| ledger.charges(signed.message, only)).await
+    let both = move |ledger: &Ledger| {
+        Ok(Statement {
+            charges: ledger.charges(signed.message, only)?,
+            balances: ledger.balances()?,
+        })
+    };
+    read(&app, move |ledger, _| ledger.read(both)).await
 }
 
 /// It needs no credential, so that `azjob web` holds none.

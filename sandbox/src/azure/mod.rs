@@ -13,6 +13,7 @@ mod http;
 mod limits;
 mod metadata;
 mod operations;
+mod prices;
 mod role;
 mod server;
 mod settings;

@@ -101,6 +101,15 @@ fn call(parts: Parts, body: Bytes) -> Call {
 }
 
 async fn recorded(simulator: Arc<Simulator>, service: Service, mut call: Call) -> Response {
+    // In Azure this is another host, so its calls are not among ARM's.
+    if call.path == super::prices::PATH {
+        return respond(
+            simulator
+                .cloud()
+                .prices(&call)
+                .unwrap_or_else(|refusal| refusal),
+        );
+    }
     let request_id = guid();
     let (reply, latency) = {
         let mut cloud = simulator.cloud();

@@ -49,7 +49,7 @@ fn decided(free: i64, jobs: Vec<Job>) -> Vec<String> {
     }]);
     let slurm = SlurmView {
         release: SlurmRelease::new(24, 11),
-        nodes: BTreeMap::new(),
+        nodes: Default::default(),
         jobs,
     };
     let actions = ration(&config, &slurm, &memory, Timestamp::UNIX_EPOCH).actions;
