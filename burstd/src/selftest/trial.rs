@@ -242,7 +242,7 @@ impl Trial<'_> {
         {
             bail!("{} is paused: {}", self.queue, pause.reason);
         }
-        match self.slurm.jobs(JobFilter::Id(job))?.first() {
+        match self.slurm.jobs(JobFilter::Ids(&[job]))?.first() {
             Some(job) if job.reason.starts_with("JobHeld") => {
                 bail!("job {} is held: {}", job.id, job.admin_comment)
             }
@@ -253,7 +253,7 @@ impl Trial<'_> {
 
     fn finish(&self, job: JobId, vm: &VmName) -> Result<()> {
         let ended = until(PATIENCE, LOOK_EVERY, || {
-            let listed = self.slurm.jobs(JobFilter::Id(job))?;
+            let listed = self.slurm.jobs(JobFilter::Ids(&[job]))?;
             if listed
                 .iter()
                 .all(|job| matches!(job.state, JobState::Other(_)))
