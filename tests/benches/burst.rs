@@ -47,7 +47,12 @@ fn report_pace(sandbox: &Sandbox, program: &str, method: &str) {
     });
     let asked = sandbox.admin().ok(&format!("head -1 /tmp/{program}.times"));
     let at = |call: &Received| call.time.as_duration().as_secs_f64();
-    let took = at(&accepted[MACHINES - 1]) - asked.trim().parse::<f64>().unwrap();
+    let asked: f64 = asked.trim().parse().unwrap();
+    let (first, took) = (
+        at(&accepted[0]) - asked,
+        at(&accepted[MACHINES - 1]) - asked,
+    );
+    println!("first {method} accepted: {first:.1} s after Slurm's call (target: 2)");
     let ratio = took / ARM_ALLOWS;
     println!(
         "{MACHINES} of {method} accepted: {took:.1} s, {ratio:.2} times ARM's 80 s (target: 1.1)"

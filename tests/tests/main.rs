@@ -10,6 +10,7 @@ mod operator;
 mod push_hold;
 mod push_order;
 mod push_size;
+mod queue_production;
 mod queue_spot;
 mod queue_warm;
 mod sandbox;

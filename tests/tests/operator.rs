@@ -149,3 +149,34 @@ fn the_log_can_be_json_with_the_machine_as_fields() {
     assert_eq!(accepted["request_id"], *put.request_id);
     assert!(put.path.ends_with(accepted["vm"].as_str().unwrap()));
 }
+
+#[test]
+fn the_log_can_go_to_journald_with_the_machine_as_fields() {
+    let sandbox = Sandbox::builder().without_burstd().up();
+    let admin = sandbox.admin();
+    // It takes journald's place, and keeps each entry as it came.
+    admin.write(
+        "/tmp/journald.py",
+        "import os, socket\n\
+         os.umask(0)\n\
+         os.makedirs('/run/systemd/journal', exist_ok=True)\n\
+         journal = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)\n\
+         journal.bind('/run/systemd/journal/socket')\n\
+         while True: print(journal.recv(65536), flush=True)\n",
+    );
+    admin.ok("setsid -f python3 /tmp/journald.py >/tmp/journal 2>&1");
+    wait_until("the journal listens", 30, || {
+        admin.exists("/run/systemd/journal/socket")
+    });
+    let slurm = sandbox.on("controller", "slurm");
+    slurm.ok("setsid -f burstd run --log journald >/dev/null 2>&1");
+    sandbox.long_job("");
+    let entry = wait_for("the create is logged", 60, || {
+        let journal = admin.read("/tmp/journal");
+        Some(journal.lines().find(|e| e.contains("accepted"))?.to_owned())
+    });
+    assert_says(
+        &entry,
+        &[r"\nNODE", "eus-test-1", r"\nJOB", r"\nVM", r"\nREQUEST_ID"],
+    );
+}

@@ -10,8 +10,10 @@ use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
 fn cli(words: &[&str]) -> Command {
-    let mut command = Command::new(programs().join("azburst-sandbox"));
-    command.args(words);
+    // Tests that a script starts in the background inherit an ignored SIGINT.
+    let mut command = Command::new("env");
+    command.arg("--default-signal=INT");
+    command.arg(programs().join("azburst-sandbox")).args(words);
     command
 }
 

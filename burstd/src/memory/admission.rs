@@ -35,3 +35,30 @@ impl Memory {
         queue.map_or(Admission::Never, Admission::Granted)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::{Machine, later};
+
+    #[test]
+    fn a_token_is_good_for_its_own_vm_until_the_boot_timeout() {
+        let config = Config::parse(include_str!("../../../azburst.yaml.example")).unwrap();
+        let (name, queue) = config.queues.first_key_value().unwrap();
+        let offer = crate::plan::offers(queue).next().unwrap();
+        let (vm, now) = ("vm".parse::<VmName>().unwrap(), Timestamp::UNIX_EPOCH);
+        let mut machine = Machine::new(vm.clone(), name.node(1), name.clone(), offer, now);
+        machine.token = Some("right".into());
+        let mut memory = Memory::new(&config);
+        memory.machines.insert(vm, machine.into());
+
+        let granted = |vm: &str, token, seconds| {
+            let admission = memory.admit(&config, &vm.parse().unwrap(), token, later(now, seconds));
+            matches!(admission, Admission::Granted(_))
+        };
+        assert!(granted("vm", "right", 1799));
+        assert!(!granted("vm", "right", 1800));
+        assert!(!granted("vm", "wrong", 0));
+        assert!(!granted("other", "right", 0));
+    }
+}
