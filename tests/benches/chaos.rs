@@ -73,7 +73,7 @@ fn main() {
         .boot(3)
         .idle(2)
         .yaml(&format!("queues: {{eus-test: {queue}}}"))
-        .slurm_conf("MinJobAge=0")
+        .slurm_conf("MinJobAge=86400")
         .azure("retry_after=1")
         .azure("list_lag=20")
         .azure("nic_reserved=20")

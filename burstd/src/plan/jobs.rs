@@ -9,6 +9,8 @@ use super::{Action, MARK, Note, Outlook, Round, SlurmView, outlook};
 
 /// A requeue takes Slurm seconds, or KillWait at the most.
 const REQUEUE_PATIENCE: u64 = 300;
+/// A surviving node refuses a launch from the second in which it revoked the job's credential.
+const REVOKED_FOR: u64 = 2;
 
 pub(super) fn batch_only(queue: &QueueName) -> String {
     format!("{queue} runs batch jobs only. Put the commands in a script and use sbatch")
@@ -67,7 +69,9 @@ pub(super) fn cancel_interactive(round: &Round, slurm: &SlurmView) -> Vec<Action
 pub(super) fn restart_requeued(round: &Round, slurm: &SlurmView) -> Vec<Action> {
     let jobs = by_id(slurm, &round.memory.requeued);
     let decide = |(&id, &since): (&JobId, &jiff::Timestamp)| match jobs.get(&id) {
-        Some(job) if job.state == JobState::Pending => Some(Action::StartNow(id)),
+        Some(job) if job.state == JobState::Pending && round.age(since) >= REVOKED_FOR => {
+            Some(Action::StartNow(id))
+        }
         Some(_) if round.age(since) < REQUEUE_PATIENCE => None,
         _ => Some(Note::ForgetRequeued(id).into()),
     };
