@@ -14,8 +14,8 @@ AS_ROOT := $(CURDIR)/scripts/as-root.sh
 # Through env, because make looks a bare command up in the PATH that it was started with.
 CARGO := env cargo
 
-# End-to-end tests mostly wait for Slurm, so more run at once than there are cores.
-export RUST_TEST_THREADS ?= 8
+# End-to-end tests mostly wait for Slurm, so one runs for each GB of memory, up to 24, whatever the cores.
+export RUST_TEST_THREADS ?= $(shell awk '/MemTotal/ { n = int($$2 / 1e6) + 1; print (n > 24 ? 24 : n) }' /proc/meminfo)
 
 .PHONY: build demo test lint bench bench-burstd bench-submit chaos simulate setup setup-tests
 # Measurements must not overlap.
@@ -28,11 +28,11 @@ demo: setup
 	$(CARGO) build --locked --workspace
 	$(AS_ROOT) scripts/demo.sh $(TARGET)/debug
 
-# `make test ONLY=link` runs the tests with that in their names.
+# `make test ONLY=link` runs the tests with that, or any of several words, in their names.
 test: setup-tests
 	$(CARGO) build --locked --workspace --all-targets
 	$(AS_ROOT) $(TARGET)/debug/azburst-sandbox prepare
-	$(CARGO) test --locked --workspace --no-fail-fast --config 'target."cfg(unix)".runner=["$(AS_ROOT)"]' $(ONLY)
+	$(CARGO) test --locked --workspace --no-fail-fast --config 'target."cfg(unix)".runner=["$(AS_ROOT)"]' -- $(ONLY)
 
 lint: setup-tests
 	$(CARGO) fmt --all --check

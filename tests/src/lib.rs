@@ -45,16 +45,18 @@ pub fn checkout(path: &str) -> PathBuf {
 /// Asks until `probe` gives something, for at most `seconds`.
 #[track_caller]
 pub fn wait_for<T>(what: &str, seconds: u64, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(seconds);
+    let began = Instant::now();
     loop {
         if let Some(found) = probe() {
             return found;
         }
         assert!(
-            Instant::now() < deadline,
+            began.elapsed().as_secs() < seconds,
             "waited {seconds} s in vain for: {what}"
         );
-        std::thread::sleep(Duration::from_millis(250));
+        // A probe costs processes, and dozens of tests wait at once.
+        let pause = (began.elapsed() / 6).clamp(Duration::from_millis(250), Duration::from_secs(2));
+        std::thread::sleep(pause);
     }
 }
 
