@@ -12,6 +12,9 @@ use crate::Endpoint;
 
 pub const HEARTBEAT_PERIOD: Duration = Duration::from_secs(5);
 
+/// The account that Azure insists on making.
+pub const ADMIN_USER: &str = "azburst-admin";
+
 /// A machine's GPUs are this path with 0, 1 and so on.
 pub const GPU_DEVICE: &str = "/dev/nvidia";
 

@@ -13,7 +13,7 @@ use tracing::{error, info, warn};
 use crate::heartbeat::Heart;
 use crate::site::SiteFiles;
 use crate::slurmd::Slurmd;
-use crate::{duties, eviction, files, mounts, munge};
+use crate::{admin, duties, eviction, files, mounts, munge};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -100,6 +100,7 @@ fn become_trusted(boot: &Boot, welcome: &Welcome) -> Result<(SiteFiles, munge::M
         0o644,
     )?;
     let munged = munge::Munged::start(&welcome.munge_key)?;
+    admin::move_aside()?;
     let mut site = SiteFiles::new(&boot.burstd)?;
     site.apply(&welcome.site)?;
     Ok((site, munged))

@@ -1,5 +1,6 @@
 //! burst-node: turns a new VM into a Slurm node, and keeps burstd told how it is.
 
+mod admin;
 mod agent;
 mod duties;
 mod eviction;

@@ -56,8 +56,7 @@ impl SiteFiles {
     }
 }
 
-/// The site's lines go first, so that they win an id too: Azure's admin account has uid 1000, and
-/// sudo would otherwise take the site's user 1000 for it.
+/// The site's lines go first, so that they win an id too.
 fn merge(site: &[String], image: &str) -> String {
     fn name(line: &str) -> &str {
         line.split(':').next().unwrap_or_default()

@@ -75,6 +75,8 @@ impl Program {
 pub struct Call {
     /// The nodes, as Slurm passes them
     hostlist: Option<String>,
+    /// What else Slurm passes, such as the features that a rebooted node should have
+    more: Vec<String>,
     /// The site's own program, which gets the nodes that are not azburst's
     #[arg(long, value_name = "PROGRAM")]
     site_program: Option<PathBuf>,
@@ -91,7 +93,7 @@ impl Call {
         if let (Some(program), Some(hostlist)) = (&self.site_program, &self.hostlist)
             && let Some(nodes) = self.not_ours(hostlist, config.as_ref().ok())
         {
-            let child = Command::new(program).arg(nodes).spawn();
+            let child = Command::new(program).arg(nodes).args(&self.more).spawn();
             site_run = Some(child.with_context(|| format!("cannot run {}", program.display())));
         }
         let woken = config

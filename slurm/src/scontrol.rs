@@ -27,19 +27,14 @@ pub enum NodeChange {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobChange {
-    /// Lifts the two minutes that a requeued job otherwise waits.
-    StartNow,
-    /// Leaves a `--no-requeue` job as it is.
-    Requeue,
     Comment(String),
-    AdminComment(String),
     Release,
     /// Prints on the terminal of an interactive job.
     Notify(String),
     Cancel,
 }
 
-/// The steps of putting on and lifting an admin's hold.
+/// What an admin can do to many jobs, or to some tasks of an array, at once.
 #[derive(Clone, Copy, Debug)]
 pub enum HoldChange<'a> {
     AdminComment(&'a str),
@@ -47,6 +42,8 @@ pub enum HoldChange<'a> {
     Release,
     Requeue,
     MayRequeue(bool),
+    /// Lifts the two minutes that a requeued job otherwise waits.
+    StartNow,
 }
 
 /// Of jobs' names in one argument, which Linux allows 128 kB.
@@ -67,6 +64,7 @@ impl Slurm {
             let arguments = match change {
                 HoldChange::AdminComment(text) => update(format!("admincomment={text}")),
                 HoldChange::MayRequeue(may) => update(format!("requeue={}", u8::from(may))),
+                HoldChange::StartNow => update("starttime=now".into()),
                 HoldChange::Hold => vec!["hold".into(), list],
                 HoldChange::Release => vec!["release".into(), list],
                 HoldChange::Requeue => vec!["requeue".into(), list],
@@ -115,15 +113,7 @@ impl Slurm {
         let update =
             |setting: &str| self.run("scontrol", &["update", &format!("job={id}"), setting]);
         match change {
-            JobChange::StartNow => update("starttime=now"),
-            JobChange::Requeue => match self.run("scontrol", &["requeue", &id]) {
-                Err(SlurmError::Failed { message, .. }) if message.contains("disabled") => {
-                    Ok(message)
-                }
-                other => other,
-            },
             JobChange::Comment(text) => update(&format!("comment={text}")),
-            JobChange::AdminComment(text) => update(&format!("admincomment={text}")),
             JobChange::Release => self.run("scontrol", &["release", &id]),
             JobChange::Notify(text) => self.run("scontrol", &["notify", &id, text]),
             JobChange::Cancel => self.run("scancel", &[&id]),

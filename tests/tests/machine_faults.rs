@@ -291,3 +291,18 @@ fn a_throttled_class_waits_while_others_go_on_and_a_lagging_list_fails_nothing()
         assert_eq!(sandbox.starts(job).len(), 1);
     }
 }
+
+#[test]
+fn a_prolog_that_the_image_lacks_pauses_the_queue_and_strands_no_node() {
+    let sandbox = Sandbox::builder()
+        .slurm_conf("Prolog=/etc/slurm/site-only")
+        .up();
+    sandbox.long_job("");
+    let reasons = sandbox.wait_for_reason("burstd unpause eus-test", 120);
+    assert_says(&reasons, &["Slurm drained the node (Prolog error)"]);
+    sandbox.azure().wait_until_empty(60);
+    sandbox.admin().ok("burstd unpause eus-test");
+    wait_until("no node is out of service", 60, || {
+        sandbox.reasons().is_empty()
+    });
+}

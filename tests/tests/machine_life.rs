@@ -124,6 +124,11 @@ fn a_machine_gets_the_munge_key_for_its_token_and_the_token_then_dies() {
     assert_eq!(key_of(&node), key);
     assert_eq!(sandbox.on(&node, "root").ok("id -u user2"), "2002\n");
 
+    let admins = sandbox
+        .on(&node, "root")
+        .ok("stat -c '%n %u' ~azburst-admin");
+    assert_eq!(admins, "/var/lib/azburst-admin 65533\n");
+
     let body = sandbox.azure().creates().remove(0).body.unwrap();
     let custom_data = body["properties"]["osProfile"]["customData"].as_str();
     let script = String::from_utf8(BASE64_STANDARD.decode(custom_data.unwrap()).unwrap()).unwrap();

@@ -180,3 +180,13 @@ fn the_log_can_go_to_journald_with_the_machine_as_fields() {
         &[r"\nNODE", "eus-test-1", r"\nJOB", r"\nVM", r"\nREQUEST_ID"],
     );
 }
+
+#[test]
+fn a_pause_spares_a_job_whose_machine_is_on_its_way() {
+    let sandbox = Sandbox::builder().boot(15).up();
+    let job = sandbox.long_job("--no-requeue");
+    sandbox.azure().wait_for_machines(1);
+    sandbox.admin().ok("burstd pause eus-test");
+    sandbox.end_jobs();
+    sandbox.wait_for_success(job);
+}

@@ -90,3 +90,17 @@ fn with_no_spot_capacity_a_queue_pays_full_price_only_if_the_admin_says_so() {
     let markets: Vec<_> = azure.creates().iter().map(is_spot).collect();
     assert_eq!(markets, [true, true, false]);
 }
+
+#[test]
+fn the_eviction_of_an_arrays_last_task_leaves_the_others_running() {
+    let sandbox = Sandbox::builder().yaml(SPOT).up();
+    // The last task keeps the array's own id.
+    let last = sandbox.long_job("-c2 --array=0-1");
+    let first = azburst_tests::JobId(last.0 + 1);
+    sandbox.wait_for_start(first, 1);
+    let node = sandbox.wait_for_start(last, 1);
+    sandbox.azure().tell(&format!("evict {node}"));
+    sandbox.wait_for_start(last, 2);
+    assert_eq!(sandbox.starts(first).len(), 1);
+    assert_eq!(sandbox.job_field(first, "State"), "RUNNING");
+}

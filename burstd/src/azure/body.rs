@@ -5,7 +5,7 @@
 
 use anyhow::{Context, Result};
 use azburst_api::Endpoint;
-use azburst_api::machine::{Boot, Join, Secret};
+use azburst_api::machine::{ADMIN_USER, Boot, Join, Secret};
 use azburst_policy::config::VmOptions;
 use azburst_policy::{Config, Dollars};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,8 +13,6 @@ use serde_json::{Value, json};
 
 use super::naming;
 use crate::memory::Machine;
-
-const ADMIN_USER: &str = "azburst-admin";
 
 /// cloud-init runs this as root. The token goes through a file, so that no argument list shows it.
 fn custom_data(boot: &Boot) -> Result<String> {

@@ -30,6 +30,8 @@ pub enum Condition {
     /// With Azure's word for it: `stopped`, `deallocated`.
     Stopped(String),
     Failed(Fault),
+    /// Its last operation failed and it runs all the same, as when its agent answered late.
+    Ailing(Fault),
     Deleting,
 }
 
@@ -74,9 +76,13 @@ impl Condition {
         match (state.as_str(), status("PowerState/")) {
             ("creating", _) => Self::Creating,
             ("deleting", _) => Self::Deleting,
-            ("failed", _) => {
+            ("failed", power) => {
                 let (code, message) = status("ProvisioningState/failed/").unwrap_or_default();
-                Self::Failed(Fault::new(Source::Operation, code, message))
+                let fault = Fault::new(Source::Operation, code, message);
+                match power {
+                    Some(("running", _)) => Self::Ailing(fault),
+                    _ => Self::Failed(fault),
+                }
             }
             (_, Some((power @ ("stopped" | "stopping" | "deallocated" | "deallocating"), _))) => {
                 Self::Stopped(power.into())

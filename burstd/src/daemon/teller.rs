@@ -1,7 +1,7 @@
 //! Carries out the actions that tell Slurm or the admin something.
 
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use azburst_policy::Config;
 use azburst_slurm::{HoldChange, Job, JobChange, NodeChange, Slurm, SlurmError};
@@ -9,15 +9,20 @@ use azburst_slurm::{HoldChange, Job, JobChange, NodeChange, Slurm, SlurmError};
 use super::Shared;
 use crate::plan::{Action, Hold};
 
+/// A slurmctld that has stopped costs each call 9 s, and by then the plan is out of date.
+const FRESH_FOR: Duration = Duration::from_secs(30);
+
 /// What fails is planned again in the next round, if it is still needed.
 pub fn carry_out(shared: &Shared, config: &Config, actions: &[Action]) {
     let slurm = Slurm::new(&config.slurm.bin_dir);
+    let began = Instant::now();
     for action in actions {
         if let Action::Alert { key, message } = action {
             alert(config, key, message);
-        } else if shared
-            .track("changing Slurm", tell_slurm(&slurm, action))
-            .is_some()
+        } else if began.elapsed() < FRESH_FOR
+            && shared
+                .track("changing Slurm", tell_slurm(&slurm, action))
+                .is_some()
         {
             action
                 .sentence()
@@ -31,6 +36,10 @@ pub fn carry_out(shared: &Shared, config: &Config, actions: &[Action]) {
 }
 
 fn tell_slurm(slurm: &Slurm, action: &Action) -> Result<(), SlurmError> {
+    // An array's last task has the array's own id, which alone would name every task.
+    let change = |jobs: &[Job], change| {
+        slurm.change_holds(&Vec::from_iter(jobs.iter().map(Job::selection)), change)
+    };
     match action {
         // Without `down` first, a job on a lost machine sits in CG for most of a minute.
         Action::Release { nodes, reason, .. } => {
@@ -39,11 +48,9 @@ fn tell_slurm(slurm: &Slurm, action: &Action) -> Result<(), SlurmError> {
             slurm.change_nodes(nodes, &NodeChange::PowerDownForce)
         }
         Action::Change { nodes, change } => slurm.change_nodes(nodes, change),
-        Action::Explain { job, text } => {
-            slurm.change_job(*job, &JobChange::AdminComment(text.clone()))
-        }
-        Action::Requeue(job) => slurm.change_job(*job, &JobChange::Requeue),
-        Action::StartNow(job) => slurm.change_job(*job, &JobChange::StartNow),
+        Action::Explain { jobs, text } => change(jobs, HoldChange::AdminComment(text)),
+        Action::Requeue(jobs) => change(jobs, HoldChange::Requeue),
+        Action::StartNow(jobs) => change(jobs, HoldChange::StartNow),
         Action::Hold(hold) => put_on_hold(slurm, hold),
         // The note goes last, so that a crash leaves no hold that burstd does not know as its own.
         Action::Lift {

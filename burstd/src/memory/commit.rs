@@ -17,11 +17,13 @@ impl Memory {
             Action::Release { jobs, .. } => {
                 self.requeued.extend(jobs.iter().map(|job| (*job, now)))
             }
-            Action::Requeue(job) => drop(self.requeued.insert(*job, now)),
+            Action::Requeue(jobs) => self.requeued.extend(jobs.iter().map(|job| (job.id, now))),
             Action::Hold(hold) => self
                 .requeued
                 .extend(hold.requeue.iter().map(|job| (job.id, now))),
-            Action::StartNow(job) => drop(self.requeued.remove(job)),
+            Action::StartNow(jobs) => jobs
+                .iter()
+                .for_each(|job| _ = self.requeued.remove(&job.id)),
             Action::Cancel { .. } => self.run.cancelled = Some(now),
             Action::Alert { key, message } => {
                 drop(self.alerts.insert(key.clone(), message.clone()))

@@ -57,22 +57,22 @@ impl Memory {
             }
             Event::Swept(result) => {
                 self.run.sweep.under_way = false;
+                self.run.sweeps_failing = result
+                    .is_err()
+                    .then(|| self.run.sweeps_failing.unwrap_or(now));
                 if let Ok(leftovers) = result {
+                    let seen = |id| self.run.left_since.get(id).copied().unwrap_or(now);
+                    self.run.left_since = leftovers
+                        .iter()
+                        .map(|part| (part.id.clone(), seen(&part.id)))
+                        .collect();
                     azure.leftovers = listing(self.run.sweep.began, leftovers);
                     self.run.removing.clear();
                 }
             }
             Event::Put(vm, answer) => self.change(&vm, |machine| machine.put(answer, now)),
             Event::Provisioned(vm, Ok(())) => self.created(&vm, now),
-            Event::Provisioned(vm, Err(fault)) if fault.source == Source::Operation => {
-                self.change(&vm, |machine| {
-                    match machine.offer.spot && fault.is_cancellation() {
-                        true => machine.suffer(machine.loss()),
-                        false => machine.suffer(Reason::CreateFailed(fault)),
-                    }
-                });
-            }
-            Event::Provisioned(vm, Err(_)) => self.change(&vm, |m| m.contact.lost_sight = true),
+            Event::Provisioned(vm, Err(fault)) => self.change(&vm, |m| m.create_failed(fault)),
             Event::Deleted(vm, result) => self.change(&vm, |machine| machine.deleted(result, now)),
             Event::Inspected(vm, result) => {
                 if matches!(result, Ok(Some(Condition::Running))) {
@@ -154,6 +154,16 @@ impl Machine {
         }
     }
 
+    fn create_failed(&mut self, fault: Fault) {
+        if fault.source != Source::Operation || self.may_run_slurmd() {
+            self.contact.in_doubt = true;
+        } else if self.offer.spot && fault.is_cancellation() {
+            self.suffer(self.loss());
+        } else {
+            self.suffer(Reason::CreateFailed(fault));
+        }
+    }
+
     fn deleted(&mut self, result: Result<(), Fault>, now: Timestamp) {
         self.contact.calling = false;
         match result {
@@ -167,15 +177,18 @@ impl Machine {
 
     fn inspected(&mut self, seen: Option<Option<Condition>>, now: Timestamp) {
         (self.contact.inspecting, self.contact.inspected) = (false, Some(now));
-        self.contact.lost_sight &= seen.is_none();
+        self.contact.in_doubt &= seen.is_none();
         match seen {
             None | Some(Some(Condition::Creating | Condition::Running)) => {}
             Some(None | Some(Condition::Deleting)) => self.suffer(self.loss()),
             Some(Some(Condition::Stopped(state))) => self.suffer(Reason::Stopped(state)),
+            Some(Some(Condition::Ailing(_))) if self.may_run_slurmd() => {}
             Some(Some(Condition::Failed(_))) if self.ready.is_some() => {
                 self.suffer(Reason::Stopped("failed".into()));
             }
-            Some(Some(Condition::Failed(fault))) => self.suffer(Reason::CreateFailed(fault)),
+            Some(Some(Condition::Failed(fault) | Condition::Ailing(fault))) => {
+                self.suffer(Reason::CreateFailed(fault))
+            }
         }
     }
 

@@ -49,6 +49,10 @@ pub enum Reason {
     BootFailed(String),
     BootTimedOut,
     NeverRegistered,
+    /// Slurm took its node out of service, with this Reason.
+    GivenUp(String),
+    /// The same, for what every machine of the queue is likely to share.
+    Unfit(String),
     /// With Azure's word for its state.
     Stopped(String),
     Vanished,
@@ -68,6 +72,8 @@ impl Reason {
             | Self::BootFailed(_)
             | Self::BootTimedOut
             | Self::NeverRegistered
+            | Self::GivenUp(_)
+            | Self::Unfit(_)
             | Self::Stopped(_)
             | Self::Vanished
             | Self::Evicted
@@ -91,6 +97,11 @@ impl fmt::Display for Reason {
             Self::BootFailed(account) => write!(f, "the machine failed to boot: {account}"),
             Self::BootTimedOut => f.write_str("the machine did not boot within its time"),
             Self::NeverRegistered => f.write_str("slurmd ran but never registered with slurmctld"),
+            Self::GivenUp(reason) => write!(f, "Slurm gave the node up ({reason})"),
+            Self::Unfit(reason) => write!(
+                f,
+                "Slurm drained the node ({reason}). Check the image and the queue's size"
+            ),
             Self::Stopped(state) => write!(f, "Azure shows the machine as {state}"),
             Self::Vanished => f.write_str("the machine has vanished from Azure"),
             Self::Evicted => f.write_str("Azure took the Spot machine back"),
@@ -149,8 +160,8 @@ pub struct Contact {
     pub unsent: bool,
     /// A PUT or a DELETE is under way.
     pub calling: bool,
-    /// Its create's operation could not be followed to the end, and it has not been fetched since.
-    pub lost_sight: bool,
+    /// Its create's operation was lost from sight, or failed after it had joined. A fetch will tell.
+    pub in_doubt: bool,
     pub inspecting: bool,
     pub inspected: Option<Timestamp>,
     /// The last PUT or DELETE failed: since when they have, the fault, and when it came.

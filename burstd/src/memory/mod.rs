@@ -59,6 +59,9 @@ pub struct Run {
     pub sweep: Reading,
     /// Leftovers whose DELETE is under way, or was tried since the last sweep.
     pub removing: BTreeSet<String>,
+    /// Since when each leftover has been seen, by its id.
+    pub left_since: BTreeMap<String, Timestamp>,
+    pub sweeps_failing: Option<Timestamp>,
     /// Since when lists have failed, and the latest fault.
     pub azure_failing: Option<(Timestamp, Fault)>,
     pub slurm_read: Option<Timestamp>,

@@ -4,7 +4,7 @@ use azburst_policy::{Period, QueueName, RegionName};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Offer, later};
+use super::{Machine, Offer, Stage, later};
 use crate::azure::Reach;
 
 /// One machine can fail to boot by chance. Three in a row point to the image or the network.
@@ -94,6 +94,15 @@ impl Setback {
 
     pub fn is_active(&self, now: Timestamp) -> bool {
         self.until.is_some_and(|until| now < until)
+    }
+
+    /// Whether this machine will soon show if the trouble has passed.
+    pub fn is_tried_by(&self, machine: &Machine) -> bool {
+        let unproven = match self.scope {
+            Scope::Boots(_) => machine.ready.is_none(),
+            _ => !matches!(machine.stage, Stage::Created(_)),
+        };
+        unproven && machine.is_live() && self.scope.covers(&machine.queue, &machine.offer)
     }
 
     /// Machines that fail together make one pause, not one each.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use azburst_api::machine::VmName;
 use azburst_policy::NodeName;
-use azburst_slurm::{JobId, NodeChange, Selection};
+use azburst_slurm::{Job, JobId, NodeChange, Selection};
 
 use super::Hold;
 
@@ -26,14 +26,14 @@ pub enum Action {
         nodes: Vec<NodeName>,
         change: NodeChange,
     },
-    /// Put this in the job's AdminComment, for `azjob`.
+    /// Put this in the jobs' AdminComment, for `azjob`.
     Explain {
-        job: JobId,
+        jobs: Vec<Job>,
         text: String,
     },
-    /// Send the job SIGTERM, and put it back in the queue: its Spot machine is being evicted.
-    Requeue(JobId),
-    StartNow(JobId),
+    /// Send the jobs SIGTERM, and put them back in the queue: their Spot machine is being evicted.
+    Requeue(Vec<Job>),
+    StartNow(Vec<Job>),
     Hold(Hold),
     /// Lift burstd's own hold, and put the AdminComment back as it was.
     Lift {
@@ -112,6 +112,10 @@ pub fn some_of<T: fmt::Display>(items: &[T]) -> String {
     }
 }
 
+fn ids(jobs: &[Job]) -> String {
+    some_of(&Vec::from_iter(jobs.iter().map(|job| job.id)))
+}
+
 impl Action {
     /// What and why, for `burstd plan`. Bookkeeping has no sentence.
     pub fn sentence(&self) -> Option<String> {
@@ -154,11 +158,12 @@ impl Action {
                 };
                 format!("{verb} {}: {why}", some_of(nodes))
             }
-            Self::Requeue(job) => {
-                format!("requeue job {job}, if it allows that: its machine is evicted")
-            }
-            Self::StartNow(job) => {
-                format!("let job {job} start now: it was requeued through no fault of its own")
+            Self::Requeue(jobs) => format!("requeue job {}: its machine is evicted", ids(jobs)),
+            Self::StartNow(jobs) => {
+                format!(
+                    "let job {} start now: it was requeued through no fault of its own",
+                    ids(jobs)
+                )
             }
             Self::Hold(hold) => format!("hold job {}: {}", some_of(&hold.jobs), hold.why()),
             Self::Lift { jobs, .. } => format!("release job {}: it has credit", some_of(jobs)),

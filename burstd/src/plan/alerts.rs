@@ -19,6 +19,7 @@ type Concerns = BTreeMap<String, Option<String>>;
 pub(super) fn raise(round: &Round, slurm: Option<&SlurmView>) -> Vec<Action> {
     let mut concerns = Concerns::new();
     azure(round, &mut concerns);
+    orphans(round, &mut concerns);
     queues(round, slurm, &mut concerns);
     controller(round, slurm, &mut concerns);
     secret(round, &mut concerns);
@@ -87,6 +88,36 @@ fn azure(round: &Round, concerns: &mut Concerns) {
             }
         }
     }
+}
+
+fn orphans(round: &Round, concerns: &mut Concerns) {
+    let (memory, run) = (round.memory, &round.memory.run);
+    let overdue = |since: &jiff::Timestamp| round.age(*since) >= PATIENCE;
+    let parts = round
+        .azure
+        .leftovers
+        .iter()
+        .flat_map(|all| all.items.iter());
+    let orphans =
+        parts.filter(|part| !memory.machines.get(&part.owner).is_some_and(|m| m.exists()));
+    let (stuck, young): (Vec<_>, Vec<_>) = orphans
+        .map(|part| &part.id)
+        .partition(|id| run.left_since.get(*id).is_some_and(overdue));
+    let message = if run.azure_failing.is_some() {
+        None
+    } else if run.sweeps_failing.as_ref().is_some_and(overdue) {
+        Some("NICs and disks cannot be listed, so one that outlives its VM would bill. Check burstd's role.".into())
+    } else if !stuck.is_empty() {
+        Some(format!(
+            "These have outlived their VMs and cannot be deleted: {}. A disk bills. Look for a lock on them, and check burstd's role.",
+            some_of(&stuck)
+        ))
+    } else if young.is_empty() && round.azure.leftovers.is_some() {
+        return;
+    } else {
+        None
+    };
+    concerns.insert("orphans".into(), message);
 }
 
 fn queues(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns) {

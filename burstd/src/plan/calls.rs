@@ -58,7 +58,11 @@ fn is_suspect(round: &Round, machine: &Machine, listed: Option<&Condition>) -> b
         .as_ref()
         .filter(|listing| contact.inspected < Some(listing.began));
     let listed_badly = unseen.is_some_and(|listing| match listed {
-        Some(Condition::Creating | Condition::Running) => false,
+        Some(Condition::Creating | Condition::Running | Condition::Ailing(_)) => false,
+        // It has been fetched, and found to be running.
+        Some(Condition::Failed(_)) if contact.inspected.is_some() && machine.ready.is_some() => {
+            since_inspected >= INSPECT_LATEST
+        }
         Some(Condition::Failed(_) | Condition::Stopped(_) | Condition::Deleting) => true,
         None => {
             age(listing.began, machine.requested) > LIST_LAG && since_inspected >= INSPECT_LATEST
@@ -74,7 +78,7 @@ fn is_suspect(round: &Round, machine: &Machine, listed: Option<&Condition>) -> b
         (false, Stage::Created(at)) => round.age(at).min(since_inspected) >= INSPECT_LATEST,
         (false, Stage::Requested | Stage::Accepted) => false,
     };
-    listed_badly || overdue || contact.lost_sight
+    listed_badly || overdue || contact.in_doubt
 }
 
 fn is_due(round: &Round, reading: &Reading, period: u64) -> bool {

@@ -17,9 +17,13 @@ pub(super) fn batch_only(queue: &QueueName) -> String {
 }
 
 /// A site's own AdminComment is left as it is.
-pub(super) fn explain(job: &Job, text: String) -> Option<Action> {
-    let ours = job.admin_comment.is_empty() || job.admin_comment.starts_with(MARK);
-    (ours && job.admin_comment != text).then_some(Action::Explain { job: job.id, text })
+pub(super) fn explain<'a>(jobs: impl IntoIterator<Item = &'a Job>, text: String) -> Option<Action> {
+    let needs_it = |job: &&Job| {
+        let comment = &job.admin_comment;
+        (comment.is_empty() || comment.starts_with(MARK)) && *comment != text
+    };
+    let jobs: Vec<Job> = jobs.into_iter().filter(needs_it).cloned().collect();
+    (!jobs.is_empty()).then_some(Action::Explain { jobs, text })
 }
 
 /// The queue that a job must run in, unless one of the site's partitions could take it too.
@@ -68,14 +72,16 @@ pub(super) fn cancel_interactive(round: &Round, slurm: &SlurmView) -> Vec<Action
 /// Slurm makes a requeued job wait two minutes, for the sake of an old node that is gone by now.
 pub(super) fn restart_requeued(round: &Round, slurm: &SlurmView) -> Vec<Action> {
     let jobs = by_id(slurm, &round.memory.requeued);
-    let decide = |(&id, &since): (&JobId, &jiff::Timestamp)| match jobs.get(&id) {
-        Some(job) if job.state == JobState::Pending && round.age(since) >= REVOKED_FOR => {
-            Some(Action::StartNow(id))
+    let (mut actions, mut due) = (Vec::new(), Vec::new());
+    for (id, since) in &round.memory.requeued {
+        match (jobs.get(id).copied(), round.age(*since)) {
+            (Some(job), REVOKED_FOR..) if job.state == JobState::Pending => due.push(job.clone()),
+            (Some(_), ..REQUEUE_PATIENCE) => {}
+            _ => actions.push(Note::ForgetRequeued(*id).into()),
         }
-        Some(_) if round.age(since) < REQUEUE_PATIENCE => None,
-        _ => Some(Note::ForgetRequeued(id).into()),
-    };
-    round.memory.requeued.iter().filter_map(decide).collect()
+    }
+    actions.extend((!due.is_empty()).then_some(Action::StartNow(due)));
+    actions
 }
 
 /// Boots a machine for a job whose push will soon end, unless one is spare. It is done once for each

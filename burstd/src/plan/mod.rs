@@ -5,6 +5,7 @@
 
 mod action;
 mod alerts;
+mod blame;
 mod calls;
 mod credit;
 mod idle;

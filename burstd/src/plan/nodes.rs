@@ -6,30 +6,16 @@ use azburst_policy::{NodeName, Queue, QueueName};
 use azburst_slurm::{Job, JobId, Node, NodeChange, Power};
 use foldhash::HashMap;
 
+use super::blame::{Blame, blame};
 use super::{Action, MARK, Note, Outlook, Round, SlurmView, outlook};
 use crate::azure::naming;
-use crate::memory::{Machine, Reason, Scope, Stage, one_line};
+use crate::memory::{Machine, Reason, one_line};
 
-pub(super) const RESUME_TIMEOUT: &str = "ResumeTimeout reached";
-/// Slurm's own reasons for taking a node out of service that a new machine mends.
-const SLURMS_REASONS: [&str; 7] = [
-    RESUME_TIMEOUT,
-    "Not responding",
-    "Node unexpectedly rebooted",
-    "Duplicate jobid",
-    "Kill task failed",
-    "batch job complete failure",
-    "SlurmdSpoolDir is full",
-];
 /// A cancelled job can have been given a node in the second before it ended.
 const AFTER_A_CANCEL: u64 = 30;
 
 fn held_by_admin(node: &Node) -> bool {
-    (node.down || node.drained)
-        && !node.reason.starts_with(MARK)
-        && !SLURMS_REASONS
-            .iter()
-            .any(|own| node.reason.starts_with(own))
+    blame(node) == Some(Blame::Admin)
 }
 
 /// One of our nodes, with all that bears on it.
@@ -104,8 +90,12 @@ impl<'a> Decisions<'a> {
                 reason,
                 jobs: jobs.into_iter().collect(),
             });
+        let mut losers: BTreeMap<String, Vec<&Job>> = BTreeMap::new();
+        for (job, why) in self.losers.into_values() {
+            losers.entry(why).or_default().push(job);
+        }
         let explanations =
-            (self.losers.into_values()).filter_map(|(job, text)| super::jobs::explain(job, text));
+            (losers.into_iter()).filter_map(|(why, jobs)| super::jobs::explain(jobs, why));
         // Drains go first, or a requeued job would land on the next node of a paused queue.
         notes
             .chain(changes)
@@ -151,11 +141,7 @@ fn allowance(round: &Round, name: &QueueName, queue: &Queue, outlook: &Outlook) 
     let room = (queue.machines as usize).saturating_sub(mine().count());
     match outlook {
         Outlook::Trial(_, setback) => {
-            let unproven = |machine: &Machine| match setback.scope {
-                Scope::Boots(_) => machine.ready.is_none(),
-                _ => !matches!(machine.stage, Stage::Created(_)),
-            };
-            room.min(usize::from(!mine().any(|m| m.is_live() && unproven(m))))
+            room.min(usize::from(!mine().any(|m| setback.is_tried_by(m))))
         }
         Outlook::Open(_) | Outlook::Failing(..) | Outlook::Closed(_) => room,
     }
@@ -272,6 +258,8 @@ fn open_or_close(queue: &Queue, outlook: &Outlook, slots: &[Slot], decisions: &m
         let off = matches!(node.power, Power::Off | Power::Stopping);
         match outlook {
             Outlook::Failing(..) | Outlook::Closed(_) if !off && !slot.has_live_machine() => {}
+            // Slurm ends the jobs of a node that is drained while it starts.
+            Outlook::Closed(_) if node.power == Power::Starting && node.busy => {}
             Outlook::Closed(pause) => drain(slot, &pause.reason, decisions),
             Outlook::Failing(pause, _) if off => drain(slot, &pause.reason, decisions),
             _ if !off => {

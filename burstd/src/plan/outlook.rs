@@ -72,6 +72,7 @@ pub fn outlook<'a>(
         return closed(reason.clone());
     }
     let mut soonest: Option<(Timestamp, &Setback)> = None;
+    let mut trial = None;
     for offer in offers(queue) {
         let setbacks = || {
             memory
@@ -91,9 +92,18 @@ pub fn outlook<'a>(
             .max_by_key(|(_, s)| rank(s))
         {
             None => return Outlook::Open(offer),
-            Some((until, setback)) if until <= now => return Outlook::Trial(offer, setback),
+            // While its trial is under way, the other jobs take whatever else is open.
+            Some((until, setback)) if until <= now => {
+                if trial.is_none() && !memory.all().any(|machine| setback.is_tried_by(machine)) {
+                    return Outlook::Trial(offer, setback);
+                }
+                trial = trial.or(Some(Outlook::Trial(offer, setback)));
+            }
             Some(this) => soonest = soonest.filter(|(until, _)| *until <= this.0).or(Some(this)),
         }
+    }
+    if let Some(trial) = trial {
+        return trial;
     }
     let (until, setback) = soonest.expect("a queue has at least one offer");
     let reason = format!(

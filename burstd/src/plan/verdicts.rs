@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use azburst_policy::Queue;
 use azburst_slurm::{Node, Power};
 
+use super::blame::{Blame, RESUME_TIMEOUT, blame};
 use super::{Action, Note, Round, SlurmView};
 use crate::azure::{Reach, Remedy};
 use crate::memory::{Machine, Reason, Scope, Strike};
@@ -76,10 +77,15 @@ fn verdict(
         (Power::On, None) => (machine.contact.idle_since)
             .filter(|since| !node.busy && round.age(*since) > 2 * super::idle::OVERDUE)
             .map(|_| Reason::QueueRemoved),
-        (Power::On, Some(_)) => None,
+        // Slurm would keep a warm node so for ever, and any other until its idle time.
+        (Power::On, Some(_)) => match blame(node).filter(|_| !node.busy)? {
+            Blame::Machine => Some(Reason::GivenUp(node.reason.clone())),
+            Blame::Queue => Some(Reason::Unfit(node.reason.clone())),
+            Blame::Burstd | Blame::Admin => None,
+        },
         // If it is starting again, then it was powered down while burstd was away.
         (Power::Off | Power::Stopping | Power::Starting, _) if booted => Some(Reason::Idle),
-        (Power::Off | Power::Stopping, _) if node.reason == super::nodes::RESUME_TIMEOUT => {
+        (Power::Off | Power::Stopping, _) if node.reason == RESUME_TIMEOUT => {
             Some(Reason::BootTimedOut)
         }
         (Power::Off | Power::Stopping, _) => Some(Reason::NotWanted),
@@ -100,7 +106,7 @@ fn verdict(
 
 /// What this failure should teach the next create.
 fn strike(round: &Round, machine: &Machine, reason: &Reason, queue: &Queue) -> Option<Strike> {
-    if !reason.is_failure() || machine.ready.is_some() {
+    if !reason.is_failure() || (machine.ready.is_some() && !matches!(reason, Reason::Unfit(_))) {
         return None;
     }
     let reach = |reach| Scope::of(reach, &machine.queue, &machine.offer);
@@ -116,6 +122,7 @@ fn strike(round: &Round, machine: &Machine, reason: &Reason, queue: &Queue) -> O
             Remedy::SetAside(how_far) => (reach(how_far), false, fault.in_full()),
             Remedy::Stop(how_far) => (reach(how_far), true, fault.in_full()),
         },
+        Reason::Unfit(_) => (reach(Reach::Queue), false, reason.to_string()),
         Reason::NoSpotCapacity => (reach(Reach::Zone), false, reason.to_string()),
         _ => (boots, false, reason.to_string()),
     };

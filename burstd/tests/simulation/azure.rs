@@ -139,9 +139,11 @@ impl Azure {
         let ghosts = self.ghosts.iter().map(|(vm, _)| vm);
         let mut vms: Vec<_> = real.map(|i| &i.vm).chain(ghosts).cloned().collect();
         for vm in &mut vms {
-            if matches!(vm.condition, Condition::Stopped(_)) {
-                vm.condition = Condition::Running;
-            }
+            vm.condition = match vm.condition.clone() {
+                Condition::Stopped(_) => Condition::Running,
+                Condition::Ailing(fault) => Condition::Failed(fault),
+                other => other,
+            };
         }
         vms
     }

@@ -185,3 +185,15 @@ fn an_idle_machine_that_slurm_would_keep_for_ever_is_deleted() {
     let took = world.until(11 * MINUTE, World::is_empty);
     assert!(took > 10 * MINUTE, "{took}");
 }
+
+#[test]
+fn a_nic_that_can_never_be_deleted_alerts_once() {
+    let mut world = world();
+    world.azure.fates.push_back(Fate::NoCapacity);
+    world.submit(MINUTE);
+    world.until(5 * MINUTE, |world| !world.azure.leftovers.is_empty());
+    world.azure.leftovers[0].1 = u64::MAX;
+    world.pass(60 * MINUTE);
+    let about_it = |alert: &&String| alert.contains("outlived their VMs") && alert.contains("nic-");
+    assert_eq!(world.alerts.iter().filter(about_it).count(), 1);
+}

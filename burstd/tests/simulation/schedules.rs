@@ -9,7 +9,7 @@ use burstd::memory::{Memory, Reason};
 use burstd::plan::{Action, Call, SlurmView, plan};
 use jiff::Timestamp;
 
-use crate::azure::Fate;
+use crate::azure::{Agent, Fate};
 use crate::config;
 use crate::world::{Planner, Verdict, World};
 
@@ -59,6 +59,14 @@ fn disturb(world: &mut World) {
         (2, ..) => {
             world.azure.hangs.push_back(seconds);
             "a delete hangs".into()
+        }
+        (3, Some(instance), _) if seconds < 100 => {
+            instance.vm.condition = Condition::Ailing(Fault::new(Source::Operation, "", ""));
+            format!("an update of {} fails", instance.vm.name)
+        }
+        (3, Some(instance), _) if seconds < 200 => {
+            instance.agent = Agent::Stopped;
+            format!("{} hangs", instance.vm.name)
         }
         (3, Some(instance), _) => {
             let failed = Condition::Failed(Fault::new(Source::Operation, "", ""));

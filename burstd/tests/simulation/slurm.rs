@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use azburst_api::machine::VmName;
 use azburst_policy::{Config, NodeName, QueueName, SlurmRelease};
-use azburst_slurm::{Job, JobId, JobState, Node, NodeChange, Power};
+use azburst_slurm::{Demand, Job, JobId, JobState, Node, NodeChange, Power};
 use burstd::plan::SlurmView;
 
 pub const SITE_NODE: &str = "site-1";
@@ -70,7 +70,10 @@ impl Slurm {
             batch: true,
             comment: String::new(),
             admin_comment: String::new(),
-            demand: Default::default(),
+            demand: Demand {
+                may_requeue: true,
+                ..Demand::default()
+            },
         };
         let work = Work {
             job,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use azburst_api::machine::{Health, VmName};
 use azburst_policy::{Config, NodeName};
-use azburst_slurm::{JobId, JobState, NodeChange};
+use azburst_slurm::{Job, JobId, JobState, NodeChange};
 use burstd::azure::{AzureView, Condition, Fault, Source};
 use burstd::memory::{Admission, Event, Memory};
 use burstd::plan::{Action, Call, Note, SlurmView, plan};
@@ -232,22 +232,21 @@ impl<'a> World<'a> {
                 (nodes, vec![down, NodeChange::PowerDownForce])
             }
             Action::Change { nodes, change } => (nodes, vec![change]),
-            Action::StartNow(job) => {
-                self.slurm.start_now(job);
+            Action::StartNow(jobs) => {
+                jobs.iter().for_each(|job| self.slurm.start_now(job.id));
                 return Ok(());
             }
-            Action::Requeue(job) => {
-                let nodes = self.slurm.jobs.get(&job).map(|work| &work.job.nodes[..]);
-                let nodes = nodes.unwrap_or_default();
-                if !nodes.is_empty()
-                    && nodes
+            Action::Requeue(jobs) => {
+                for Job { id, nodes, .. } in jobs {
+                    if nodes
                         .iter()
                         .all(|n| self.spare_healthy(n, reading).is_err())
-                {
-                    return Err(format!("job {job} was requeued with no notice"));
-                }
-                if !self.is_lost() {
-                    self.slurm.requeue(job, self.now);
+                    {
+                        return Err(format!("job {id} was requeued with no notice"));
+                    }
+                    if !self.is_lost() {
+                        self.slurm.requeue(id, self.now);
+                    }
                 }
                 return Ok(());
             }
@@ -290,7 +289,10 @@ impl<'a> World<'a> {
     fn busy_with(&self, vm: &VmName) -> Option<JobId> {
         let instance = self.azure.instances.get(vm)?;
         let healthy = matches!(instance.agent, Agent::Serving(_))
-            && instance.vm.condition == Condition::Running
+            && matches!(
+                instance.vm.condition,
+                Condition::Running | Condition::Ailing(_)
+            )
             && instance.eviction.is_none();
         self.slurm.job_on(vm).filter(|_| healthy)
     }

@@ -190,6 +190,7 @@ impl Cloud {
         (vm.state, vm.power) = (State::Succeeded, PowerState::Running);
         if self.settings.boots && fault != Some(ImageFault::NoBoot) {
             let _ = self.power.send(Power::On(Boot {
+                admin: vm.spec.admin.clone(),
                 vm: vm.name.clone(),
                 node: vm.spec.node.clone(),
                 address: vm.address,

@@ -63,6 +63,7 @@ pub(crate) enum Power {
 }
 
 pub(crate) struct Boot {
+    pub admin: String,
     pub vm: String,
     pub node: String,
     pub address: Ipv4Addr,

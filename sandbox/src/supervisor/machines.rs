@@ -80,6 +80,7 @@ impl Machines {
                 "#!/bin/sh\necho 'slurmd: this image is broken' >&2\nexit 1\n",
             )?;
         }
+        host.run(&["useradd", "--create-home", "--uid=1000", "--", &boot.admin])?;
         // cloud-init runs customData only if it looks like a script.
         if boot.custom_data.starts_with(b"#!") {
             let mut script = host.spawn_script(&format!("vm-{}", boot.vm), &boot.custom_data)?;
