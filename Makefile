@@ -14,8 +14,8 @@ AS_ROOT := $(CURDIR)/scripts/as-root.sh
 # Through env, because make looks a bare command up in the PATH that it was started with.
 CARGO := env cargo
 
-# End-to-end tests mostly wait for Slurm, so one runs for each GB of memory, up to 24, whatever the cores.
-export RUST_TEST_THREADS ?= $(shell awk '/MemTotal/ { n = int($$2 / 1e6) + 1; print (n > 24 ? 24 : n) }' /proc/meminfo)
+# End-to-end tests mostly wait for Slurm, so one runs for each GB of memory, up to 16, whatever the cores.
+export RUST_TEST_THREADS ?= $(shell awk '/MemTotal/ { n = int($$2 / 1e6) + 1; print (n > 16 ? 16 : n) }' /proc/meminfo)
 
 .PHONY: build demo test lint bench bench-burstd bench-submit chaos simulate setup setup-tests
 # Measurements must not overlap.

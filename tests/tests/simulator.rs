@@ -157,7 +157,7 @@ fn a_vm_runs_its_custom_data_as_root_after_the_boot_time_and_sees_only_the_azure
     });
     assert_eq!(
         files.read("/export/home/seen"),
-        "node-1 0 /etc/munge: /home:\n"
+        "node-1 0 /etc/munge: /home: azureuser\n"
     );
     sandbox
         .on("node-1", "root")
