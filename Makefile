@@ -17,7 +17,7 @@ CARGO := env cargo
 # End-to-end tests mostly wait for Slurm, so one runs for each GB of memory, up to 16, whatever the cores.
 export RUST_TEST_THREADS ?= $(shell awk '/MemTotal/ { n = int($$2 / 1e6) + 1; print (n > 16 ? 16 : n) }' /proc/meminfo)
 
-.PHONY: build demo test lint bench bench-burstd bench-submit chaos simulate setup setup-tests
+.PHONY: build demo test lint bench bench-burstd bench-submit bench-sync chaos simulate setup setup-tests
 # Measurements must not overlap.
 .NOTPARALLEL:
 
@@ -41,7 +41,7 @@ lint: setup-tests
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 
 # Each measurement is a target named bench-SOMETHING, listed here.
-bench: bench-burstd bench-submit
+bench: bench-burstd bench-submit bench-sync
 
 # Runs one of the programs in a benches folder, as root, on what `make build` made.
 BENCH := $(CARGO) bench --locked --workspace --config 'target."cfg(unix)".runner=["$(AS_ROOT)"]' --bench
@@ -53,6 +53,12 @@ bench-burstd: build
 # `make bench-submit ONLY="warm cold"` measures those parts.
 bench-submit: build
 	$(BENCH) submit -- $(ONLY)
+
+# `make bench-sync ONLY="small large"` measures those cases.
+bench-sync: build setup-tests
+	azsync/benches/copy/prepare.sh $(TARGET)
+	$(AS_ROOT) $(TARGET)/release/azburst-sandbox prepare --slurm 24.11
+	$(BENCH) copy -- $(ONLY)
 
 # 100 jobs under random faults, in about ten minutes. `make chaos AZBURST_SEED=2` picks other faults.
 chaos: build

@@ -4,13 +4,12 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use fastcdc::v2020::FastCDC;
 use serde::{Deserialize, Serialize};
 
 use crate::entry::Hash;
-use crate::fs::content::{PIECE, Source, hash};
+use crate::fs::content::{PIECE, Source, append_at, hash};
 use crate::parallel;
 
 /// Threads that work on one large file.
@@ -26,8 +25,15 @@ pub struct Signature {
     /// The pieces of the partial file, by number. They are in their place already.
     pub partial: Vec<(u64, Hash)>,
     average_chunk: u32,
-    /// The old version's pieces, each with the lengths and hashes of its chunks.
-    old: Vec<(u64, Vec<(u32, Hash)>)>,
+    /// The old version's pieces, by number.
+    old: Vec<(u64, OldPiece)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct OldPiece {
+    hash: Hash,
+    /// The length and the hash of each.
+    chunks: Vec<(u32, Hash)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,14 +65,16 @@ impl Signature {
             (*AVERAGE_CHUNK.start()).into(),
             (*AVERAGE_CHUNK.end()).into(),
         ) as u32;
-        let cut = |piece: &[u8]| -> Vec<_> {
-            let described = chunks(piece, average_chunk).map(|c| (c.len() as u32, hash(c)));
-            described.collect()
+        let cut = |piece: &[u8]| OldPiece {
+            hash: hash(piece),
+            chunks: chunks(piece, average_chunk)
+                .map(|c| (c.len() as u32, hash(c)))
+                .collect(),
         };
         let mut old = old.map_or_else(Vec::new, |old| each_piece(old, cut));
         let mut count = 0;
-        old.retain(|(_, chunks)| {
-            count += chunks.len();
+        old.retain(|(_, piece)| {
+            count += piece.chunks.len();
             count <= MOST_CHUNKS
         });
         Self {
@@ -81,6 +89,8 @@ impl Signature {
 #[derive(Default)]
 pub struct Basis {
     pub partial: HashMap<u64, Hash>,
+    /// Most edits move nothing, and a piece that is as it was need not be cut into chunks.
+    old: HashMap<u64, Hash>,
     average_chunk: u32,
     offsets: HashMap<Hash, u64>,
 }
@@ -89,16 +99,18 @@ impl From<Signature> for Basis {
     fn from(signature: Signature) -> Self {
         let average_chunk = signature.average_chunk;
         let usable = average_chunk.is_power_of_two() && AVERAGE_CHUNK.contains(&average_chunk);
-        let mut offsets = HashMap::new();
-        for (number, chunks) in signature.old.into_iter().filter(|_| usable) {
+        let (mut old, mut offsets) = (HashMap::new(), HashMap::new());
+        for (number, piece) in signature.old.into_iter().filter(|_| usable) {
             let mut offset = number.saturating_mul(PIECE);
-            for (length, hash) in chunks {
+            old.insert(number, piece.hash);
+            for (length, hash) in piece.chunks {
                 offsets.insert(hash, offset);
                 offset = offset.saturating_add(length.into());
             }
         }
         Self {
             partial: signature.partial.into_iter().collect(),
+            old,
             average_chunk,
             offsets,
         }
@@ -127,6 +139,12 @@ impl Basis {
             let steps = vec![Step::Bytes(piece)];
             return Some(Recipe { steps, check: None });
         }
+        let check = Some(hash(&piece));
+        if self.old.get(&number) == check.as_ref() {
+            let (offset, length) = (number * PIECE, piece.len() as u32);
+            let steps = vec![Step::FromOld { offset, length }];
+            return Some(Recipe { steps, check });
+        }
         let mut steps = Vec::new();
         for chunk in chunks(&piece, self.average_chunk) {
             match (self.offsets.get(&hash(chunk)), steps.last_mut()) {
@@ -143,7 +161,6 @@ impl Basis {
                 (None, _) => steps.push(Step::Bytes(chunk.to_vec())),
             }
         }
-        let check = Some(hash(&piece));
         Some(Recipe { steps, check })
     }
 }
@@ -169,19 +186,41 @@ impl Recipe {
 
     /// The piece, or `None` if the old version is no longer what its signature said.
     pub fn build(self, old: Option<&File>) -> Option<Vec<u8>> {
-        let mut piece = Vec::new();
+        let (mut piece, whole) = (Vec::new(), self.length());
         for step in self.steps {
             match step {
-                Step::Bytes(bytes) if piece.is_empty() => piece = bytes,
+                Step::Bytes(bytes) if bytes.len() as u64 == whole => piece = bytes,
                 Step::Bytes(bytes) => piece.extend(bytes),
                 Step::FromOld { offset, length } => {
-                    let start = piece.len();
-                    piece.resize(start + length as usize, 0);
-                    old?.read_exact_at(&mut piece[start..], offset).ok()?;
+                    append_at(old?, offset, length as usize, &mut piece).ok()?;
                 }
             }
         }
-        let sound = self.check.is_none_or(|check| check == hash(&piece));
+        let sound =
+            piece.len() as u64 == whole && self.check.is_none_or(|check| check == hash(&piece));
         sound.then_some(piece)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fs::Dir;
+
+    #[test]
+    fn an_old_version_that_changes_after_its_signature_is_not_built_on() {
+        let top = tempfile::tempdir().unwrap();
+        let mut bytes = vec![0; 300_000];
+        fastrand::Rng::with_seed(1).fill(&mut bytes);
+        std::fs::write(top.path().join("old"), &bytes).unwrap();
+        let old = Source::open(&Dir::open(top.path()).unwrap(), b"old").unwrap();
+        let basis = Basis::from(Signature::of(None, Some(&old)));
+        let versions = [bytes.clone(), [b"inserted", &bytes[..]].concat()];
+        let build = |new: &Vec<u8>| basis.recipe(0, new.clone()).unwrap().build(Some(&old.file));
+        assert!(versions.iter().all(|new| build(new).as_ref() == Some(new)));
+
+        bytes[200_000] ^= 1;
+        std::fs::write(top.path().join("old"), &bytes).unwrap();
+        assert!(versions.iter().all(|new| build(new).is_none()));
     }
 }

@@ -133,9 +133,7 @@ impl Drop for Session<'_> {
 }
 
 fn own_server() -> Command {
-    // This very program, even if an upgrade has replaced its file.
-    let mut command = Command::new("/proc/self/exe");
-    std::os::unix::process::CommandExt::arg0(&mut command, "azsync");
+    let mut command = Command::new(std::env::current_exe().unwrap_or("azsync".into()));
     command.args(["serve", "--any-home", "--mounted"]);
     command
 }

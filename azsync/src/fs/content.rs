@@ -107,15 +107,8 @@ impl Source {
     pub fn piece(&self, number: u64) -> Result<Vec<u8>> {
         let offset = number * PIECE;
         let length = self.stamp().size.saturating_sub(offset).min(PIECE) as usize;
-        let mut bytes = Vec::with_capacity(length);
-        while bytes.len() < length {
-            let at = offset + bytes.len() as u64;
-            let room = rustix::buffer::spare_capacity(&mut bytes);
-            if rustix::io::pread(&self.file, room, at)? == 0 {
-                break;
-            }
-        }
-        bytes.truncate(length);
+        let mut bytes = Vec::new();
+        append_at(&self.file, offset, length, &mut bytes)?;
         if let Some(seen) = &self.seen {
             let sum = hash(&bytes);
             lock(seen).push((number, sum));
@@ -153,6 +146,20 @@ fn age(stat: &Stat) -> Duration {
         None if changed - now < YOUNG => Duration::ZERO,
         None => Duration::MAX,
     }
+}
+
+/// Appends `length` bytes of the file, or as many as it has, without clearing the memory first.
+pub fn append_at(file: &File, offset: u64, length: usize, bytes: &mut Vec<u8>) -> Result<()> {
+    let start = bytes.len();
+    bytes.reserve_exact(length);
+    while bytes.len() < start + length {
+        let at = offset.saturating_add((bytes.len() - start) as u64);
+        if rustix::io::pread(file, rustix::buffer::spare_capacity(bytes), at)? == 0 {
+            break;
+        }
+    }
+    bytes.truncate(start + length);
+    Ok(())
 }
 
 pub fn has_holes(stat: &Stat) -> bool {

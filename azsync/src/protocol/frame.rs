@@ -9,7 +9,7 @@ use zstd::bulk::{Compressor, Decompressor};
 use super::Message;
 use crate::{Error, Result};
 
-/// Before and after compression. The largest signature takes about 13 MB.
+/// Before and after compression. The largest signature takes about 15 MB.
 pub const LARGEST_FRAME: usize = 16 << 20;
 /// A message takes far more memory than its shortest encoding.
 pub const MOST_MESSAGES: usize = 4096;

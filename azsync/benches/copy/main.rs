@@ -1,0 +1,285 @@
+//! `make bench-sync`: azsync beside rsync over real ssh, against the targets in docs/azsync.md.
+//!
+//! Arguments choose among the cases `small`, `venv`, `slow`, `large` and `million`.
+
+mod relay;
+mod tools;
+mod trees;
+
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use tools::Tool::{Azsync, AzsyncOnOneStream, Rsync, TunedRsync};
+use tools::{Timing, Tool};
+use trees::{GIGABYTE, SITE};
+
+const CASES: [(&str, fn()); 5] = [
+    ("small", small),
+    ("venv", venv),
+    ("slow", slow),
+    ("large", large),
+    ("million", million),
+];
+const ALL: [Tool; 3] = [Azsync, Rsync, TunedRsync];
+
+fn main() -> ExitCode {
+    let words: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| word != "--bench")
+        .collect();
+    let Some(("--inside", chosen)) = words
+        .split_first()
+        .map(|(first, rest)| (first.as_str(), rest))
+    else {
+        let mut enter = Command::new("unshare");
+        enter.args([
+            "--mount",
+            "--net",
+            "--pid",
+            "--fork",
+            "--kill-child",
+            "--mount-proc",
+        ]);
+        enter.arg(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/benches/copy/enter.sh"
+        ));
+        enter
+            .arg(env!("CARGO_BIN_EXE_azsync"))
+            .arg(std::env::current_exe().unwrap());
+        return ExitCode::from(u8::from(!enter.args(words).status().unwrap().success()));
+    };
+    relay::start();
+    Command::new("sh")
+        .args(["-c", "rsync --version | head -1; ssh -V"])
+        .status()
+        .unwrap();
+    trees::empty(SITE);
+    for tool in [Azsync, Rsync] {
+        tool.push("/data");
+    }
+    for (name, case) in CASES {
+        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+            case();
+            [Azsync, AzsyncOnOneStream, Rsync, TunedRsync]
+                .iter()
+                .for_each(|tool| trees::empty(&tool.home()));
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+/// Each tool's median, with the tools taking turns. `prepare` comes before each round.
+fn race<const N: usize>(
+    title: &str,
+    tools: [Tool; N],
+    disk: &str,
+    rounds: usize,
+    prepare: impl Fn(),
+) -> [Timing; N] {
+    let mut timings = tools.map(|_| Vec::new());
+    for _ in 0..rounds {
+        prepare();
+        for (tool, timings) in tools.iter().zip(&mut timings) {
+            timings.push(tool.push(disk));
+        }
+    }
+    let medians = timings.map(|mut timings| {
+        timings.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        timings[rounds / 2]
+    });
+    println!("{title}");
+    for (tool, median) in tools.iter().zip(&medians) {
+        println!("  {:12} {median}", tool.name());
+    }
+    tools[0].check();
+    medians
+}
+
+fn first_push<const N: usize>(
+    title: &str,
+    tools: [Tool; N],
+    disk: &str,
+    rounds: usize,
+) -> [Timing; N] {
+    race(title, tools, disk, rounds, || {
+        tools.iter().for_each(|tool| trees::empty(&tool.home()))
+    })
+}
+
+fn at_least(what: &str, figure: f64, target: f64) {
+    println!(
+        "  => {what}: {figure:.2}, target at least {target}: {}",
+        verdict(figure >= target)
+    );
+}
+
+fn at_most(what: &str, figure: f64, target: f64) {
+    println!(
+        "  => {what}: {figure:.2}, target at most {target}: {}",
+        verdict(figure <= target)
+    );
+}
+
+fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "MISSED" }
+}
+
+/// The first timing is azsync's, and the others are rsync's.
+fn beats(timings: &[Timing], target: f64) {
+    let best = timings[1..]
+        .iter()
+        .map(|timing| timing.seconds)
+        .fold(f64::MAX, f64::min);
+    at_least(
+        "times as fast as the best rsync",
+        best / timings[0].seconds,
+        target,
+    );
+}
+
+fn near_the_wire(timing: Timing, target: f64) {
+    let wire = timing.wire_bytes as f64 / relay::BYTES_PER_SECOND;
+    at_most(
+        "times what its bytes take on one stream",
+        timing.seconds / wire,
+        target,
+    );
+}
+
+/// azsync is more careful, and so slower, with a file of the last few seconds. Few in a home are.
+fn let_files_age() {
+    std::thread::sleep(Duration::from_secs(5));
+}
+
+fn small() {
+    trees::small_files(100_000, 7400);
+    let_files_age();
+    beats(
+        &first_push("100,000 small files, first push", ALL, "/data", 3),
+        1.2,
+    );
+    let edit = || trees::edit_ten_files(100_000);
+    for (title, prepare) in [
+        ("the same, unchanged", &(|| {}) as &dyn Fn()),
+        ("the same, ten edits", &edit),
+    ] {
+        let timings = race(title, ALL, "/data", 7, prepare);
+        beats(&timings, 2.5);
+        at_most(
+            "kB on the wire",
+            timings[0].wire_bytes as f64 / 1000.0,
+            100.0,
+        );
+    }
+}
+
+fn use_venv() {
+    trees::empty(SITE);
+    Command::new("cp")
+        .args(["-a", "/data/venv", SITE])
+        .status()
+        .unwrap();
+    Command::new("sh")
+        .args([
+            "-c",
+            "echo $(find /data/site ! -type d | wc -l) files, $(du -sm /data/site)",
+        ])
+        .status()
+        .unwrap();
+    let_files_age();
+}
+
+fn venv() {
+    use_venv();
+    let timings = first_push("a virtual environment, first push", ALL, "/data", 3);
+    beats(&timings, 1.0);
+    near_the_wire(timings[0], 1.2);
+}
+
+fn slow() {
+    use_venv();
+    let tools = [Azsync, TunedRsync];
+    beats(
+        &first_push(
+            "the environment with 1 ms on each file operation, first push",
+            tools,
+            "/slow",
+            1,
+        ),
+        10.0,
+    );
+    // The kernel trusts what FUSE told it for a second.
+    let forget = || std::thread::sleep(Duration::from_secs(2));
+    beats(
+        &race("the same, unchanged", tools, "/slow", 1, forget),
+        10.0,
+    );
+}
+
+fn large() {
+    trees::large_file();
+    let tools = [Azsync, Rsync, TunedRsync, AzsyncOnOneStream];
+    let timings = first_push("1 GB, incompressible", tools, "/data", 1);
+    beats(&timings[..3], 2.5);
+    near_the_wire(timings[3], 1.05);
+    beats(
+        &race(
+            "the same, ten blocks changed",
+            ALL,
+            "/data",
+            3,
+            trees::change_ten_blocks,
+        ),
+        1.0,
+    );
+    let interrupt = || {
+        for tool in ALL {
+            trees::empty(&tool.home());
+            tool.interrupt(GIGABYTE / 4 * 3);
+        }
+    };
+    beats(
+        &race(
+            "the same, after an interruption at three quarters",
+            ALL,
+            "/data",
+            1,
+            interrupt,
+        ),
+        1.0,
+    );
+}
+
+fn million() {
+    let measure = |count| {
+        trees::small_files(count, 1000);
+        let_files_age();
+        std::thread::scope(|scope| {
+            let pushes = scope.spawn(|| {
+                let [first] = first_push(
+                    &format!("{count} files of up to 1 kB, first push"),
+                    [Azsync],
+                    "/data",
+                    1,
+                );
+                let [again] = race("the same, unchanged", [Azsync], "/data", 3, || {});
+                [first.seconds, again.seconds]
+            });
+            let mut memory = 0;
+            while !pushes.is_finished() {
+                memory = tools::peak_memory().max(memory);
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            (pushes.join().unwrap(), memory)
+        })
+    };
+    let ((fewer, _), (more, memory)) = (measure(100_000), measure(1_000_000));
+    at_most("times the first push of 100,000", more[0] / fewer[0], 12.0);
+    at_most(
+        "times the unchanged push of 100,000",
+        more[1] / fewer[1],
+        12.0,
+    );
+    at_most("MB of memory at the larger end", memory as f64, 300.0);
+}
