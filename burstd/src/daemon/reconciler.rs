@@ -138,8 +138,9 @@ impl Reconciler {
         }
         let queues: Vec<&str> = config.queues.keys().map(|name| name.as_str()).collect();
         let mut jobs = slurm.jobs(JobFilter::Partitions(&queues))?;
-        // A held job that its owner has moved to the site must not stay held there.
+        // A job that its owner has moved to the site must not stay held there, or wait out a requeue.
         let mut moved = self.holding.clone().unwrap_or_default();
+        moved.extend(self.shared.state.lock().memory.requeued.keys());
         jobs.iter().for_each(|job| _ = moved.remove(&job.id));
         let moved: Vec<JobId> = moved.into_iter().take(MOVED_AT_ONCE).collect();
         let found = slurm.jobs(JobFilter::Ids(&moved))?;
