@@ -1,52 +1,129 @@
-//! `azjob`: what happened to an Azure job, what it was charged, and how to get its results.
+//! `azjob`: what an Azure job will cost, why it waits, what it did cost, and how to get its results.
 
-mod history;
-mod pushes;
-mod report;
-mod text;
-mod waiting;
+mod builder;
+mod catalog;
+mod credit;
+mod job;
+mod notebook;
+mod web;
 
 use std::io::{ErrorKind, Write};
+use std::net::SocketAddr;
 use std::process::ExitCode;
+use std::time::Duration;
 
+use anyhow::Result;
+use azburst_api::{ApiError, Client};
 use azburst_policy::Config;
-use azburst_slurm::JobLabel;
-use clap::Parser;
+use azburst_slurm::{JobLabel, Slurm};
+use clap::{Parser, Subcommand};
+use serde::Serialize;
 
-use history::History;
-use report::Report;
+use catalog::Catalog;
 
-/// Reports on a job in an Azure queue: its state, why it waits, its charge, and how to pull its results.
+const EXAMPLES: &str = "\
+Examples:
+  azjob                      your Azure jobs of the last week
+  azjob 1234                 its state, charge and results, or why it waits
+  azjob 1234 --pull          wait for its end, then fetch its folder
+  azjob new                  write a job script by answering questions
+  azjob new openmp --cores 2 --time 20m --command ./solve --output job.sh
+
+Exit codes: 0 done, 1 something failed, 2 usage, 3 the job that was waited for did not complete.";
+
+/// Reports on jobs in the Azure queues, writes their scripts, and shows prices and credit
 #[derive(Parser)]
-#[command(version)]
+#[command(name = "azjob", version, after_help = EXAMPLES)]
 struct Arguments {
-    /// The job: 1234, a task of an array (1234_5), or a component (1234+1)
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// The job: 1234, a task of an array (1234_5), or a component (1234+1) [default: list yours]
     #[arg(value_name = "JOBID")]
-    job: JobLabel,
-    /// Print the report as one JSON object
-    #[arg(long)]
+    job: Option<JobLabel>,
+    /// Follow the job, and report when it has ended
+    #[arg(long, requires = "job")]
+    wait: bool,
+    /// Wait, and then fetch the job's folder from Azure
+    #[arg(long, requires = "job")]
+    pull: bool,
+    /// Print JSON instead of text
+    #[arg(long, global = true)]
     json: bool,
 }
 
-fn main() -> ExitCode {
-    match run(&azburst_manual::parse::<Arguments>()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("azjob: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+#[derive(Subcommand)]
+enum Command {
+    /// Write a job script, and say what it can cost. With no options, it asks
+    New(Box<builder::New>),
+    /// Show each queue's machines, limits and prices
+    Queues,
+    /// Show the price of each machine type, on demand and on Spot
+    Prices,
+    /// Show the credit of your accounts
+    Credit {
+        /// In place of your own
+        accounts: Vec<String>,
+    },
+    /// Start JupyterLab as a job, and say how to reach it
+    Notebook(Box<notebook::Notebook>),
+    /// Serve the script builder and the prices as web pages
+    Web {
+        #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:8620")]
+        listen: SocketAddr,
+    },
 }
 
-fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let config = Config::load()?;
-    let report = Report::new(&config, &History::read(&config, arguments.job)?);
-    let output = match arguments.json {
-        true => serde_json::to_string_pretty(&report)? + "\n",
-        false => text::render(&report),
+fn main() -> ExitCode {
+    run(azburst_manual::parse()).unwrap_or_else(|error| {
+        for line in format!("{error:#}").lines() {
+            eprintln!("azjob: {line}");
+        }
+        ExitCode::FAILURE
+    })
+}
+
+fn run(arguments: Arguments) -> Result<ExitCode> {
+    let (config, json) = (Config::load()?, arguments.json);
+    match (arguments.command, arguments.job) {
+        (Some(_), Some(job)) => anyhow::bail!("give job {job} or a command, not both"),
+        (None, Some(job)) if arguments.wait || arguments.pull => {
+            return job::follow(&config, job, arguments.pull, json);
+        }
+        (None, Some(job)) => show(&job::Report::of(&config, job)?, json, job::render),
+        (None, None) => show(&job::Recent::read(&config)?, json, job::Recent::render),
+        (Some(Command::New(new)), _) => new.run(&config, json),
+        (Some(Command::Queues), _) => show(&Catalog::read(&config), json, Catalog::queues_text),
+        (Some(Command::Prices), _) => show(&Catalog::read(&config), json, Catalog::prices_text),
+        (Some(Command::Credit { accounts }), _) => credit::run(&config, accounts, json),
+        (Some(Command::Notebook(notebook)), _) => notebook.run(&config, json),
+        (Some(Command::Web { listen }), _) => web::serve(config, listen),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show<T: Serialize>(value: &T, json: bool, text: impl FnOnce(&T) -> String) -> Result<()> {
+    let output = match json {
+        true => serde_json::to_string_pretty(value)? + "\n",
+        false => text(value),
     };
     match std::io::stdout().write_all(output.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => Ok(written?),
     }
+}
+
+/// Every answer can do without burstd, so one that is down is not waited out.
+fn burstd(config: &Config) -> Result<Client, ApiError> {
+    Client::from_config(config, Duration::from_secs(2))
+}
+
+/// slurmctld and slurmdbd can each stand in for the other.
+fn slurm(config: &Config) -> Slurm {
+    Slurm::new(&config.slurm.bin_dir).with_deadline(Duration::from_secs(5))
+}
+
+/// One word for a shell, whatever is in it.
+fn quoted(text: &str) -> String {
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    quoter.quote(text).unwrap_or_default().into_owned()
 }

@@ -12,6 +12,7 @@ pub mod ledger;
 pub mod memory;
 pub mod plan;
 mod power;
+mod report;
 mod selftest;
 mod server;
 pub mod slurm_conf;

@@ -26,8 +26,9 @@ fn a_job_reads_its_input_on_a_new_machine_and_the_next_sees_an_edit_on_the_same_
         &report,
         &[
             "COMPLETED (exit code 0:0)",
-            "eus-test-1",
-            "2 core-minutes",
+            "eus-test-1 (Standard_D2s_v5, on demand)",
+            "2 core-minutes, about $0.0016",
+            "/home/user1/run/slurm-1.out (in Azure)",
             "azsync pull run",
         ],
     );
@@ -46,7 +47,7 @@ fn a_job_reads_its_input_on_a_new_machine_and_the_next_sees_an_edit_on_the_same_
     .map(|key| &report[key]);
     assert_eq!(
         json!(facts),
-        json!(["COMPLETED", "0:0", "eus-test-1", 2, null])
+        json!(["COMPLETED", "0:0", "eus-test-1", 2, "unlimited"])
     );
     assert_eq!(report["attempts"].as_array().unwrap().len(), 1);
 
@@ -103,7 +104,7 @@ fn azjob_charges_each_attempt_that_ran_and_no_wait_for_a_machine() {
     assert_says(&report, &["FAILED (exit code 1:0)", "3 core-minutes"]);
     assert_says(
         &user.ok(&format!("azjob {array}_3")),
-        &["COMPLETED (exit code 0:0)", "1 core-minute\n"],
+        &["COMPLETED (exit code 0:0)", "1 core-minute, about $0.0008"],
     );
 }
 

@@ -78,6 +78,8 @@ enum Command {
         #[command(subcommand)]
         action: Option<credit::Action>,
     },
+    /// Show what was charged in a period, beside what the machines cost
+    Report(crate::report::Options),
     /// Start no more jobs or machines in a queue. Running jobs go on
     Pause {
         queue: QueueName,
@@ -141,6 +143,7 @@ impl Cli {
                 steps => steps.join("\n") + "\n",
             }),
             Command::Credit { action } => credit::run(&config()?, action),
+            Command::Report(options) => crate::report::run(&config()?, options),
             Command::Pause { queue, reason } => {
                 let done = format!("Paused. `burstd unpause {queue}` opens it again.\n");
                 order(Order::Pause { queue, reason }, done)

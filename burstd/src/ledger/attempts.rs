@@ -21,7 +21,6 @@ pub struct Usage {
     pub account: String,
     pub user: String,
     pub queue: String,
-    pub label: String,
     /// A hostlist.
     pub nodes: String,
     pub cores: u32,
@@ -157,26 +156,24 @@ impl Ledger {
         now: Timestamp,
         mut visit: impl FnMut(Usage),
     ) -> Result<()> {
-        let sql =
-            "SELECT account, user, queue, label, nodes, cores, started, started + seconds_run,
+        let sql = "SELECT account, user, queue, nodes, cores, started, started + seconds_run,
                           ended, core_minutes, dollars
                    FROM attempts WHERE ended >= ?1 AND started + seconds_run IS NOT NULL
                    UNION ALL
-                   SELECT account, user, queue, CAST(job AS TEXT), nodes, cores, started,
+                   SELECT account, user, queue, nodes, cores, started,
                           coalesce(ended, ?2), NULL, 0, NULL
                    FROM reservations WHERE started IS NOT NULL";
         let read = |row: &Row| {
-            let (core_minutes, dollars) = (CoreMinutes::new(row.get(9)?), dollars(row.get(10)?));
-            let ended: Option<i64> = row.get(8)?;
+            let (core_minutes, dollars) = (CoreMinutes::new(row.get(8)?), dollars(row.get(9)?));
+            let ended: Option<i64> = row.get(7)?;
             visit(Usage {
                 account: row.get(0)?,
                 user: row.get(1)?,
                 queue: row.get(2)?,
-                label: row.get(3)?,
-                nodes: row.get(4)?,
-                cores: row.get(5)?,
-                started: time(row.get(6)?),
-                stopped: time(row.get(7)?),
+                nodes: row.get(3)?,
+                cores: row.get(4)?,
+                started: time(row.get(5)?),
+                stopped: time(row.get(6)?),
                 charge: ended.map(|ended| (time(ended), core_minutes, dollars)),
             });
             Ok(())

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 /// US dollars, held in millionths so that sums are exact.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(try_from = "String")]
+#[serde(try_from = "Written")]
 pub struct Dollars(u64);
 
 impl Dollars {
@@ -53,10 +53,21 @@ impl Dollars {
     }
 }
 
-impl TryFrom<String> for Dollars {
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "an amount of dollars, like 0.096")]
+enum Written {
+    Number(f64),
+    Text(String),
+}
+
+impl TryFrom<Written> for Dollars {
     type Error = String;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(written: Written) -> Result<Self, String> {
+        let text = match written {
+            Written::Number(number) => number.to_string(),
+            Written::Text(text) => text,
+        };
         let amount = text.trim().trim_start_matches('$').parse().ok();
         amount.and_then(Self::from_f64).ok_or_else(|| {
             format!("{text:?} is not an amount of dollars. Write it like 0.096 or 2500")
@@ -64,10 +75,10 @@ impl TryFrom<String> for Dollars {
     }
 }
 
-/// As the text that it is read from, so that no digit is lost on the way.
+/// An amount has at most 15 digits, so it comes through a double unchanged.
 impl Serialize for Dollars {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.exact())
+        serializer.serialize_f64(self.as_f64())
     }
 }
 

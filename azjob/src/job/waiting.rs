@@ -1,17 +1,18 @@
 //! Why a job has not started, in plain words.
 
-use std::time::Duration;
-
-use azburst_api::Client;
+use azburst_policy::credit::{Balance, split_hold};
 use azburst_policy::pushes::{Doing, Outcome, PushLog};
 use azburst_policy::{Config, Period, Ticket};
 use azburst_slurm::ListedJob;
 use jiff::Timestamp;
 
-const BURSTD_PATIENCE: Duration = Duration::from_secs(1);
+use super::history::History;
+
+pub const NEVER: &str = "A job that it depends on did not end as required, so it will never start.";
 
 /// `log` is the owner's, and `None` for another user's job.
-pub fn why(config: &Config, listed: &[ListedJob], log: Option<&PushLog>) -> Option<String> {
+pub fn why(config: &Config, history: &History, log: Option<&PushLog>) -> Option<String> {
+    let listed = &history.listed;
     let with_ticket = listed
         .iter()
         .filter(|job| job.is_pending())
@@ -25,6 +26,12 @@ pub fn why(config: &Config, listed: &[ListedJob], log: Option<&PushLog>) -> Opti
             None => "It is held until its owner's home has been pushed to Azure.".into(),
         });
     }
+    if let Some(job) = listed
+        .iter()
+        .find(|job| job.is_pending() && split_hold(&job.admin_comment).1.is_some())
+    {
+        return Some(for_credit(job, history));
+    }
     let job = listed.iter().find(|job| job.state == "CONFIGURING");
     let job = job.or_else(|| listed.iter().find(|job| job.is_pending()))?;
     let is_ours = |name: &String| config.queues.contains_key(name.as_str());
@@ -35,11 +42,9 @@ pub fn why(config: &Config, listed: &[ListedJob], log: Option<&PushLog>) -> Opti
         "JobHeldUser" => format!("You hold it. `scontrol release {}` lets it go.", job.label),
         "JobHeldAdmin" => "An administrator holds it.".into(),
         "Dependency" => format!("It waits for other jobs: {}.", job.dependency),
-        "DependencyNeverSatisfied" => {
-            "A job that it depends on did not end as required, so it will never start.".into()
-        }
+        "DependencyNeverSatisfied" => NEVER.into(),
         "BeginTime" => "Its start time has not come.".into(),
-        _ => for_a_machine(config, job),
+        _ => for_a_machine(config, job, history),
     })
 }
 
@@ -83,8 +88,26 @@ fn for_its_files(job: &ListedJob, ticket: &Ticket, log: &PushLog) -> String {
     format!("{held} {state}")
 }
 
-fn for_a_machine(config: &Config, job: &ListedJob) -> String {
-    let status = Client::from_config(config, BURSTD_PATIENCE).and_then(|burstd| burstd.status());
+fn for_credit(job: &ListedJob, history: &History) -> String {
+    let why = split_hold(&job.admin_comment).1.unwrap_or_default();
+    let figures = history.balances.as_ref().map(|all| {
+        let Balance { left, reserved, .. } = Balance::of(&job.account, all);
+        match reserved.count() {
+            0 => format!(" The account has {left} left."),
+            count => {
+                format!(" The account has {left} left, with {count} reserved for running jobs.")
+            }
+        }
+    });
+    format!(
+        "It is held, at no cost: {why}.{} It is released when earlier jobs leave enough, or an \
+         administrator adds credit.",
+        figures.unwrap_or_default()
+    )
+}
+
+fn for_a_machine(config: &Config, job: &ListedJob, history: &History) -> String {
+    let status = crate::burstd(config).and_then(|burstd| burstd.status());
     let pause = status.as_ref().ok().and_then(|status| {
         let mut queues = status.queues.iter();
         let queue = queues.find(|queue| job.partitions.iter().any(|p| p == queue.name.as_str()))?;
@@ -93,10 +116,18 @@ fn for_a_machine(config: &Config, job: &ListedJob) -> String {
     if let Some((queue, pause)) = pause {
         return format!("{queue} is paused: {}.", pause.reason.trim_end_matches('.'));
     }
+    let entry = job
+        .partitions
+        .iter()
+        .find_map(|name| history.catalog.get(name));
+    let takes = match entry.and_then(|entry| entry.usual_boot()) {
+        Some(usual) => format!("usually takes {usual}"),
+        None => "takes Azure three to five minutes and at times ten".into(),
+    };
     let why = match (job.state.as_str(), job.reason.as_str()) {
-        ("CONFIGURING", _) => "Its machine is being created, which takes Azure three to five \
-                               minutes and at times ten. The wait is free."
-            .into(),
+        ("CONFIGURING", _) => {
+            format!("Its machine is being created, which {takes}. The wait is free.")
+        }
         (_, "None" | "") => "Slurm is about to schedule it.".into(),
         (_, "Resources" | "Priority") => "The queue's machines are taken by other jobs.".into(),
         (_, reason) => format!("Slurm gives the reason: {reason}."),

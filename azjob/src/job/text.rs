@@ -1,10 +1,13 @@
 //! The report as a person reads it, and pastes it into a support ticket.
 
 use azburst_policy::Period;
+use azburst_policy::credit::Credit;
+use azburst_policy::table::printable;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::report::{Attempt, Report};
+use super::attempts::Attempt;
+use super::report::Report;
 
 /// An array may have thousands. `--json` has them all.
 const MOST_ATTEMPTS: usize = 20;
@@ -19,24 +22,30 @@ pub fn render(report: &Report) -> String {
                 .map(|(label, value)| format!("  {label:<11}{value}")),
         );
     };
-    let some = |value: &Option<String>| value.iter().cloned().collect();
+    let some = |value: Option<String>| Vec::from_iter(value);
 
     add("State", vec![state(report)]);
-    add("Waiting", some(&report.waiting));
-    add("Trouble", some(&report.machine_trouble));
+    add("Waiting", some(report.waiting.clone()));
+    add("Trouble", some(report.machine_trouble.clone()));
     add("Queue", vec![queue(report)]);
-    add("Machine", some(&report.machine));
-    add("Elapsed", some(&report.elapsed_seconds.map(length)));
-    if report.in_azure || report.core_minutes.is_some_and(|charge| charge.count() > 0) {
-        add(
-            "Charge",
-            some(&report.core_minutes.map(|charge| charge.to_string())),
-        );
-    }
+    add("Machine", some(machine(report)));
+    add("Submitted", some(report.submitted.map(local_time)));
+    add("Waited", some(report.waiting_seconds.map(length)));
+    add("Elapsed", some(report.elapsed_seconds.map(length)));
+    add("Charge", some(charge(report)));
+    add("Credit", some(report.credit_left.map(credit)));
     add("Attempts", attempts(report));
     add("Files", files(report));
-    add("Folder", vec![report.working_directory.clone()]);
-    add("Results", some(&report.pull));
+    let place = if report.in_azure { " (in Azure)" } else { "" };
+    match &report.output {
+        Some(file) => add("Output", vec![format!("{}{place}", file.display())]),
+        None => add(
+            "Folder",
+            vec![format!("{}{place}", report.working_directory)],
+        ),
+    }
+    let pulls = report.pull.iter().chain(&report.pull_output);
+    add("Results", pulls.map(ToString::to_string).collect());
     add("Note", report.warnings.clone());
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
@@ -46,18 +55,14 @@ pub fn local_time(time: Timestamp) -> String {
     local.strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
-fn state(report: &Report) -> String {
+pub fn state(report: &Report) -> String {
     let mut text = report.state.clone();
     if let Some(code) = &report.exit_code {
         text += &format!(" (exit code {code})");
     }
-    let parts: Vec<String> = report
-        .parts
-        .iter()
-        .map(|(state, n)| format!("{n} {state}"))
-        .collect();
-    if !parts.is_empty() {
-        text += &format!("; its parts: {}", parts.join(", "));
+    let parts = report.parts.iter().map(|(state, n)| format!("{n} {state}"));
+    if !report.parts.is_empty() {
+        text += &format!("; its parts: {}", Vec::from_iter(parts).join(", "));
     }
     text
 }
@@ -73,7 +78,33 @@ fn queue(report: &Report) -> String {
     text
 }
 
-/// One attempt says no more than the lines above it.
+fn machine(report: &Report) -> Option<String> {
+    let market = if report.spot { "Spot" } else { "on demand" };
+    let size = report
+        .size
+        .as_ref()
+        .map(|size| format!(" ({size}, {market})"));
+    Some(report.machine.clone()? + &size.unwrap_or_default())
+}
+
+fn charge(report: &Report) -> Option<String> {
+    let charge = report.core_minutes?;
+    let so_far = if report.is_over() { "" } else { " so far" };
+    match (charge.count(), report.dollars) {
+        (0, _) if !report.in_azure => None,
+        (0, _) | (_, None) => Some(format!("{charge}{so_far}")),
+        (_, Some(dollars)) => Some(format!("{charge}{so_far}, about {dollars} at list price")),
+    }
+}
+
+fn credit(left: Credit) -> String {
+    match left {
+        Credit::Unlimited => left.to_string(),
+        Credit::Limited(_) => format!("{left} left"),
+    }
+}
+
+/// One attempt says no more than the lines above it, unless it was evicted.
 fn attempts(report: &Report) -> Vec<String> {
     let attempts = report.attempts.as_slice();
     let line = |attempt: &Attempt| {
@@ -86,14 +117,18 @@ fn attempts(report: &Report) -> Vec<String> {
             ),
             None => "did not run, free".into(),
         };
-        format!(
-            "{} {} on {}: {ran}",
-            attempt.job, attempt.state, attempt.machine
-        )
+        let evicted = if attempt.evicted { " (evicted)" } else { "" };
+        let Attempt {
+            job,
+            state,
+            machine,
+            ..
+        } = attempt;
+        format!("{job} {state}{evicted} on {machine}: {ran}")
     };
     let mut lines: Vec<String> = attempts.iter().take(MOST_ATTEMPTS).map(line).collect();
     match attempts.len() {
-        1 => lines.clear(),
+        1 if !attempts[0].evicted => lines.clear(),
         all if all > MOST_ATTEMPTS => lines.push(format!("and {} more", all - MOST_ATTEMPTS)),
         _ => {}
     }
@@ -115,15 +150,6 @@ fn files(report: &Report) -> Vec<String> {
     lines
 }
 
-fn length(seconds: u64) -> String {
+pub fn length(seconds: u64) -> String {
     Period::from_seconds(seconds).to_string()
-}
-
-/// Another user's job name must not be able to steer the terminal or add a line.
-fn printable(line: &str) -> String {
-    let shown = |c: char| match c.is_control() {
-        true => c.escape_default().to_string(),
-        false => c.to_string(),
-    };
-    line.chars().map(shown).collect()
 }

@@ -1,0 +1,141 @@
+//! What a user says about a job, as typed: the flags, the answers and the web form alike.
+
+use clap::{Args, ValueEnum};
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// One program on one core
+    #[default]
+    Serial,
+    /// One program with a thread on each core (OpenMP)
+    Openmp,
+    /// An MPI rank on each core of one machine
+    Mpi,
+    /// The same command for each task of an array
+    Array,
+    /// One program with a GPU
+    Gpu,
+    /// A command in an Apptainer container
+    Apptainer,
+    /// A Jupyter notebook, run from top to bottom
+    Notebook,
+    /// Remove a folder from your Azure home
+    #[value(alias = "cleanup")]
+    CleanUp,
+    /// For `azjob notebook`.
+    #[value(skip)]
+    #[serde(skip)]
+    Lab,
+}
+
+impl Kind {
+    /// Its name and what it is, for each kind that a user can choose.
+    pub fn choices() -> impl Iterator<Item = (Self, String, String)> {
+        Self::value_variants().iter().filter_map(|kind| {
+            let value = kind.to_possible_value()?;
+            Some((
+                *kind,
+                value.get_name().into(),
+                value.get_help()?.to_string(),
+            ))
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Args, Deserialize)]
+pub struct Resources {
+    /// [default: the first that can run the job]
+    #[arg(short = 'p', long, visible_alias = "partition")]
+    pub queue: Option<String>,
+    /// [default: the queue's first]
+    #[arg(short = 'A', long)]
+    pub account: Option<String>,
+    /// [default: 1, or a whole machine for openmp and mpi]
+    #[arg(short, long, value_name = "COUNT")]
+    pub cores: Option<String>,
+    /// Such as 4G [default: the cores' share of the machine]
+    #[arg(long, visible_alias = "mem", value_name = "SIZE")]
+    pub memory: Option<String>,
+    /// The time limit, such as 20m or 02:00:00 [default: the queue's]
+    #[arg(short, long)]
+    pub time: Option<String>,
+    /// [default: none, or 1 for gpu]
+    #[arg(long, value_name = "COUNT")]
+    pub gpus: Option<String>,
+    /// A line of shell to run first, such as 'module load gcc' or '. ~/venv/bin/activate'
+    #[arg(long, value_name = "LINE")]
+    pub setup: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Args, Deserialize)]
+pub struct Form {
+    #[arg(ignore_case = true)]
+    pub kind: Option<Kind>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub resources: Resources,
+    /// The job's name [default: its kind]
+    #[arg(short = 'J', long)]
+    pub name: Option<String>,
+    /// What to run, as a line of shell [default: ./program]
+    #[arg(long, value_name = "LINE")]
+    pub command: Option<String>,
+    /// For array: the tasks, such as 1-100 or 1-100%10 [default: 1-10]
+    #[arg(long, visible_alias = "array", value_name = "RANGE")]
+    pub tasks: Option<String>,
+    /// For apptainer: the image, in your home [default: image.sif]
+    #[arg(long, value_name = "FILE")]
+    pub image: Option<String>,
+    /// For notebook [default: notebook.ipynb]
+    #[arg(long, value_name = "FILE")]
+    pub notebook: Option<String>,
+    /// For clean-up: the folder to remove, relative to your home
+    #[arg(long)]
+    pub folder: Option<String>,
+}
+
+/// One thing to ask.
+pub struct Field {
+    /// The flag's name, and the form's.
+    pub name: &'static str,
+    pub label: &'static str,
+    pub applies: fn(Kind) -> bool,
+    pub slot: fn(&mut Form) -> &mut Option<String>,
+}
+
+macro_rules! field {
+    ($name:literal, $label:literal, $($path:ident).+, $kinds:pat) => {
+        field!($name, $label, $($path).+; |kind| matches!(kind, $kinds))
+    };
+    ($name:literal, $label:literal, $($path:ident).+; $applies:expr) => {
+        Field {
+            name: $name,
+            label: $label,
+            applies: $applies,
+            slot: |form| &mut form.$($path).+,
+        }
+    };
+}
+
+fn computes(kind: Kind) -> bool {
+    kind != Kind::CleanUp
+}
+
+/// In the order in which they are asked.
+pub const FIELDS: [Field; 13] = [
+    field!("queue", "Queue", resources.queue; |_| true),
+    field!("account", "Account", resources.account; |_| true),
+    field!("name", "Job name", name; |_| true),
+    field!("folder", "Folder to remove", folder, Kind::CleanUp),
+    field!("tasks", "Tasks", tasks, Kind::Array),
+    field!("cores", "Cores", resources.cores; computes),
+    field!("gpus", "GPUs", resources.gpus; computes),
+    field!("memory", "Memory", resources.memory; computes),
+    field!("time", "Time limit", resources.time; |_| true),
+    field!("image", "Image", image, Kind::Apptainer),
+    field!("notebook", "Notebook", notebook, Kind::Notebook),
+    field!("setup", "Line to run first", resources.setup; computes),
+    field!("command", "Command", command; |kind| computes(kind) && kind != Kind::Notebook),
+];

@@ -1,0 +1,107 @@
+//! `azjob new`: a complete script for a queue, judged as `sbatch` will judge it, and its cost.
+
+mod cost;
+mod form;
+mod job;
+mod questions;
+pub mod script;
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use azburst_policy::Config;
+use clap::Args;
+use serde::Serialize;
+
+pub use cost::Cost;
+pub use form::{FIELDS, Form, Kind, Resources};
+pub use job::{Job, defaults, queue_for};
+
+use crate::catalog::Catalog;
+
+#[derive(Args)]
+pub struct New {
+    #[command(flatten)]
+    form: Form,
+    /// Write the script to this file [default: print it]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Replace that file if it exists
+    #[arg(long, requires = "output")]
+    force: bool,
+}
+
+#[derive(Serialize)]
+struct Built {
+    script: String,
+    cost: Cost,
+    warnings: Vec<String>,
+}
+
+/// The job, or one error with a line for each problem.
+pub fn checked<'a>(form: &Form, catalog: &'a Catalog) -> Result<Job<'a>> {
+    Job::new(form, catalog).map_err(|problems| {
+        let lines = problems.into_iter().map(|(_, problem)| problem);
+        anyhow!(Vec::from_iter(lines).join("\n"))
+    })
+}
+
+impl New {
+    pub fn run(self, config: &Config, json: bool) -> Result<()> {
+        // Before any question is asked, so that no answer is lost.
+        if let Some(path) = self
+            .output
+            .as_ref()
+            .filter(|path| !self.force && path.exists())
+        {
+            bail!("{} exists. Add --force to replace it", path.display());
+        }
+        let catalog = Catalog::read(config);
+        let form = match self.form == Form::default() {
+            true => questions::ask(&catalog)?,
+            false => self.form,
+        };
+        let job = checked(&form, &catalog)?;
+        let mut warnings = catalog.warnings.clone();
+        if warnings.is_empty() {
+            let refusal =
+                crate::burstd(config).and_then(|burstd| burstd.credit_refusal(&[job.ask()]));
+            let refusal = refusal.unwrap_or_default();
+            warnings.extend(refusal.map(|why| format!("sbatch would refuse it now. {why}")));
+        }
+        let built = Built {
+            script: script::write(&job),
+            cost: Cost::of(&job),
+            warnings,
+        };
+        if let Some(path) = &self.output {
+            save(path, &built.script, self.force)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        crate::show(&built, json, |built| match &self.output {
+            None => built.script.clone(),
+            Some(path) => format!(
+                "Submit it with: sbatch {}\n",
+                crate::quoted(&path.to_string_lossy())
+            ),
+        })?;
+        if !json {
+            eprint!("{}", built.cost.text());
+            built
+                .warnings
+                .iter()
+                .for_each(|warning| eprintln!("{warning}"));
+        }
+        Ok(())
+    }
+}
+
+fn save(path: &Path, script: &str, replace: bool) -> std::io::Result<()> {
+    let mut file = match File::create_new(path) {
+        Err(error) if replace && error.kind() == ErrorKind::AlreadyExists => File::create(path),
+        other => other,
+    }?;
+    file.write_all(script.as_bytes())
+}

@@ -1,0 +1,77 @@
+//! Fills the form by asking, and asks again where an answer will not do.
+
+use std::io::{BufRead, Write};
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use super::form::{FIELDS, Form, Kind};
+use super::job::{Job, defaults, queue_for};
+use crate::catalog::Catalog;
+
+/// Questions go to stderr, so that the script alone can be redirected.
+fn question(label: &str, default: &str) -> Result<String> {
+    match default {
+        "" => eprint!("{label}: "),
+        default => eprint!("{label} [{default}]: "),
+    }
+    std::io::stderr().flush()?;
+    let mut answer = String::new();
+    ensure!(
+        std::io::stdin().lock().read_line(&mut answer)? > 0,
+        "the answers ended at {label:?}. `azjob new --help` shows how to give them as options"
+    );
+    Ok(answer.trim_start_matches('\u{feff}').trim().into())
+}
+
+fn kind(catalog: &Catalog) -> Result<Kind> {
+    let has_gpus = catalog.queues.iter().any(|entry| entry.queue.gpus > 0);
+    for (_, name, about) in Kind::choices().filter(|(kind, ..)| has_gpus || *kind != Kind::Gpu) {
+        eprintln!("  {name:<11}{about}");
+    }
+    loop {
+        match question("Kind of job", "serial")?.as_str() {
+            "" => return Ok(Kind::Serial),
+            answer => match Kind::from_str(answer, true) {
+                Ok(kind) => return Ok(kind),
+                Err(_) => eprintln!("Give one of the words above."),
+            },
+        }
+    }
+}
+
+pub fn ask(catalog: &Catalog) -> Result<Form> {
+    let kind = kind(catalog)?;
+    let mut form = Form {
+        kind: Some(kind),
+        ..Form::default()
+    };
+    for entry in &catalog.queues {
+        eprintln!("  {:<10} {}", entry.name, entry.summary());
+    }
+    for field in FIELDS.iter().filter(|field| (field.applies)(kind)) {
+        let entry = queue_for(&form, catalog).map_err(anyhow::Error::msg)?;
+        if field.name == "gpus" && entry.queue.gpus == 0 {
+            continue;
+        }
+        let default = defaults(kind, entry).remove(field.name).unwrap_or_default();
+        loop {
+            let answer = question(field.label, &default)?;
+            *(field.slot)(&mut form) = Some(if answer.is_empty() {
+                default.clone()
+            } else {
+                answer
+            });
+            let mut problems = Job::new(&form, catalog).err().unwrap_or_default();
+            // A field that is still to come has had no chance to be right.
+            problems.retain(|(about, _)| about.is_none_or(|name| name == field.name));
+            if problems.is_empty() {
+                break;
+            }
+            problems
+                .iter()
+                .for_each(|(_, problem)| eprintln!("{problem}"));
+        }
+    }
+    Ok(form)
+}

@@ -1,0 +1,256 @@
+//! The queues with their limits and prices, for `azjob queues`, `azjob prices` and the web pages.
+
+use azburst_api::money::{Price, PriceList, SizePrices};
+use azburst_policy::table::{printable, table};
+use azburst_policy::{Config, CoreMinutes, Period, Queue, QueueName, counted};
+use serde::Serialize;
+
+pub const PRICE_HEADINGS: [&str; 6] = [
+    "Queue",
+    "Machine",
+    "Region",
+    "On demand",
+    "Spot",
+    "Prices of",
+];
+
+pub const PRICE_TERMS: &str = "US dollars an hour for one machine, at list price. Spot prices \
+                               change, and Azure can take a Spot machine back.";
+
+#[derive(Serialize)]
+pub struct Catalog {
+    pub queues: Vec<Entry>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Entry {
+    pub name: QueueName,
+    region: String,
+    accounts: Vec<String>,
+    spot: bool,
+    cores: u32,
+    memory_megabytes: u64,
+    gpus: u32,
+    machines: u32,
+    machines_per_job: u32,
+    max_minutes: u64,
+    interactive: bool,
+    weight: u32,
+    usual_boot_seconds: Option<u64>,
+    /// The queue's size, then its fallback sizes.
+    prices: Vec<SizePrices>,
+    #[serde(skip)]
+    pub queue: Queue,
+    /// The read-only folders that its machines have besides the home.
+    shared: Vec<String>,
+}
+
+impl Catalog {
+    pub fn read(config: &Config) -> Self {
+        match crate::burstd(config).and_then(|burstd| burstd.prices()) {
+            Ok(list) => Self::new(config, &list),
+            Err(error) => Self {
+                warnings: vec![format!("Only the site's own prices are known: {error}.")],
+                ..Self::new(config, &PriceList::default())
+            },
+        }
+    }
+
+    /// A queue that `list` lacks has the prices in the configuration.
+    pub fn new(config: &Config, list: &PriceList) -> Self {
+        let entries = config.queues.iter().map(|(name, queue)| {
+            let listed = list.queues.get(name);
+            let configured = SizePrices {
+                size: queue.size.clone(),
+                on_demand: Price::configured(queue, false),
+                spot: Price::configured(queue, true),
+                trouble: None,
+            };
+            let shared = config.region_of(queue).shared.iter().map(|folder| {
+                let about = folder.about.as_ref().map(|about| format!(" ({about})"));
+                format!("{}{}", folder.path.display(), about.unwrap_or_default())
+            });
+            Entry {
+                name: name.clone(),
+                region: queue.region.to_string(),
+                accounts: queue.accounts.clone(),
+                spot: queue.spot,
+                cores: queue.cores,
+                memory_megabytes: queue.memory.megabytes(),
+                gpus: queue.gpus,
+                machines: queue.machines,
+                machines_per_job: queue.machines_per_job,
+                max_minutes: queue.max_time.minutes(),
+                interactive: queue.interactive,
+                weight: queue.weight.get(),
+                usual_boot_seconds: listed.and_then(|listed| listed.usual_boot_seconds),
+                prices: listed.map_or(vec![configured], |listed| listed.sizes.clone()),
+                queue: queue.clone(),
+                shared: shared.collect(),
+            }
+        });
+        Self {
+            queues: entries.collect(),
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Entry> {
+        self.queues.iter().find(|entry| entry.name.as_str() == name)
+    }
+
+    pub fn price_rows(&self) -> impl Iterator<Item = [String; 6]> {
+        self.queues.iter().flat_map(|entry| {
+            entry.prices.iter().map(|prices| {
+                let [on_demand, spot] = [prices.on_demand, prices.spot].map(amount);
+                let (queue, size) = (entry.name.to_string(), prices.size.to_string());
+                [
+                    queue,
+                    size,
+                    entry.region.clone(),
+                    on_demand,
+                    spot,
+                    dates(prices),
+                ]
+            })
+        })
+    }
+
+    /// What is missing, and why.
+    pub fn notes(&self) -> Vec<String> {
+        let troubles = self.queues.iter().flat_map(|entry| {
+            entry.prices.iter().filter_map(|prices| {
+                let (size, region) = (&prices.size, &entry.region);
+                Some(format!("{size} in {region}: {}.", prices.trouble.as_ref()?))
+            })
+        });
+        let notes = std::collections::BTreeSet::from_iter(troubles);
+        self.warnings.iter().cloned().chain(notes).collect()
+    }
+
+    fn notes_text(&self) -> String {
+        let notes = self.notes().into_iter();
+        notes.map(|note| printable(&note) + "\n").collect()
+    }
+
+    pub fn prices_text(&self) -> String {
+        let headings = PRICE_HEADINGS.map(str::to_uppercase);
+        let rows = table(headings.each_ref().map(String::as_str), self.price_rows());
+        format!("{rows}{PRICE_TERMS}\n{}", self.notes_text())
+    }
+
+    pub fn queues_text(&self) -> String {
+        let describe = |entry: &Entry| {
+            let facts = entry.facts().into_iter();
+            let lines = facts.map(|(label, fact)| format!("  {label:<10}{}\n", printable(&fact)));
+            format!("{}\n{}", entry.name, String::from_iter(lines))
+        };
+        Vec::from_iter(self.queues.iter().map(describe)).join("\n") + &self.notes_text()
+    }
+}
+
+impl Entry {
+    /// Of the queue's own size.
+    pub fn price(&self, spot: bool) -> Option<Price> {
+        self.prices.first()?.get(spot)
+    }
+
+    pub fn usual_boot(&self) -> Option<Period> {
+        self.usual_boot_seconds.map(Period::from_seconds)
+    }
+
+    /// One machine, in a few words.
+    fn machine(&self) -> String {
+        let queue = &self.queue;
+        let gpus = match (queue.gpus, &queue.gpu_type) {
+            (0, _) => String::new(),
+            (count, None) => format!(", {}", counted(count, "GPU")),
+            (count, Some(kind)) => format!(", {}", counted(count, &format!("{kind} GPU"))),
+        };
+        format!(
+            "{}, {} for jobs{gpus}",
+            counted(queue.cores, "core"),
+            queue.memory
+        )
+    }
+
+    pub fn summary(&self) -> String {
+        format!("{}, up to {}", self.machine(), self.queue.max_time)
+    }
+
+    pub fn facts(&self) -> Vec<(&'static str, String)> {
+        let queue = &self.queue;
+        let market = match (queue.spot, queue.spot_fallback) {
+            (false, _) => "on demand",
+            (true, false) => "on Spot",
+            (true, true) => "on Spot, or on demand when there is none",
+        };
+        let kinds = match queue.interactive {
+            true => "batch or interactive",
+            false => "batch only",
+        };
+        let boot = self.usual_boot();
+        let boot = boot.map(|boot| format!("; a new one usually takes {boot}"));
+        let per_job = counted(queue.machines_per_job, "machine");
+        let mut facts = vec![
+            (
+                "Machine",
+                format!(
+                    "{} in {}, {market}: {}",
+                    queue.size,
+                    queue.region,
+                    self.machine()
+                ),
+            ),
+            (
+                "Machines",
+                format!("up to {}{}", queue.machines, boot.unwrap_or_default()),
+            ),
+            (
+                "A job",
+                format!("up to {per_job} and {}, {kinds}", queue.max_time),
+            ),
+            ("Accounts", queue.accounts.join(", ")),
+        ];
+        facts.extend(self.prices.first().map(|prices| {
+            let [on_demand, spot] = [prices.on_demand, prices.spot].map(amount);
+            let text = format!(
+                "{on_demand} an hour on demand, {spot} on Spot ({})",
+                dates(prices)
+            );
+            ("Price", text)
+        }));
+        facts.push(("Charge", self.rate()));
+        facts.extend(self.shared.iter().map(|folder| ("Shared", folder.clone())));
+        facts
+    }
+
+    fn rate(&self) -> String {
+        let each = CoreMinutes::new(self.weight.into());
+        let in_an_hour = 60 * u64::from(self.cores) * u64::from(self.weight);
+        let price = self
+            .price(self.spot)
+            .map(|price| price.per_hour.millionths());
+        match price.and_then(|price| (in_an_hour * 1_000_000).checked_div(price)) {
+            Some(count) => format!("{each} for each core and minute; a dollar is about {count}"),
+            None => format!("{each} for each core and minute"),
+        }
+    }
+}
+
+fn amount(price: Option<Price>) -> String {
+    price.map_or("unknown".into(), |price| price.per_hour.to_string())
+}
+
+fn dates(prices: &SizePrices) -> String {
+    let source = |price: Price| {
+        price
+            .date
+            .map_or("set by the site".into(), |day| day.to_string())
+    };
+    match [prices.on_demand, prices.spot].map(|price| price.map(source)) {
+        [Some(on_demand), Some(spot)] if on_demand != spot => format!("{on_demand}; Spot {spot}"),
+        [on_demand, spot] => on_demand.or(spot).unwrap_or("no date".into()),
+    }
+}

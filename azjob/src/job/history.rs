@@ -1,0 +1,173 @@
+//! All that is known of one job: slurmctld's view of it now, its rows in the accounts, and its charges.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+use azburst_api::money::{Charge, PriceList, Statement};
+use azburst_policy::Config;
+use azburst_policy::credit::Balance;
+use azburst_slurm::{AttemptFilter, AttemptRecord, JobId, JobLabel, ListedJob, Listing, Tasks};
+use jiff::Timestamp;
+
+use crate::catalog::Catalog;
+
+/// slurmctld tells slurmdbd of a job's end in batches.
+const ACCOUNTING_LAG: Duration = Duration::from_secs(6);
+
+pub struct History {
+    pub job: JobLabel,
+    /// Empty some minutes after the job's end.
+    pub listed: Vec<ListedJob>,
+    /// `None` if slurmdbd does not answer and the ledger has none either.
+    pub records: Option<Vec<AttemptRecord>>,
+    charges: HashMap<(JobId, Option<Timestamp>), Charge>,
+    /// As they stood with exactly those charges written. `None` if burstd does not answer.
+    pub balances: Option<Vec<Balance>>,
+    pub catalog: Catalog,
+    /// A sentence for each source that is missing.
+    pub gaps: Vec<String>,
+}
+
+impl History {
+    pub fn new(job: JobLabel, catalog: Catalog, statement: Option<Statement>) -> Self {
+        let (charges, balances) = statement.map(|s| (s.charges, s.balances)).unzip();
+        let keyed = |charge: Charge| ((charge.attempt.id, charge.attempt.submitted), charge);
+        Self {
+            job,
+            listed: Vec::new(),
+            records: None,
+            charges: charges.into_iter().flatten().map(keyed).collect(),
+            balances,
+            catalog,
+            gaps: Vec::new(),
+        }
+    }
+
+    /// The three sources are asked at once, so this takes as long as the slowest.
+    pub fn read(config: &Config, job: JobLabel) -> anyhow::Result<Self> {
+        let slurm = crate::slurm(config);
+        let accounts = || slurm.attempts(AttemptFilter::Job(job));
+        let (mut records, listed, money) = std::thread::scope(|scope| {
+            let listed = scope.spawn(|| slurm.list(Listing::Jobs(&[job])));
+            let money = scope.spawn(|| {
+                let burstd = crate::burstd(config)?;
+                anyhow::Ok((burstd.statement(job.job())?, burstd.prices()?))
+            });
+            let panicked = "a reader has panicked";
+            (
+                accounts(),
+                listed.join().expect(panicked),
+                money.join().expect(panicked),
+            )
+        });
+
+        let mut gaps = Vec::new();
+        let money =
+            money.inspect_err(|error| gaps.push(format!("Credit is unknown, because {error}")));
+        let (statement, prices) = money.ok().unzip();
+        let prices: PriceList = prices.unwrap_or_default();
+        let mut history = Self::new(job, Catalog::new(config, &prices), statement);
+        history.listed = listed.unwrap_or_else(|error| {
+            gaps.push(format!("This may be out of date, because {error}"));
+            Vec::new()
+        });
+        let began = Instant::now();
+        while records
+            .as_ref()
+            .is_ok_and(|records| lags(&history.listed, records))
+        {
+            if began.elapsed() > ACCOUNTING_LAG {
+                gaps.push("Slurm's accounts do not have the job's end yet. Ask again soon.".into());
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(200));
+            records = accounts();
+        }
+        history.records = match (records, history.ledgers_records()) {
+            (Ok(records), kept) if records.is_empty() => Some(kept),
+            (Ok(records), _) => Some(records),
+            (Err(error), kept) if kept.is_empty() => {
+                gaps.push(format!("Times and charges are unknown, because {error}"));
+                None
+            }
+            (Err(error), kept) => {
+                gaps.push(format!(
+                    "Only attempts that are charged are shown, because {error}"
+                ));
+                Some(kept)
+            }
+        };
+
+        if history.listed.is_empty() && history.records().is_empty() {
+            gaps.retain(|gap| !gap.starts_with("Credit"));
+            match gaps.is_empty() {
+                true => bail!("Slurm knows no job {job}. `azjob` lists your recent ones."),
+                false => bail!(
+                    "Slurm cannot say what became of job {job}.\n{}",
+                    gaps.join("\n")
+                ),
+            }
+        }
+        Ok(Self { gaps, ..history })
+    }
+
+    /// The ledger outlives Slurm's purging.
+    fn ledgers_records(&self) -> Vec<AttemptRecord> {
+        let label = self.job.to_string();
+        let attempts = self.charges.values().map(|charge| &charge.attempt);
+        let asked_for = |attempt: &&AttemptRecord| {
+            matches!(self.job, JobLabel::Whole(_)) || attempt.job == label
+        };
+        let mut kept: Vec<_> = attempts.filter(asked_for).cloned().collect();
+        kept.sort_by_key(|attempt| (attempt.submitted, attempt.id));
+        kept
+    }
+
+    pub fn records(&self) -> &[AttemptRecord] {
+        self.records.as_deref().unwrap_or_default()
+    }
+
+    pub fn charge_of(&self, record: &AttemptRecord) -> Option<&Charge> {
+        self.charges.get(&(record.id, record.submitted))
+    }
+
+    /// By their labels: the state of each task or component, and how many tasks share that row.
+    /// slurmctld's word is the fresher.
+    pub fn states(&self) -> BTreeMap<String, (&str, u64)> {
+        let count = |tasks: Option<&Tasks>| tasks.map_or(1, Tasks::count);
+        let recorded = self.records().iter().filter_map(|record| {
+            let range = record
+                .job
+                .split_once('[')
+                .map(|(_, rest)| rest.trim_end_matches(']'));
+            // The row of an array's waiting tasks outlives them.
+            let is_stale = range.is_some() && record.ended.is_none();
+            let tasks = count(range.and_then(|range| range.parse().ok()).as_ref());
+            let label = range.map_or(record.job.clone(), |_| record.whole().to_string());
+            (!is_stale).then_some((label, (record.state.as_str(), tasks)))
+        });
+        let listed = (self.listed.iter()).map(|job| {
+            (
+                job.label.to_string(),
+                (job.state.as_str(), count(job.tasks.as_ref())),
+            )
+        });
+        recorded.chain(listed).collect()
+    }
+}
+
+/// Whether slurmctld has seen a job end that the accounts still show as under way.
+fn lags(listed: &[ListedJob], records: &[AttemptRecord]) -> bool {
+    let latest: BTreeMap<&str, &AttemptRecord> = records
+        .iter()
+        .map(|record| (record.job.as_str(), record))
+        .collect();
+    let ran_and_ended = listed
+        .iter()
+        .filter(|job| job.has_ended() && !job.nodes.is_empty());
+    ran_and_ended.into_iter().any(|job| {
+        let record = latest.get(job.label.to_string().as_str());
+        record.is_none_or(|record| record.ended.is_none() || record.state != job.state)
+    })
+}

@@ -1,0 +1,149 @@
+//! Where a job's output is, and the command that fetches it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use azburst_policy::user_home::without_dots;
+use azburst_policy::{Config, RegionName};
+use azburst_slurm::JobLabel;
+use serde::{Serialize, Serializer};
+
+use super::history::History;
+
+/// One `azsync pull`.
+#[derive(Debug)]
+pub struct Pull {
+    /// Only where the site has several.
+    region: Option<RegionName>,
+    /// Relative to the home.
+    path: String,
+}
+
+impl Pull {
+    pub fn new(config: &Config, queues: &str, path: &Path) -> Option<Self> {
+        let queue = queues.split(',').find_map(|name| config.queues.get(name));
+        let queue = queue.filter(|_| config.regions.len() > 1);
+        Some(Self {
+            region: queue.map(|queue| queue.region.clone()),
+            path: path.to_str()?.into(),
+        })
+    }
+
+    pub fn arguments(&self, home: &Path) -> Vec<std::ffi::OsString> {
+        let region = self
+            .region
+            .iter()
+            .flat_map(|name| ["--region", name.as_str()]);
+        let words = ["pull", "--yes"].into_iter().chain(region).map(Into::into);
+        words.chain([home.join(&self.path).into()]).collect()
+    }
+}
+
+/// It can be pasted into a shell, whatever the folder is called.
+impl fmt::Display for Pull {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("azsync pull ")?;
+        if let Some(region) = &self.region {
+            write!(f, "--region {region} ")?;
+        }
+        match self.path.chars().next() {
+            None => f.write_str("~"),
+            Some('-' | '~' | '.') => write!(f, "~/{}", crate::quoted(&self.path)),
+            Some(_) => f.write_str(&crate::quoted(&self.path)),
+        }
+    }
+}
+
+impl Serialize for Pull {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// What differs between an array's tasks, or is not known here, is a `*`.
+pub fn output(history: &History) -> Option<PathBuf> {
+    let job = history.listed.first()?;
+    let whole_array = job.tasks.is_some() && !matches!(history.job, JobLabel::Task(..));
+    let task = match history.job {
+        JobLabel::Task(_, task) => Some(task),
+        _ => None,
+    };
+    // Some releases give the default as it would be for a job that is no array.
+    let default = format!("{}/slurm-{}.out", job.working_directory, job.id);
+    let pattern = match (job.output.as_str(), &job.tasks) {
+        (given, _) if !given.is_empty() && given != default => given,
+        (_, Some(_)) => "slurm-%A_%a.out",
+        (_, None) => "slurm-%j.out",
+    };
+    let user = history.records().first().map(|record| record.user.clone());
+    let file = expand(pattern, |letter| match letter {
+        'A' => Some(job.label.job().to_string()),
+        'j' if !whole_array => Some(job.id.to_string()),
+        'a' => task.map(|task| task.to_string()),
+        'x' => Some(job.name.clone()),
+        'u' => user.clone(),
+        _ => None,
+    });
+    Some(without_dots(&Path::new(&job.working_directory).join(file)))
+}
+
+/// Slurm's patterns for file names, such as `%j` and `%4a`.
+fn expand(pattern: &str, value: impl Fn(char) -> Option<String>) -> String {
+    let (mut name, mut rest) = (String::new(), pattern);
+    while let Some((before, after)) = rest.split_once('%') {
+        let mut letters = after
+            .trim_start_matches(|c: char| c.is_ascii_digit())
+            .chars();
+        let width = after[..after.len() - letters.as_str().len()]
+            .parse()
+            .unwrap_or(0)
+            .min(10);
+        name += before;
+        name += &match letters.next() {
+            None | Some('%') => "%".into(),
+            Some(letter @ ('A' | 'a' | 'j')) => {
+                value(letter).map_or("*".into(), |n| format!("{n:0>width$}"))
+            }
+            Some(letter) => value(letter).unwrap_or("*".into()),
+        };
+        rest = letters.as_str();
+    }
+    name + rest
+}
+
+/// The file, or the folder that holds all those which it stands for.
+pub fn fixed_part(file: &Path) -> &Path {
+    let mut paths = file.ancestors();
+    let fixed = paths.find(|path| !path.to_string_lossy().contains('*'));
+    fixed.unwrap_or(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pull_line_keeps_a_folders_name_as_text() {
+        let line = |path: &str| {
+            Pull {
+                region: None,
+                path: path.into(),
+            }
+            .to_string()
+        };
+        assert_eq!(line("runs/a"), "azsync pull runs/a");
+        assert_eq!(line("my run; $(x)"), "azsync pull 'my run; $(x)'");
+        assert_eq!(line("--force"), "azsync pull ~/--force");
+        assert_eq!(line(""), "azsync pull ~");
+    }
+
+    #[test]
+    fn a_pattern_is_filled_in_as_slurm_does() {
+        let value = |letter| (letter == 'j').then(|| "12".to_owned());
+        assert_eq!(
+            expand("logs/%4j-%a-100%%.out", value),
+            "logs/0012-*-100%.out"
+        );
+        assert_eq!(fixed_part(Path::new("/h/logs/*.out")), Path::new("/h/logs"));
+    }
+}
