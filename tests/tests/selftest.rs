@@ -17,7 +17,7 @@ fn the_selftest_names_its_cost_then_tries_one_machine_and_leaves_nothing() {
     assert_eq!(unasked.code, Some(1));
     assert_says(
         &unasked.stdout,
-        &["one Standard_D2s_v5 in eastus", "as user1", "about $0.013"],
+        &["one Standard_D2s_v5 in eastus", "as user1", "about $0.0128"],
     );
     assert_says(&unasked.stderr, &["--yes"]);
     assert_says(&admin.refused("burstd selftest nope"), &["no queue nope"]);
