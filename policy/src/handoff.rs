@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::QueueName;
+use crate::credit::Ask;
 use crate::ticket::Ticket;
 
 /// Both ends come in one package, so they differ only while it is being upgraded.
@@ -26,6 +27,8 @@ pub struct Submission {
     pub needs: Vec<Need>,
     /// What the machines have besides the home.
     pub shared_folders: Vec<PathBuf>,
+    /// The most that it can be charged, in each of its queues.
+    pub costs: Vec<Ask>,
     pub name: String,
     pub dependency: Option<String>,
     /// `srun` or `salloc` is asking.

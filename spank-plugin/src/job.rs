@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Instant;
 
+use azburst_policy::credit::Ask;
 use azburst_policy::handoff::{self, Submission, Wait};
 use azburst_policy::{ON_MACHINE_MARKER, Ticket};
 
@@ -86,11 +87,11 @@ fn try_to_judge_and_push(
     interactive: bool,
 ) -> Result<Files, Refusal> {
     panic_if_asked("push");
-    let places = match (
+    let (request, places) = match (
         verdict::on(options, target, interactive),
         Places::of(options, target, interactive),
     ) {
-        (Ok(()), Ok(places)) => places,
+        (Ok(request), Ok(places)) => (request, places),
         (limits, places) => {
             return Err([limits.err(), places.err()]
                 .into_iter()
@@ -116,6 +117,10 @@ fn try_to_judge_and_push(
             false => places.needs,
         },
         shared_folders: target.shared_folders(),
+        costs: target
+            .queues()
+            .filter_map(|(name, queue)| Ask::of(&request, name, queue))
+            .collect(),
         name: options.text(c"job-name").unwrap_or_default(),
         dependency: options.text(c"dependency"),
         interactive,

@@ -1,12 +1,17 @@
 //! Which Azure queues a job names, if any. Every job at the site pays for this much.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::PathBuf;
 
-use azburst_policy::{Config, ConfigError, Queue, QueueName};
+use azburst_policy::{Config, Queue, QueueName};
 
 use crate::Refusal;
 use crate::boundary::{self, Level, Options};
 use crate::scontrol::Scontrol;
+
+/// More than the largest configuration, so that a longer file is refused and not cut short.
+const MOST_READ: u64 = 2 << 20;
 
 pub struct Target {
     pub config: Config,
@@ -20,15 +25,23 @@ impl Target {
     /// `None` for a job that cannot run in Azure.
     pub fn of(options: &Options) -> Result<Option<Self>, Refusal> {
         let named = options.text(c"partition");
-        // Opening a named pipe would wait for ever.
-        if !Config::path().is_file() {
-            let why = format!("azburst: there is no file {}", Config::path().display());
+        let Some(text) = config_text() else {
+            let why = format!("azburst: cannot read {}", Config::path().display());
             boundary::log(Level::Verbose, &why);
             return Ok(None);
+        };
+        // Parsing would double what the plugin costs a job at the site.
+        if named
+            .as_ref()
+            .is_some_and(|list| !mentions_any(&text, list))
+        {
+            return Ok(None);
         }
-        let config = match Config::load() {
+        let config = match Config::parse(&text) {
             Ok(config) => config,
-            Err(error) => return without_config(&error, named.as_deref()).map(|()| None),
+            Err(problem) => {
+                return without_config(&text, &problem, named.as_deref()).map(|()| None);
+            }
         };
         let elsewhere = options.text(c"clusters").is_some_and(|clusters| {
             let is_ours = |c: &str| c == "all" || c.eq_ignore_ascii_case(config.cluster.as_str());
@@ -74,16 +87,40 @@ impl Target {
     }
 }
 
+/// Bytes that are not text are replaced, so that a damaged file still shows its queues.
+fn config_text() -> Option<String> {
+    // Opening a named pipe would wait for ever.
+    let path = Some(Config::path()).filter(|path| path.is_file())?;
+    let mut bytes = Vec::with_capacity(1 << 14);
+    File::open(path)
+        .ok()?
+        .take(MOST_READ)
+        .read_to_end(&mut bytes)
+        .ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn mentions_any(text: &str, partitions: &str) -> bool {
+    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
+    words.any(|word| {
+        !word.is_empty()
+            && partitions
+                .split(',')
+                .any(|name| name.eq_ignore_ascii_case(word))
+    })
+}
+
 /// burstd runs on with the settings that it read last, so a job let through now would run without
 /// a push. It is refused if the broken file still shows its partition to be an Azure queue.
-fn without_config(error: &ConfigError, partitions: Option<&str>) -> Result<(), Refusal> {
+fn without_config(text: &str, problem: &str, partitions: Option<&str>) -> Result<(), Refusal> {
+    let error = format!("{}: {problem}", Config::path().display());
     boundary::log(Level::Verbose, &format!("azburst: {error}"));
-    let (ConfigError::Invalid { path, .. }, Some(partitions)) = (error, partitions) else {
-        return Ok(());
-    };
-    let text = std::fs::read_to_string(path).unwrap_or_default();
-    let queues = queue_names(&text);
-    match partitions.split(',').find(|name| queues.contains(name)) {
+    let queues = queue_names(text);
+    match partitions
+        .unwrap_or_default()
+        .split(',')
+        .find(|name| queues.contains(name))
+    {
         Some(queue) => Err(vec![format!(
             "{queue} takes no jobs until your administrator mends {error}"
         )]),
@@ -97,7 +134,7 @@ fn queue_names(text: &str) -> Vec<&str> {
     let section: Vec<&str> = text
         .lines()
         .filter(|line| !line.trim().is_empty() && !line.trim().starts_with('#'))
-        .skip_while(|line| !line.starts_with("queues:"))
+        .skip_while(|line| !line.to_ascii_lowercase().starts_with("queues:"))
         .skip(1)
         .take_while(|line| indentation(line) > 0)
         .collect();
@@ -111,6 +148,13 @@ fn queue_names(text: &str) -> Vec<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_partition_is_mentioned_only_as_a_whole_word() {
+        let text = "queues: {'eus-test': {region: eastus}}";
+        assert!(mentions_any(text, "local,eus-test"));
+        assert!(!mentions_any(text, "test,east,"));
+    }
 
     #[test]
     fn a_broken_file_gives_its_queues_and_no_other_key() {

@@ -10,7 +10,8 @@ use crate::scontrol::Scontrol;
 use crate::target::Target;
 use crate::{Refusal, account, request};
 
-pub fn on(options: &Options, target: &Target, interactive: bool) -> Result<(), Refusal> {
+/// Returns the request of a job that may go on.
+pub fn on(options: &Options, target: &Target, interactive: bool) -> Result<Request, Refusal> {
     let scontrol = Scontrol::new(&target.config);
     let enforced = LazyCell::new(|| scontrol.setting("EnforcePartLimits"));
     let mut request = Request {
@@ -29,7 +30,7 @@ pub fn on(options: &Options, target: &Target, interactive: bool) -> Result<(), R
     }
     if found.is_empty() {
         warn_of_eviction(options, target, &scontrol);
-        return Ok(());
+        return Ok(request);
     }
     let sentences = found.iter().map(|(name, queue, b)| b.explain(name, queue));
     let is_unfit = |name| found.iter().any(|(unfit, ..)| *unfit == name);
@@ -51,7 +52,7 @@ pub fn on(options: &Options, target: &Target, interactive: bool) -> Result<(), R
             format!("warning: this job will have to run elsewhere in its list: {sentence}");
         boundary::log(Level::Info, &warning);
     }
-    Ok(())
+    Ok(request)
 }
 
 fn warn_of_eviction(options: &Options, target: &Target, scontrol: &Scontrol) {

@@ -4,12 +4,12 @@
 //! host, which outlives it, pushes for all the tickets on its `board`, and releases their jobs.
 
 mod board;
+mod burstd;
 mod by_hand;
 mod follow_up;
 mod line;
 mod parents;
 mod paths;
-mod pauses;
 mod release;
 mod round;
 mod submit;

@@ -7,10 +7,10 @@ use azburst_policy::handoff::{self, Reply, Submission, Wait};
 use azburst_policy::pushes::Folder;
 
 use super::board::{Answer, Claim};
+use super::burstd::Burstd;
 use super::line::{Ask, Line, NotHeld, Patience};
 use super::parents::Dependency;
 use super::paths::Paths;
-use super::pauses::Pauses;
 use super::{Context, first_push_notice, follow_up};
 
 /// For a look at links, which is not worth delaying a job for.
@@ -19,7 +19,12 @@ const A_MOMENT: Duration = Duration::from_millis(100);
 /// For a worker to start, or Slurm or burstd to answer, however short the wait.
 const A_WHILE: Duration = Duration::from_millis(400);
 
+/// A burstd that hangs must not add more than this to `sbatch`, however long its wait.
+const LONGEST_FOR_BURSTD: Duration = Duration::from_secs(1);
+
 const MOST_FILES_NAMED: usize = 10;
+
+const PUSH_IS_FIRST: &str = "Waiting for your home to be pushed to Azure.";
 
 const CF_IS_NORMAL: &str =
     "A few minutes in state CF are normal, while the job's machine is created.";
@@ -31,16 +36,21 @@ pub fn run() -> io::Result<()> {
     let began = Instant::now();
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
-    let result = serde_json::from_str::<Submission>(&line)
-        .ok()
+    let job = serde_json::from_str::<Submission>(&line).ok();
+    let result = job
+        .as_ref()
         .filter(|job| job.version == handoff::VERSION)
         .ok_or_else(|| io::Error::other("the plugin and azsync are of different versions"))
-        .and_then(|job| answer(&Context::load()?, &job, began));
+        .and_then(|job| answer(&Context::load()?, job, began));
     if let Err(error) = result {
         let problem = format!("Your home was not pushed to Azure: {error}.");
-        tell(Reply::Insist(format!(
-            "{problem} The job is held until `azsync push` succeeds."
-        )));
+        let is_held = job.is_none_or(|job| job.wait != Wait::ToTheEnd);
+        let held = if is_held {
+            " The job is held until `azsync push` succeeds."
+        } else {
+            ""
+        };
+        tell(Reply::Insist(problem + held));
         tell(Reply::Hold);
     }
     Ok(())
@@ -54,79 +64,60 @@ fn tell(reply: Reply) -> bool {
 }
 
 fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()> {
+    let burstd_patience = match job.wait {
+        Wait::AtMost(wait) | Wait::NoPush(wait) => wait.clamp(A_WHILE, LONGEST_FOR_BURSTD),
+        Wait::AlreadyHeld => A_WHILE,
+        Wait::InsideJob | Wait::ToTheEnd => LONGEST_FOR_BURSTD,
+    };
+    let mut burstd = Burstd::new(&context.config, burstd_patience);
     let paths = Paths::new(context, job);
-    let refusal = paths.not_pushed();
+    let mut refusal = paths.not_pushed();
+    refusal.extend(burstd.credit_refusal(&job.costs));
     if !refusal.is_empty() && tell(Reply::Refuse(refusal)) {
         return Ok(());
     }
-    if let Wait::NoPush(wait) = job.wait {
-        let pauses = Pauses::ask(context, job);
+    if let Wait::NoPush(_) = job.wait {
+        let pauses = burstd.pauses(job.queues.clone());
         warn(paths.dangling_links(Instant::now() + A_MOMENT));
-        warn(pauses.by(began + wait.max(A_WHILE)));
+        warn(pauses(began + burstd_patience));
         tell(Reply::Go);
         return Ok(());
     }
+
     if let Some(notice) = first_push_notice(&context.config) {
         tell(Reply::Insist(notice));
     }
-
+    if job.wait == Wait::ToTheEnd {
+        tell(Reply::Say(PUSH_IS_FIRST.into()));
+    }
     let dependency = Dependency::of_new_job(job);
     let slurm = context.slurm.clone().with_deadline(A_WHILE);
     let awaits_parents = dependency.awaits_site_jobs(&context.config, &slurm);
-    let patience = match (job.wait, awaits_parents) {
-        (Wait::ToTheEnd, _) | (Wait::InsideJob, false) => Patience::Endless,
-        (Wait::AtMost(wait), false) => Patience::For(wait.saturating_sub(began.elapsed())),
-        _ => Patience::None,
-    };
+    let (mut line, accepted) = Line::ask(&ask_for_push(context, job, awaits_parents, began), None)?;
+
+    // In a run, the first few were told.
+    let pauses = (!accepted.in_a_run).then(|| burstd.pauses(job.queues.clone()));
+    let moment = A_MOMENT / if accepted.in_a_run { 20 } else { 1 };
     let deadline = match job.wait {
         Wait::AtMost(wait) => Some(began + wait),
         _ => None,
     };
-    let queues = job
-        .queues
-        .iter()
-        .filter_map(|name| context.config.queues.get(name));
-    let claim = Claim {
-        ticket: job.ticket.clone(),
-        regions: queues.map(|queue| queue.region.clone()).collect(),
-        folders: [job.working_directory.clone()].into(),
-        awaits_parents: awaits_parents && job.wait != Wait::ToTheEnd,
-    };
-    if job.wait == Wait::ToTheEnd {
-        tell(Reply::Say(
-            "Waiting for your home to be pushed to Azure.".into(),
-        ));
-    }
-    let (mut line, accepted) = Line::ask(&Ask::Push { claim, patience }, None)?;
-    // In a run, the first few were told.
-    let pauses = (!accepted.in_a_run).then(|| Pauses::ask(context, job));
-    let moment = if accepted.in_a_run {
-        A_MOMENT / 20
-    } else {
-        A_MOMENT
-    };
-    warn(paths.dangling_links(Instant::now() + moment));
-    let outcome = match accepted.worth_waiting {
-        true => line.receive(deadline).or_else(|error| match error.kind() {
-            io::ErrorKind::WouldBlock => Ok(None),
-            _ => Err(error),
-        })?,
-        false => None,
+    let last_look = deadline
+        .map_or(Instant::now(), |end| end - A_MOMENT / 2)
+        .min(Instant::now());
+    warn(paths.dangling_links(last_look + moment));
+    let outcome = match accepted.worth_waiting.then(|| line.receive(deadline)) {
+        Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => None,
+        received => received.transpose()?.flatten(),
     };
 
-    let is_news = outcome.is_some() || job.wait != Wait::AlreadyHeld || awaits_parents;
-    let failed = matches!(outcome, Some(Answer::Failed { .. }));
+    let next = what_is_next(job, outcome.as_ref());
     let may_start = describe(job, outcome, awaits_parents);
-    let last_word = deadline.unwrap_or(began).max(began + A_WHILE);
-    match pauses
-        .map(|pauses| pauses.by(last_word))
-        .unwrap_or_default()
-    {
-        pauses if !pauses.is_empty() => warn(pauses),
-        _ if job.interactive && may_start => drop(tell(Reply::Say(MACHINE_IS_NEXT.into()))),
-        _ if is_news && !failed && !job.interactive => drop(tell(Reply::Say(CF_IS_NORMAL.into()))),
-        _ => {}
+    let pauses = pauses.map_or_else(Vec::new, |pauses| pauses(began + burstd_patience));
+    if let Some(next) = next.filter(|_| pauses.is_empty()) {
+        tell(Reply::Say(next.into()));
     }
+    warn(pauses);
 
     if may_start {
         if tell(Reply::Go) {
@@ -144,6 +135,34 @@ fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()>
     }
     tell(Reply::Hold);
     Ok(())
+}
+
+fn ask_for_push(context: &Context, job: &Submission, awaits_parents: bool, began: Instant) -> Ask {
+    let patience = match (job.wait, awaits_parents) {
+        (Wait::ToTheEnd, _) | (Wait::InsideJob, false) => Patience::Endless,
+        (Wait::AtMost(wait), false) => Patience::For(wait.saturating_sub(began.elapsed())),
+        _ => Patience::None,
+    };
+    let queues = job
+        .queues
+        .iter()
+        .filter_map(|name| context.config.queues.get(name));
+    let claim = Claim {
+        ticket: job.ticket.clone(),
+        regions: queues.map(|queue| queue.region.clone()).collect(),
+        folders: [job.working_directory.clone()].into(),
+        awaits_parents: awaits_parents && job.wait != Wait::ToTheEnd,
+    };
+    Ask::Push { claim, patience }
+}
+
+fn what_is_next(job: &Submission, outcome: Option<&Answer>) -> Option<&'static str> {
+    match outcome {
+        Some(Answer::Failed { .. }) => None,
+        _ if job.wait == Wait::AlreadyHeld => None,
+        _ if job.interactive => Some(MACHINE_IS_NEXT),
+        _ => Some(CF_IS_NORMAL),
+    }
 }
 
 /// Says how the push stands, and returns whether the job may start.
