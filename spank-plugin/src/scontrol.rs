@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use azburst_policy::Config;
 
-/// A healthy controller answers in a few milliseconds.
+/// A healthy controller answers in a few milliseconds. A longer `submit.wait` extends this.
 const PATIENCE: Duration = Duration::from_millis(900);
 
 pub struct Scontrol {
@@ -22,7 +22,7 @@ impl Scontrol {
     pub fn new(config: &Config) -> Self {
         Self {
             program: config.slurm.bin_dir.join("scontrol"),
-            deadline: Instant::now() + PATIENCE,
+            deadline: Instant::now() + PATIENCE.max(config.submit.wait.duration()),
         }
     }
 

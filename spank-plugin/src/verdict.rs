@@ -20,7 +20,7 @@ pub fn on(options: &Options, target: &Target, interactive: bool) -> Result<Reque
         ..request::read(options)
     };
     // Where Slurm accepts such a job, it shortens it to fit.
-    if request.time_min.is_some() && enforced.as_deref() == Some("no") {
+    if request.time_min.is_some() && !matches!(enforced.as_deref(), Some("all" | "any")) {
         request.time = None;
     }
     let mut found = Vec::new();

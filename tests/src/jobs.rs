@@ -7,6 +7,9 @@ use crate::{JobId, Outcome, Sandbox, Shell, wait_for};
 /// The two options that send a job to the reference queue.
 pub const AZURE: &str = "-p eus-test -A azr_test";
 
+/// With this YAML `sbatch` waits for the push, Slurm and burstd, however busy the test machine is.
+pub const LONG_WAIT: &str = "submit: {wait: 60s}";
+
 /// Slurm alone can take 30 s to start a job on a machine that has come up.
 pub const COLD_JOB_SECONDS: u64 = 120;
 

@@ -19,7 +19,7 @@ pub use azburst_sandbox::azure::{Kind, Machine, Received, Resource};
 pub use azburst_sandbox::{Release, Service};
 pub use azure::Azure;
 pub use builder::Builder;
-pub use jobs::{AZURE, COLD_JOB_SECONDS, assert_says};
+pub use jobs::{AZURE, COLD_JOB_SECONDS, LONG_WAIT, assert_says};
 pub use machines::WITH_ALERTS;
 pub use nix::sys::signal::Signal;
 pub use sandbox::Sandbox;

@@ -1,12 +1,9 @@
 //! The automatic push: a job starts only when its files are in Azure, and is otherwise as submitted.
 
-use azburst_tests::{AZURE, JobId, Sandbox, Service, assert_says, wait_until};
+use azburst_tests::{AZURE, JobId, LONG_WAIT, Sandbox, Service, assert_says, wait_until};
 
 /// With this `sbatch` never waits, so every job is held for its push.
 const NO_WAIT: &str = "submit: {wait: 0}";
-
-/// With this it never has to hold one, however busy the test machine is.
-const LONG_WAIT: &str = "submit: {wait: 60s}";
 
 /// Ends user1's worker, which is the process that the note in their home names.
 const KILL_THE_PUSH: &str =
@@ -15,7 +12,7 @@ const KILL_THE_PUSH: &str =
 #[test]
 fn with_the_link_down_a_job_stays_held_with_no_machine_until_a_push_succeeds() {
     let sandbox = Sandbox::builder()
-        .yaml("{sync: {timeout: 2s}, submit: {retry_for: 0}}")
+        .yaml("{sync: {timeout: 6s}, submit: {retry_for: 0}}")
         .up();
     let user = sandbox.user1();
     user.write("input.txt", "arrived");

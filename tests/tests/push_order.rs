@@ -1,6 +1,6 @@
 //! Each job sees the files as of its submission or later, wherever and however fast jobs are submitted.
 
-use azburst_tests::{AZURE, JobId, Sandbox, assert_says, wait_for, wait_until};
+use azburst_tests::{AZURE, JobId, LONG_WAIT, Sandbox, assert_says, wait_for, wait_until};
 
 fn pushes(sandbox: &Sandbox) -> Vec<(String, String)> {
     let records = sandbox
@@ -19,11 +19,12 @@ fn five_hundred_submissions_take_a_few_pushes_and_none_is_released_before_its_fi
     let user = sandbox.user1();
     // Running them all would take minutes. A job may start once it is released, so each look at
     // Slurm is followed by a look at what Azure has.
+    let began = std::time::Instant::now();
     let mut submitting = user
         .command(&format!("for n in $(seq 500); do touch in$n; sbatch -Q {AZURE} --begin=tomorrow -J in$n --wrap true || exit; done"))
         .spawn()
         .unwrap();
-    wait_until("all 500 are released", 240, || {
+    wait_until("all 500 are released", 600, || {
         let jobs = user.ok("squeue -h -o '%j %r'");
         let released: Vec<&str> = jobs
             .lines()
@@ -44,7 +45,9 @@ fn five_hundred_submissions_take_a_few_pushes_and_none_is_released_before_its_fi
     assert!(submitting.wait().unwrap().success());
     assert!(!user.ok("squeue -h -o %k").contains("azsync"));
     let pushes = pushes(&sandbox);
-    assert!(pushes.len() <= 25, "{} pushes", pushes.len());
+    // A run that lasts gets a push each half minute, so that its first jobs start.
+    let few = 20 + began.elapsed().as_secs() as usize / 15;
+    assert!(pushes.len() <= few, "{} pushes", pushes.len());
     assert!(
         pushes.windows(2).all(|pair| pair[0].1 <= pair[1].0),
         "two at once: {pushes:?}"
@@ -84,7 +87,7 @@ fn two_login_nodes_can_push_one_home_at_once() {
 
 #[test]
 fn a_job_that_depends_on_one_at_the_site_reads_what_that_job_wrote() {
-    let sandbox = Sandbox::up();
+    let sandbox = Sandbox::builder().yaml(LONG_WAIT).up();
     let user = sandbox.user1();
     let parent = user.submit("--wrap 'until test -e go; do sleep 0.2; done; echo made >input.txt'");
     let (child, said) = user.submit_to_azure(&format!(

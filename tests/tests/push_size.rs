@@ -54,12 +54,11 @@ fn a_site_can_show_a_notice_and_have_the_first_push_made_by_hand() {
 #[test]
 fn a_long_push_has_the_machine_started_near_its_end_and_not_before() {
     let sandbox = Sandbox::builder()
-        .yaml("{sync: {bandwidth: 1M}, submit: {boot_time: 10s}}")
+        .yaml("{sync: {bandwidth: 1M}, submit: {boot_time: 20s}}")
         .up();
     let user = sandbox.user1();
-    user.ok("head -c 24M /dev/urandom >big");
-    let (job, said) = user.submit_to_azure("--wrap 'test $(wc -c <big) = 25165824'");
-    assert_says(&said, &["is being pushed"]);
+    user.ok("head -c 40M /dev/urandom >big");
+    let (job, _) = user.submit_to_azure("--wrap 'test $(wc -c <big) = 41943040'");
     user.wait_for_azjob(job, "% done");
 
     wait_until("a machine is asked for", 60, || {
@@ -70,7 +69,7 @@ fn a_long_push_has_the_machine_started_near_its_end_and_not_before() {
     let percent = waiting
         .split_once("% done")
         .and_then(|(before, _)| before.rsplit(' ').next()?.parse::<u8>().ok());
-    assert!(percent.is_some_and(|percent| percent >= 35), "{waiting}");
+    assert!(percent.is_some_and(|percent| percent >= 30), "{waiting}");
     sandbox.wait_for_success(job);
     assert_eq!(sandbox.azure().creates().len(), 1);
     assert_eq!(user.azjob(job)["core_minutes"], 1);

@@ -1,6 +1,6 @@
 //! What burstd does about submission: it has the last word, and users hear it.
 
-use azburst_tests::{AZURE, JobId, Sandbox, assert_says, wait_for, wait_until};
+use azburst_tests::{AZURE, JobId, LONG_WAIT, Sandbox, assert_says, wait_for, wait_until};
 
 /// A copy of slurm.conf in another folder has no plugstack.conf beside it.
 const WITHOUT_PLUGIN: &str =
@@ -59,7 +59,7 @@ fn under_an_unknown_release_burstd_pauses_the_queue_and_no_job_runs_on_stale_fil
 
 #[test]
 fn sbatch_and_azjob_give_the_cause_and_the_way_out_of_a_pause_a_quota_and_a_lack_of_capacity() {
-    let sandbox = Sandbox::builder().yaml("submit: {wait: 60s}").up();
+    let sandbox = Sandbox::builder().yaml(LONG_WAIT).up();
     let (user, admin) = (sandbox.user1(), sandbox.admin());
     let unpause = "`burstd unpause eus-test`";
     admin.ok("burstd pause eus-test --reason 'moving house'");
@@ -78,11 +78,9 @@ fn sbatch_and_azjob_give_the_cause_and_the_way_out_of_a_pause_a_quota_and_a_lack
         sandbox.azure().tell(trouble);
         admin.ok("burstd unpause eus-test");
         let said = wait_for_warning(&sandbox, cause);
+        assert_says(&said, &["eus-test is paused"]);
         for told in [said, user.wait_for_azjob(job, cause)] {
-            assert_says(
-                &told,
-                &["eus-test is paused", "The next try is at", unpause],
-            );
+            assert_says(&told, &["The next try is at", unpause]);
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! AZBURST_SEED and AZBURST_REQUESTS choose another sample, or a larger one.
 
-use azburst_tests::{Builder, Sandbox};
+use azburst_tests::{Builder, LONG_WAIT, Sandbox};
 use fastrand::Rng;
 
 const MORE_QUEUES: &str = "queues:
@@ -182,7 +182,10 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn the_plugin_refuses_exactly_what_slurm_would() {
-    let builder = Sandbox::builder().without_burstd().yaml(MORE_QUEUES);
+    let builder = Sandbox::builder()
+        .without_burstd()
+        .yaml(MORE_QUEUES)
+        .yaml(LONG_WAIT);
     let sandbox = ROOMY.into_iter().fold(builder, Builder::slurm_conf).up();
     sandbox.admin().ok(
         "sacctmgr -i add account azr_child,azr_closed parent=azr_test && \

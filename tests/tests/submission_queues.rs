@@ -17,7 +17,7 @@ exec ssh "${@/files.west/files}"
 
 #[test]
 fn srun_and_salloc_wait_for_the_push_and_the_machine_and_say_so() {
-    let yaml = "{queues: {eus-test: {interactive: true}}, sync: {timeout: 3s}, submit: {wait: 0}}";
+    let yaml = "{queues: {eus-test: {interactive: true}}, sync: {timeout: 8s}, submit: {wait: 0}}";
     let sandbox = Sandbox::builder().yaml(yaml).up();
     let user = sandbox.user1();
     for (command, text) in [

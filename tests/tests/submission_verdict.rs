@@ -1,10 +1,10 @@
 //! What `sbatch`, `srun` and `salloc` refuse for an Azure queue, and what they say.
 
-use azburst_tests::{AZURE, JobId, Sandbox, assert_says};
+use azburst_tests::{AZURE, JobId, LONG_WAIT, Sandbox, assert_says};
 
 #[test]
 fn each_limit_is_refused_with_its_own_message_and_with_no_push_and_no_machine() {
-    let sandbox = Sandbox::up();
+    let sandbox = Sandbox::builder().yaml(LONG_WAIT).up();
     let user = sandbox.user1();
     user.write("input.txt", "never sent");
     let cases = [
@@ -79,7 +79,7 @@ fn each_limit_is_refused_with_its_own_message_and_with_no_push_and_no_machine() 
 
 #[test]
 fn the_verdict_is_on_the_job_that_slurm_records_however_the_queue_is_named() {
-    let sandbox = Sandbox::builder().without_burstd().up();
+    let sandbox = Sandbox::builder().without_burstd().yaml(LONG_WAIT).up();
     let user = sandbox.user1();
     user.write("plain.sh", "#!/bin/sh\ntrue\n");
     user.write("azure.sh", "#!/bin/sh\n#SBATCH -p eus-test\ntrue\n");
@@ -234,6 +234,7 @@ fn a_job_from_a_home_behind_a_symlink_runs_in_the_same_folder_in_azure() {
 fn a_job_that_slurm_could_run_elsewhere_or_shorter_is_not_refused() {
     let sandbox = Sandbox::builder()
         .without_burstd()
+        .yaml(LONG_WAIT)
         .slurm_conf("EnforcePartLimits=NO")
         .up();
     let user = sandbox.user1();

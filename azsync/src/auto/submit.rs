@@ -20,7 +20,7 @@ const A_MOMENT: Duration = Duration::from_millis(100);
 const A_WHILE: Duration = Duration::from_millis(400);
 
 /// A burstd that hangs must not add more than this to `sbatch`, however long its wait.
-const LONGEST_FOR_BURSTD: Duration = Duration::from_secs(1);
+const LONGEST_FOR_BURSTD: Duration = Duration::from_secs(5);
 
 const MOST_FILES_NAMED: usize = 10;
 

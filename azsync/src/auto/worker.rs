@@ -22,7 +22,7 @@ use super::{Context, round};
 use crate::Progress;
 use crate::parallel::lock;
 
-/// An idle worker stays this long, to recognise a run of submissions.
+/// An idle worker stays at least this long, to recognise a run of submissions.
 const LINGER: Duration = Duration::from_secs(1);
 
 /// Time for another login node's worker to deal with a ticket of its own.
@@ -173,9 +173,11 @@ impl<'a> Worker<'a> {
             return line.send(&Accepted::default());
         };
         let (ticket, regions) = (claim.ticket.clone(), claim.regions.clone());
+        let took = Duration::try_from(Timestamp::now().duration_since(ticket.issued()));
+        let may_be_put_off = patience != Patience::Endless;
         let in_a_run = state
             .board
-            .submit(claim, patience != Patience::Endless, now);
+            .submit(claim, may_be_put_off, now, took.unwrap_or_default());
         let ahead = regions.iter().filter_map(|region| state.pushes.get(region));
         let busy_for = ahead.map(|push| now - push.began).max().unwrap_or_default();
         self.event(state, false);
@@ -291,12 +293,13 @@ impl<'a> Worker<'a> {
             let is_busy = state.board.is_busy(self.detached)
                 || !state.pushes.is_empty()
                 || !releaser.is_settled();
-            let leave_at = state.last_event
-                + if self.detached {
-                    LINGER
-                } else {
-                    Duration::ZERO
-                };
+            let linger = if self.detached {
+                LINGER
+            } else {
+                Duration::ZERO
+            };
+            let leave_at = (state.last_event + linger)
+                .max(state.board.end_of_run().unwrap_or(state.last_event));
 
             if state.must_look || (wanted && next_look <= now) {
                 state.must_look = false;

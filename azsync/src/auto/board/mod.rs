@@ -109,8 +109,14 @@ impl Board {
 
     /// Takes a ticket from its `sbatch`, and says whether that is one of a run. Follow it with
     /// [`Self::caller_left`].
-    pub fn submit(&mut self, claim: Claim, may_be_put_off: bool, now: Instant) -> bool {
-        let put_off_until = self.pace.submission(now).filter(|_| may_be_put_off);
+    pub fn submit(
+        &mut self,
+        claim: Claim,
+        may_be_put_off: bool,
+        now: Instant,
+        took: Duration,
+    ) -> bool {
+        let put_off_until = self.pace.submission(now, took).filter(|_| may_be_put_off);
         let entry = self.merge(claim, Job::Expected { sbatch_ended: None }, now);
         entry.renew(put_off_until.unwrap_or(now));
         entry.in_a_run = put_off_until.is_some();
@@ -268,6 +274,11 @@ impl Board {
             let only_waits = entry.claim.awaits_parents && entry.pushing.is_empty();
             entry.callers > 0 || (!entry.given_up && (with_parents || !only_waits))
         })
+    }
+
+    /// Until then, another submission would be one of a run.
+    pub fn end_of_run(&self) -> Option<Instant> {
+        self.pace.end_of_run()
     }
 
     pub fn tickets(&self) -> usize {

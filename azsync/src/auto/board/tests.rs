@@ -50,7 +50,8 @@ impl Scene {
     }
 
     fn submit_held(&mut self, claim: Claim) {
-        self.board.submit(claim.clone(), true, self.now);
+        self.board
+            .submit(claim.clone(), true, self.now, Duration::ZERO);
         self.board.caller_left(&claim.ticket, true, self.now);
     }
 
@@ -113,7 +114,9 @@ fn a_job_that_slurm_refused_is_forgotten_soon_after_its_sbatch_ends() {
 #[test]
 fn a_job_that_was_told_in_time_is_not_looked_for() {
     let mut scene = Scene::new();
-    scene.board.submit(claim(1), true, scene.now);
+    scene
+        .board
+        .submit(claim(1), true, scene.now, Duration::ZERO);
     scene.push(&pushed());
     assert_eq!(scene.board.answer(&claim(1).ticket), Some(&pushed()));
     scene.board.caller_left(&claim(1).ticket, false, scene.now);
@@ -123,7 +126,9 @@ fn a_job_that_was_told_in_time_is_not_looked_for() {
 #[test]
 fn a_later_component_keeps_the_ticket_that_an_earlier_one_did_not_need() {
     let mut scene = Scene::new();
-    scene.board.submit(claim(1), true, scene.now);
+    scene
+        .board
+        .submit(claim(1), true, scene.now, Duration::ZERO);
     scene.push(&pushed());
     scene.submit_held(claim(1));
     scene.board.caller_left(&claim(1).ticket, false, scene.now);
@@ -145,6 +150,17 @@ fn five_hundred_submissions_in_a_loop_take_a_few_pushes() {
     assert!(scene.push(&pushed()), "the end of the run brings a push");
     assert_eq!(pushes + 1, 7);
     assert_eq!(scene.look(&claims, false).len(), 500);
+}
+
+#[test]
+fn a_loop_on_a_slow_host_is_still_a_run() {
+    let mut scene = Scene::new();
+    let in_a_run = (0..5).map(|number| {
+        scene.pass(900);
+        let took = Duration::from_millis(200);
+        scene.board.submit(claim(number), true, scene.now, took)
+    });
+    assert_eq!(Vec::from_iter(in_a_run), [false, false, false, true, true]);
 }
 
 #[test]
