@@ -1,5 +1,6 @@
 //! What a copy tells its caller: progress while it runs, and a report at its end.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -178,6 +179,15 @@ impl Notes {
         let mut list = lock(&self.list);
         list.extend(notes);
         list.len()
+    }
+
+    /// The folders in which something was not put in place.
+    pub fn troubled_folders(&self) -> BTreeSet<RelPath> {
+        let list = lock(&self.list);
+        let troubles = list.iter().filter(|note| note.kind != NoteKind::SetAside);
+        troubles
+            .filter_map(|note| Some(note.path.split()?.0))
+            .collect()
     }
 
     /// The notes so far in order, and the number of skipped paths.

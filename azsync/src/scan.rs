@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::entry::{Detail, Entry, Folder, Kind, Stamp};
 use crate::fs::temporary::{self, Leftover};
-use crate::fs::{Dir, Tree, content};
+use crate::fs::{Dir, Tree, content, kinds};
 use crate::parallel::{self, THREADS, lock};
 use crate::path::{Name, RelPath};
 use crate::report::{NoteKind, Notes};
@@ -24,12 +24,22 @@ pub struct Scanner<'a> {
     pub tree: &'a Tree,
     /// `None` to see everything.
     pub rules: Option<&'a SkipRules>,
-    /// The sender's ignore files decide. The receiver uses the home's only to spare itself the
-    /// folders that it names, and not even that where a deeper file may take a pattern back.
-    pub sending: bool,
+    pub role: Role,
     /// Skipped paths under these folders are named, and not only counted.
     pub watch: &'a [RelPath],
     pub notes: &'a Notes,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// The site in a push, which obeys every ignore file. Only the push for a job may trust a network
+    /// file system's cache, and only outside the watched folders.
+    Pushing { automatic: bool },
+    /// Azure in a pull. Its copies of deeper ignore files may be out of date, and must hide no result.
+    Giving,
+    /// Uses the home's ignore file only to spare itself the folders that it names, and not even that
+    /// where a deeper file may take a pattern back.
+    Receiving,
 }
 
 #[derive(Default)]
@@ -47,7 +57,7 @@ impl Scan {
         Scanner {
             tree,
             rules: None,
-            sending: false,
+            role: Role::Receiving,
             watch: &[],
             notes,
         }
@@ -71,42 +81,50 @@ struct Visit {
     rules: Option<SkipRules>,
     environment: bool,
     device: u64,
+    /// Whether its files' times may come from a cache that has missed another host's writes.
+    cached: bool,
 }
 
 impl Scanner<'_> {
     /// A tree that does not exist yet is empty.
     pub fn scan(&self) -> crate::Result<Scan> {
         let base = self.tree.scope.base.clone();
-        match self.tree.open(&base) {
+        let unreadable = |cause: &io::Error| {
+            crate::Error::Local(format!(
+                "cannot read {}: {cause}",
+                self.tree.locate(&base).in_home()
+            ))
+        };
+        let cached = match self.tree.open(&base) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Scan::default()),
-            Err(cause) => {
-                let top = self.tree.locate(&base);
-                return Err(crate::Error::Local(format!("cannot open {top}: {cause}")));
-            }
-            Ok(_) => {}
-        }
+            Err(cause) => return Err(unreadable(&cause)),
+            Ok(top) => !kinds::has_leases(top),
+        };
         let first = Visit {
-            path: base,
+            path: base.clone(),
             parent: None,
             rules: self.rules.cloned(),
             environment: false,
             device: 0,
+            cached,
         };
         let (scan, unread) = (Mutex::default(), Mutex::new(Vec::new()));
         parallel::explore(first, THREADS, |visit| {
             let path = visit.path.clone();
-            let children = self.visit(visit, &scan).unwrap_or_else(|error| {
-                self.notes.not_read(path.clone(), &error);
-                None
-            });
-            children.unwrap_or_else(|| {
-                lock(&unread).push(path);
+            self.visit(visit, &scan).unwrap_or_else(|cause| {
+                lock(&unread).push((path, cause));
                 Vec::new()
             })
         });
         let mut scan: Scan = std::mem::take(&mut lock(&scan));
         scan.folders.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        for (parent, name) in lock(&unread).iter().filter_map(RelPath::split) {
+        for (path, cause) in lock(&unread).iter() {
+            // With no parent to show it as skipped, it would pass for empty.
+            let (parent, name) = path
+                .split()
+                .filter(|_| *path != base)
+                .ok_or_else(|| unreadable(cause))?;
+            self.notes.not_read(path.clone(), cause);
             if let Some(folder) = scan.position(&parent).map(|at| &mut scan.folders[at])
                 && let Some(at) = folder.position(&name)
             {
@@ -116,8 +134,8 @@ impl Scanner<'_> {
         Ok(scan)
     }
 
-    /// Lists a folder, and returns the folders in it, or `None` if it is skipped after all.
-    fn visit(&self, mut visit: Visit, scan: &Mutex<Scan>) -> io::Result<Option<Vec<Visit>>> {
+    /// Lists a folder, and returns the folders in it.
+    fn visit(&self, mut visit: Visit, scan: &Mutex<Scan>) -> io::Result<Vec<Visit>> {
         if visit.path.as_bytes().len() > DEEPEST_FOLDER {
             return Err(io::Error::other("its path is longer than 4096 bytes"));
         }
@@ -126,10 +144,6 @@ impl Scanner<'_> {
             None => self.tree.open(&visit.path)?,
         });
         let stat = rustix::fs::fstat(&dir)?;
-        if !self.is_named(&visit.path) && dir.is_mount() {
-            self.skip(&visit.path, &Rule::OtherMount);
-            return Ok(None);
-        }
         visit.device = stat.st_dev;
         let names = self.names(&dir, &mut visit, scan)?;
         let threads = (names.len() / ENTRIES_FOR_A_THREAD).min(THREADS);
@@ -161,7 +175,7 @@ impl Scanner<'_> {
             });
         }
         lock(scan).folders.push(folder);
-        Ok(Some(children))
+        Ok(children)
     }
 
     /// The names to look at. Notes in `visit` what they say about the folder.
@@ -179,12 +193,15 @@ impl Scanner<'_> {
             && !visit.path.is_top()
             && has(IGNORE_FILE.as_bytes())
         {
-            *rules = match self.sending {
-                true => skip::ignore_text(dir.read(IGNORE_FILE.as_bytes()))
-                    .and_then(|text| rules.with_file(visit.path.as_path(), &text))
-                    .map_err(io::Error::other)?,
-                false => rules.without_files(),
-            };
+            match self.role {
+                Role::Pushing { .. } => {
+                    *rules = skip::ignore_text(dir.read_through_link(IGNORE_FILE.as_bytes()))
+                        .and_then(|text| rules.with_file(visit.path.as_path(), &text))
+                        .map_err(io::Error::other)?;
+                }
+                Role::Giving => {}
+                Role::Receiving => *rules = rules.without_files(),
+            }
         }
         names.retain(|(name, _)| match temporary::recognise(name) {
             Some(leftover) => {
@@ -211,11 +228,17 @@ impl Scanner<'_> {
         };
         let by_name = |is_dir| {
             let rule = visit.rules.as_ref()?.matching(path.as_path(), is_dir)?;
-            (self.sending || is_dir || !matches!(rule, Rule::IgnoreFile(_))).then_some(rule)
+            (self.role != Role::Receiving || is_dir || !matches!(rule, Rule::IgnoreFile(_)))
+                .then_some(rule)
         };
-        // Before the stat, where that can be done: it could hang on a dead mount that is skipped.
+        // These come before the stat, which would hang on a dead mount.
         let listed_as_dir = (*listed_as != FileType::Unknown).then(|| listed_as.is_dir());
         passes(listed_as_dir.and_then(by_name)).then_some(())?;
+        let is_mount = listed_as_dir != Some(false) && dir.is_mount(name);
+        passes(is_mount.then_some(Rule::OtherMount)).then_some(())?;
+        if visit.cached && self.must_be_fresh(&path) {
+            dir.refresh(name);
+        }
         let looked = dir
             .stat(name)
             .and_then(|stat| Ok((detail(dir, name, &stat)?, stat)));
@@ -237,6 +260,17 @@ impl Scanner<'_> {
         passes(rule).then(|| (stamp, detail.map(Box::new), changed))
     }
 
+    fn must_be_fresh(&self, path: &RelPath) -> bool {
+        match self.role {
+            Role::Pushing { automatic } => !automatic || self.watches(path),
+            Role::Giving | Role::Receiving => false,
+        }
+    }
+
+    fn watches(&self, path: &RelPath) -> bool {
+        self.watch.iter().any(|folder| path.starts_with(folder))
+    }
+
     /// The user named this folder or one under it, and the client has judged that already.
     fn is_named(&self, path: &RelPath) -> bool {
         self.tree.scope.target.starts_with(path)
@@ -247,7 +281,7 @@ impl Scanner<'_> {
             return;
         }
         self.notes.count_skipped(1);
-        if self.watch.iter().any(|folder| path.starts_with(folder)) {
+        if self.watches(path) {
             self.notes.add(NoteKind::Skipped, path.clone(), rule);
         }
     }

@@ -96,8 +96,9 @@ impl Context {
                 });
             }
             say(format_args!(
-                "Azure's copy of {folder} is NOT safe to remove: the site lacks {} of its {} files. \
-                 `azsync pull --dated` fetches them without replacing anything.",
+                "Azure's copy of {folder} is NOT safe to remove: {} of its {} files are not at the \
+                 same path here. `azsync pull` fetches what is only in Azure, a skipped file by its \
+                 own name, and `azsync pull FILE --dated` saves one that differs.",
                 verdict.doubts.len(),
                 verdict.doubts.len() as u64 + same.files
             ));

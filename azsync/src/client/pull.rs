@@ -152,8 +152,8 @@ fn checked_base(transfer: &Transfer) -> Result<RelPath> {
         .ok_or_else(|| Error::protocol("it offers another folder"))
 }
 
-/// Pulls take turns, or one would clear away the other's temporary files. `None` in a home that
-/// cannot hold the lock, which must not keep results from a project directory.
+/// Pulls take turns, or one could fail the other by clearing away its temporary files. `None` in a
+/// home that cannot hold the lock, which must not keep results from a project directory.
 fn take_turn(site: &Site, progress: OnProgress) -> Option<File> {
     let state = site.open().ok()?.make_all([STATE.as_bytes()], 0o700).ok()?;
     let file = state.open_or_create(b"pull.lock").ok()?;

@@ -1,4 +1,4 @@
-//! An open folder, and the operations on names in it. None of them follows a link.
+//! An open folder, and the operations on names in it. None follows a link unless it says so.
 
 use std::fs::File;
 use std::io::{ErrorKind, Result};
@@ -120,6 +120,11 @@ impl Dir {
         self.file(name, OFlags::RDONLY)
     }
 
+    /// For the site's ignore files alone, which are often links to a `.gitignore`.
+    pub fn read_through_link(&self, name: &[u8]) -> Result<File> {
+        Ok(fs::openat(self, name, FILE.difference(OFlags::NOFOLLOW), Mode::empty())?.into())
+    }
+
     pub fn create_new(&self, name: &[u8]) -> Result<File> {
         self.file(name, OFlags::RDWR | OFlags::CREATE | OFlags::EXCL)
     }
@@ -163,14 +168,20 @@ impl Dir {
         }
     }
 
-    /// Whether a file system is mounted here, be it another part of the same one.
-    pub fn is_mount(&self) -> bool {
-        let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
-        fs::statx(self, "", flags, fs::StatxFlags::empty()).is_ok_and(|found| {
+    /// Whether a file system is mounted at `name`, be it another part of the same one. It is not asked.
+    pub fn is_mount(&self, name: &[u8]) -> bool {
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT | AtFlags::STATX_DONT_SYNC;
+        fs::statx(self, name, flags, fs::StatxFlags::empty()).is_ok_and(|found| {
             found
                 .stx_attributes
                 .contains(fs::StatxAttributes::MOUNT_ROOT)
         })
+    }
+
+    /// Makes a network file system ask its server about `name`. A failure shows in the next stat.
+    pub fn refresh(&self, name: &[u8]) {
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::STATX_FORCE_SYNC;
+        let _ = fs::statx(self, name, flags, fs::StatxFlags::BASIC_STATS);
     }
 }
 

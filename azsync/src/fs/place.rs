@@ -33,7 +33,7 @@ pub enum Placed {
 pub struct Placer<'a> {
     pub attic: Attic<'a>,
     force: bool,
-    /// Spares a network file system the open that asking for a lease takes.
+    /// False on a network file system, where a stamp may be cached and a writer cannot be seen.
     has_leases: bool,
     /// Cleared once the file system turns down renameat2's flags, as NFS does.
     has_flags: AtomicBool,
@@ -127,6 +127,9 @@ impl<'a> Placer<'a> {
         let Some(Replacing { stamp, .. }) = old else {
             return Ok(false);
         };
+        if !self.has_leases {
+            dir.refresh(name);
+        }
         // A writer that has the file open would go on writing into one that has no name.
         let in_use = self.has_leases
             && stamp.kind == Kind::File

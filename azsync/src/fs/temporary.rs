@@ -27,8 +27,14 @@ pub fn new_name() -> Vec<u8> {
     numbered(NEW, fastrand::u64(..))
 }
 
-pub fn partial_name(name: &[u8]) -> Vec<u8> {
+/// How the name of every run's partial file for `name` begins.
+pub fn partial_prefix(name: &[u8]) -> Vec<u8> {
     numbered(PARTIAL, xxh3_64(name))
+}
+
+/// Each run has its own, so that it can never give another run's fragment the final name.
+pub fn partial_name(name: &[u8], run: u64) -> Vec<u8> {
+    [partial_prefix(name), numbered("", run)].concat()
 }
 
 pub fn held_name(name: &[u8]) -> Vec<u8> {
@@ -40,17 +46,17 @@ pub fn held_name(name: &[u8]) -> Vec<u8> {
 }
 
 pub fn recognise(name: &[u8]) -> Option<Leftover> {
-    let is = |prefix: &str| {
+    let is = |prefix: &str, digits| {
         name.strip_prefix(prefix.as_bytes())
-            .is_some_and(|rest| rest.len() == 16 && rest.iter().all(u8::is_ascii_hexdigit))
+            .is_some_and(|rest| rest.len() == digits && rest.iter().all(u8::is_ascii_hexdigit))
     };
     if !name.starts_with(b".azsync-") {
         None
-    } else if is(NEW) {
+    } else if is(NEW, 16) {
         Some(Leftover::New)
-    } else if is(PARTIAL) {
+    } else if is(PARTIAL, 32) {
         Some(Leftover::Partial)
-    } else if is(HELD_UNNAMED) {
+    } else if is(HELD_UNNAMED, 16) {
         Some(Leftover::Held(None))
     } else {
         let original = name.strip_prefix(HELD.as_bytes())?;

@@ -38,6 +38,8 @@ pub struct Receiver<'a> {
     pub(super) assemblies: Mutex<HashMap<FileId, Arc<Assembly<'a>>>>,
     /// Partial files that may be lying about.
     pub(super) partials: Mutex<HashSet<(RelPath, Vec<u8>)>>,
+    /// In the names of this run's partial files.
+    pub(super) run: u64,
     /// The folders that this copy has made.
     pub(super) made: Mutex<Vec<(RelPath, Stamp)>>,
     /// What the sender must send again, in full.
@@ -97,7 +99,8 @@ impl<'a> Receiver<'a> {
             durability: Durability::new(&anchor, plan.tasks()),
             anchor,
             assemblies: Mutex::default(),
-            partials: Mutex::new(plan.partials.clone()),
+            partials: Mutex::new(plan.partials.iter().cloned().collect()),
+            run: fastrand::u64(..),
             made: Mutex::default(),
             retry: Mutex::default(),
             progress: Meter::default(),

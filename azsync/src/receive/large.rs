@@ -69,10 +69,16 @@ impl<'a> Receiver<'a> {
     ) -> Result<Option<&'b Open>> {
         let name = &assembly.task.entry.name;
         let open = assembly.open.get_or_init(|| {
-            let partial = temporary::partial_name(name);
+            let partial = temporary::partial_name(name, self.run);
             lock(&self.partials).insert((assembly.folder.clone(), partial.clone()));
             let dir = self.side.tree.open(assembly.folder);
-            let open = dir.and_then(|dir| Open::new(dir, assembly.task, &partial, signature));
+            let open = dir.and_then(|dir| {
+                if let Some(left) = self.plan.partial_of(assembly.folder, name) {
+                    // Without it, the file is sent from its start.
+                    let _ = claim(&dir, left, &partial);
+                }
+                Open::new(dir, assembly.task, &partial, signature)
+            });
             self.tolerate(open, || assembly.folder.join(name))
         });
         open.as_ref().map(Option::as_ref).map_err(Error::clone)
@@ -146,7 +152,8 @@ impl<'a> Receiver<'a> {
         let Some(open) = self.opened(assembly, None)? else {
             return Ok(());
         };
-        let mut staged = Staged::new(&open.dir, task, temporary::partial_name(&task.entry.name));
+        let partial = temporary::partial_name(&task.entry.name, self.run);
+        let mut staged = Staged::new(&open.dir, task, partial.clone());
         staged.stamp = stamp;
         let holes = task.entry.stamp.size - task.entry.data_bytes();
         staged.bytes = stamp.size.saturating_sub(holes).max(1).min(stamp.size);
@@ -161,9 +168,15 @@ impl<'a> Receiver<'a> {
         {
             self.deliver(&open.dir, folder, vec![staged])?;
         }
-        lock(&self.partials).remove(&(folder.clone(), temporary::partial_name(&task.entry.name)));
+        lock(&self.partials).remove(&(folder.clone(), partial));
         Ok(())
     }
+}
+
+/// Takes over an earlier run's partial file, unless that run is still writing to it.
+fn claim(dir: &Dir, left: &[u8], own: &[u8]) -> io::Result<()> {
+    dir.read(left)?.try_lock_shared()?;
+    dir.rename(left, dir, own)
 }
 
 impl Open {
@@ -182,6 +195,8 @@ impl Open {
                 (dir.create_new(name)?, None)
             }
         };
+        // Where there are no locks, `claim` fails too.
+        let _ = partial.try_lock();
         let (mut old, mut used) = (None, HashSet::new());
         if let Some(signature) = signature {
             let source = Source::open(&dir, &task.entry.name).ok();

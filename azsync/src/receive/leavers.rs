@@ -1,4 +1,4 @@
-//! The part of a push's plan about what is in Azure and no longer at the site.
+//! The part of a push's plan about the records, and about what is in Azure and no longer at the site.
 
 use std::collections::BTreeMap;
 
@@ -58,6 +58,48 @@ impl Planner<'_> {
                     .changes
                     .push(change.with_generation(theirs.generation));
             }
+        }
+    }
+
+    /// Records what an environment has on both sides already, as after Globus, so that it follows
+    /// the site's from now on.
+    pub(super) fn adopt(
+        &mut self,
+        theirs: &Folder,
+        mine: &Folder,
+        records: &BTreeMap<Name, Record>,
+    ) {
+        let unrecorded = mine
+            .entries
+            .iter()
+            .filter(|own| !records.contains_key(&own.name));
+        let shared = unrecorded.filter_map(|own| {
+            let other = theirs
+                .find(&own.name)
+                .filter(|other| other.stamp.kind == own.stamp.kind)?;
+            let stamp = match own.stamp.kind {
+                Kind::Skipped => None,
+                Kind::Folder | Kind::Link => (own.target() == other.target()).then_some(own.stamp),
+                // The finer of the two times, of which both are then copies.
+                Kind::File if own.stamp.is_copy_of(&other.stamp) => Some(Stamp {
+                    mode: own.stamp.mode,
+                    ..other.stamp
+                }),
+                Kind::File => other.stamp.is_copy_of(&own.stamp).then_some(own.stamp),
+            }?;
+            Some((
+                &own.name,
+                Some(Record {
+                    stamp,
+                    by: Direction::Push,
+                }),
+            ))
+        });
+        let shared: Vec<_> = shared.collect();
+        if !shared.is_empty() {
+            self.plan
+                .changes
+                .push(Change::new(theirs.path.clone(), shared));
         }
     }
 

@@ -22,7 +22,7 @@ use crate::parallel::{self, THREADS};
 use crate::protocol::{MOST_NAMES, Message, Outbox, PAGE, Request, Want, Wire};
 use crate::records::Records;
 use crate::report::{NoteKind, Notes};
-use crate::scan::{Scan, Scanner};
+use crate::scan::{Role, Scan, Scanner};
 use crate::{Amount, Error, Result};
 
 /// What both ends have before they compare their trees.
@@ -40,7 +40,7 @@ pub fn survey(side: Side) -> Result<Scan> {
     let scanner = Scanner {
         tree: side.tree,
         rules: Some(side.rules),
-        sending: false,
+        role: Role::Receiving,
         watch: &[],
         // What cannot be read here matters only if the sender has it too, and is a conflict then.
         notes: &Notes::default(),

@@ -1,6 +1,6 @@
 //! Turns the sender's listings into the receiver's tasks, trusting none of their paths.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::atomic::AtomicBool;
 
 use azburst_policy::skip::SkipRules;
@@ -64,7 +64,7 @@ pub struct Plan {
     /// Folders that are read-only on both sides and need writing to, with their modes.
     pub read_only: Vec<(RelPath, u16)>,
     /// Partial files that killed runs left.
-    pub partials: HashSet<(RelPath, Vec<u8>)>,
+    pub partials: BTreeSet<(RelPath, Vec<u8>)>,
     /// What to change in the records besides what gets copied, and the folders to drop from them.
     pub changes: Vec<Change>,
     pub forgotten: Vec<RelPath>,
@@ -73,6 +73,16 @@ pub struct Plan {
 impl Plan {
     pub fn tasks(&self) -> usize {
         self.folders.iter().map(|folder| folder.tasks.len()).sum()
+    }
+
+    /// The name of a partial file that an earlier run left for this file.
+    pub fn partial_of(&self, folder: &RelPath, name: &Name) -> Option<&[u8]> {
+        let prefix = temporary::partial_prefix(name);
+        let (place, found) = self
+            .partials
+            .range((folder.clone(), prefix.clone())..)
+            .next()?;
+        (place == folder && found.starts_with(&prefix)).then_some(found)
     }
 
     pub fn has_work(&self) -> bool {
@@ -103,6 +113,8 @@ pub struct Planner<'a> {
     fates: HashMap<RelPath, Fate>,
     /// In a pull, the listed folders that are in an environment at the site, or would be.
     environments: HashSet<RelPath>,
+    /// What this side's scan did not enter, and so cannot call gone.
+    unseen: HashSet<RelPath>,
 }
 
 impl<'a> Planner<'a> {
@@ -124,6 +136,14 @@ impl<'a> Planner<'a> {
                 .collect(),
             ..Plan::default()
         };
+        let unseen = own.folders.iter().flat_map(|folder| {
+            let skipped = folder
+                .entries
+                .iter()
+                .filter(|entry| entry.stamp.kind == Kind::Skipped);
+            skipped.map(|entry| folder.path.join(&entry.name))
+        });
+        let unseen = unseen.collect();
         let fates = HashMap::from([(scope.base.clone(), Fate::New)]);
         Self {
             request,
@@ -135,6 +155,7 @@ impl<'a> Planner<'a> {
             rules: rules.without_files(),
             fates,
             environments: HashSet::new(),
+            unseen,
         }
     }
 
@@ -172,6 +193,9 @@ impl<'a> Planner<'a> {
         let chores = self.plan.new_folders.len() + self.plan.retired.len();
         if self.records.is_some() && !blocked {
             self.look_at_leavers(&terms, &theirs, &mine, &records);
+            if terms.environment {
+                self.adopt(&theirs, &mine, &records);
+            }
         }
 
         let (mut tasks, first_want) = (Vec::new(), self.plan.wants.len());
@@ -314,10 +338,7 @@ impl<'a> Planner<'a> {
         };
         let has_basis = || {
             old.is_some_and(|old| old.stamp.kind == Kind::File && old.stamp.size > 0)
-                || self
-                    .plan
-                    .partials
-                    .contains(&(folder.clone(), temporary::partial_name(&entry.name)))
+                || self.plan.partial_of(folder, &entry.name).is_some()
         };
         let (action, want) = match (stamp.kind, action) {
             (Kind::Folder, _) => {
@@ -369,6 +390,8 @@ impl<'a> Planner<'a> {
             path.starts_with(&self.scope.target)
                 && self.own.position(path).is_none()
                 && !self.fates.contains_key(path)
+                && !(1..=path.names().count())
+                    .any(|depth| self.unseen.contains(&path.truncated(depth)))
         };
         let recorded = self.records.into_iter().flat_map(Records::folders);
         self.plan.forgotten = recorded.filter(on_neither_side).cloned().collect();

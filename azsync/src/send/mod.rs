@@ -7,15 +7,16 @@ use std::collections::{HashMap, HashSet};
 
 pub use files::Sender;
 
-use crate::entry::{Entry, Folder, Kind};
+use crate::entry::{Detail, Entry, Folder, Kind};
 use crate::estimate::Tally;
-use crate::fs::content;
+use crate::fs::Tree;
+use crate::fs::content::{self, PIECE, Source};
 use crate::parallel::{self, THREADS};
 use crate::path::RelPath;
 use crate::protocol::{FileId, Listing, MOST_NAMES, Message, Outbox, PAGE, Want};
 use crate::receive::Side;
 use crate::records::{Direction, Records};
-use crate::scan::{Scan, Scanner};
+use crate::scan::{Role, Scan, Scanner};
 use crate::{Amount, Error, Result};
 
 /// A file whose data is to be sent.
@@ -50,7 +51,12 @@ pub fn survey(side: Side) -> Result<Scan> {
     let scanner = Scanner {
         tree: side.tree,
         rules: Some(side.rules),
-        sending: true,
+        role: match side.request.direction {
+            Direction::Push => Role::Pushing {
+                automatic: side.request.automatic,
+            },
+            Direction::Pull => Role::Giving,
+        },
         watch: &side.request.watch,
         notes: side.notes,
     };
@@ -90,6 +96,7 @@ pub fn offer(side: Side, mut scan: Scan, records: Option<&Records>) -> Result<Of
         let text = "one copy can compare at most 50 million names. Copy a folder at a time";
         return Err(Error::Local(text.into()));
     }
+    offer.measure_holes(side.tree);
     let mut outbox = side.wire.outbox();
     for &at in &offer.listed {
         list(&mut outbox, &offer.scan.folders[at as usize], records)?;
@@ -144,6 +151,31 @@ impl Offer {
 
     fn find(&self, file: FileId) -> (&RelPath, &Entry) {
         self.at(self.place(file))
+    }
+
+    /// A file that is compressed on the disk, or has been moved to tape, has few blocks and no holes.
+    /// So what counts towards an estimate or a limit is the pieces that would be sent.
+    fn measure_holes(&mut self, tree: &Tree) {
+        let seems_sparse = |&file: &FileId| {
+            let entry = self.find(file).1;
+            entry.stamp.kind == Kind::File && entry.data_bytes() < entry.stamp.size
+        };
+        let files: Vec<_> = self.ids().filter(seems_sparse).collect();
+        let measured = parallel::map(&files, THREADS, |&file| {
+            let (folder, entry) = self.find(file);
+            let large = (entry.stamp.size > PIECE)
+                .then(|| Source::open(&tree.open(folder).ok()?, &entry.name).ok());
+            large.flatten().map_or(entry.stamp.size, |source| {
+                source.pieces().len() as u64 * PIECE
+            })
+        });
+        for (file, bytes) in files.into_iter().zip(measured) {
+            let (folder, entry) = self.place(file);
+            let detail = &mut self.scan.folders[folder as usize].entries[entry as usize].detail;
+            if let Some(Detail::Layout { allocated, .. }) = detail.as_deref_mut() {
+                *allocated = bytes;
+            }
+        }
     }
 
     /// A job for a file that the receiver asks for, if there is such a file.

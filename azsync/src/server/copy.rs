@@ -155,6 +155,9 @@ impl Copy<'_> {
         let copied = Receiver::new(self.side, &plan, &recorder)?.run()?;
         let mut changes = std::mem::take(&mut plan.changes);
         changes.append(&mut lock(&recorder.changes));
+        // Without its generation, a folder of an environment has its contents compared again.
+        let unfinished = notes.troubled_folders().into_iter();
+        changes.extend(unfinished.map(|folder| Change::new(folder, []).with_generation(0)));
         let forgotten = std::mem::take(&mut plan.forgotten);
         plan.folders.clear();
         Records::save(&state, changes, &forgotten).map_err(unsaved_records)?;

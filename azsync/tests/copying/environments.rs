@@ -121,3 +121,41 @@ fn a_push_of_one_package_leaves_the_others_alone() {
         ["env/lib/pkg/a.py=2.0", "env/lib/pkg/init.py=2.0"]
     );
 }
+
+#[test]
+fn an_environment_that_came_by_other_means_or_was_ignored_for_a_while_follows_the_site() {
+    for by_globus in [true, false] {
+        let homes = Homes::new();
+        install(&homes.site, "2.0", 20, &["init.py", "new/a.py"]);
+        if by_globus {
+            install(&homes.azure, "2.0", 20, &["init.py", "new/a.py"]);
+            homes.site.set_time("env/lib/pkg/init.py", 20.5);
+            homes.ok("push").says("0 files");
+            homes.ok("push").says("0 files");
+        } else {
+            homes.ok("push");
+            homes.site.write(".azsyncignore", "env/", 1);
+            homes.ok("push");
+            homes.site.write(".azsyncignore", "", 2);
+        }
+        install(&homes.site, "1.0", 10, &["init.py"]);
+        homes.ok("push").says("0 kept");
+        assert_eq!(homes.azure.read("env/lib/pkg/init.py"), "1.0");
+        assert!(!homes.azure.has("env/lib/pkg/new"));
+    }
+}
+
+#[test]
+fn a_swapped_file_that_could_not_be_replaced_is_sent_by_the_next_push() {
+    let homes = Homes::new();
+    install(&homes.site, "1.0", 10, &["init.py"]);
+    homes.ok("push env");
+    install(&homes.site, "1.1", 10, &["init.py"]);
+    let job = std::fs::File::options()
+        .append(true)
+        .open(homes.azure.at("env/lib/pkg/init.py"));
+    homes.ok("push env").says("1 kept");
+    drop(job);
+    homes.ok("push env");
+    assert_eq!(homes.azure.read("env/lib/pkg/init.py"), "1.1");
+}

@@ -150,6 +150,12 @@ fn links_holes_and_any_bytes_in_a_name_are_preserved() {
         sparse.write_all_at(b"middle", 9 << 20).unwrap();
         sparse.set_len(20 << 20).unwrap();
         drop(sparse);
+        let estimate = &homes.json(&format!("{} --dry-run", way.words))["estimate"];
+        assert_eq!(
+            estimate["bytes"],
+            300_000 + (2 << 20),
+            "the piece with data counts"
+        );
         assert!(homes.wire_bytes(way.words) < 3 << 20);
         homes.assert_equal();
         assert!(way.to.stat("sparse").blocks() * 512 < 1 << 20);

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 
-use crate::homes::Homes;
+use crate::homes::{Homes, wait_until};
 use crate::tree::noise;
 
 #[test]
@@ -139,5 +139,21 @@ fn pulls_take_turns() {
     homes.resume();
     first.finish().exits(0).says("1 file,");
     second.finish().exits(0).says("0 files");
+    homes.assert_equal();
+}
+
+#[test]
+fn two_pulls_that_share_no_lock_never_name_each_others_fragment() {
+    let homes = Homes::linked();
+    homes.azure.write("big", noise(1, 9 << 20), 10);
+    let first = homes.stall("pull ~", 3 << 20);
+    wait_until("a piece is written", || homes.site.partial().is_some());
+    homes.site.remove(".azsync/pull.lock");
+    homes.top.remove("link/reached");
+    let second = homes.stall("pull ~", 3 << 20);
+    wait_until("each has a partial file", || homes.site.names().len() == 2);
+    homes.resume();
+    let codes = [first.finish().code, second.finish().code];
+    assert!(codes.contains(&Some(0)), "{codes:?}");
     homes.assert_equal();
 }

@@ -142,3 +142,15 @@ fn a_pull_names_what_it_skips_and_fetches_it_by_name() {
         [".azsyncignore", "scratch/run/log", "scratch/run/out.h5"]
     );
 }
+
+#[test]
+fn an_ignore_file_in_a_folder_may_be_a_link_and_hides_no_result_from_a_pull() {
+    let homes = Homes::new();
+    homes.site.write("proj/.gitignore", "*.out", 1);
+    homes.site.link("proj/.azsyncignore", ".gitignore", 1);
+    homes.site.write("proj/old.out", "", 10);
+    homes.ok("push").says("2 files").says("1 skipped");
+    homes.azure.write("proj/new.out", "result", 20);
+    homes.ok("pull proj");
+    assert_eq!(homes.site.read("proj/new.out"), "result");
+}
