@@ -53,6 +53,12 @@ pub struct Folder {
     pub differences: Vec<String>,
     /// How many more there are.
     pub more: usize,
+    /// How many of them all should have been copied.
+    #[serde(default)]
+    pub not_copied: usize,
+    /// Why no job may start in it: it was not pushed, or Azure could not store a file of it.
+    #[serde(default)]
+    pub unfit: Option<String>,
 }
 
 /// What the automatic push on one host is doing now.

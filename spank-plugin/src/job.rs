@@ -91,7 +91,12 @@ fn try_to_judge_and_push(
         verdict::on(options, target, interactive),
         Places::of(options, target, interactive),
     ) {
-        (Ok(request), Ok(places)) => (request, places),
+        (Ok(None), _) => {
+            // It is not pushed for, so it must not reach Azure if the verdict was wrong.
+            options.set(c"partition", target.site_partitions.join(","));
+            return Ok(Files::AsAsked);
+        }
+        (Ok(Some(request)), Ok(places)) => (request, places),
         (limits, places) => {
             return Err([limits.err(), places.err()]
                 .into_iter()

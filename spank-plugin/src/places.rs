@@ -98,11 +98,12 @@ impl Places {
 
     /// `sbatch` has resolved the symlinks on the way to the home, which the machines do not have.
     pub fn respell(&self, options: &Options) {
+        // A relative name stays so, or Slurm would take a `%` in a folder's name for a pattern.
+        let folder = self.home_in_azure.join(&self.working_directory);
         for (option, path) in &self.in_azure {
-            if options
-                .value(option)
-                .is_some_and(|now| Path::new(&now) != path)
-            {
+            if options.value(option).is_some_and(|now| {
+                (Path::new(&now).is_relative() && *option == c"chdir") || folder.join(now) != *path
+            }) {
                 options.set(option, path);
             }
         }

@@ -9,7 +9,6 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use azburst_policy::handoff::{Reply, Submission, Wait};
-use nix::sys::signal::{SigSet, SigmaskHow};
 
 use crate::Refusal;
 use crate::boundary::{self, Level};
@@ -30,10 +29,7 @@ pub enum Files {
 
 pub fn run(bin_dir: &Path, submission: &Submission) -> Result<Files, Refusal> {
     let program = bin_dir.join("azsync");
-    // srun has blocked Ctrl-C by now, and the push would inherit that.
-    let blocked = SigSet::empty().thread_swap_mask(SigmaskHow::SIG_SETMASK);
-    let heard = converse(&program, submission);
-    let _ = blocked.and_then(|blocked| blocked.thread_set_mask());
+    let heard = boundary::with_default_signals(|| converse(&program, submission));
     let trouble = match heard {
         Ok(Some(answer)) => return answer,
         Ok(None) => None,

@@ -17,8 +17,8 @@ pub struct Target {
     pub config: Config,
     /// At least one.
     pub queues: Vec<QueueName>,
-    /// The job also lists a partition at the site.
-    pub lists_others: bool,
+    /// The other partitions in its list.
+    pub site_partitions: Vec<String>,
 }
 
 impl Target {
@@ -60,9 +60,10 @@ impl Target {
             .cloned()
             .collect();
         Ok((!queues.is_empty()).then(|| Self {
-            lists_others: partitions
-                .iter()
-                .any(|name| !config.queues.contains_key(*name)),
+            site_partitions: (partitions.iter())
+                .filter(|name| !config.queues.contains_key(**name))
+                .map(|&name| name.into())
+                .collect(),
             config,
             queues,
         }))

@@ -10,8 +10,12 @@ use crate::scontrol::Scontrol;
 use crate::target::Target;
 use crate::{Refusal, account, request};
 
-/// Returns the request of a job that may go on.
-pub fn on(options: &Options, target: &Target, interactive: bool) -> Result<Request, Refusal> {
+/// Returns the request of a job that may go on, or `None` if it can go on only at the site.
+pub fn on(
+    options: &Options,
+    target: &Target,
+    interactive: bool,
+) -> Result<Option<Request>, Refusal> {
     let scontrol = Scontrol::new(&target.config);
     let enforced = LazyCell::new(|| scontrol.setting("EnforcePartLimits"));
     let mut request = Request {
@@ -30,11 +34,12 @@ pub fn on(options: &Options, target: &Target, interactive: bool) -> Result<Reque
     }
     if found.is_empty() {
         warn_of_eviction(options, target, &scontrol);
-        return Ok(request);
+        return Ok(Some(request));
     }
     let sentences = found.iter().map(|(name, queue, b)| b.explain(name, queue));
     let is_unfit = |name| found.iter().any(|(unfit, ..)| *unfit == name);
-    if !target.lists_others && target.queues.iter().all(is_unfit) {
+    let fits_none = target.queues.iter().all(is_unfit);
+    if fits_none && target.site_partitions.is_empty() {
         return Err(sentences.collect());
     }
 
@@ -52,7 +57,7 @@ pub fn on(options: &Options, target: &Target, interactive: bool) -> Result<Reque
             format!("warning: this job will have to run elsewhere in its list: {sentence}");
         boundary::log(Level::Info, &warning);
     }
-    Ok(request)
+    Ok((!fits_none).then_some(request))
 }
 
 fn warn_of_eviction(options: &Options, target: &Target, scontrol: &Scontrol) {

@@ -254,3 +254,32 @@ fn a_full_home_at_the_site_stops_no_job_and_a_full_one_in_azure_keeps_it_held() 
     user.wait_for_azjob(job, "No space left");
     assert!(sandbox.is_held(job));
 }
+
+#[test]
+fn a_job_stays_held_when_its_own_folder_did_not_get_there_and_is_warned_of_others() {
+    let sandbox = Sandbox::builder().without_burstd().yaml(LONG_WAIT).up();
+    let user = sandbox.user1();
+    user.ok("mkdir -p real run && ln -s real proj");
+    user.submit_to_azure("--wrap true");
+    user.ok("rm proj && mkdir -p proj/one && touch proj/one/input");
+    let (job, said) = user.submit_to_azure("-D proj/one --wrap true");
+    for told in [said, user.wait_for_azjob(job, "not whole")] {
+        assert_says(&told, &["~/proj/one is not whole", "conflict"]);
+    }
+    let (other, said) = user.submit_to_azure("-D run --wrap true");
+    assert_says(
+        &said,
+        &["1 file elsewhere in your home could not be copied"],
+    );
+    assert!(sandbox.is_held(job) && !sandbox.is_held(other));
+    user.ok("azsync push --force");
+    sandbox.wait_for_release(job);
+    assert!(sandbox.in_azure().exists("proj/one/input"));
+}
+
+#[test]
+fn a_job_is_released_though_its_submitter_ignores_sigchld() {
+    let sandbox = Sandbox::builder().without_burstd().yaml(NO_WAIT).up();
+    let script = format!("env --ignore-signal=CHLD sbatch --parsable {AZURE} --wrap true");
+    sandbox.wait_for_release(JobId(sandbox.user1().ok(&script).trim().parse().unwrap()));
+}

@@ -120,8 +120,9 @@ fn a_job_at_the_site_can_submit_even_its_own_successor_and_a_job_in_azure_never_
         format!(
             r#"#!/bin/bash -e
         echo early >early.txt
+        other=$(sbatch --parsable --wrap 'until test -e go; do sleep 0.2; done; echo later >>late.txt')
         sbatch --parsable {AZURE} --wrap 'cp early.txt saw-early.txt' >first
-        sbatch --parsable {AZURE} -d afterok:$SLURM_JOB_ID azure.sh >successor
+        sbatch --parsable {AZURE} -d afterok:$SLURM_JOB_ID:$other azure.sh >successor
         sleep 1
         kill -9 $(ls .azsync/pushes | sed -n 's/.*-\([0-9]*\)\.now1\.json$/\1/p')
         echo late >late.txt
@@ -139,6 +140,17 @@ fn a_job_at_the_site_can_submit_even_its_own_successor_and_a_job_in_azure_never_
         ),
     );
     sandbox.wait_for_success(user.submit("--no-push site.sh"));
+    wait_until(
+        "a follow-up has left another for the second parent",
+        90,
+        || {
+            user.ok("squeue -h -t all -o %j")
+                .matches("azsync-after")
+                .count()
+                == 2
+        },
+    );
+    user.write("go", "");
     for job in ["first", "successor"] {
         sandbox.wait_for_success(JobId(user.read(job).trim().parse().unwrap()));
     }
@@ -146,7 +158,7 @@ fn a_job_at_the_site_can_submit_even_its_own_successor_and_a_job_in_azure_never_
     sandbox.wait_for_success(JobId(azure.read("third").trim().parse().unwrap()));
     assert_eq!(
         azure.ok("cat saw-early.txt saw-late.txt said.txt"),
-        "early\nlate\n"
+        "early\nlate\nlater\n"
     );
     assert_says(&azure.read("refusal.txt"), &["allows 30 minutes"]);
 }

@@ -171,6 +171,7 @@ fn a_path_that_will_not_exist_in_azure_is_refused_and_a_dangling_link_is_named()
             "-o /opt/genomes/out",
             "output file /opt/genomes/out is outside it",
         ),
+        ("-D $'/tmp/\\e[2J'", r"/tmp/\u{1b}[2J is outside it"),
         (
             "-D scratch/a",
             "working directory needs ~/scratch/a, which is not pushed",
@@ -243,7 +244,7 @@ fn a_job_that_slurm_could_run_elsewhere_or_shorter_is_not_refused() {
         .0;
     sandbox.wait_for_state(job, "CONFIGURING", 60);
 
-    let (job, said) = user.submit_to_azure("-p local,eus-test --time=45 -c3 --wrap true");
+    let (job, said) = user.submit_to_azure("-p local,eus-test -D /tmp --time=45 -c3 --wrap true");
     assert_says(&said, &["elsewhere in its list", "30 minutes", "2 cores"]);
     sandbox.wait_for_success(job);
     assert_eq!(sandbox.job_field(job, "NodeList"), "login");

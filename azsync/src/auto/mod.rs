@@ -37,7 +37,7 @@ pub fn run(role: Role) -> ExitCode {
     let done = match role {
         Role::Submit => submit::run(),
         Role::Work => worker::serve(),
-        Role::Finish => Context::load().map(|context| drop(worker::finish(&context, false))),
+        Role::Finish => finish(),
     };
     match done {
         Ok(()) => ExitCode::SUCCESS,
@@ -46,6 +46,12 @@ pub fn run(role: Role) -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn finish() -> std::io::Result<()> {
+    let context = Context::load()?;
+    worker::finish(&context, false);
+    follow_up::after_parents(&context).map_err(|error| std::io::Error::other(error.to_string()))
 }
 
 /// What every part of the automatic push works with.

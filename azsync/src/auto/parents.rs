@@ -71,18 +71,26 @@ impl Dependency {
         self.has_unread_job || ask().unwrap_or(true)
     }
 
-    /// `named` has the jobs that it names, and `mine` the user's unfinished jobs.
     pub fn awaits(&self, config: &Config, named: &[ListedJob], mine: &[ListedJob]) -> bool {
+        !self.awaited(config, named, mine).is_empty()
+    }
+
+    /// What has yet to happen at the site, as terms of `--dependency`.
+    ///
+    /// `named` has the jobs that it names, and `mine` the user's unfinished jobs.
+    pub fn awaited(&self, config: &Config, named: &[ListedJob], mine: &[ListedJob]) -> Vec<String> {
         // A waiting job that lists a partition of each kind may yet run at the site.
         let at_site = |job: &ListedJob| {
             let is_azure = |name: &String| config.queues.contains_key(name.as_str());
             !job.partitions.iter().all(is_azure)
         };
-        let namesake_runs = self.singleton.as_ref().is_some_and(|(name, id)| {
-            let mut earlier = mine.iter().filter(|job| job.label.job() < *id);
-            earlier.any(|job| job.name == *name && at_site(job))
-        });
-        let mut awaited = namesake_runs;
+        let is_namesake = |job: &&ListedJob| {
+            let is_earlier =
+                |(name, id): &(String, JobId)| job.name == *name && job.label.job() < *id;
+            self.singleton.as_ref().is_some_and(is_earlier) && at_site(job)
+        };
+        let namesakes = mine.iter().filter(is_namesake);
+        let mut awaited = Vec::from_iter(namesakes.map(|job| format!("afterany:{}", job.id)));
         for (kind, parent) in &self.terms {
             let rows: Vec<_> = named
                 .iter()
@@ -92,7 +100,10 @@ impl Dependency {
                 "after" => !job.is_pending(),
                 _ => job.has_ended(),
             };
-            awaited |= rows.iter().any(|job| at_site(job) && !is_over(job));
+            if rows.iter().any(|job| at_site(job) && !is_over(job)) {
+                let event = if kind == "after" { "after" } else { "afterany" };
+                awaited.push(format!("{event}:{parent}"));
+            }
             let all_good = rows.iter().all(|job| job.state == "COMPLETED");
             let fulfilled = match kind.as_str() {
                 "afterok" | "aftercorr" => all_good,
@@ -100,7 +111,7 @@ impl Dependency {
                 _ => true,
             };
             if self.any_will_do && fulfilled && !rows.is_empty() && rows.into_iter().all(is_over) {
-                return false;
+                return Vec::new();
             }
         }
         awaited

@@ -70,11 +70,20 @@ impl Sighting {
                 ticket: ticket.clone(),
                 regions: queues.map(|queue| queue.region.clone()).collect(),
                 folders: folders.map(Into::into).collect(),
+                needs: BTreeSet::new(),
                 awaits_parents: waiting()
                     .any(|job| Dependency::of(job).awaits(config, &self.parents, &self.mine)),
             }
         });
         claims.collect()
+    }
+
+    /// What the jobs with tickets wait for at the site, as terms of `--dependency`.
+    pub fn awaited(&self, context: &Context) -> BTreeSet<String> {
+        let jobs = self.ticketed.values().flatten().map(|(job, _)| job);
+        jobs.filter(|job| job.is_pending())
+            .flat_map(|job| Dependency::of(job).awaited(&context.config, &self.parents, &self.mine))
+            .collect()
     }
 
     /// Asks burstd for one machine in each queue where a job will run as soon as the push ends.

@@ -1,16 +1,19 @@
 //! One automatic push, and the record that it leaves for `azjob`.
 
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
 use azburst_policy::Size;
 use azburst_policy::pushes::{Folder, Outcome, Record};
+use azburst_policy::skip::SkipRules;
 use jiff::Timestamp;
 
 use super::Context;
 use super::board::{Answer, Batch};
-use crate::{Error, NoteKind, Progress, Push, PushOptions, RelPath, Remote, Report, Site};
+use crate::path::Printable;
+use crate::{Error, Note, NoteKind, Progress, Push, PushOptions, RelPath, Remote, Report, Site};
 
 const MOST_DIFFERENCES_KEPT: usize = 100;
 
@@ -37,8 +40,9 @@ pub fn push(
             folders: batch
                 .folders
                 .iter()
-                .map(|folder| differences(&report, folder))
+                .map(|folder| differences(context, &report, folder))
                 .collect(),
+            not_copied: report.failures().count(),
         },
         Err(error) => Answer::Failed {
             why: sentence(&error, config.submit.largest_push),
@@ -47,7 +51,9 @@ pub fn push(
     };
 
     let (copied, outcome) = match &answer {
-        Answer::Pushed { copied, folders } => (*copied, Outcome::Pushed(folders.clone())),
+        Answer::Pushed {
+            copied, folders, ..
+        } => (*copied, Outcome::Pushed(folders.clone())),
         Answer::Failed { why, .. } => (Default::default(), Outcome::Failed(why.clone())),
     };
     let record = Record {
@@ -60,6 +66,16 @@ pub fn push(
     };
     // A home that is full must not keep a job from running.
     let _ = context.log.add(&record);
+    // `azjob` explains a held job by the newest record.
+    if let Outcome::Pushed(folders) = &record.outcome
+        && let Some(why) = folders.iter().find_map(|folder| folder.unfit.clone())
+    {
+        let _ = context.log.add(&Record {
+            ended: record.ended + Duration::from_millis(1),
+            outcome: Outcome::Failed(why),
+            ..record
+        });
+    }
     if matches!(answer, Answer::Pushed { .. }) && !context.log.has_had_first_push() {
         let _ = context.log.note_first_push();
     }
@@ -91,7 +107,7 @@ fn copy(
         max_bytes: Some(config.submit.largest_push.bytes()),
         watch: batch
             .folders
-            .iter()
+            .union(&batch.needs)
             .filter_map(|f| RelPath::from_path(f.as_ref()))
             .collect(),
         ..Default::default()
@@ -99,7 +115,7 @@ fn copy(
     Push::begin(&site, &remote, options, progress)?.run()
 }
 
-fn differences(report: &Report, folder: &OsString) -> Folder {
+fn differences(context: &Context, report: &Report, folder: &OsString) -> Folder {
     let folder = Path::new(folder);
     let mut notes: Vec<_> = report
         .notes
@@ -117,7 +133,29 @@ fn differences(report: &Report, folder: &OsString) -> Folder {
             .map(ToString::to_string)
             .collect(),
         more: notes.len().saturating_sub(MOST_DIFFERENCES_KEPT),
+        not_copied: notes.iter().filter(|note| note.kind.is_failure()).count(),
+        unfit: why_unfit(context, report, folder),
     }
+}
+
+/// A tree that is not copied has one note, at its top, which may be above the job's folder.
+fn why_unfit(context: &Context, report: &Report, folder: &Path) -> Option<String> {
+    let stops_the_job = |note: &&Note| {
+        let path = note.path.as_path();
+        folder.starts_with(path) || (note.kind == NoteKind::Unwritable && path.starts_with(folder))
+    };
+    // `sbatch` refuses such a folder, unless it has run out of time.
+    let skipped = || {
+        let home = &context.home.real_path;
+        let rules = SkipRules::load(home, &context.config.sync.skip).ok()?;
+        Some(rules.why(home, folder, true)?.to_string())
+    };
+    let cause = report.failures().find(stops_the_job).map(Note::to_string);
+    Some(format!(
+        "the working directory ~/{} is not whole there ({}). Mend that first.",
+        Printable(folder.as_os_str().as_bytes()),
+        cause.or_else(skipped)?
+    ))
 }
 
 fn is_always_skipped(path: &RelPath) -> bool {

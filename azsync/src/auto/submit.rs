@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
+use azburst_policy::counted;
 use azburst_policy::handoff::{self, Reply, Submission, Wait};
 use azburst_policy::pushes::Folder;
 
@@ -127,7 +128,7 @@ fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()>
         return Ok(());
     }
     if job.wait == Wait::InsideJob
-        && let Err(error) = follow_up::arrange(context, &dependency)
+        && let Err(error) = follow_up::after_this_job(context)
     {
         tell(Reply::Insist(format!(
             "If the job is still held when this one has ended, run `azsync push`: {error}"
@@ -151,6 +152,7 @@ fn ask_for_push(context: &Context, job: &Submission, awaits_parents: bool, began
         ticket: job.ticket.clone(),
         regions: queues.map(|queue| queue.region.clone()).collect(),
         folders: [job.working_directory.clone()].into(),
+        needs: job.needs.iter().map(|need| need.path.clone()).collect(),
         awaits_parents: awaits_parents && job.wait != Wait::ToTheEnd,
     };
     Ask::Push { claim, patience }
@@ -169,12 +171,23 @@ fn what_is_next(job: &Submission, outcome: Option<&Answer>) -> Option<&'static s
 fn describe(job: &Submission, outcome: Option<Answer>, awaits_parents: bool) -> bool {
     let say = |text: &str| tell(Reply::Say(text.into()));
     match outcome {
-        Some(Answer::Pushed { copied, folders }) => {
+        Some(Answer::Pushed {
+            copied,
+            folders,
+            not_copied,
+        }) => {
             match copied.files {
                 0 => say("Pushed your home to Azure: nothing had changed."),
                 _ => say(&format!("Pushed your home to Azure: {copied}.")),
             };
             warn(folders.iter().flat_map(differences).collect());
+            let named: usize = folders.iter().map(|folder| folder.not_copied).sum();
+            if not_copied > named {
+                warn(vec![format!(
+                    "{} elsewhere in your home could not be copied; `azsync push` says why.",
+                    counted((not_copied - named) as i64, "file")
+                )]);
+            }
             if awaits_parents {
                 let later =
                     "What the jobs that it depends on write at the site needs another push.";

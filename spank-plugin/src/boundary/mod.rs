@@ -15,6 +15,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use libloading::os::unix::Library;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, sigaction};
 pub use options::Options;
 pub use version::release;
 
@@ -89,6 +90,12 @@ pub fn log(level: Level, text: &str) {
         Level::Info => &SLURM.slurm_info,
         Level::Verbose => &SLURM.slurm_verbose,
     };
+    // A folder's name must not be able to steer the terminal.
+    let shown = |c: char| match c.is_control() && c != '\n' {
+        true => c.escape_default().to_string(),
+        false => c.to_string(),
+    };
+    let text: String = text.chars().map(shown).collect();
     if let (Ok(function), Ok(text)) = (function, CString::new(text)) {
         // SAFETY: the format is ours, and its one conversion gets one C string.
         unsafe { function(c"%s".as_ptr(), text.as_ptr()) }
@@ -104,6 +111,20 @@ pub fn set_environment(name: &str, value: Option<&OsStr>) {
             None => std::env::remove_var(name),
         }
     }
+}
+
+/// For work that starts the push, which would inherit a blocked Ctrl-C from `srun`, or an ignored
+/// SIGCHLD from a portal, and then could not be interrupted or learn how its own commands ended.
+pub fn with_default_signals<T>(work: impl FnOnce() -> T) -> T {
+    let default = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
+    let blocked = SigSet::empty().thread_swap_mask(SigmaskHow::SIG_SETMASK);
+    // SAFETY: the default action runs no code.
+    let before = unsafe { sigaction(Signal::SIGCHLD, &default) };
+    let result = work();
+    // SAFETY: it is the command's own action, put back as it was.
+    let _ = before.and_then(|before| unsafe { sigaction(Signal::SIGCHLD, &before) });
+    let _ = blocked.and_then(|blocked| blocked.thread_set_mask());
+    result
 }
 
 pub fn no_push_was_given() -> bool {

@@ -28,6 +28,8 @@ pub struct Claim {
     pub regions: BTreeSet<RegionName>,
     /// Its working directories, relative to the home.
     pub folders: BTreeSet<OsString>,
+    /// Other paths that it cannot start without.
+    pub needs: BTreeSet<OsString>,
     /// It depends on a job at the site that has not ended, after which it needs another push.
     pub awaits_parents: bool,
 }
@@ -37,6 +39,7 @@ pub enum Answer {
     Pushed {
         copied: Amount,
         folders: Vec<Folder>,
+        not_copied: usize,
     },
     Failed {
         why: String,
@@ -44,11 +47,27 @@ pub enum Answer {
     },
 }
 
+impl Answer {
+    /// What a push means for the job with these working directories.
+    fn for_job(&self, own: &BTreeSet<OsString>) -> Self {
+        let mut answer = self.clone();
+        if let Self::Pushed { folders, .. } = &mut answer {
+            folders.retain(|folder| own.iter().any(|own| own.to_string_lossy() == folder.path));
+            if let Some(why) = folders.iter().find_map(|folder| folder.unfit.clone()) {
+                let will_retry = false;
+                return Self::Failed { why, will_retry };
+            }
+        }
+        answer
+    }
+}
+
 /// One push to make.
 #[derive(Debug)]
 pub struct Batch {
     pub region: RegionName,
     pub folders: BTreeSet<OsString>,
+    pub needs: BTreeSet<OsString>,
 }
 
 struct Entry {
@@ -161,11 +180,13 @@ impl Board {
         let mut batch = Batch {
             region: region.clone(),
             folders: BTreeSet::new(),
+            needs: BTreeSet::new(),
         };
         for entry in self.entries.values_mut() {
             if entry.missing.remove(&batch.region) {
                 entry.pushing.insert(batch.region.clone());
                 batch.folders.extend(entry.claim.folders.iter().cloned());
+                batch.needs.extend(entry.claim.needs.iter().cloned());
             }
         }
         self.pushing.insert(batch.region.clone());
@@ -178,17 +199,11 @@ impl Board {
             if !entry.pushing.remove(&batch.region) {
                 continue;
             }
-            match answer {
+            match answer.for_job(&entry.claim.folders) {
                 Answer::Pushed { .. } if !entry.is_covered() => {}
-                Answer::Pushed { copied, folders } => {
+                pushed @ Answer::Pushed { .. } => {
                     (entry.failing_since, entry.given_up) = (None, false);
-                    let own = &entry.claim.folders;
-                    let is_own =
-                        |folder: &&Folder| own.iter().any(|o| o.to_string_lossy() == folder.path);
-                    entry.answer = Some(Answer::Pushed {
-                        copied: *copied,
-                        folders: folders.iter().filter(is_own).cloned().collect(),
-                    });
+                    entry.answer = Some(pushed);
                 }
                 Answer::Failed { why, will_retry } => {
                     let failing_for = now - *entry.failing_since.get_or_insert(now);
@@ -196,7 +211,7 @@ impl Board {
                     entry.given_up = !will_retry || failing_for >= self.retry_for;
                     (entry.due, entry.in_a_run) = (now + pace::retry_pause(failing_for), false);
                     entry.answer = Some(Answer::Failed {
-                        why: why.clone(),
+                        why,
                         will_retry: !entry.given_up,
                     });
                 }
@@ -322,6 +337,7 @@ impl Board {
             }
         }
         entry.claim.folders.extend(claim.folders);
+        entry.claim.needs.extend(claim.needs);
         entry.claim.awaits_parents |= claim.awaits_parents;
         entry
     }

@@ -14,6 +14,7 @@ fn claim(number: u32) -> Claim {
         ticket: Ticket::new("login", number, Timestamp::UNIX_EPOCH),
         regions: ["eastus".parse().unwrap()].into(),
         folders: [OsString::from("run")].into(),
+        needs: BTreeSet::new(),
         awaits_parents: false,
     }
 }
@@ -29,6 +30,7 @@ fn pushed() -> Answer {
     Answer::Pushed {
         copied: Amount::default(),
         folders: Vec::new(),
+        not_copied: 0,
     }
 }
 
