@@ -17,7 +17,7 @@ CARGO := env cargo
 # End-to-end tests mostly wait for Slurm, so one runs for each GB of memory, up to 16, whatever the cores.
 export RUST_TEST_THREADS ?= $(shell awk '/MemTotal/ { n = int($$2 / 1e6) + 1; print (n > 16 ? 16 : n) }' /proc/meminfo)
 
-.PHONY: build demo test lint bench bench-burstd bench-submit bench-sync chaos simulate setup setup-tests
+.PHONY: build demo test lint bench bench-burstd bench-money bench-submit bench-sync chaos simulate setup setup-tests
 # Measurements must not overlap.
 .NOTPARALLEL:
 
@@ -41,10 +41,13 @@ lint: setup-tests
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 
 # Each measurement is a target named bench-SOMETHING, listed here.
-bench: bench-burstd bench-submit bench-sync
+bench: bench-burstd bench-money bench-submit bench-sync
 
 # Runs one of the programs in a benches folder, as root, on what `make build` made.
 BENCH := $(CARGO) bench --locked --workspace --config 'target."cfg(unix)".runner=["$(AS_ROOT)"]' --bench
+
+bench-money: build
+	$(BENCH) money
 
 bench-burstd: build
 	$(BENCH) plan

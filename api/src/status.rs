@@ -40,7 +40,7 @@ pub struct MachineStatus {
     pub size: String,
     pub state: MachineState,
     pub age_seconds: u64,
-    /// At the queue's list price, if the configuration has one.
+    /// At its list price, if that is known.
     pub dollars: Option<f64>,
     /// For a user, only their own.
     pub jobs: Vec<JobId>,

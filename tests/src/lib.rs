@@ -4,6 +4,7 @@
 
 mod arm;
 mod azure;
+mod browser;
 mod builder;
 mod jobs;
 mod machines;
@@ -18,6 +19,7 @@ pub use arm::{Arm, ArmReply};
 pub use azburst_sandbox::azure::{Kind, Machine, Received, Resource};
 pub use azburst_sandbox::{Release, Service};
 pub use azure::Azure;
+pub use browser::Browser;
 pub use builder::Builder;
 pub use jobs::{AZURE, COLD_JOB_SECONDS, LONG_WAIT, assert_says};
 pub use machines::WITH_ALERTS;

@@ -18,6 +18,12 @@ fn a_job_without_credit_is_held_with_no_machine_and_runs_after_a_grant() {
     sandbox.credit("set azr_test 29");
     let job = submit_past_the_plugin(&sandbox, "--no-requeue --wrap true");
     sandbox.wait_for_credit_hold(job);
+    let why = [
+        "lacks the credit",
+        "has 29 core-minutes left",
+        "adds credit",
+    ];
+    assert_says(&sandbox.user1().ok(&format!("azjob {job}")), &why);
     assert!(
         !sandbox
             .user1()
@@ -50,12 +56,68 @@ fn a_job_without_credit_is_held_with_no_machine_and_runs_after_a_grant() {
 }
 
 #[test]
+fn sbatch_refuses_a_job_that_could_overdraw_the_account_and_a_slow_push_is_free() {
+    let sandbox = Sandbox::up();
+    let (user, admin) = (sandbox.user1(), sandbox.admin());
+    let refusal = |options: &str| user.refused(&format!("sbatch {AZURE} {options} --wrap true"));
+    sandbox.credit("set azr_test 0");
+    assert_says(
+        &refusal(""),
+        &[
+            "30 core-minutes (1 core for 30 minutes)",
+            "0 core-minutes left",
+        ],
+    );
+    assert_says(
+        &admin.refused("burstd credit grant azr_test -5"),
+        &["credit correct"],
+    );
+    assert_says(
+        &user.refused("burstd credit grant azr_test 5"),
+        &["root or SlurmUser"],
+    );
+    assert_says(&sandbox.credit("grant azr_tset 5"), &["check its spelling"]);
+    sandbox.credit("grant AZR_TEST 1,000");
+    sandbox.credit("correct azr_test -950");
+
+    let running = sandbox.long_job("--time=20");
+    sandbox.wait_for_start(running, 1);
+    sandbox.wait_for_balance(json!([50, 20, 0]), 30);
+    let figures = [
+        "32 core-minutes",
+        "50 core-minutes left, with 20 reserved",
+        "--time=00:15:00",
+    ];
+    assert_says(&refusal("-c2 --time=16"), &figures);
+    let table = user.ok("azjob credit");
+    assert_eq!(
+        Vec::from_iter(table.lines().nth(1).unwrap().split_whitespace()),
+        ["azr_test", "50", "20", "30", "0"]
+    );
+
+    // Held for its push, on a machine that is up.
+    sandbox.on("files", "root").ok("mv /usr/bin/azsync /usr/bin/prompt; printf '#!/bin/sh\nsleep 12; exec prompt \"$@\"' >/usr/bin/azsync; chmod 755 /usr/bin/azsync");
+    let (slow, _) = user.submit_to_azure("--time=5 --wrap true");
+    user.ok(&format!("azjob {slow} --wait"));
+    let report = user.azjob(slow);
+    let seconds = |key: &str| report[key].as_u64().unwrap();
+    assert!(
+        seconds("waiting_seconds") >= 11 && seconds("elapsed_seconds") < 8,
+        "{report}"
+    );
+    assert_eq!(
+        json!([report["core_minutes"], report["credit_left"]]),
+        json!([1, 49])
+    );
+}
+
+#[test]
 fn an_array_of_100_stops_when_the_credit_does_and_goes_on_after_a_grant() {
     let roomy = "queues: {eus-test: {machines: 1, cores: 8, size: Standard_D8s_v5}}";
     let sandbox = Sandbox::builder().yaml(roomy).up();
     sandbox.credit("set azr_test 30");
     let script = "--array=1-100 --time=1 -o /dev/null --wrap 'echo $SLURM_ARRAY_TASK_ID >>ran'";
-    sandbox.user1().submit_to_azure(script);
+    let (array, _) = sandbox.user1().submit_to_azure(script);
     let tasks_run = || {
         let ran = sandbox.in_azure().read("ran");
         let mut tasks: Vec<u32> = ran.lines().map(|task| task.parse().unwrap()).collect();
@@ -66,6 +128,8 @@ fn an_array_of_100_stops_when_the_credit_does_and_goes_on_after_a_grant() {
     assert_eq!(tasks_run(), Vec::from_iter(1..=30));
     let waiting = sandbox.user1().ok("squeue -h -r -o %r");
     assert_eq!(waiting, "JobHeldAdmin\n".repeat(70));
+    let report = sandbox.user1().ok(&format!("azjob {array}"));
+    assert_says(&report, &["30 COMPLETED, 70 PENDING", "lacks the credit"]);
 
     sandbox.credit("grant azr_test 75");
     // Killed again and again while it charges, it still charges each task once.
@@ -111,6 +175,23 @@ fn the_ledger_catches_up_after_burstd_or_slurmdbd_was_down() {
     });
     sandbox.start(Service::Burstd);
     sandbox.wait_for_balance(json!([91, 0, 9]), 60);
+
+    // As slurmdbd purges old jobs.
+    let purge =
+        "mariadb slurm_acct_db -e 'delete from site_step_table; delete from site_job_table'";
+    sandbox.admin().ok(purge);
+    assert_eq!(user.ok(&format!("sacct -nj {job}")), "");
+    let facts = [
+        "COMPLETED (exit code 0:0)",
+        "6 core-minutes",
+        "91 core-minutes left",
+        "Folder     /home/user1",
+    ];
+    assert_says(&user.ok(&format!("azjob {job}")), &facts);
+    assert_says(
+        &sandbox.user2().refused(&format!("azjob {job}")),
+        &["knows no job"],
+    );
 }
 
 #[test]

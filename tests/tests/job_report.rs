@@ -99,12 +99,27 @@ fn azjob_charges_each_attempt_that_ran_and_no_wait_for_a_machine() {
         ],
     );
 
+    assert_eq!(user.run(&format!("azjob {twice} --wait")).code, Some(3));
+
     let (array, _) = user.submit_to_azure("--array=1-3 --wrap 'test $SLURM_ARRAY_TASK_ID != 2'");
     let report = user.wait_for_azjob(array, "2 COMPLETED, 1 FAILED");
     assert_says(&report, &["FAILED (exit code 1:0)", "3 core-minutes"]);
     assert_says(
         &user.ok(&format!("azjob {array}_3")),
         &["COMPLETED (exit code 0:0)", "1 core-minute, about $0.0008"],
+    );
+    let recent: serde_json::Value = serde_json::from_str(&user.ok("azjob --json")).unwrap();
+    let jobs = recent["jobs"].as_array().unwrap().iter();
+    let listed = Vec::from_iter(jobs.map(|job| json!([job["state"], job["core_minutes"]])));
+    assert_eq!(
+        json!(listed),
+        json!([["CANCELLED", 0], ["FAILED", 4], ["FAILED", 3]])
+    );
+    eprintln!(
+        "{}",
+        user.ok(&format!(
+            "azjob; azjob {array}; azjob {array}_3; azjob {twice}"
+        ))
     );
 }
 
@@ -137,6 +152,7 @@ fn azjob_answers_sensibly_for_a_job_that_is_not_an_azure_job_of_ones_own() {
     );
     assert_eq!(user.azjob(local)["core_minutes"], 0);
 
+    assert_says(&user.ok("azjob"), &["no Azure job"]);
     let others = sandbox.user2().submit(&format!("{AZURE} --wrap true"));
     let report = user.wait_for_azjob(others, "CONFIGURING");
     assert_says(&report, &["burstd does not answer"]);

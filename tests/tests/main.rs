@@ -3,6 +3,9 @@
 mod check;
 mod copy_ssh;
 mod credit;
+mod examples;
+mod job_builder;
+mod job_costs;
 mod job_report;
 mod machine_crashes;
 mod machine_faults;

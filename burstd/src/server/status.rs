@@ -9,6 +9,7 @@ use azburst_slurm::{Job, JobState};
 use jiff::Timestamp;
 
 use crate::daemon::Shared;
+use crate::ledger::{Ledger, day_of};
 use crate::memory::{Machine, Stage, age};
 use crate::plan::outlook;
 
@@ -42,12 +43,21 @@ pub fn of(shared: &Shared, only: Option<u32>) -> Status {
     let mut queues: BTreeMap<_, _> = (config.queues.iter())
         .map(|(name, queue)| (name, describe(name, Some(queue))))
         .collect();
+    let ledger = Ledger::open(config).ok();
     for machine in memory.existing() {
         let seconds = age(now, machine.requested);
-        let price = config
-            .queues
-            .get(&machine.queue)
-            .and_then(|queue| queue.dollars_per_hour);
+        let price = ledger
+            .as_ref()
+            .zip(config.queues.get(&machine.queue))
+            .and_then(|(ledger, queue)| {
+                let (offer, day) = (&machine.offer, day_of(machine.requested));
+                Some(
+                    ledger
+                        .price(queue, offer.size.as_str(), offer.spot, day)
+                        .ok()??
+                        .per_hour,
+                )
+            });
         let jobs = held.get(&machine.node).filter(|_| !machine.is_vacated());
         // What Slurm cannot vouch for is not called idle.
         let busy =
