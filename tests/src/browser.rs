@@ -9,7 +9,7 @@ use nix::sched::{CloneFlags, setns};
 use reqwest::blocking::Client;
 use serde_json::{Value, json};
 
-use crate::{Sandbox, wait_for, wait_until};
+use crate::{wait_for, wait_until};
 
 const DRIVER: &str = "http://127.0.0.1:9515";
 
@@ -17,17 +17,21 @@ pub struct Browser {
     client: Client,
     session: String,
     driver: Child,
-    /// Its profile, and what it downloads.
-    pub folder: tempfile::TempDir,
+    /// Its home.
+    folder: tempfile::TempDir,
 }
 
 impl Browser {
-    pub fn of(sandbox: &Sandbox) -> Self {
+    /// On the same host as a command that is running in a sandbox.
+    pub fn beside(command: &Child) -> Self {
+        let network = format!("/proc/{}/ns/net", command.id());
+        let outside = std::fs::read_link("/proc/self/ns/net").unwrap();
+        assert_ne!(std::fs::read_link(&network).unwrap(), outside);
         azburst_api::use_ring();
         let folder = tempfile::tempdir().unwrap();
         // As the first process of a namespace, the driver takes the browser's with it when it ends.
         let driver = Command::new("nsenter")
-            .arg(format!("--net={}", sandbox.network().display()))
+            .arg(format!("--net={network}"))
             .args("unshare --pid --mount-proc --kill-child chromedriver --port=9515".split(' '))
             .env_clear()
             .envs([("HOME", folder.path()), ("TMPDIR", folder.path())])
@@ -35,7 +39,7 @@ impl Browser {
             .stdout(Stdio::null())
             .spawn()
             .unwrap();
-        let network = File::open(sandbox.network()).unwrap();
+        let network = File::open(network).unwrap();
         // The client's own thread inherits the network of the thread that builds it.
         let build = move || {
             setns(network, CloneFlags::CLONE_NEWNET).unwrap();
@@ -61,10 +65,10 @@ impl Browser {
         // A sandbox needs root, and as root Chromium starts only with --no-sandbox.
         let flags = "--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-sync \
                      --disable-background-networking --disable-component-update --no-proxy-server \
-                     --disable-dev-shm-usage --hide-scrollbars --window-size=1180,760";
+                     --disable-dev-shm-usage --hide-scrollbars --window-size=1180,690";
         let options = json!({
             "args": Vec::from_iter(flags.split(' ')),
-            "prefs": {"download.default_directory": browser.folder.path()},
+            "prefs": {"download.default_directory": browser.downloads()},
         });
         let made = browser.post(
             "",
@@ -72,6 +76,10 @@ impl Browser {
         );
         browser.session = format!("/{}", made["sessionId"].as_str().unwrap());
         browser
+    }
+
+    pub fn downloads(&self) -> PathBuf {
+        self.folder.path().join("Downloads")
     }
 
     #[track_caller]

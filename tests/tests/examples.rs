@@ -25,7 +25,8 @@ fn follow(user: &Shell, example: &str) -> (String, String) {
     let commands: String = blocks
         .map(|block| block.split("```").next().unwrap())
         .collect();
-    let printed = user.ok(&format!("set -e; exec 2>&1; {WITH_JUPYTER}\n{commands}"));
+    user.write("/tmp/commands", format!("{WITH_JUPYTER}\n{commands}"));
+    let printed = user.ok("timeout 300 bash -e /tmp/commands 2>&1");
     (printed, readme)
 }
 
@@ -43,7 +44,6 @@ fn each_example_does_what_its_readme_says() {
         ("05-notebook", "deviation 0.81, on eus-test-1"),
     ] {
         let (printed, readme) = follow(&user, example);
-        eprintln!("{printed}");
         assert_says(&printed, &[result, "COMPLETED (exit code 0:0)"]);
         assert_says(&readme, &[result]);
     }
@@ -102,7 +102,7 @@ fn each_kind_of_script_that_the_builder_writes_runs() {
         )
     });
     for (job, (options, result)) in jobs.into_iter().zip(kinds) {
-        let ended = user.run(&format!("azjob {job} --pull"));
+        let ended = user.run(&format!("timeout 300 azjob {job} --pull"));
         let output = user.run(&format!("cat work/slurm-{job}[._]*out")).stdout;
         assert!(
             ended.succeeded() && output.contains(result),

@@ -91,7 +91,7 @@ fn the_web_builder_follows_what_is_typed_and_loads_nothing_from_elsewhere() {
     let sandbox = Sandbox::builder().yaml(LISTED).up();
     wait_for_prices(&sandbox, "$0.024");
     // With no munged on its host, it can hold no credential.
-    let server = "mount -t tmpfs none /run/munge && exec setpriv --reuid=nobody azjob web --listen 0.0.0.0:8620";
+    let server = "mount -t tmpfs none /run/munge && exec setpriv --reuid=nobody azjob web";
     let root = sandbox.on("login", "root");
     let mut server = root
         .command("unshare -m sh -c \"$1\"")
@@ -100,13 +100,12 @@ fn the_web_builder_follows_what_is_typed_and_loads_nothing_from_elsewhere() {
         .spawn()
         .unwrap();
     wait_until("it listens", 30, || {
-        root.run("curl -s login:8620").succeeded()
+        root.run("curl -s 127.0.0.1:8620").succeeded()
     });
-    let address = root.ok("getent hosts login | cut -d' ' -f1");
-    let site = format!("http://{}:8620/", address.trim());
+    let site = "http://127.0.0.1:8620/";
 
-    let browser = Browser::of(&sandbox);
-    browser.open(&site);
+    let browser = Browser::beside(&server);
+    browser.open(site);
     browser.wait_for_text("#charge", "30 core-minutes");
     browser.click("option[value=openmp]");
     browser.type_into("queue", "eus-test");
@@ -129,7 +128,7 @@ fn the_web_builder_follows_what_is_typed_and_loads_nothing_from_elsewhere() {
     browser.screenshot("builder");
 
     browser.click("#download");
-    let file = browser.folder.path().join("solve.sh");
+    let file = browser.downloads().join("solve.sbatch");
     wait_until("the script is downloaded", 60, || {
         std::fs::read_to_string(&file).is_ok_and(|text| text == script)
     });
@@ -148,7 +147,7 @@ fn the_web_builder_follows_what_is_typed_and_loads_nothing_from_elsewhere() {
         browser.evaluate("performance.getEntriesByType('resource').map(entry => entry.name)");
     let loaded = Vec::from_iter(loaded.as_array().unwrap().iter().filter_map(Value::as_str));
     assert!(
-        loaded.len() > 2 && loaded.iter().all(|url| url.starts_with(&site)),
+        loaded.len() > 2 && loaded.iter().all(|url| url.starts_with(site)),
         "{loaded:?}"
     );
     browser.click("a[href=prices]");
@@ -159,7 +158,7 @@ fn the_web_builder_follows_what_is_typed_and_loads_nothing_from_elsewhere() {
     browser.screenshot("prices");
 
     browser.resize(400, 1100);
-    browser.open(&site);
+    browser.open(site);
     browser.wait_for_text("#script", "./program");
     assert_eq!(
         browser.evaluate("document.documentElement.scrollWidth <= innerWidth"),
@@ -181,12 +180,12 @@ fn a_notebook_runs_as_a_job_and_answers_only_to_its_token() {
         &["batch jobs only"],
     );
     assert_says(
-        &user.refused("azjob notebook"),
+        &user.refused("timeout 300 azjob notebook"),
         &["ended as FAILED", "jupyter must be"],
     );
 
     user.write("mine.txt", "");
-    let way = user.ok("PATH=/opt/jupyter/bin:$PATH azjob notebook --time 20m --json");
+    let way = user.ok("PATH=/opt/jupyter/bin:$PATH timeout 400 azjob notebook --time 20m --json");
     let way: Value = serde_json::from_str(&way).unwrap();
     let (job, url) = (&way["job"], way["url"].as_str().unwrap());
     let (server, token) = url.split_once("/lab?token=").unwrap();

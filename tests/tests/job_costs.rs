@@ -71,7 +71,6 @@ fn a_job_evicted_twice_has_three_attempts_each_charged_at_the_spot_price_and_rep
         parts.iter().all(|part| *part > 0.0) && (parts.iter().sum::<f64>() - whole).abs() < 1e-6,
         "{mine}"
     );
-    eprintln!("{text}{}", report(""));
     assert_says(
         &report(""),
         &["By account", "azr_test", "$0.36", "disks", "file server"],

@@ -115,12 +115,7 @@ fn azjob_charges_each_attempt_that_ran_and_no_wait_for_a_machine() {
         json!(listed),
         json!([["CANCELLED", 0], ["FAILED", 4], ["FAILED", 3]])
     );
-    eprintln!(
-        "{}",
-        user.ok(&format!(
-            "azjob; azjob {array}; azjob {array}_3; azjob {twice}"
-        ))
-    );
+    assert_says(&user.ok("azjob"), &["CORE-MINUTES", "$0.0032"]);
 }
 
 #[test]

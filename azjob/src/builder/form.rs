@@ -9,17 +9,17 @@ pub enum Kind {
     /// One program on one core
     #[default]
     Serial,
-    /// One program with a thread on each core (OpenMP)
+    /// OpenMP, with a thread on each core
     Openmp,
-    /// An MPI rank on each core of one machine
+    /// MPI, with its ranks on one machine
     Mpi,
-    /// The same command for each task of an array
+    /// An array of tasks with one command
     Array,
     /// One program with a GPU
     Gpu,
     /// A command in an Apptainer container
     Apptainer,
-    /// A Jupyter notebook, run from top to bottom
+    /// A Jupyter notebook, run to its end
     Notebook,
     /// Remove a folder from your Azure home
     #[value(alias = "cleanup")]

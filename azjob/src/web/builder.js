@@ -48,7 +48,7 @@ function show(answer) {
   find("#submit").textContent = `sbatch ${answer.file}`;
   find("#copy").textContent = "Copy";
   URL.revokeObjectURL(download.href);
-  download.href = URL.createObjectURL(new Blob([answer.script], { type: "application/x-sh" }));
+  download.href = URL.createObjectURL(new Blob([answer.script], { type: "application/octet-stream" }));
   download.download = answer.file;
 }
 
@@ -67,7 +67,7 @@ async function update() {
   }
 }
 
-// navigator.clipboard exists only under HTTPS, and sites serve this page without.
+// navigator.clipboard exists only under HTTPS, and this page may be served without.
 find("#copy").addEventListener("click", () => {
   /** @param {ClipboardEvent} event */
   const fill = (event) => {
@@ -78,6 +78,7 @@ find("#copy").addEventListener("click", () => {
   find("#copy").textContent = document.execCommand("copy") ? "Copied" : "Select it and copy";
 });
 form.addEventListener("input", update);
-form.addEventListener("change", update);
+// Not for text, whose change comes with the click on Download and would revoke what is being fetched.
+form.querySelectorAll("select").forEach((list) => list.addEventListener("change", update));
 form.addEventListener("submit", (event) => event.preventDefault());
 update();

@@ -131,7 +131,8 @@ async fn answer(State(current): State<Current>, Json(mut form): Json<Form>) -> J
         Err(problems) => answer.problems = problems,
         Ok(job) => {
             let cost = Cost::of(&job);
-            (answer.script, answer.file) = (script::write(&job), format!("{}.sh", job.name));
+            // Browsers hold back a download that ends in .sh as dangerous.
+            (answer.script, answer.file) = (script::write(&job), format!("{}.sbatch", job.name));
             (answer.charge, answer.amounts) = (cost.core_minutes.to_string(), cost.amounts());
             (answer.arithmetic, answer.spot) = (cost.arithmetic, cost.queue_is_spot);
         }

@@ -89,3 +89,50 @@ impl Term {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::{Machine, Memory};
+    use crate::plan::offers;
+
+    #[test]
+    fn a_day_and_a_month_each_count_only_their_own_part_of_a_machines_life() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut config = Config::parse(include_str!("../../../azburst.yaml.example")).unwrap();
+        config.burstd.state_dir = folder.path().into();
+        let dollars = Dollars::from_f64;
+        config.ceiling.monthly = dollars(30.0);
+        let (name, queue) = config.queues.iter_mut().next().unwrap();
+        (queue.dollars_per_hour, queue.ceiling.daily) = (dollars(1.0), dollars(10.0));
+        let at = |time: &str| format!("2026-{time}:00Z").parse::<Timestamp>().unwrap();
+        let (vm, offer) = ("vm".parse().unwrap(), offers(queue).next().unwrap());
+        let machine = Machine::new(vm, name.node(1), name.clone(), offer, at("03-31T20:00"));
+        let mut memory = Memory::new(&config);
+        memory.machines.insert(machine.vm.clone(), machine.into());
+        Ledger::create(&config).unwrap();
+        let ledger = Ledger::open(&config).unwrap();
+        ledger
+            .note_machines(&config, &memory, at("03-31T20:00"))
+            .unwrap();
+
+        let why = |time| {
+            reached(&ledger, &config, true, at(time))
+                .unwrap()
+                .into_values()
+                .next()
+        };
+        assert_eq!(why("04-01T09:59"), None);
+        assert!(
+            why("04-01T10:00")
+                .unwrap()
+                .contains("2026-04-02, or when an admin raises queues.eus-test.ceiling.daily")
+        );
+        assert_eq!(why("04-02T05:59"), None);
+        assert!(
+            why("04-02T06:00")
+                .unwrap()
+                .contains("monthly ceiling of $30.00")
+        );
+    }
+}
