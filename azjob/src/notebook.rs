@@ -146,7 +146,7 @@ fn reach(config: &Config, job: JobId, port: u16) -> Result<String> {
     };
     let is_late = |report: &Report| report.elapsed_seconds > Some(START_PATIENCE.as_secs());
     let report = job::wait_until(config, label, |report| answers(report) || is_late(report))?;
-    if report.is_over() {
+    if report.is_over {
         bail!(
             "job {job} has ended as {}. If it never served, `azjob {job} --pull` fetches its output; \
              jupyter must be in your home and on PATH, or be put there by --setup.",

@@ -25,7 +25,7 @@ pub fn wait_until(
     enough: impl Fn(&Report) -> bool,
 ) -> Result<Report> {
     let (mut report, mut told, mut pause) = (Report::of(config, job)?, String::new(), FIRST_PAUSE);
-    while !(report.is_over() || enough(&report)) {
+    while !(report.is_over || enough(&report)) {
         let why = report.waiting.as_deref().unwrap_or_default();
         ensure!(why != waiting::NEVER, "{why} `scancel {job}` removes it.");
         let news = printable(format!("{}. {why}", text::state(&report)).trim_end());

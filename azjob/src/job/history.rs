@@ -25,8 +25,11 @@ pub struct History {
     /// As they stood with exactly those charges written. `None` if burstd does not answer.
     pub balances: Option<Vec<Balance>>,
     pub catalog: Catalog,
-    /// A sentence for each source that is missing.
+    pub controller_answers: bool,
+    /// A sentence for each of Slurm's sources that is missing.
     pub gaps: Vec<String>,
+    /// The same for burstd, which a job at the site does without.
+    pub credit_gap: Option<String>,
 }
 
 impl History {
@@ -40,7 +43,9 @@ impl History {
             charges: charges.into_iter().flatten().map(keyed).collect(),
             balances,
             catalog,
+            controller_answers: true,
             gaps: Vec::new(),
+            credit_gap: None,
         }
     }
 
@@ -63,11 +68,12 @@ impl History {
         });
 
         let mut gaps = Vec::new();
-        let money =
-            money.inspect_err(|error| gaps.push(format!("Credit is unknown, because {error}")));
+        let credit_gap = money.as_ref().err();
+        let credit_gap = credit_gap.map(|error| format!("Credit is unknown, because {error}"));
         let (statement, prices) = money.ok().unzip();
         let prices: PriceList = prices.unwrap_or_default();
         let mut history = Self::new(job, Catalog::new(config, &prices), statement);
+        history.controller_answers = listed.is_ok();
         history.listed = listed.unwrap_or_else(|error| {
             gaps.push(format!("This may be out of date, because {error}"));
             Vec::new()
@@ -100,7 +106,6 @@ impl History {
         };
 
         if history.listed.is_empty() && history.records().is_empty() {
-            gaps.retain(|gap| !gap.starts_with("Credit"));
             match gaps.is_empty() {
                 true => bail!("Slurm knows no job {job}. `azjob` lists your recent ones."),
                 false => bail!(
@@ -109,7 +114,11 @@ impl History {
                 ),
             }
         }
-        Ok(Self { gaps, ..history })
+        Ok(Self {
+            gaps,
+            credit_gap,
+            ..history
+        })
     }
 
     /// The ledger outlives Slurm's purging.

@@ -74,6 +74,9 @@ pub struct Report {
     /// The one that fetches the output, if that is outside the working directory.
     pub pull_output: Option<Pull>,
     pub warnings: Vec<String>,
+    /// No part of it will run again by itself.
+    #[serde(skip)]
+    pub is_over: bool,
 }
 
 impl Report {
@@ -88,9 +91,9 @@ impl Report {
         }
         report.output = results::output(&history);
         if !report.in_azure {
-            report.warnings.retain(|gap| !gap.starts_with("Credit"));
             return Ok(report);
         }
+        report.warnings.extend(history.credit_gap.clone());
         report.add_credit(&history, home.is_some());
         if report.state == "RUNNING" {
             report.add_true_size(config);
@@ -114,10 +117,6 @@ impl Report {
         report.add_attempts(history);
         report.add_waits(history);
         report
-    }
-
-    pub fn is_over(&self) -> bool {
-        !UNDER_WAY.contains(&self.state.as_str())
     }
 
     fn add_identity(&mut self, history: &History) {
@@ -169,6 +168,10 @@ impl Report {
             let record = record.filter(|record| record.ended.is_some());
             self.exit_code = record.map(|record| record.exit_code.clone());
         }
+        self.is_over = match history.controller_answers {
+            true => history.listed.iter().all(|job| job.has_ended()),
+            false => under_way.is_none(),
+        };
         if self.parts.values().sum::<u64>() == 1 {
             self.parts.clear();
         }

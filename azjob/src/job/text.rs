@@ -89,7 +89,7 @@ fn machine(report: &Report) -> Option<String> {
 
 fn charge(report: &Report) -> Option<String> {
     let charge = report.core_minutes?;
-    let so_far = if report.is_over() { "" } else { " so far" };
+    let so_far = if report.is_over { "" } else { " so far" };
     match (charge.count(), report.dollars) {
         (0, _) if !report.in_azure => None,
         (0, _) | (_, None) => Some(format!("{charge}{so_far}")),

@@ -7,7 +7,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use azburst_policy::Config;
+use azburst_policy::{Config, Period};
 use azburst_slurm::{AttemptFilter, AttemptRecord, JobId, Slurm};
 use jiff::{SignedDuration, Timestamp};
 
@@ -78,10 +78,10 @@ impl Charger<'_> {
         while from < now {
             let to = now.min(from + DAY);
             // sacct takes the ages from its own clock, a moment later.
-            let ago = |time| azburst_policy::Period::from_seconds(age(Timestamp::now(), time));
+            let ago = |time| Period::from_seconds(age(Timestamp::now(), time));
             self.charge(&self.slurm.attempts(AttemptFilter::Ended {
                 partitions: &partitions,
-                oldest: ago(from - OVERLAP),
+                oldest: ago(from - SignedDuration::from_mins(1)),
                 newest: ago(to),
             })?)?;
             ledger()?.set_swept(to)?;
