@@ -17,12 +17,16 @@ CARGO := env cargo
 # End-to-end tests mostly wait for Slurm, so one runs for each GB of memory, up to 16, whatever the cores.
 export RUST_TEST_THREADS ?= $(shell awk '/MemTotal/ { n = int($$2 / 1e6) + 1; print (n > 16 ? 16 : n) }' /proc/meminfo)
 
-.PHONY: build demo test lint bench bench-burstd bench-money bench-submit bench-sync chaos simulate setup setup-tests
+.PHONY: build packages demo test lint bench bench-burstd bench-money bench-submit bench-sync chaos simulate setup setup-tests
 # Measurements must not overlap.
 .NOTPARALLEL:
 
 build: setup
 	$(CARGO) build --locked --release --workspace
+
+packages: build
+	scripts/setup.sh --packages
+	packaging/build.sh $(TARGET)/release $(TARGET)/packages
 
 demo: setup
 	$(CARGO) build --locked --workspace
@@ -39,6 +43,7 @@ lint: setup-tests
 	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
 	$(CARGO) check --locked --workspace
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+	scripts/check-packaging.sh
 
 # Each measurement is a target named bench-SOMETHING, listed here.
 bench: bench-burstd bench-money bench-submit bench-sync

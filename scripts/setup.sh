@@ -1,5 +1,6 @@
 #!/bin/bash
-# Installs what the build and the sandbox need on Debian or Ubuntu; with --tests, what the checks need too.
+# Installs what the build and the sandbox need on Debian or Ubuntu.
+# With --packages or --tests, it adds what those need.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -13,9 +14,11 @@ packages=(
     ca-certificates debian-archive-keyring iproute2 mmdebstrap python3-venv util-linux
 )
 tests=false
-if [ "${1:-}" = --tests ]; then
+if [ "${1:-}" = --packages ]; then
+    packages+=(rpm)
+elif [ "${1:-}" = --tests ]; then
     tests=true
-    packages+=(chromium chromium-driver fonts-dejavu-core openssh-client rsync shellcheck strace)
+    packages+=(chromium chromium-driver fonts-dejavu-core openssh-client rpm rsync shellcheck strace systemd)
 fi
 
 missing=()
@@ -36,4 +39,11 @@ if $tests && ! cmp -s tests/python/requirements.txt target/venv/requirements.txt
     /usr/bin/python3 -m venv target/venv
     target/venv/bin/pip install --quiet --requirement tests/python/requirements.txt
     cp tests/python/requirements.txt target/venv/
+fi
+
+if $tests && [ ! -x target/tools/bin/bicep ] && command -v micromamba >/dev/null; then
+    echo "setup: installing Bicep and cargo-deny in target/tools"
+    # Bicep's package asks for the whole .NET SDK, and for a later one than it runs on.
+    micromamba create --quiet --yes --prefix "$PWD/target/tools" --channel conda-forge --no-deps \
+        bicep=0.29 dotnet-runtime=8 cargo-deny=0.19
 fi

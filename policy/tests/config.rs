@@ -31,6 +31,9 @@ fn a_file_saved_on_windows_or_spelt_otherwise_means_the_same() {
         format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n")),
         EXAMPLE.replace('\n', "  \n\n"),
         EXAMPLE.replace("7G", "7 gb").replace("30m", "00:30:00"),
+        EXAMPLE
+            .replace("cores: 2", "cores: \"2\"")
+            .replace("machines: 2", "machines: '2' # quoted"),
         EXAMPLE.replace("0.096", "$0.096").replace("300s", "5 Min"),
     ] {
         assert_eq!(read(&saved), clean);
@@ -139,4 +142,16 @@ fn a_shared_folder_cannot_hide_the_homes_or_the_system() {
         let problem = with_shared(folders).unwrap_err();
         assert!(problem.contains(mend), "{problem}");
     }
+}
+
+#[test]
+fn a_no_break_space_and_an_empty_file_are_named_and_a_quoted_number_stays_the_same_text() {
+    assert!(refusal("cluster: ", "cluster:\u{a0}").starts_with("line 5 has a no-break space"));
+    assert!(
+        Config::parse("\u{feff}# none\n")
+            .unwrap_err()
+            .contains("no settings")
+    );
+    let config = Config::parse(&EXAMPLE.replace("hpc-help@example.org", "'0049'")).unwrap();
+    assert_eq!(config.support.as_deref(), Some("0049"));
 }

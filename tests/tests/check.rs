@@ -88,8 +88,9 @@ fn a_sound_site_has_no_finding_and_each_mistake_in_slurm_has_one() {
          s/^ResumeProgram=.*/ResumeProgram=\\/bin\\/true/; s/=enable_configless.*/=cloud_dns/; s/ResumeTimeout=1920//
          s/CPUs=2 /CPUs=2 ThreadsPerCore=2 /; s/PriorityTier=10/PriorityTier=0/; s/State=UP/State=DOWN/",
         "SuspendTime=3600\nSuspendExcParts=eus-test\nSuspendExcNodes=eus-test-[1-2]:1\nPartitionName=all Nodes=ALL\n\
-         SlurmdTimeout=60\nMessageTimeout=8\nJobRequeue=0\nProlog=/bin/true\nTopologyPlugin=topology/tree\n",
+         SlurmdTimeout=60\nMessageTimeout=8\nJobRequeue=0\nProlog=/bin/true\nTopologyPlugin=topology/tree\ninclude /etc/slurm/more.conf\n",
     );
+    admin.write("/etc/slurm/more.conf", "");
     admin.write("/etc/slurm/topology.conf", "SwitchName=s Nodes=login\n");
     assert_says(
         &admin.ok("burstd check slurm"),
@@ -124,12 +125,14 @@ fn a_sound_site_has_no_finding_and_each_mistake_in_slurm_has_one() {
             "warning: SlurmdTimeout is 60",
             "warning: MessageTimeout is 8",
             "TopologyPlugin is topology/tree",
+            "includes /etc/slurm/more.conf by a path",
             "warning: JobRequeue is 0",
             "warning: Prolog is /bin/true",
         ],
     );
     // A site that has power saving of its own means its SuspendTime.
-    let own = "s/^slurm:/slurm:\\n  site_programs: {resume: \\/bin\\/true}/";
+    let own =
+        "s/^slurm:/slurm:\\n  site_programs: {resume: \\/bin\\/true, suspend: \\/bin\\/true}/";
     assert!(!findings_with(&sandbox, "slurm", own).contains("a SuspendTime lets"));
 
     admin.write("/etc/slurm/plugstack.conf", "include plugins/*.conf\n");
@@ -160,7 +163,7 @@ fn a_sound_site_has_no_finding_and_each_mistake_in_slurm_has_one() {
     edit_slurm_conf(
         &sandbox,
         "/^Accounting/d; /^SelectTypeParameters/d; s/cons_tres/linear/",
-        "AuthType=auth/none\nAuthInfo=socket=/run/other\n",
+        "AuthType=auth/none\nSlurmdTimeout=0\nRebootProgram=/bin/true\nAuthInfo=socket=/run/other\n",
     );
     sandbox.start(Service::Slurmctld);
     assert_says(
@@ -168,6 +171,8 @@ fn a_sound_site_has_no_finding_and_each_mistake_in_slurm_has_one() {
         &[
             "error: AuthType is auth/none",
             "error: AuthInfo is",
+            "SlurmdTimeout is 0",
+            "RebootProgram is set",
             "error: AccountingStorageType is",
             "SelectType is select/linear",
         ],
@@ -325,6 +330,7 @@ fn each_mistake_on_the_controller_in_the_accounts_and_on_the_file_server_is_name
         &[
             "the account missing, which Slurm does not have",
             "the account empty has no user",
+            "`burstd credit grant empty CORE_MINUTES`",
             "cannot look up left",
             "not the home of user2 (/gpfs/user2)",
         ],

@@ -4,17 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use azburst_policy::Config;
+use azburst_policy::credit::{Balance, Credit};
 use azburst_slurm::Slurm;
 use nix::unistd::User;
 
 use super::Findings;
 use super::findings::some_of;
+use crate::ledger::Ledger;
 
 pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
     let slurm = Slurm::new(&config.slurm.bin_dir);
     let accounts = slurm
         .accounts(config.cluster.as_str())
         .context("cannot list Slurm's accounts")?;
+    let balances = Ledger::open(config)?.balances()?;
     let mut users_by_region: BTreeMap<_, BTreeSet<&String>> = BTreeMap::new();
     for (name, queue) in &config.queues {
         for account in &queue.accounts {
@@ -35,6 +38,12 @@ pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
                 .entry(&queue.region)
                 .or_default()
                 .extend(users);
+            if let Credit::Limited(..=0) = Balance::of(account, &balances).left {
+                found.error(
+                    format!("the account {account} has no credit, so its Azure jobs are refused"),
+                    format!("Run `burstd credit grant {account} CORE_MINUTES`."),
+                );
+            }
         }
     }
     for (region, users) in users_by_region {

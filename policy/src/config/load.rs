@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{Config, case, validate};
+use super::{Config, spelling, validate};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -54,9 +54,11 @@ impl Config {
         if text.len() as u64 > LARGEST_FILE {
             return Err("the file is larger than 1 MB, which no configuration needs".into());
         }
-        let lowered = case::lowered(text.trim_start_matches('\u{feff}'));
-        let config: Self = serde_saphyr::from_str(&lowered)
-            .map_err(|error| indented_with_tabs(text).unwrap_or_default() + &error.to_string())?;
+        let text = text.trim_start_matches('\u{feff}');
+        let config: Self = serde_saphyr::from_str(&spelling::usual(text)).map_err(|error| {
+            let complaint = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            spelling::unseen_mistake(text).unwrap_or_default() + &complaint
+        })?;
         let problems = validate::problems(&config);
         if problems.is_empty() {
             Ok(config)
@@ -64,18 +66,4 @@ impl Config {
             Err(problems.join("\n"))
         }
     }
-}
-
-/// A tab is invisible, and the parser's complaint about one can be about something else.
-fn indented_with_tabs(text: &str) -> Option<String> {
-    let tabbed = |line: &str| {
-        let words = line.trim_start();
-        line.trim_start_matches(' ').starts_with('\t')
-            && !words.is_empty()
-            && !words.starts_with('#')
-    };
-    let line = 1 + text.lines().position(tabbed)?;
-    Some(format!(
-        "line {line} is indented with a tab, which YAML does not allow. Indent with spaces\n"
-    ))
 }

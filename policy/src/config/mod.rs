@@ -1,12 +1,12 @@
 //! `azburst.yaml`: the one configuration file, the same on every host.
 
 mod azure;
-mod case;
 mod ceiling;
 mod load;
 mod queue;
 mod region;
 mod site;
+mod spelling;
 mod submit;
 mod sync;
 mod validate;

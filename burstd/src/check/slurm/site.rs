@@ -43,7 +43,8 @@ pub fn check(config: &Config, wanted: &str, cluster: &Cluster, found: &mut Findi
             .is_some_and(|node| node.lists("AvailableFeatures", FEATURE))
     };
     sleepers.retain(|node| !marked(node));
-    if let Some(nodes) = some_of(sleepers).filter(|_| config.slurm.site_programs.resume.is_none()) {
+    if let Some(nodes) = some_of(sleepers).filter(|_| config.slurm.site_programs.suspend.is_none())
+    {
         found.error(
             format!("a SuspendTime lets Slurm power down the site's own nodes {nodes}, and nothing would bring them back"),
             "Set SuspendTime on the Azure partitions only. If the site has power saving of its own, name its \

@@ -92,6 +92,13 @@ const TRAPS: &[Trap] = &[
         mend: "Set SlurmdTimeout=300. burstd notices a lost machine sooner by itself.",
     },
     Trap {
+        key: "SlurmdTimeout",
+        springs: |settings, key| settings.number(key) == Some(0),
+        severity: Severity::Warning,
+        harm: "a machine that hangs, and that Azure still calls running, keeps its job and bills",
+        mend: "Set SlurmdTimeout=300.",
+    },
+    Trap {
         key: "MessageTimeout",
         springs: |settings, key| matches!(settings.number(key), Some(..10)),
         severity: Severity::Warning,
@@ -140,6 +147,16 @@ pub fn check(config: &Config, cluster: &Cluster, found: &mut Findings) {
             format!("{key} is {}: {harm}", value.unwrap_or("not set")),
             *mend,
         );
+    }
+
+    includes(settings, found);
+    for key in ["RebootProgram", "NodeFeaturesPlugins"] {
+        if is_set(settings, key) && config.slurm.site_programs.resume.is_none() {
+            found.warning(
+                format!("{key} is set, but with power saving on, Slurm sends a job's reboot or change of features to ResumeProgram"),
+                "Name a program that reboots the site's nodes as slurm.site_programs.resume, and run `burstd init`.",
+            );
+        }
     }
 
     let user = settings
@@ -193,5 +210,23 @@ pub fn check(config: &Config, cluster: &Cluster, found: &mut Findings) {
             ),
             format!("Raise queues.{name}.boot_timeout, or leave it out."),
         );
+    }
+}
+
+/// slurmctld sends a machine only the included files that are named without a path.
+fn includes(settings: &Settings, found: &mut Findings) {
+    let text = std::fs::read_to_string(settings.text("SLURM_CONF")).unwrap_or_default();
+    for line in text.lines() {
+        let mut words = line.split_whitespace();
+        if words
+            .next()
+            .is_some_and(|word| word.eq_ignore_ascii_case("include"))
+            && let Some(path) = words.next().filter(|path| path.contains('/'))
+        {
+            found.warning(
+                format!("slurm.conf includes {path} by a path, so no machine is sent it, and slurmd cannot start without it"),
+                "Keep the file beside slurm.conf and include it by its bare name, or put it in the image.",
+            );
+        }
     }
 }

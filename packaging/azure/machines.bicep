@@ -1,0 +1,38 @@
+// burstd's role in the machines' resource group, and the gallery for their image.
+
+param location string
+param principalId string
+param roleId string
+
+resource operating 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
+  name: guid(resourceGroup().id, roleId, principalId)
+  properties: {
+    roleDefinitionId: roleId
+    principalId: principalId
+    principalType: 'ServicePrincipal'
+  }
+}
+
+resource gallery 'Microsoft.Compute/galleries@2023-07-03' = {
+  name: 'azburst'
+  location: location
+
+  resource node 'images' = {
+    name: 'node'
+    location: location
+    properties: {
+      identifier: { publisher: 'site', offer: 'azburst', sku: 'node' }
+      osType: 'Linux'
+      osState: 'Generalized'
+      hyperVGeneration: 'V2'
+      architecture: 'x64'
+      features: [
+        { name: 'SecurityType', value: 'TrustedLaunchSupported' }
+        { name: 'IsAcceleratedNetworkSupported', value: 'True' }
+        { name: 'DiskControllerTypes', value: 'SCSI, NVMe' }
+      ]
+    }
+  }
+}
+
+output image string = gallery::node.id

@@ -1,0 +1,186 @@
+// Everything that azburst needs in one region of Azure. Nothing in it has a public address.
+targetScope = 'subscription'
+
+@description('The region, as in azburst.yaml.')
+param location string = deployment().location
+
+param groupName string = 'azburst'
+
+@description('The object id of the service principal or managed identity that burstd signs in as.')
+param principalId string
+
+@description('The address ranges of the controller and the login nodes, as Azure sees them over the VPN.')
+@minLength(1)
+param sitePrefixes string[]
+
+@description('A range of /20 or larger that neither the site nor the hub uses.')
+param addressSpace string = '10.200.0.0/20'
+
+@description('The id of the virtual network that has the VPN gateway. Without one, peer the new network yourself.')
+param hubNetworkId string = ''
+
+@description('Name servers that know the controller. Without them, use addresses in azburst.yaml.')
+param dnsServers string[] = []
+
+@description('A proxy through which the file server gets packages, such as http://proxy.example.org:3128.')
+param packageProxy string = ''
+
+@description('Or the id of a NAT gateway, for the subnet of the file server alone.')
+param natGatewayId string = ''
+
+@description('The ssh public key of the admin of the file server.')
+param adminKey string
+
+param fileServerSize string = 'Standard_D4s_v5'
+
+@description('The disk that holds the homes and the shared folders.')
+@minValue(32)
+param diskGigabytes int = 512
+
+@description('In the currency of the subscription. Azure mails when it is passed, and stops nothing.')
+@minValue(1)
+param monthlyBudget int
+
+@minLength(1)
+param budgetEmails string[]
+
+@description('Azure refuses to change this, so give the first one again when you deploy in a later month.')
+param budgetStart string = utcNow('yyyy-MM-01')
+
+// `burstd check` reads the same list.
+var actions = loadJsonContent('actions.json')
+
+resource group 'Microsoft.Resources/resourceGroups@2023-07-01' = {
+  name: groupName
+  location: location
+}
+
+resource operator 'Microsoft.Authorization/roleDefinitions@2022-04-01' = {
+  name: guid(group.id, 'operator')
+  properties: {
+    roleName: 'azburst operator ${uniqueString(group.id)}'
+    description: 'Creates and deletes VMs with their NICs and disks.'
+    type: 'CustomRole'
+    assignableScopes: [subscription().id]
+    permissions: [{ actions: concat(actions.group, actions.network, actions.image) }]
+  }
+}
+
+resource reader 'Microsoft.Authorization/roleDefinitions@2022-04-01' = {
+  name: guid(group.id, 'reader')
+  properties: {
+    roleName: 'azburst reader ${uniqueString(group.id)}'
+    description: 'Reads sizes, quotas and the progress of operations, which belong to no resource group.'
+    type: 'CustomRole'
+    assignableScopes: [subscription().id]
+    permissions: [{ actions: actions.subscription }]
+  }
+}
+
+resource reading 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
+  name: guid(reader.id, principalId)
+  properties: {
+    roleDefinitionId: reader.id
+    principalId: principalId
+    principalType: 'ServicePrincipal'
+  }
+}
+
+module machines 'machines.bicep' = {
+  name: 'azburst-machines'
+  scope: group
+  params: {
+    location: location
+    principalId: principalId
+    roleId: operator.id
+  }
+}
+
+module network 'network.bicep' = {
+  name: 'azburst-network'
+  scope: group
+  params: {
+    location: location
+    addressSpace: addressSpace
+    sitePrefixes: sitePrefixes
+    dnsServers: dnsServers
+    natGatewayId: natGatewayId
+  }
+}
+
+var hub = split(empty(hubNetworkId) ? '${group.id}/providers/Microsoft.Network/virtualNetworks/none' : hubNetworkId, '/')
+
+module fromHub 'peering.bicep' = if (!empty(hubNetworkId)) {
+  name: 'azburst-from-hub'
+  scope: resourceGroup(hub[2], hub[4])
+  params: {
+    networkName: hub[8]
+    peerId: network.outputs.id
+    hasGateway: true
+  }
+}
+
+module toHub 'peering.bicep' = if (!empty(hubNetworkId)) {
+  name: 'azburst-to-hub'
+  scope: group
+  params: {
+    networkName: network.outputs.name
+    peerId: hubNetworkId
+    hasGateway: false
+  }
+  dependsOn: [fromHub]
+}
+
+// A group of its own, so that burstd, which can delete any VM or disk in the other, cannot touch the homes.
+resource filesGroup 'Microsoft.Resources/resourceGroups@2023-07-01' = {
+  name: '${groupName}-files'
+  location: location
+}
+
+module files 'files.bicep' = {
+  name: 'azburst-files'
+  scope: filesGroup
+  params: {
+    location: location
+    subnetId: network.outputs.serversSubnet
+    address: network.outputs.fileServerAddress
+    machinesPrefix: network.outputs.machinesPrefix
+    size: fileServerSize
+    diskGigabytes: diskGigabytes
+    adminKey: adminKey
+    packageProxy: packageProxy
+  }
+  dependsOn: [toHub]
+}
+
+resource budget 'Microsoft.Consumption/budgets@2023-05-01' = {
+  name: groupName
+  properties: {
+    category: 'Cost'
+    amount: monthlyBudget
+    timeGrain: 'Monthly'
+    timePeriod: { startDate: budgetStart }
+    filter: {
+      dimensions: { name: 'ResourceGroupName', operator: 'In', values: [group.name, filesGroup.name] }
+    }
+    notifications: toObject(['Actual', 'Forecasted'], kind => kind, kind => {
+      enabled: true
+      operator: 'GreaterThan'
+      thresholdType: kind
+      threshold: kind == 'Actual' ? 80 : 100
+      contactEmails: budgetEmails
+    })
+  }
+}
+
+@description('For regions.REGION.subnet.')
+output subnet string = network.outputs.machinesSubnet
+
+@description('For regions.REGION.image, once it has a version.')
+output image string = machines.outputs.image
+
+@description('For regions.REGION.home.server.')
+output fileServer string = network.outputs.fileServerAddress
+
+@description('Where to make the VM that becomes the image.')
+output serversSubnet string = network.outputs.serversSubnet

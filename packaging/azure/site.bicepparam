@@ -1,0 +1,11 @@
+// Your site's values. main.bicep describes these and the other parameters.
+using 'main.bicep'
+
+param principalId = '00000000-0000-0000-0000-000000000000'
+param sitePrefixes = ['10.1.0.0/24']
+param addressSpace = '10.200.0.0/20'
+param hubNetworkId = '/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/hub/providers/Microsoft.Network/virtualNetworks/hub'
+param packageProxy = 'http://proxy.example.org:3128'
+param adminKey = 'ssh-ed25519 AAAA...'
+param monthlyBudget = 500
+param budgetEmails = ['hpc-help@example.org']

@@ -1,0 +1,89 @@
+#!/bin/bash
+# Sets up the file server in Azure: its folders and sshd, the hosts that it trusts, and its users.
+set -euo pipefail
+umask 022
+
+usage() {
+    cat >&2 <<END
+Usage, as root. Each can be run again.
+  azburst-files setup [HOMES]        make HOMES (/export/home), and give users 'azsync serve' alone
+  azburst-files trust <hosts.trust   trust the hosts whose lines azburst-connect printed
+  azburst-files users <users.txt     add the users and groups that 'burstd users' printed
+END
+    exit 2
+}
+complain() { echo "azburst-files: $1" >&2; }
+fail() { complain "$1" && exit 1; }
+
+setup() {
+    local homes=${1:-/export/home} settings=/etc/ssh/sshd_config.d/azburst.conf admin=${SUDO_USER:-root}
+    # Each user makes their own home at their first push, and cannot list or remove another's.
+    install -d -m1733 "$homes"
+    install -d /export/shared /etc/azburst
+    groupadd --force --system azburst-admin
+    [ "$admin" = root ] || usermod -aG azburst-admin "$admin"
+    install -D -m644 /usr/share/azburst/sshd_config $settings
+    install -d /run/sshd
+    if ! sshd -t; then
+        rm $settings
+        fail "sshd refuses azburst's settings, so they are taken out again"
+    fi
+    sshd -T -C user=nobody,host=localhost,addr=127.0.0.1 | grep '^forcecommand .*azsync' >/dev/null ||
+        fail "sshd ignores $settings. Include it at the top of /etc/ssh/sshd_config"
+    systemctl try-reload-or-restart ssh.service 2>/dev/null || systemctl try-reload-or-restart sshd.service
+    echo "Only root and the group azburst-admin can now get a shell here."
+    echo "This server's key: $(ssh-keygen -l -f /etc/ssh/ssh_host_ed25519_key.pub)"
+}
+
+trust() {
+    local name kind key known=/etc/ssh/ssh_known_hosts trusted=/etc/ssh/shosts.equiv
+    touch $known $trusted
+    while read -r name kind key _; do
+        [ -n "$name" ] || continue
+        # In shosts.equiv, `+` means every host.
+        if ! [[ $name =~ ^[[:alnum:]][[:alnum:]._-]*$ ]] || ! ssh-keygen -l -f - <<<"$kind $key" &>/dev/null; then
+            fail "the line that starts '$name' is not one that azburst-connect prints"
+        fi
+        ssh-keygen -R "$name" -f $known &>/dev/null
+        echo "$name $kind $key" >>$known
+        grep -qxF "$name" $trusted || echo "$name" >>$trusted
+        echo "Trusting $name."
+    done < <(tr -d '\r' && echo)
+}
+
+# NFS goes by numbers, so each user must have the site's. A user who has left is never removed.
+users() {
+    local lines name id gid members member holder problems=0
+    lines=$(tr -d '\r' | grep '^[^#]') || fail "the input has no users. Give it what 'burstd users' prints"
+    while IFS=: read -r name _ id _; do
+        getent group "$id" >/dev/null || groupadd -g "$id" -- "$name" || groupadd -g "$id" "site-$id"
+    done < <(awk -F: 'NF == 4' <<<"$lines")
+    while IFS=: read -r name _ id gid _; do
+        holder=$(getent passwd "$name" "$id" | cut -d: -f1,3 | sort -u) || true
+        if [ -z "$holder" ]; then
+            getent group "$gid" >/dev/null || groupadd -g "$gid" "site-$gid"
+            # The site's shell may be missing here, and no file of the user's is read at a login.
+            useradd -M -d / -s /bin/sh -p '*' -u "$id" -g "$gid" -- "$name"
+            echo "Added $name."
+        elif [ "$holder" != "$name:$id" ]; then
+            complain "$name has the uid $id at the site, and this server has ${holder//$'\n'/ and }. Change the one here"
+            problems=1
+        fi
+    done < <(awk -F: 'NF == 7' <<<"$lines")
+    # A site's group can have the number of one that means something here, such as sudo.
+    while IFS=: read -r name _ id members; do
+        [[ $id -ge 1000 && $(getent group "$id" | cut -d: -f1) =~ ^("$name"|site-$id)$ ]] || continue
+        for member in ${members//,/ }; do
+            usermod -aG "$id" -- "$member" || problems=1
+        done
+    done < <(awk -F: 'NF == 4' <<<"$lines")
+    return $problems
+}
+
+case ${1:-} in
+setup | trust | users)
+    [ "$EUID" -eq 0 ] || fail "run this as root"
+    "$@"
+    ;;
+*) usage ;;
+esac
