@@ -39,6 +39,7 @@ stage() {
         unit=azjob-web.service ours=azsync on_debian=iproute2 on_red_hat=iproute
         put_program azjob
         put_binary libspank_azburst.so usr/lib/azburst/spank_azburst.so
+        put packaging/plugstack.conf usr/lib/azburst/plugstack.conf
         put_tool azburst-connect
         put packaging/ssh/ssh_config usr/share/azburst/ssh_config
         put_folder examples usr/share/azburst

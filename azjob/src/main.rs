@@ -3,6 +3,7 @@
 mod builder;
 mod catalog;
 mod credit;
+mod guide;
 mod job;
 mod notebook;
 mod web;
@@ -53,6 +54,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print the user's guide, with where to get help here
+    Guide,
     /// Write a job script, and say what it can cost. With no options, it asks
     New(Box<builder::New>),
     /// Show each queue's machines, limits and prices
@@ -91,6 +94,7 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
         }
         (None, Some(job)) => show(&job::Report::of(&config, job)?, json, job::render),
         (None, None) => show(&job::Recent::read(&config)?, json, job::Recent::render),
+        (Some(Command::Guide), _) => show(&guide::text(&config), json, String::clone),
         (Some(Command::New(new)), _) => new.run(&config, json),
         (Some(Command::Queues), _) => show(&Catalog::read(&config), json, Catalog::queues_text),
         (Some(Command::Prices), _) => show(&Catalog::read(&config), json, Catalog::prices_text),

@@ -166,6 +166,11 @@ fn the_guide_leads_from_packages_to_a_finished_job_and_they_upgrade_and_go_harml
         &["the node is up in Slurm"],
     );
 
+    assert_says(
+        &user.ok("azjob guide"),
+        &["Four steps", "hpc-help@example.org", "No patient data."],
+    );
+
     let (in_azure, _) = user.submit_to_azure("--wrap 'until [ -e go ]; do sleep 0.5; done'");
     sandbox.wait_for_state(in_azure, "RUNNING", 120);
     the_set_up_tools_can_be_run_again_and_refuse_what_would_do_harm(&sandbox);

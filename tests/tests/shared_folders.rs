@@ -22,6 +22,10 @@ fn a_job_loads_a_module_from_a_shared_folder_reads_a_dataset_and_cannot_write_th
         );
         host.ok(&format!("chmod 755 {top}/opt/software/count/bin/count"));
     }
+    assert_says(
+        &user.ok("azjob queues"),
+        &["/opt/software", "modules", "/data/genomes"],
+    );
     files.write("/export/shared/data/genomes/reads", "a\nc\ng\n");
     // Only the mount stands between the job and this folder.
     files.ok("chmod 777 /export/shared/data/genomes");

@@ -22,7 +22,8 @@ pub fn check(config: &Config, settings: &Settings, found: &mut Findings) {
     if ours.is_empty() {
         found.error(
             format!("{shown} does not name the plugin, so sbatch neither judges an Azure job nor pushes its files"),
-            "Add what `burstd config plugstack` prints, here and on each login node.",
+            "Install azburst-login and add `include /usr/lib/azburst/*.conf`, here and on each login node. \
+             Without packages, add what `burstd config plugstack` prints.",
         );
     }
     for (required, path) in ours {
