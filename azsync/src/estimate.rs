@@ -10,8 +10,12 @@ use serde::{Deserialize, Serialize};
 use crate::{Amount, RelPath};
 
 const FOLDERS_SHOWN: usize = 5;
-/// A shorter copy measures latency rather than a rate.
+/// A shorter or smaller copy measures latency, or one stall, rather than a rate.
 const SHORTEST_LESSON: Duration = Duration::from_secs(1);
+const SMALLEST_LESSON: Amount = Amount {
+    files: 200,
+    bytes: 1 << 20,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Estimate {
@@ -87,14 +91,20 @@ impl Rates {
     }
 
     /// A copy measures the rate that held it back, and shows only a lower bound of the other.
-    pub fn after(self, copied: Amount, took: Duration) -> Option<Self> {
-        if took < SHORTEST_LESSON || copied.files == 0 {
+    pub fn after(self, copied: Amount, wire_bytes: u64, took: Duration) -> Option<Self> {
+        let small = copied.files < SMALLEST_LESSON.files && copied.bytes < SMALLEST_LESSON.bytes;
+        // A delta's time is that of its disks, and says nothing about new data.
+        let mostly_reused = copied.bytes / 20 > wire_bytes;
+        if small || mostly_reused || took.is_zero() {
             return None;
         }
         let bytes = copied.bytes as f64 / took.as_secs_f64();
         let files = copied.files as f64 / took.as_secs_f64();
-        // A long copy replaces the old figure, and a short one only nudges it.
-        let weight = (took.as_secs_f64() / 10.0).min(1.0);
+        // A long copy replaces the old figure, a short one nudges it, and a brief one can only raise it.
+        let weight = match took < SHORTEST_LESSON {
+            true => 0.0,
+            false => (took.as_secs_f64() / 10.0).min(1.0),
+        };
         let blend = |old: f64, new: f64| (old + (new - old) * weight).max(new);
         let (for_bytes, for_files) = self.seconds(copied);
         Some(if for_bytes >= for_files {
@@ -168,15 +178,28 @@ mod tests {
 
     #[test]
     fn one_slow_large_file_teaches_the_byte_rate_and_leaves_the_file_rate() {
-        let learnt = RATES.after(Amount::file(10_000), Duration::from_secs(100));
+        let learnt = RATES.after(
+            Amount::file(2_000_000),
+            2_000_000,
+            Duration::from_secs(20_000),
+        );
         let expected = Rates {
             bytes: 100.0,
             files: 10.0,
         };
         assert_eq!(learnt, Some(expected));
-        assert_eq!(
-            RATES.after(Amount::file(1), Duration::from_millis(50)),
-            None
+    }
+
+    #[test]
+    fn a_delta_or_a_stalled_trifle_teaches_nothing_and_a_brief_copy_mends_a_low_rate() {
+        let minute = Duration::from_secs(60);
+        assert_eq!(RATES.after(Amount::file(1 << 30), 1 << 20, minute), None);
+        assert_eq!(RATES.after(Amount::file(10), 500, minute), None);
+        let brief = RATES.after(
+            Amount::file(2_000_000),
+            2_000_000,
+            Duration::from_millis(500),
         );
+        assert_eq!(brief.unwrap().bytes, 4e6);
     }
 }

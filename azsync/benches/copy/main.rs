@@ -228,7 +228,7 @@ fn large() {
             "the same, ten blocks changed",
             ALL,
             "/data",
-            3,
+            5,
             trees::change_ten_blocks,
         ),
         1.0,

@@ -134,9 +134,7 @@ impl<'a> Transfer<'a> {
     }
 
     fn learn(&self, copied: Amount, wire_bytes: u64, took: Duration) {
-        // A delta or a sparse file would promise a rate that new data cannot have.
-        let bytes = copied.bytes.min(wire_bytes.saturating_mul(4));
-        if let Some(learnt) = self.rates().after(Amount { bytes, ..copied }, took) {
+        if let Some(learnt) = self.rates().after(copied, wire_bytes, took) {
             let direction = self.request.direction;
             Memory::update(self.site, self.remote, |memory| {
                 *memory.rates(direction) = learnt
