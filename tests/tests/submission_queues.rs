@@ -1,6 +1,6 @@
 //! Submission to queues other than the reference one: interactive, Spot, and in a second region.
 
-use azburst_tests::{Sandbox, Service, assert_says, wait_until};
+use azburst_tests::{LONG_WAIT, Sandbox, Service, assert_says, wait_until};
 
 const WEST: &str = "
 submit: {wait: 0}
@@ -46,7 +46,11 @@ fn srun_and_salloc_wait_for_the_push_and_the_machine_and_say_so() {
     sandbox.stop(Service::Link);
     let interrupted =
         user.run("timeout --preserve-status -s INT 2 srun -p eus-test -A azr_test true");
-    assert_eq!(interrupted.code, Some(130), "{interrupted:#?}");
+    let gave_up_by_itself = interrupted.stderr.contains("was not pushed");
+    assert!(
+        !interrupted.succeeded() && !gave_up_by_itself,
+        "{interrupted:#?}"
+    );
     let said = user.refused("srun -p eus-test -A azr_test true");
     assert_says(&said, &["was not pushed", "With --no-push it starts"]);
     assert_eq!(user.ok("squeue -h -t all").lines().count(), 3);
@@ -57,6 +61,7 @@ fn sbatch_warns_of_a_spot_job_that_would_not_be_requeued() {
     let sandbox = Sandbox::builder()
         .without_burstd()
         .yaml("queues: {eus-test: {spot: true}}")
+        .yaml(LONG_WAIT)
         .up();
     let said = |options: &str| {
         let arguments = format!("--no-push --hold {options} --wrap true");

@@ -11,7 +11,7 @@ use super::line::{Ask, Line};
 use super::{Context, worker};
 
 /// A push does not need Slurm, so it does not wait long for it.
-const SLURM_PATIENCE: Duration = Duration::from_secs(3);
+const SLURM_PATIENCE: Duration = Duration::from_secs(8);
 
 /// The site's notice, for a user whose home has never been pushed.
 pub fn first_push_notice(config: &Config) -> Option<String> {
