@@ -1,10 +1,10 @@
 //! A job's attempts, from `sacct`.
 
-use azburst_policy::Period;
+use azburst_policy::{Config, Period};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::command::rows;
+use crate::command::{expand_hostlist, rows};
 use crate::listing::time;
 use crate::squeue::{ENDS, listed};
 use crate::{JobId, JobLabel, Slurm, SlurmError};
@@ -38,8 +38,24 @@ pub struct AttemptRecord {
 }
 
 impl AttemptRecord {
+    /// With the queue that its nodes belong to, where Slurm has left that out.
+    pub fn filled_in(mut self, config: &Config) -> Self {
+        let nodes = self.nodes.as_deref().filter(|_| self.is_sketchy());
+        let nodes = expand_hostlist(nodes.unwrap_or_default()).unwrap_or_default();
+        if let Some((name, _)) = nodes.first().and_then(|node| config.queue_of(node)) {
+            self.partitions = vec![name.to_string()];
+        }
+        self
+    }
+
     pub fn ran(&self) -> Option<Period> {
         self.seconds_run.map(Period::from_seconds)
+    }
+
+    /// In 22.05 a short job's end can reach the accounts some seconds before its start, which has
+    /// its partition, name and folder. If the job is requeued meanwhile, they never come.
+    pub fn is_sketchy(&self) -> bool {
+        self.partitions.iter().all(String::is_empty)
     }
 
     /// The array or heterogeneous job that it is part of, or else its own id.

@@ -92,7 +92,7 @@ impl History {
         }
         history.records = match (records, history.ledgers_records()) {
             (Ok(records), kept) if records.is_empty() => Some(kept),
-            (Ok(records), _) => Some(records),
+            (Ok(records), _) => Some(records.into_iter().map(|r| r.filled_in(config)).collect()),
             (Err(error), kept) if kept.is_empty() => {
                 gaps.push(format!("Times and charges are unknown, because {error}"));
                 None
@@ -177,6 +177,6 @@ fn lags(listed: &[ListedJob], records: &[AttemptRecord]) -> bool {
         .filter(|job| job.has_ended() && !job.nodes.is_empty());
     ran_and_ended.into_iter().any(|job| {
         let record = latest.get(job.label.to_string().as_str());
-        record.is_none_or(|record| record.ended.is_none() || record.state != job.state)
+        record.is_none_or(|r| r.ended.is_none() || r.state != job.state || r.is_sketchy())
     })
 }

@@ -25,6 +25,9 @@ const OVERLAP: SignedDuration = SignedDuration::from_mins(15);
 const SWEEPS_IN_AN_HOUR: u64 = 12;
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
+/// Seconds for the rest of a sketchy record to arrive.
+const SKETCH_PATIENCE: u64 = 20;
+
 /// For one call of `sacct`, and one transaction.
 const AT_ONCE: usize = 500;
 
@@ -99,7 +102,17 @@ impl Charger<'_> {
     }
 
     fn charge(&self, records: &[AttemptRecord]) -> Result<()> {
-        let ledger = Ledger::open(self.config)?;
+        let (ledger, now) = (Ledger::open(self.config)?, Timestamp::now());
+        let may_fill_up = |record: &AttemptRecord| {
+            record.is_sketchy()
+                && record
+                    .ended
+                    .is_some_and(|at| age(now, at) < SKETCH_PATIENCE)
+        };
+        let ripe = records.iter().filter(|record| !may_fill_up(record));
+        let records: Vec<_> = ripe
+            .map(|record| record.clone().filled_in(self.config))
+            .collect();
         for some in records.chunks(AT_ONCE) {
             for charge in ledger.write(|ledger| ledger.charge(self.config, some))? {
                 tracing::info!(

@@ -102,7 +102,7 @@ impl Ledger {
                 seconds(end.map(|end| end.at)),
                 seconds(end.and_then(|end| end.gone)),
                 reason.map(Reason::to_string),
-                reason == Some(&Reason::Evicted),
+                machine.eviction.is_some() || reason == Some(&Reason::Evicted),
                 seconds(machine.contact.heard.filter(|_| lost)),
             ],
         )

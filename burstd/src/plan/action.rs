@@ -166,7 +166,9 @@ impl Action {
                 )
             }
             Self::Hold(hold) => format!("hold job {}: {}", some_of(&hold.jobs), hold.why()),
-            Self::Lift { jobs, .. } => format!("release job {}: it has credit", some_of(jobs)),
+            Self::Lift { jobs, .. } => {
+                format!("release job {}: credit no longer holds it", some_of(jobs))
+            }
             Self::Cancel { jobs, message } => format!("cancel job {}: {message}", some_of(jobs)),
             Self::Alert { message, .. } => format!("alert the admin: {message}"),
         })
