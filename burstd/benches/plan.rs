@@ -63,15 +63,19 @@ fn listed(memory: &Memory, began: Timestamp) -> AzureView {
 }
 
 /// The median round that launches every machine, and the median one with all of them up.
-fn rounds(nodes: u32) -> [Duration; 2] {
+fn rounds(nodes: u32, cold: bool) -> [Duration; 2] {
     let example = include_str!("../../azburst.yaml.example");
     let config = Config::parse(&example.replace("machines: 2", &format!("machines: {nodes}")));
     let (config, now) = (config.unwrap(), Timestamp::now());
     let (mut slurm, mut memory) = (burst(&config), Memory::new(&config));
     memory.begin_run(now, 0);
-    let settle = |slurm: &SlurmView, memory: &mut Memory| {
+    let mut ballast = vec![0_u8; if cold { 256 << 20 } else { 0 }];
+    let mut settle = |slurm: &SlurmView, memory: &mut Memory| {
         let azure = listed(memory, now);
         let mut times = [Duration::ZERO; ROUNDS].map(|_| {
+            // In burstd a round follows two seconds of other work, which empties the caches.
+            (ballast.iter_mut().step_by(64)).for_each(|byte| *byte = byte.wrapping_add(1));
+            std::hint::black_box(&ballast);
             let began = Instant::now();
             std::hint::black_box(plan(&config, Some(slurm), &azure, memory, now));
             began.elapsed()
@@ -91,11 +95,15 @@ fn rounds(nodes: u32) -> [Duration; 2] {
 }
 
 fn main() {
-    let (small, large) = (rounds(1_000), rounds(10_000));
     println!("one planning round, median of {ROUNDS} (target: 50 ms and 12 times)");
-    for (at, what) in ["launching every node", "every node up"].iter().enumerate() {
-        let (small, large) = (small[at], large[at]);
-        let ratio = large.div_duration_f64(small);
-        println!("  {what}: {small:.2?} at 1,000 nodes, {large:.2?} at 10,000, {ratio:.1} times");
+    for (cold, caches) in [(true, "cold caches"), (false, "back to back")] {
+        let (small, large) = (rounds(1_000, cold), rounds(10_000, cold));
+        for (at, what) in ["launching every node", "every node up"].iter().enumerate() {
+            let (small, large) = (small[at], large[at]);
+            let ratio = large.div_duration_f64(small);
+            println!(
+                "  {what}, {caches}: {small:.2?} at 1,000 nodes, {large:.2?} at 10,000, {ratio:.1} times"
+            );
+        }
     }
 }
