@@ -216,7 +216,11 @@ fn a_familys_quota_sends_the_job_to_another_family_and_no_capacity_to_another_zo
 }
 
 fn a_bad_image_pauses_the_queue_with_its_cause(fault: &str, cause: &str) {
-    let sandbox = Sandbox::builder().yaml(WITH_ALERTS).up();
+    // sbatch tells of a pause only if burstd answers within its wait.
+    let sandbox = Sandbox::builder()
+        .yaml(WITH_ALERTS)
+        .yaml("submit: {wait: 20s}")
+        .up();
     let (user, azure) = (sandbox.user1(), sandbox.azure());
     sandbox.collect_alerts();
     azure.fail(fault, 100);

@@ -8,6 +8,13 @@ use serde_json::{Value, json};
 
 const CURL: &str = "curl -sS --cacert /etc/azburst/burstd.crt";
 const BURSTD: &str = "https://controller:6820";
+/// Opens more connections than a host may have, and says nothing on them.
+const FLOOD: &str = "
+import select, socket
+held = [socket.create_connection(('controller', 6820)) for _ in range(300)]
+dropped = select.select([held[0], held[-1]], [], [], 60)[0]
+print('the last is dropped first' if dropped == [held[-1]] else dropped)
+";
 
 #[test]
 fn an_operator_can_see_pause_and_empty_a_queue_and_a_user_sees_only_their_own() {
@@ -95,16 +102,17 @@ fn bad_slow_and_excessive_requests_are_refused_while_a_machine_is_made() {
     let unbound = format!("-H \"{header}: $(munge -n)\" --json null {BURSTD}/v1/status");
     assert_eq!(code(&unbound), "401");
 
-    let slow = format!("sleep 8 | {CURL} -T - -X POST -H 'content-type: application/json'");
+    let slow = format!("sleep 15 | {CURL} -T - -X POST -H 'content-type: application/json'");
     std::thread::scope(|scope| {
         let stalled = scope.spawn(|| user.run(&format!("{slow} {BURSTD}/v1/join")));
         let flood = scope.spawn(|| {
-            let url = format!("'{BURSTD}/health?[1-5000]'");
-            user.run(&format!("{CURL} --parallel {url}")).stdout
+            sandbox
+                .on("files", "user2")
+                .run_with_input("python3", FLOOD)
         });
         sandbox.long_job("");
         sandbox.azure().wait_for_machines(1);
-        assert_says(&flood.join().unwrap(), &["too many requests"]);
+        assert_eq!(flood.join().unwrap().stdout, "the last is dropped first\n");
         assert_says(&stalled.join().unwrap().stdout, &["took over 5 s"]);
     });
 }

@@ -1,7 +1,7 @@
 //! Decides which machines are ready, which must go, and when it is safe to delete them.
 
 use std::cell::LazyCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use azburst_policy::Queue;
 use azburst_slurm::{Node, Power};
@@ -16,9 +16,12 @@ const REGISTRATION_PATIENCE: u64 = 180;
 const HEARD_LATELY: u64 = 15;
 
 pub(super) fn judge(round: &Round, slurm: &SlurmView) -> Vec<Action> {
-    let made_here = LazyCell::new(|| {
-        let made = round.live().filter(|machine| !machine.adopted);
-        made.map(|machine| &machine.node).collect::<HashSet<_>>()
+    // A node is given a machine only once the one before has been given up, so the newest is its own.
+    let rank = |machine: &Machine| (!machine.adopted, machine.requested);
+    let newest = LazyCell::new(|| {
+        let mut machines: Vec<_> = round.live().collect();
+        machines.sort_by_key(|machine| rank(machine));
+        HashMap::<_, _>::from_iter(machines.into_iter().map(|m| (&m.node, &m.vm)))
     });
     let mut notes = Vec::new();
     for machine in round.live() {
@@ -27,7 +30,7 @@ pub(super) fn judge(round: &Round, slurm: &SlurmView) -> Vec<Action> {
             .config
             .queue_of(machine.node.as_str())
             .map(|(_, queue)| queue);
-        let reason = if machine.adopted && made_here.contains(&machine.node) {
+        let reason = if machine.adopted && *newest[&machine.node] != machine.vm {
             Some(Reason::Stray)
         } else {
             verdict(round, machine, node, queue)

@@ -125,3 +125,16 @@ impl<T: DeserializeOwned> FromRequest<App> for Signed<T> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_caller_who_floods_is_refused_and_another_is_not() {
+        let rates = Rates::default();
+        let refusal = (0..100_000).find_map(|_| check(&rates.users, &1000).err());
+        assert_eq!(refusal.unwrap().0, StatusCode::TOO_MANY_REQUESTS);
+        assert!(check(&rates.users, &1001).is_ok());
+    }
+}
