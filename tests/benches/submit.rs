@@ -264,7 +264,11 @@ fn cold_job() {
     println!("Cold job, home of 12,000 files: from the call to the create request");
     let mut boots = Sample::default();
     let [ours, _] = schedulings().map(|(name, builder)| {
-        let sandbox = with_pushed_home(builder.yaml("queues: {eus-test: {machines: 20}}"));
+        let sandbox = with_pushed_home(
+            builder
+                .yaml("queues: {eus-test: {machines: 20}}")
+                .slurm_conf("SlurmctldLogFile=/tmp/slurmctld.log"),
+        );
         let (user, mut random) = (sandbox.user1(), fastrand::Rng::with_seed(1));
         let sample = (0..20).map(|made| {
             pause(&mut random);
@@ -294,7 +298,7 @@ fn cold_job() {
 fn boot_to_slurmd(sandbox: &Sandbox, node: &str) -> f64 {
     let registered = wait_for(&format!("{node} registers"), 60, || {
         let (log, words) = (
-            sandbox.log("slurmctld"),
+            sandbox.admin().read("/tmp/slurmctld.log"),
             format!("] Node {node} now responding"),
         );
         let line = log.lines().find_map(|line| line.strip_suffix(&words))?;
