@@ -4,12 +4,17 @@ use azburst_api::machine::VmName;
 use azburst_policy::{Config, Queue};
 use jiff::Timestamp;
 
-use super::{Memory, age};
+use super::{Machine, Memory, Reason, age};
+
+/// For ten seconds and more, slurmctld tries to reach a lost machine to kill its jobs. If the node's
+/// next machine answers from the same address, Slurm takes the node from the job's new attempt,
+/// which then shows as running and never starts.
+const LATE_KILL_SECONDS: u64 = 15;
 
 pub enum Admission<'a> {
     Granted(&'a Queue),
-    /// The state was lost, and Azure's list may yet show this VM.
-    NotYet,
+    /// It is to ask again, for this reason.
+    NotYet(&'static str),
     Never,
 }
 
@@ -24,7 +29,8 @@ impl Memory {
     ) -> Admission<'a> {
         let Some(machine) = self.machines.get(vm) else {
             return match self.blind_until {
-                Some(_) => Admission::NotYet,
+                // Azure's list may yet show this VM.
+                Some(_) => Admission::NotYet("burstd is rebuilding its state"),
                 None => Admission::Never,
             };
         };
@@ -32,33 +38,57 @@ impl Memory {
             machine.token.as_deref() == Some(fingerprint)
                 && age(now, machine.requested) < queue.boot_timeout.seconds()
         });
-        queue.map_or(Admission::Never, Admission::Granted)
+        let just_lost = |last: &Machine| {
+            let end = last.end.as_ref().filter(|end| end.reason != Reason::Idle);
+            last.node == machine.node
+                && last.vm != machine.vm
+                && last.ready.is_some()
+                && end.is_some_and(|end| age(now, end.at) < LATE_KILL_SECONDS)
+        };
+        match queue {
+            None => Admission::Never,
+            Some(_) if self.machines.values().any(|last| just_lost(last)) => {
+                Admission::NotYet("Slurm may still be calling the node's last machine")
+            }
+            Some(queue) => Admission::Granted(queue),
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory::{Machine, later};
+    use crate::memory::{End, later};
 
     #[test]
-    fn a_token_is_good_for_its_own_vm_until_the_boot_timeout() {
+    fn a_token_is_good_for_its_own_vm_until_the_boot_timeout_but_not_just_after_a_loss() {
         let config = Config::parse(include_str!("../../../azburst.yaml.example")).unwrap();
         let (name, queue) = config.queues.first_key_value().unwrap();
         let offer = crate::plan::offers(queue).next().unwrap();
         let (vm, now) = ("vm".parse::<VmName>().unwrap(), Timestamp::UNIX_EPOCH);
         let mut machine = Machine::new(vm.clone(), name.node(1), name.clone(), offer, now);
         machine.token = Some("right".into());
+        let mut lost = machine.clone();
+        (lost.vm, lost.ready) = ("lost".parse().unwrap(), Some(now));
+        lost.end = Some(End {
+            reason: Reason::Vanished,
+            at: now,
+            vacated: true,
+            gone: Some(now),
+        });
         let mut memory = Memory::new(&config);
+        memory.machines.insert(lost.vm.clone(), lost.into());
         memory.machines.insert(vm, machine.into());
 
         let granted = |vm: &str, token, seconds| {
             let admission = memory.admit(&config, &vm.parse().unwrap(), token, later(now, seconds));
             matches!(admission, Admission::Granted(_))
         };
+        assert!(!granted("vm", "right", 14));
+        assert!(granted("vm", "right", 15));
         assert!(granted("vm", "right", 1799));
         assert!(!granted("vm", "right", 1800));
-        assert!(!granted("vm", "wrong", 0));
-        assert!(!granted("other", "right", 0));
+        assert!(!granted("vm", "wrong", 15));
+        assert!(!granted("other", "right", 15));
     }
 }

@@ -16,10 +16,7 @@ fn admit<'a>(config: &'a Config, memory: &Memory, join: &Join) -> Result<&'a Que
     let fingerprint = join.token.fingerprint();
     match memory.admit(config, &join.vm, &fingerprint, Timestamp::now()) {
         Admission::Granted(queue) => Ok(queue),
-        Admission::NotYet => Err((
-            StatusCode::SERVICE_UNAVAILABLE,
-            "burstd is rebuilding its state".into(),
-        )),
+        Admission::NotYet(why) => Err((StatusCode::SERVICE_UNAVAILABLE, why.into())),
         Admission::Never => Err((
             StatusCode::FORBIDDEN,
             "the join token is wrong, used or expired".into(),

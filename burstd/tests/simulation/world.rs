@@ -175,7 +175,7 @@ impl<'a> World<'a> {
                 Agent::Stopped => continue,
                 Agent::Joining => {
                     instance.agent = match memory.admit(self.config, name, name.as_str(), time) {
-                        Admission::NotYet => continue,
+                        Admission::NotYet(_) => continue,
                         Admission::Never => Agent::Stopped,
                         Admission::Granted(_) if instance.has_bad_image() => Agent::Failed,
                         Admission::Granted(_) => Agent::Serving(now),
