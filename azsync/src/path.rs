@@ -1,10 +1,11 @@
 //! Names and relative paths of any bytes, which cannot lead out of a tree.
 
 use std::ffi::OsStr;
-use std::fmt::{self, Write};
+use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
+use azburst_policy::table::printable;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -168,14 +169,12 @@ impl<'a> Printable<'a> {
 impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.utf8_chunks() {
-            for c in chunk.valid().chars() {
-                if c.is_control() {
-                    write!(f, "{}", c.escape_default())?;
-                } else {
-                    f.write_char(c)?;
-                }
-            }
-            write!(f, "{}", chunk.invalid().escape_ascii())?;
+            write!(
+                f,
+                "{}{}",
+                printable(chunk.valid()),
+                chunk.invalid().escape_ascii()
+            )?;
         }
         Ok(())
     }

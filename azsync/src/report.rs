@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use azburst_policy::Size;
+use azburst_policy::{Size, counted};
 use serde::{Deserialize, Serialize};
 
 use crate::parallel::lock;
@@ -40,9 +40,8 @@ impl std::ops::AddAssign for Amount {
 
 impl fmt::Display for Amount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plural = if self.files == 1 { "" } else { "s" };
         let size = Size::from_bytes(self.bytes);
-        write!(f, "{} file{plural}, {size}", self.files)
+        write!(f, "{}, {size}", counted(self.files, "file"))
     }
 }
 

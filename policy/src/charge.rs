@@ -5,7 +5,7 @@ use std::iter::Sum;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Dollars, Period};
+use crate::{Dollars, Period, counted};
 
 /// Cores held, times minutes run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -56,14 +56,6 @@ impl Sum for CoreMinutes {
 impl fmt::Display for CoreMinutes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&counted(self.0, "core-minute"))
-    }
-}
-
-/// `1 core`, `2 cores`.
-pub fn counted(count: impl Into<i128>, noun: &str) -> String {
-    match count.into() {
-        count @ (1 | -1) => format!("{count} {noun}"),
-        count => format!("{count} {noun}s"),
     }
 }
 

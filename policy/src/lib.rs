@@ -15,10 +15,11 @@ mod ticket;
 mod units;
 pub mod user_home;
 
-pub use charge::{CoreMinutes, counted};
+pub use charge::CoreMinutes;
 pub use config::{Config, ConfigError, Queue};
 pub use names::{ClusterName, NameText, NodeName, QueueName, RegionName};
 pub use release::SlurmRelease;
+pub use table::counted;
 pub use ticket::Ticket;
 pub use units::{Dollars, Period, Size};
 

@@ -12,6 +12,14 @@ pub fn printable(text: &str) -> String {
     text.chars().map(shown).collect()
 }
 
+/// `1 core`, `2 cores`.
+pub fn counted(count: impl Into<i128>, noun: &str) -> String {
+    match count.into() {
+        count @ (1 | -1) => format!("{count} {noun}"),
+        count => format!("{count} {noun}s"),
+    }
+}
+
 /// Lined up in columns, under a line of headings.
 pub fn table<const N: usize>(
     headings: [&str; N],

@@ -7,6 +7,7 @@ mod account;
 mod allocator;
 #[allow(unsafe_code)]
 mod boundary;
+mod deadline;
 mod gpus;
 mod job;
 mod local;

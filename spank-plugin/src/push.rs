@@ -12,7 +12,7 @@ use azburst_policy::handoff::{Reply, Submission, Wait};
 
 use crate::Refusal;
 use crate::boundary::{self, Level};
-use crate::scontrol::Until;
+use crate::deadline::Until;
 
 /// azsync keeps to the wait by itself. This much later, it is taken to be stuck.
 const GRACE: Duration = Duration::from_millis(60);

@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 use azburst_policy::Config;
 
+use crate::deadline::Until;
+
 /// A healthy controller answers in a few milliseconds. A longer `submit.wait` extends this.
 const PATIENCE: Duration = Duration::from_millis(900);
 
@@ -75,18 +77,4 @@ impl Scontrol {
 pub fn field<'a>(record: &'a str, key: &str) -> Option<&'a str> {
     let mut words = record.split_whitespace();
     words.find_map(|word| word.strip_prefix(key)?.strip_prefix('='))
-}
-
-/// A socket whose reads fail once a deadline, if there is one, has passed.
-pub struct Until<'a>(pub &'a UnixStream, pub Option<Instant>);
-
-impl Read for Until<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        // A timeout of zero is an error, which is the answer that is wanted then.
-        let left = self
-            .1
-            .map(|end| end.saturating_duration_since(Instant::now()));
-        self.0.set_read_timeout(left)?;
-        self.0.read(buffer)
-    }
 }

@@ -51,7 +51,7 @@ impl fmt::Display for HostPort {
 pub struct SlurmConfig {
     /// slurmctld, as the machines reach it.
     pub controller: HostPort,
-    /// Where `sinfo`, `squeue`, `sacct` and `scontrol` are. Slurm gives its programs no `PATH`.
+    /// Where Slurm's commands are. Slurm gives its programs no `PATH`.
     #[serde(default = "usr_bin")]
     pub bin_dir: PathBuf,
     /// SlurmUser.

@@ -1,7 +1,7 @@
 //! A broken limit, and the sentence that names it with its mend.
 
 use crate::request::{Account, TimeLimit};
-use crate::{Period, Queue, QueueName, Size};
+use crate::{Period, Queue, QueueName, Size, counted};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Breach {
@@ -51,7 +51,7 @@ impl Breach {
     /// The limit, what the job asks for, and what to write instead.
     pub fn explain(&self, name: &QueueName, queue: &Queue) -> String {
         let per_job = queue.machines_per_job;
-        let machines_allowed = format!("{name} allows {} per job", count(per_job, "machine"));
+        let machines_allowed = format!("{name} allows {} per job", counted(per_job, "machine"));
         match self {
             Self::Interactive => format!(
                 "{name} runs batch jobs only, so srun and salloc cannot start a job there. \
@@ -84,7 +84,7 @@ impl Breach {
                 };
                 format!(
                     "{name} allows {} and this job asks for {asked}. Use {option}={} or less.",
-                    count(most, "minute"),
+                    counted(most, "minute"),
                     Period::from_minutes(most).slurm()
                 )
             }
@@ -107,7 +107,7 @@ impl Breach {
                 };
                 format!(
                     "{name} allows {} per machine and this job asks for {asked}{each} ({}). {}",
-                    count(queue.cores, "core"),
+                    counted(queue.cores, "core"),
                     options.join(" "),
                     mend_for_cores(options, queue.cores, *machines)
                 )
@@ -115,7 +115,7 @@ impl Breach {
             Self::Topology(options) => format!(
                 "{name}'s machines have {} of one core and one thread, as Slurm counts them. \
                  Remove {} and ask for cores with --cpus-per-task.",
-                count(queue.cores, "socket"),
+                counted(queue.cores, "socket"),
                 options.join(" ")
             ),
             Self::Memory { asked } => format!(
@@ -135,7 +135,7 @@ impl Breach {
                      Use {option}={} or less.",
                     exactly(queue.memory),
                     exactly(Size::from_bytes(each.bytes().saturating_mul(*number))),
-                    count(*number, noun),
+                    counted(*number, noun),
                     exactly(*each),
                     as_option(queue.memory.megabytes() / number)
                 )
@@ -157,7 +157,7 @@ impl Breach {
             Self::Gpus { asked, options } => format!(
                 "{name} has {} per machine and this job asks for {asked} ({}). \
                  Use --gpus-per-node={}{} instead.",
-                count(queue.gpus, "GPU"),
+                counted(queue.gpus, "GPU"),
                 options.join(" "),
                 queue.gpus,
                 if queue.gpus > 1 { " or fewer" } else { "" }
@@ -181,13 +181,6 @@ fn mend_for_cores(options: &[String], cores: u32, machines: u32) -> String {
         }
         Some(option) => format!("Use {option}={cores} or fewer."),
         None => format!("Keep a machine's tasks times --cpus-per-task to {cores} or fewer."),
-    }
-}
-
-fn count(number: impl Into<u64>, noun: &str) -> String {
-    match number.into() {
-        1 => format!("1 {noun}"),
-        number => format!("{number} {noun}s"),
     }
 }
 
