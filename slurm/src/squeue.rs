@@ -110,6 +110,8 @@ pub(crate) const ENDS: [&str; 9] = [
 pub enum JobFilter<'a> {
     /// With the jobs that ended in the last few minutes, which slurmctld still remembers.
     Partitions(&'a [&'a str]),
+    /// In any partition.
+    Waiting,
     User(u32),
     Ids(&'a [JobId]),
 }
@@ -122,6 +124,7 @@ impl Slurm {
                 format!("--partition={}", names.join(",")),
                 "--states=all".into(),
             ],
+            JobFilter::Waiting => vec!["--states=PENDING".into()],
             JobFilter::User(uid) => vec![format!("--user={uid}")],
             JobFilter::Ids(ids) => vec![format!("--jobs={}", listed(ids))],
         };

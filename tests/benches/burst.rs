@@ -134,7 +134,34 @@ fn in_a_burst(sandbox: &Sandbox) {
     );
 }
 
+/// An upper bound for the time until it is eligible, which Slurm gives only in whole seconds.
+fn after_an_eviction() {
+    let spot = "queues: {eus-test: {spot: true, machines: 10}}";
+    let sandbox = Sandbox::builder().yaml(spot).up();
+    let script = "trap 'date +%s.%N >stopped; exit' TERM; hostname >node; sleep 1000 & wait";
+    sandbox
+        .user1()
+        .write("job.sh", format!("#!/bin/bash\n{script}"));
+    let (job, _) = sandbox.user1().submit_to_azure("job.sh");
+    let take = |file: &str| {
+        wait_for(file, 120, || {
+            let taken = sandbox
+                .in_azure()
+                .run(&format!("test -s {file} && cat {file} && rm {file}"));
+            taken.succeeded().then(|| taken.stdout.trim().to_owned())
+        })
+    };
+    let waits = [(); 5].map(|()| {
+        sandbox.azure().tell(&format!("evict {}", take("node")));
+        let stopped: f64 = take("stopped").parse().unwrap();
+        sandbox.wait_for_state(job, "CONFIGURING", 180);
+        seconds_now() - stopped
+    });
+    println!("an evicted job had a node again {waits:.1?} s after it stopped (target: 5)");
+}
+
 fn main() {
+    after_an_eviction();
     let large = Sandbox::builder()
         .boot(240)
         .azure("boots=false")

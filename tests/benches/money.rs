@@ -1,6 +1,6 @@
 //! Measures `azjob` beside `sacct`, and the admin's commands, with a million attempts in the ledger.
 
-use azburst_tests::{Sandbox, Shell};
+use azburst_tests::{Sandbox, in_turn};
 
 /// A month of ten-minute jobs: a million, by 200 users, on 25,000 machines.
 const FILL: &str = r#"
@@ -21,27 +21,6 @@ INSERT INTO accounts SELECT account, 0, sum(core_minutes) FROM attempts WHERE ac
 COMMIT;""")
 "#;
 
-/// The median of each command, in milliseconds. They take turns, so that both meet the same load.
-fn medians<const N: usize>(shell: &Shell, runs: usize, commands: [&str; N]) -> [f64; N] {
-    let timed = commands.map(|command| {
-        format!("a=$EPOCHREALTIME; {command} >/dev/null; b=$EPOCHREALTIME; echo $((${{b/./}} - ${{a/./}}))")
-    });
-    let times = shell.ok(&format!(
-        "set -e; for _ in $(seq {runs}); do {}; done",
-        timed.join("; ")
-    ));
-    std::array::from_fn(|at| {
-        let mut times: Vec<u64> = times
-            .lines()
-            .skip(at)
-            .step_by(N)
-            .map(|t| t.parse().unwrap())
-            .collect();
-        times.sort_unstable();
-        times[runs / 2] as f64 / 1000.0
-    })
-}
-
 fn main() {
     let sandbox = Sandbox::up();
     let (user, admin) = (sandbox.user1(), sandbox.admin());
@@ -54,17 +33,20 @@ fn main() {
     sandbox.wait_for_balance(serde_json::json!(["unlimited", 0, 1]), 60);
     assert_eq!(user.azjob(job)["attempts"][0]["in_ledger"], true);
 
-    let [sacct, azjob] = medians(
+    let [sacct, azjob] = in_turn(
         &user,
         101,
+        ":",
         [&format!("sacct -j {job}"), &format!("azjob {job}")],
-    );
+    )
+    .map(|times| times.median());
     println!(
         "sacct {sacct:.1} ms, azjob {azjob:.1} ms: {:.1} ms more (target: 50)",
         azjob - sacct
     );
     let report = "burstd report --from $(date -ud '31 days ago' +%F)";
-    let [credit, report] = medians(&admin, 3, ["burstd credit", report]);
+    let [credit, report] =
+        in_turn(&admin, 3, ":", ["burstd credit", report]).map(|times| times.median());
     println!("burstd credit {credit:.1} ms; burstd report of them all {report:.0} ms");
     print!(
         "the ledger: {}",

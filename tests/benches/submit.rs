@@ -2,11 +2,12 @@
 //!
 //! With arguments, it measures only the parts that they name.
 
-use std::fmt;
 use std::thread::sleep;
 use std::time::{Duration, SystemTime};
 
-use azburst_tests::{AZURE, Builder, Sandbox, Service, Shell, wait_for, wait_until};
+use azburst_tests::{
+    AZURE, Builder, Sample, Sandbox, Service, Shell, in_turn, wait_for, wait_until,
+};
 
 const PARTS: [(&str, fn()); 6] = [
     ("site", at_the_site),
@@ -16,14 +17,6 @@ const PARTS: [(&str, fn()); 6] = [
     ("warm", warm_job),
     ("cold", cold_job),
 ];
-
-/// `timed COMMAND...` prints microseconds. `bare` is `sbatch` with no plugstack.conf.
-const PRELUDE: &str = r#"
-    set -e
-    mkdir -p /tmp/bare-$USER && cp /etc/slurm/slurm.conf /tmp/bare-$USER/
-    bare() { SLURM_CONF=/tmp/bare-$USER/slurm.conf sbatch "$@"; }
-    timed() { local began=${EPOCHREALTIME/./}; "$@" >/dev/null 2>&1; echo $((${EPOCHREALTIME/./} - began)); }
-"#;
 
 /// 12,000 files of 1 to 4 kB in 120 folders.
 const FILL_HOME: &str = r#"
@@ -38,33 +31,6 @@ const LATER: &str = "--begin=tomorrow --wrap true";
 /// Longer than a worker stays, so that each call starts its own.
 const A_FEW_SECONDS: &str = "sleep 2";
 
-/// In milliseconds.
-#[derive(Default)]
-struct Sample(Vec<f64>);
-
-impl Sample {
-    fn percentile(&self, percent: usize) -> f64 {
-        let mut sorted = self.0.clone();
-        sorted.sort_by(f64::total_cmp);
-        sorted[(sorted.len() * percent).div_ceil(100) - 1]
-    }
-
-    fn median(&self) -> f64 {
-        self.percentile(50)
-    }
-
-    fn mean(&self) -> f64 {
-        self.0.iter().sum::<f64>() / self.0.len() as f64
-    }
-}
-
-impl fmt::Display for Sample {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (median, high, runs) = (self.median(), self.percentile(95), self.0.len());
-        write!(f, "median {median:7.1} ms, 95th {high:7.1} ms, of {runs}")
-    }
-}
-
 fn show(what: &str, sample: &Sample) {
     println!("  {what:<42}{sample}");
 }
@@ -72,27 +38,6 @@ fn show(what: &str, sample: &Sample) {
 fn judge(what: &str, figure: f64, target: f64) {
     let verdict = if figure <= target { "met" } else { "MISSED" };
     println!("  => {what}: {figure:.2} (target: at most {target}): {verdict}");
-}
-
-/// Times the commands in turn, `rounds` times over, each after `before`.
-fn in_turn<const N: usize>(
-    user: &Shell,
-    rounds: u32,
-    before: &str,
-    commands: [&str; N],
-) -> [Sample; N] {
-    let round = commands.map(|command| format!("{before}; timed {command}"));
-    let script = format!(
-        "{PRELUDE}for _ in $(seq {rounds}); do {}; done",
-        round.join("; ")
-    );
-    let mut samples = commands.map(|_| Sample::default());
-    for (index, line) in user.ok(&script).lines().enumerate() {
-        samples[index % N]
-            .0
-            .push(line.parse::<f64>().unwrap() / 1e3);
-    }
-    samples
 }
 
 fn with_pushed_home(builder: Builder) -> Sandbox {
@@ -166,7 +111,7 @@ fn unchanged_home() {
         let call = format!(
             "eval \"rsync -au -e '{ssh}' --exclude .ssh ~/ files: && bare {AZURE} {LATER}\""
         );
-        peer.ok(&format!("{PRELUDE}{call}"));
+        in_turn(&peer, 1, ":", [&call]);
         let [sample] = in_turn(&peer, 20, "sleep 0.5", [&call]);
         sample
     };

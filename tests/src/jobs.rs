@@ -10,6 +10,10 @@ pub const AZURE: &str = "-p eus-test -A azr_test";
 /// With this YAML `sbatch` waits for the push, Slurm and burstd, however busy the test machine is.
 pub const LONG_WAIT: &str = "submit: {wait: 60s}";
 
+/// A script goes on with a copy of slurm.conf that has no plugstack.conf beside it, as any user can.
+pub const WITHOUT_PLUGIN: &str =
+    "mkdir -p bare && cp /etc/slurm/slurm.conf bare/ && export SLURM_CONF=$PWD/bare/slurm.conf";
+
 /// Slurm alone can take 30 s to start a job on a machine that has come up.
 pub const COLD_JOB_SECONDS: u64 = 120;
 

@@ -11,6 +11,7 @@ mod machines;
 mod money;
 mod sandbox;
 mod shell;
+mod timing;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -21,11 +22,12 @@ pub use azburst_sandbox::{Release, Service};
 pub use azure::Azure;
 pub use browser::Browser;
 pub use builder::Builder;
-pub use jobs::{AZURE, COLD_JOB_SECONDS, LONG_WAIT, assert_says};
+pub use jobs::{AZURE, COLD_JOB_SECONDS, LONG_WAIT, WITHOUT_PLUGIN, assert_says};
 pub use machines::WITH_ALERTS;
 pub use nix::sys::signal::Signal;
 pub use sandbox::Sandbox;
 pub use shell::{JobId, Outcome, Shell, feed};
+pub use timing::{Sample, in_turn};
 
 /// The folder with the built programs: the one above the running test's, unless AZBURST_PROGRAMS is set.
 pub fn programs() -> PathBuf {

@@ -40,6 +40,15 @@ impl From<Output> for Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct JobId(pub u32);
 
+impl JobId {
+    /// From what `sbatch --parsable` prints.
+    #[track_caller]
+    pub fn of(said: &str) -> Self {
+        let id = said.trim().parse();
+        Self(id.unwrap_or_else(|_| panic!("{said:?} is not a job id")))
+    }
+}
+
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
@@ -101,12 +110,7 @@ impl Shell<'_> {
     /// Runs `sbatch --parsable ARGUMENTS`, which must succeed.
     #[track_caller]
     pub fn submit(&self, arguments: &str) -> JobId {
-        let said = self.ok(&format!("sbatch --parsable {arguments}"));
-        JobId(
-            said.trim()
-                .parse()
-                .unwrap_or_else(|_| panic!("sbatch printed {said:?}, not a job id")),
-        )
+        JobId::of(&self.ok(&format!("sbatch --parsable {arguments}")))
     }
 
     #[track_caller]

@@ -135,6 +135,18 @@ fn a_sound_site_has_no_finding_and_each_mistake_in_slurm_has_one() {
         "s/^slurm:/slurm:\\n  site_programs: {resume: \\/bin\\/true, suspend: \\/bin\\/true}/";
     assert!(!findings_with(&sandbox, "slurm", own).contains("a SuspendTime lets"));
 
+    let interactive = "s/^  eus-test:/&\\n    interactive: true/; /interactive: false/d";
+    assert_says(
+        &findings_with(&sandbox, "slurm", interactive),
+        &["warning: eus-test is interactive and SrunPortRange is not set"],
+    );
+    edit_slurm_conf(&sandbox, "s/^AccountingStorageEnforce=.*/&,nosteps/", "");
+    restart_slurmctld(&sandbox);
+    assert_says(
+        &findings(&sandbox, "slurm"),
+        &["Take nosteps and nojobs out"],
+    );
+
     admin.write("/etc/slurm/plugstack.conf", "include plugins/*.conf\n");
     admin.write(
         "/etc/slurm/plugins/a.conf",
@@ -197,7 +209,7 @@ fn each_mistake_in_azure_is_named_with_its_mend() {
         queue("modest", &format!("region: eastus, size: Standard_D4as_v5, {small}")),
         queue("fancy", &format!("region: eastus, size: Standard_A2_v2, {small}, gpus: 1, spot: true")),
         format!(
-            "queues: {{fancy: {{vm: {{accelerated_networking: true, ephemeral_disk: true, trusted_launch: true, \
+            "queues: {{fancy: {{vm: {{accelerated_networking: true, ephemeral_disk: true, trusted_launch: true, disk_type: Premium_LRS, \
              identity: {GROUP}/Microsoft.ManagedIdentity/userAssignedIdentities/jobs}}}}}}"
         ),
         queue("west", &format!("region: westus, size: Standard_D2ds_v5, {small}")),
@@ -245,6 +257,7 @@ fn each_mistake_in_azure_is_named_with_its_mend() {
             "Standard_A2_v2 has 0 GPUs, and fancy gives jobs 1",
             "not support queues.fancy.vm.accelerated_networking",
             "not support queues.fancy.vm.ephemeral_disk",
+            "not support queues.fancy.vm.disk_type",
             "not support queues.fancy.vm.trusted_launch",
             "fancy asks for trusted launch, which its image does not support",
             "lacks Microsoft.ManagedIdentity/userAssignedIdentities/assign/action",

@@ -1,17 +1,15 @@
 //! Charges and credit on real Slurm: the refusal, burstd's holds, and a ledger that loses nothing.
 
 use azburst_tests::{
-    AZURE, JobId, Sandbox, Service, WITH_ALERTS, assert_says, wait_for, wait_until,
+    AZURE, JobId, Sandbox, Service, Signal, WITH_ALERTS, WITHOUT_PLUGIN, assert_says, wait_for,
+    wait_until,
 };
 use serde_json::json;
 
-/// As a user does who names a slurm.conf of their own, which has no plugin.
 fn submit_past_the_plugin(sandbox: &Sandbox, arguments: &str) -> JobId {
-    let job = sandbox.user1().ok(&format!(
-        "mkdir -p /tmp/bare && cp /etc/slurm/slurm.conf /tmp/bare && SLURM_CONF=/tmp/bare/slurm.conf \
-         sbatch --parsable {AZURE} --chdir=/tmp {arguments}"
-    ));
-    JobId(job.trim().parse().unwrap())
+    JobId::of(&sandbox.user1().ok(&format!(
+        "{WITHOUT_PLUGIN}; sbatch --parsable {AZURE} --chdir=/tmp {arguments}"
+    )))
 }
 
 #[test]
@@ -34,17 +32,24 @@ fn a_job_without_credit_is_held_with_no_machine_and_runs_after_a_grant() {
     );
 
     // Its owner can take a held job to the site, where it needs no credit.
-    let moved = submit_past_the_plugin(&sandbox, "--wrap true");
-    sandbox.wait_for_credit_hold(moved);
-    let to_site = format!("scontrol update job={moved} partition=local");
-    sandbox.user1().ok(&to_site);
-    sandbox.admin().ok("burstd credit correct azr_test 0");
-    wait_until("the hold is lifted", 60, || {
-        !sandbox.job_field(moved, "admin_comment").contains("hold")
-    });
-    // Even with no burstd, 22.05 fails to launch a job at the site that once had a cloud node.
-    if sandbox.release != azburst_tests::Release::V22_05 {
-        sandbox.wait_for_success(moved);
+    for while_burstd_is_down in [false, true] {
+        let moved = submit_past_the_plugin(&sandbox, "--wrap true");
+        sandbox.wait_for_credit_hold(moved);
+        if while_burstd_is_down {
+            sandbox.stop(Service::Burstd);
+        }
+        let to_site = format!("scontrol update job={moved} partition=local");
+        sandbox.user1().ok(&to_site);
+        if while_burstd_is_down {
+            sandbox.start(Service::Burstd);
+        }
+        wait_until("the hold is lifted", 60, || {
+            !sandbox.job_field(moved, "admin_comment").contains("hold")
+        });
+        // Even with no burstd, 22.05 fails to launch a job at the site that once had a cloud node.
+        if sandbox.release != azburst_tests::Release::V22_05 {
+            sandbox.wait_for_success(moved);
+        }
     }
     assert!(sandbox.azure().creates().is_empty());
 
@@ -82,6 +87,11 @@ fn sbatch_refuses_a_job_that_could_overdraw_the_account_and_a_slow_push_is_free(
             "0 core-minutes left",
         ],
     );
+    sandbox.signal(Service::Burstd, Signal::SIGSTOP);
+    user.ok(&format!(
+        "timeout 30 sbatch --test-only {AZURE} --wrap true"
+    ));
+    sandbox.signal(Service::Burstd, Signal::SIGCONT);
     assert_says(
         &admin.refused("burstd credit grant azr_test -5"),
         &["credit correct"],
@@ -127,6 +137,37 @@ fn sbatch_refuses_a_job_that_could_overdraw_the_account_and_a_slow_push_is_free(
         json!([report["core_minutes"], report["credit_left"]]),
         json!([1, 49])
     );
+}
+
+#[test]
+fn a_job_that_slips_onto_a_warm_machine_with_no_credit_left_is_stopped() {
+    let roomy = "queues: {eus-test: {machines: 1, cores: 8, size: Standard_D8s_v5}}";
+    let sandbox = Sandbox::builder().yaml(roomy).up();
+    let (user, admin) = (sandbox.user1(), sandbox.admin());
+    let [earlier, late, unwilling] =
+        ["", "--hold", "--hold --no-requeue"].map(|options| sandbox.long_job(options));
+    sandbox.wait_for_start(earlier, 1);
+    sandbox.credit("set azr_test 0");
+    // Its hold shows that burstd has read the balance. Slurm's times are in whole seconds.
+    let witness = submit_past_the_plugin(&sandbox, "--begin=tomorrow --wrap true");
+    sandbox.wait_for_credit_hold(witness);
+    admin.ok(&format!("scancel {witness}; sleep 1"));
+
+    sandbox.signal(Service::Burstd, Signal::SIGSTOP);
+    for job in [late, unwilling] {
+        user.ok(&format!("scontrol release {job}"));
+        sandbox.wait_for_start(job, 1);
+    }
+    sandbox.signal(Service::Burstd, Signal::SIGCONT);
+    sandbox.wait_for_credit_hold(late);
+    sandbox.wait_for_state(unwilling, "CANCELLED", 60);
+    sandbox.wait_for_balance(json!([-2, 30, 2]), 60);
+
+    sandbox.credit("grant azr_test 100");
+    sandbox.wait_for_start(late, 2);
+    sandbox.end_jobs();
+    sandbox.wait_for_success(earlier);
+    assert_eq!(sandbox.starts(earlier).len(), 1);
 }
 
 #[test]
@@ -247,7 +288,7 @@ fn a_ceiling_stops_new_jobs_and_warm_machines_and_lets_a_running_job_end() {
         let edit =
             format!("sed -i 's/monthly: [0-9]*/monthly: {dollars}/' /etc/azburst/azburst.yaml");
         sandbox.admin().ok(&edit);
-        sandbox.signal(Service::Burstd, azburst_tests::Signal::SIGHUP);
+        sandbox.signal(Service::Burstd, Signal::SIGHUP);
     };
     set_ceiling(1);
     sandbox.wait_for_reason("monthly ceiling of $1.00", 60);

@@ -94,12 +94,7 @@ fn each_kind_of_script_that_the_builder_writes_runs() {
     ];
     let jobs = kinds.map(|(options, _)| {
         let build = format!("cd work && azjob new {options} --time 5m -o job.sh --force >&2");
-        JobId(
-            user.ok(&format!("{build} && sbatch --parsable job.sh"))
-                .trim()
-                .parse()
-                .unwrap(),
-        )
+        JobId::of(&user.ok(&format!("{build} && sbatch --parsable job.sh")))
     });
     for (job, (options, result)) in jobs.into_iter().zip(kinds) {
         let ended = user.run(&format!("timeout 300 azjob {job} --pull"));

@@ -1,6 +1,6 @@
-//! What Spot jobs are charged, and the admin's report of what their machines cost.
+//! What unusual attempts are charged, and the admin's report of what their machines cost.
 
-use azburst_tests::{Sandbox, assert_says, wait_for};
+use azburst_tests::{AZURE, Sandbox, assert_says, wait_for};
 use serde_json::{Value, json};
 
 #[test]
@@ -109,4 +109,29 @@ fn a_spot_machine_that_azure_never_made_costs_nothing() {
         (report["total"]["machine_dollars"] == 0.0).then_some(())
     });
     assert_eq!(sandbox.balance(), json!(["unlimited", 0, 0]));
+}
+
+#[test]
+fn the_time_that_slurm_takes_to_notice_a_frozen_machine_is_free() {
+    let sandbox = Sandbox::builder().slurm_conf("SlurmdTimeout=40").up();
+    let (user, job) = (sandbox.user1(), sandbox.long_job("--no-requeue"));
+    let node = sandbox.wait_for_start(job, 1);
+    let freeze = "kill -STOP $(pgrep -x 'slurmd|burst-node')";
+    sandbox.on(&node, "root").ok(freeze);
+    sandbox.wait_for_state(job, "NODE_FAIL", 180);
+    sandbox.wait_for_balance(json!(["unlimited", 0, 1]), 90);
+    let slurms = user.ok(&format!("sacct -nXj {job} -o ElapsedRaw"));
+    let ours = user.azjob(job)["elapsed_seconds"].as_u64().unwrap();
+    assert!(
+        ours + 10 < slurms.trim().parse().unwrap(),
+        "{ours} of {slurms}"
+    );
+}
+
+#[test]
+fn a_salloc_that_runs_no_step_is_charged_for_the_machine_that_it_held() {
+    let yaml = "queues: {eus-test: {interactive: true}}";
+    let sandbox = Sandbox::builder().yaml(yaml).up();
+    sandbox.user1().ok(&format!("salloc {AZURE} -c2 sleep 75"));
+    sandbox.wait_for_balance(json!(["unlimited", 0, 4]), 60);
 }

@@ -55,6 +55,8 @@ fn a_job_reads_its_input_on_a_new_machine_and_the_next_sees_an_edit_on_the_same_
     user.ok(report["pull"].as_str().unwrap());
     assert_eq!(user.read("run/output.txt"), "first on eus-test-1\n");
 
+    assert_says(&user.ok("azjob queues"), &["a new one usually takes"]);
+
     user.write("run/input.txt", "again");
     sandbox.wait_for_success(user.submit("--chdir=run run/job.sh"));
     user.ok("azsync pull run");
@@ -158,4 +160,29 @@ fn azjob_answers_sensibly_for_a_job_that_is_not_an_azure_job_of_ones_own() {
         &user.ok(&format!("azjob {others}")),
         &["CONFIGURING", "charges are unknown"],
     );
+}
+
+#[test]
+fn an_earlier_job_with_the_same_id_is_left_out() {
+    let sandbox = Sandbox::up();
+    let (user, admin) = (sandbox.user1(), sandbox.admin());
+    let run = |options: &str| {
+        let job = user.submit(&format!("-p local {options} --wrap true"));
+        sandbox.wait_for_success(job);
+        user.wait_for_azjob(job, "exit code");
+        job
+    };
+    let old = run("-J old");
+    sandbox.stop(Service::Slurmctld);
+    admin.ok(
+        "rm -r /var/lib/slurm/slurmctld/job_state*; mariadb slurm_acct_db -e 'update site_job_table
+         set time_submit = time_submit - 1e6, time_start = time_start - 1e6, time_end = time_end - 1e6'",
+    );
+    sandbox.start(Service::Slurmctld);
+    assert_eq!(run("-J new"), old);
+    assert_says(
+        &user.ok(&format!("sacct -DXj {old} -o JobName")),
+        &["old", "new"],
+    );
+    assert_eq!(user.azjob(old)["attempts"].as_array().unwrap().len(), 1);
 }

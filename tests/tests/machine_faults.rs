@@ -310,3 +310,16 @@ fn a_prolog_that_the_image_lacks_pauses_the_queue_and_strands_no_node() {
         sandbox.reasons().is_empty()
     });
 }
+
+#[test]
+fn a_boot_script_that_fails_keeps_slurmd_from_starting_and_is_quoted() {
+    let sandbox = Sandbox::builder()
+        .yaml("queues: {eus-test: {vm: {boot_script: 'echo no licence server; false; true'}}}")
+        .up();
+    sandbox.long_job("");
+    sandbox.wait_for_log(
+        "boot_script ended with exit status: 1: no licence server",
+        60,
+    );
+    assert!(!sandbox.burstd_log().contains("slurmd has started"));
+}

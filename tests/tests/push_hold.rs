@@ -51,7 +51,7 @@ fn the_push_outlives_ctrl_c_and_logout_and_retries_a_dropped_link() {
         "flock lock sbatch --parsable {AZURE} --wrap true >job; trap '' INT; kill -INT 0; kill -HUP 0"
     );
     user.run(&format!("setsid --wait bash -c \"{session}\""));
-    let job = JobId(user.read("job").trim().parse().unwrap());
+    let job = JobId::of(&user.read("job"));
     user.ok("flock --nonblock lock true");
     user.wait_for_azjob(job, "It keeps trying");
     sandbox.start(Service::Link);
@@ -114,13 +114,7 @@ fn a_held_job_keeps_its_comment_output_exit_code_and_other_options() {
             r#"sbatch --parsable {AZURE} --begin=tomorrow --no-requeue --comment="$1" --wrap true"#
         );
         let output = user.command(&script).arg(comment).output().unwrap();
-        let job = JobId(
-            String::from_utf8(output.stdout)
-                .unwrap()
-                .trim()
-                .parse()
-                .unwrap(),
-        );
+        let job = JobId::of(&String::from_utf8(output.stdout).unwrap());
         sandbox.wait_for_release(job);
         assert_eq!(
             user.ok(&format!("squeue -hj {job} -o '<%k>'"))
@@ -281,5 +275,5 @@ fn a_job_stays_held_when_its_own_folder_did_not_get_there_and_is_warned_of_other
 fn a_job_is_released_though_its_submitter_ignores_sigchld() {
     let sandbox = Sandbox::builder().without_burstd().yaml(NO_WAIT).up();
     let script = format!("env --ignore-signal=CHLD sbatch --parsable {AZURE} --wrap true");
-    sandbox.wait_for_release(JobId(sandbox.user1().ok(&script).trim().parse().unwrap()));
+    sandbox.wait_for_release(JobId::of(&sandbox.user1().ok(&script)));
 }

@@ -152,10 +152,10 @@ fn a_job_at_the_site_can_submit_even_its_own_successor_and_a_job_in_azure_never_
     );
     user.write("go", "");
     for job in ["first", "successor"] {
-        sandbox.wait_for_success(JobId(user.read(job).trim().parse().unwrap()));
+        sandbox.wait_for_success(JobId::of(&user.read(job)));
     }
     let azure = sandbox.in_azure();
-    sandbox.wait_for_success(JobId(azure.read("third").trim().parse().unwrap()));
+    sandbox.wait_for_success(JobId::of(&azure.read("third")));
     assert_eq!(
         azure.ok("cat saw-early.txt saw-late.txt said.txt"),
         "early\nlate\nlater\n"

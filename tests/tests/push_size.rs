@@ -11,7 +11,7 @@ fn an_automatic_push_above_the_limit_copies_nothing_until_the_user_pushes() {
     let user = sandbox.user1();
     user.ok("mkdir data && head -c 2M /dev/urandom >data/big && touch small");
     let said = user.ok(&format!("sbatch {AZURE} --quiet --wrap true 2>&1"));
-    let job = JobId(user.ok("squeue -ho %i").trim().parse().unwrap());
+    let job = JobId::of(&user.ok("squeue -ho %i"));
     assert_says(
         &said,
         &["at most 1 MB", "nothing was copied", "data/", "held"],

@@ -52,7 +52,8 @@ fn each_region_has_its_own_home_and_outlasts_the_others_outage() {
         (&*vm.region, &*vm.tags["CostCentre"]),
         ("westeurope", "4711")
     );
-    assert_eq!(sandbox.job_field(stuck, "State"), "PENDING");
+    sandbox.wait_for_state(stuck, "PENDING", 120);
+    assert!(sandbox.starts(stuck).is_empty());
 }
 
 #[test]
@@ -82,4 +83,18 @@ fn an_openmpi_job_spans_two_machines_that_have_no_dns_names() {
         sandbox.in_azure().read("sums"),
         "eus-wide-1 6\neus-wide-1 6\neus-wide-2 6\neus-wide-2 6\n"
     );
+}
+
+#[test]
+fn the_spot_and_interactive_queues_run_jobs_and_the_check_faults_only_the_sandboxs_image() {
+    let sandbox = production();
+    let check = sandbox.admin().run("burstd check");
+    assert_says(&check.stdout, &["error: weu-batch asks for trusted launch"]);
+    assert_says(&check.stderr, &["errors: 1,"]);
+    let user = sandbox.user1();
+    let (spot, _) = user.submit_to_azure("-p eus-spot --wrap true");
+    let host = user.ok("srun -p eus-live -A azr_test hostname");
+    assert!(host.starts_with("eus-live-"), "{host}");
+    sandbox.wait_for_success(spot);
+    assert_eq!(user.azjob(spot)["spot"], true);
 }

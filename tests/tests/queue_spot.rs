@@ -8,7 +8,7 @@ const SPOT: &str = "queues: {eus-test: {spot: true, machines: 4}}";
 fn the_example_checkpoints_on_the_notice_and_finishes_on_another_machine() {
     let sandbox = Sandbox::builder().idle(3).yaml(SPOT).up();
     let (user, azure) = (sandbox.user1(), sandbox.azure());
-    let script = std::fs::read(checkout("examples/08-spot-checkpoint/job.sh")).unwrap();
+    let script = std::fs::read(checkout("examples/07-spot-checkpoint/job.sh")).unwrap();
     user.write("job.sh", script);
     let (job, _) = user.submit_to_azure("job.sh");
     let output = || sandbox.in_azure().run("cat slurm-1.out").stdout;

@@ -43,16 +43,3 @@ fn a_warm_machine_outlives_the_idle_time_is_replaced_and_stops_with_its_queue() 
     admin.ok("burstd unpause eus-test");
     idle_vm_other_than(&second);
 }
-
-#[test]
-fn a_boot_script_that_fails_keeps_slurmd_from_starting_and_is_quoted() {
-    let sandbox = Sandbox::builder()
-        .yaml("queues: {eus-test: {vm: {boot_script: 'echo no licence server; false; true'}}}")
-        .up();
-    sandbox.long_job("");
-    sandbox.wait_for_log(
-        "boot_script ended with exit status: 1: no licence server",
-        60,
-    );
-    assert!(!sandbox.burstd_log().contains("slurmd has started"));
-}

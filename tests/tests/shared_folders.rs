@@ -37,7 +37,7 @@ fn a_job_loads_a_module_from_a_shared_folder_reads_a_dataset_and_cannot_write_th
         ". /etc/profile.d/modules.sh; module use /opt/software/modules; sbatch --parsable {} -o out job.sh",
         azburst_tests::AZURE
     );
-    let job = azburst_tests::JobId(user.ok(&submit).trim().parse().unwrap());
+    let job = azburst_tests::JobId::of(&user.ok(&submit));
     sandbox.wait_for_success(job);
     let output = sandbox.in_azure().read("out");
     assert!(output.starts_with("3\n"), "{output}");

@@ -63,22 +63,21 @@ const OPTIONS: [(&str, &str, &str); 8] = [
 
 #[test]
 fn burstds_put_bodies_pass_microsofts_schema() {
-    let schema = checkout("../shared/azure-schema/Microsoft.Compute.2024-07-01.json");
-    if !schema.exists() {
-        eprintln!("not checked: there is no {}", schema.display());
-        return;
-    }
     // A queue for each combination of the options, whose one warm machine makes burstd send its PUT.
     let mut queues = serde_json::Map::new();
     for combination in 0..1 << OPTIONS.len() {
         let mut queue = json!({
             "region": "eastus", "accounts": ["azr_test"], "size": "Standard_D2ds_v5", "cores": 2,
-            "memory": "7G", "machines": 1, "warm_machines": 1, "max_time": "1h", "vm": {},
+            "memory": "7G", "machines": 1, "warm_machines": 1, "max_time": "1h",
+            "vm": {"tags": {"CostCentre": "4711"}},
         });
         for (bit, (parent, key, value)) in OPTIONS.iter().enumerate() {
             if combination >> bit & 1 == 1 {
                 queue.pointer_mut(parent).unwrap()[key] = serde_json::from_str(value).unwrap();
             }
+        }
+        if combination % 4 == 3 {
+            queue["spot_max_price"] = json!(0.05);
         }
         queues.insert(format!("q{combination}"), queue);
     }
@@ -86,6 +85,8 @@ fn burstds_put_bodies_pass_microsofts_schema() {
     let sandbox = Sandbox::builder()
         .yaml(&json!({"queues": queues}).to_string())
         .azure("boots=false")
+        // On a busy machine the calls bunch up on their way. `make bench-burstd` measures the pace.
+        .azure("rate_limits=false")
         .up();
     let puts = wait_for("burstd's creates", 180, || {
         Some(sandbox.azure().creates()).filter(|puts| puts.len() >= count)
@@ -109,6 +110,10 @@ fn burstds_put_bodies_pass_microsofts_schema() {
     ] {
         let marked = bodies.iter().filter(|body| body.to_string().contains(mark));
         assert_eq!(marked.count(), count / 2, "{mark}");
+    }
+    let schema = checkout("../shared/azure-schema/Microsoft.Compute.2024-07-01.json");
+    if !schema.exists() {
+        return eprintln!("not checked: there is no {}", schema.display());
     }
     let outcome = python(&sandbox, "check_bodies.py", &[&schema], &json!(bodies));
     assert!(outcome.succeeded(), "{}", outcome.stderr);

@@ -1,10 +1,8 @@
 //! What burstd does about submission: it has the last word, and users hear it.
 
-use azburst_tests::{AZURE, JobId, LONG_WAIT, Sandbox, assert_says, wait_for, wait_until};
-
-/// A copy of slurm.conf in another folder has no plugstack.conf beside it.
-const WITHOUT_PLUGIN: &str =
-    "mkdir -p bare && cp /etc/slurm/slurm.conf bare/ && export SLURM_CONF=~/bare/slurm.conf";
+use azburst_tests::{
+    AZURE, JobId, LONG_WAIT, Sandbox, WITHOUT_PLUGIN, assert_says, wait_for, wait_until,
+};
 
 /// Waits until `sbatch` warns with these words, and returns all that it says.
 #[track_caller]
@@ -50,7 +48,7 @@ fn under_an_unknown_release_burstd_pauses_the_queue_and_no_job_runs_on_stale_fil
     assert_says(&reasons, &["eus-test-[1-2]", "must upgrade azburst"]);
 
     let submit = format!("{WITHOUT_PLUGIN}; sbatch --parsable {AZURE} --wrap true");
-    let unpushed = JobId(user.ok(&submit).trim().parse().unwrap());
+    let unpushed = JobId::of(&user.ok(&submit));
     user.wait_for_azjob(unpushed, "does not know Slurm 31.05");
     sandbox.wait_for_success(user.submit("--wrap 'sleep 3'"));
     assert_eq!(sandbox.job_field(unpushed, "State"), "PENDING");

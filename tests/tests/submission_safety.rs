@@ -27,7 +27,7 @@ fn assert_site_jobs_run(sandbox: &Sandbox, prefix: &str) {
     assert_eq!(noise.collect::<Vec<_>>(), [""; 0], "{prefix}");
     let (job, rest) = outcome.stdout.split_once('\n').unwrap();
     assert_eq!(rest, "default\nnamed\n");
-    sandbox.wait_for_success(azburst_tests::JobId(job.parse().unwrap()));
+    sandbox.wait_for_success(azburst_tests::JobId::of(job));
     assert_eq!(user.ok("sinfo -hR"), "", "{prefix}");
 }
 
@@ -105,7 +105,7 @@ fn under_an_unknown_release_the_plugin_loads_and_calls_nothing_internal() {
         let job = sandbox
             .user1()
             .ok("LD_PRELOAD=/tmp/later.so sbatch --parsable --wrap true");
-        return sandbox.wait_for_success(azburst_tests::JobId(job.trim().parse().unwrap()));
+        return sandbox.wait_for_success(azburst_tests::JobId::of(&job));
     }
     assert_site_jobs_run(&sandbox, "export LD_PRELOAD=/tmp/later.so");
     let said = sandbox
@@ -137,7 +137,7 @@ fn a_hung_or_missing_helper_delays_nobody_for_long_and_leaves_an_azure_job_held(
             "AZBURST_CONFIG={config} sbatch --parsable {AZURE} --wrap true"
         ));
         assert_says(&outcome.stderr, &[words, "The job is held"]);
-        assert!(sandbox.is_held(azburst_tests::JobId(outcome.stdout.trim().parse().unwrap())));
+        assert!(sandbox.is_held(azburst_tests::JobId::of(&outcome.stdout)));
     }
     assert!(
         began.elapsed() < Duration::from_secs(500),

@@ -103,15 +103,7 @@ fn the_verdict_is_on_the_job_that_slurm_records_however_the_queue_is_named() {
             in_azure,
             "{call}: {fits:?}"
         );
-        let job = JobId(
-            fits.stdout
-                .trim()
-                .rsplit(' ')
-                .next()
-                .unwrap()
-                .parse()
-                .unwrap(),
-        );
+        let job = JobId::of(fits.stdout.trim().rsplit(' ').next().unwrap());
         assert_eq!(
             sandbox.job_field(job, "Partition").contains("eus-test"),
             in_azure,
@@ -218,14 +210,9 @@ fn a_job_from_a_home_behind_a_symlink_runs_in_the_same_folder_in_azure() {
         "x/job.sh",
         "#!/bin/sh -e\npwd\ncd \"$SLURM_SUBMIT_DIR\"\nsrun cat input.txt\n",
     );
-    let job = JobId(
-        user.ok(&format!(
-            "cd -P x && sbatch --parsable {AZURE} -o out.txt job.sh"
-        ))
-        .trim()
-        .parse()
-        .unwrap(),
-    );
+    let job = JobId::of(&user.ok(&format!(
+        "cd -P x && sbatch --parsable {AZURE} -o out.txt job.sh"
+    )));
     sandbox.wait_for_success(job);
     user.ok(user.azjob(job)["pull"].as_str().unwrap());
     assert_eq!(user.read("x/out.txt"), "/home/user1/x\nfound\n");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use azburst_policy::credit::Balance;
+use azburst_policy::credit::{Balance, Credit};
 use azburst_policy::{Config, QueueName};
 use azburst_slurm::Job;
 use jiff::Timestamp;
@@ -17,7 +17,7 @@ type Jobs<'a> = Option<(&'a [Job], &'a [Job])>;
 
 /// Without a ledger every queue is closed: no machine is started, and those that are up still go.
 pub fn keep(shared: &Shared, config: &Config, jobs: Jobs) {
-    let result = update(shared, config, jobs);
+    let (result, now) = (update(shared, config, jobs), Timestamp::now());
     let (balances, unfunded) = match &result {
         Ok((balances, capped)) => (Some(balances.clone()), capped.clone()),
         Err(error) => {
@@ -28,6 +28,11 @@ pub fn keep(shared: &Shared, config: &Config, jobs: Jobs) {
     };
     shared.track("keeping the ledger", result);
     let run = &mut shared.state.lock().memory.run;
+    let spent = (balances.iter().flatten()).filter(|b| matches!(b.left, Credit::Limited(..=0)));
+    let since = |account| run.spent_since.get(account).copied();
+    run.spent_since = spent
+        .map(|b| (b.account.clone(), since(&b.account).unwrap_or(now)))
+        .collect();
     (run.balances, run.unfunded) = (balances, unfunded);
 }
 

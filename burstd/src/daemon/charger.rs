@@ -25,8 +25,8 @@ const OVERLAP: SignedDuration = SignedDuration::from_mins(15);
 const SWEEPS_IN_AN_HOUR: u64 = 12;
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
-/// Seconds for the rest of a sketchy record to arrive.
-const SKETCH_PATIENCE: u64 = 20;
+/// Seconds for the rest of a sketchy record to arrive, or a failed machine's last heartbeat to be written.
+const PATIENCE: u64 = 20;
 
 /// For one call of `sacct`, and one transaction.
 const AT_ONCE: usize = 500;
@@ -42,9 +42,8 @@ pub fn keep_charging(shared: &Shared) {
             slurm: Slurm::new(&settings.config.slurm.bin_dir),
         };
         if Instant::now() >= next_sweep {
-            let overlap = [OVERLAP, DAY][usize::from(sweeps % SWEEPS_IN_AN_HOUR == 0)];
-            let done = shared.track("catching up on charges", charger.sweep(overlap));
-            sweeps += u64::from(done.is_some());
+            let done = shared.track("catching up on charges", charger.sweep(sweeps));
+            sweeps = done.map_or(0, |()| sweeps + 1);
             next_sweep = Instant::now() + done.map_or(LONGEST_PAUSE, |()| SWEEP_EVERY);
         }
         let due = shared.uncharged.lock().clone();
@@ -73,7 +72,9 @@ impl Charger<'_> {
     }
 
     /// A day at a time, so that a long downtime makes no query too large for slurmdbd.
-    fn sweep(&self, overlap: SignedDuration) -> Result<()> {
+    /// `in_a_row` sweeps have worked since the last that failed.
+    fn sweep(&self, in_a_row: u64) -> Result<()> {
+        let overlap = [OVERLAP, DAY][usize::from(in_a_row.is_multiple_of(SWEEPS_IN_AN_HOUR))];
         let ledger = || Ledger::open(self.config);
         let partitions: Vec<&str> = self.config.queues.keys().map(|n| n.as_str()).collect();
         let ((began, swept), now) = (ledger()?.coverage()?, Timestamp::now());
@@ -90,6 +91,10 @@ impl Charger<'_> {
             ledger()?.set_swept(to)?;
             from = to;
         }
+        // A slurmdbd that has just come back answers before slurmctld has sent it the backlog.
+        if in_a_row < SWEEPS_IN_AN_HOUR {
+            return Ok(());
+        }
         let lost = ledger()?.give_up_reservations(now - DAY)?;
         if !lost.is_empty() {
             tracing::warn!(
@@ -104,10 +109,8 @@ impl Charger<'_> {
     fn charge(&self, records: &[AttemptRecord]) -> Result<()> {
         let (ledger, now) = (Ledger::open(self.config)?, Timestamp::now());
         let may_fill_up = |record: &AttemptRecord| {
-            record.is_sketchy()
-                && record
-                    .ended
-                    .is_some_and(|at| age(now, at) < SKETCH_PATIENCE)
+            (record.is_sketchy() || record.state == "NODE_FAIL")
+                && record.ended.is_some_and(|at| age(now, at) < PATIENCE)
         };
         let ripe = records.iter().filter(|record| !may_fill_up(record));
         let records: Vec<_> = ripe

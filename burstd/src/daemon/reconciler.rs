@@ -115,6 +115,11 @@ impl Reconciler {
         } else {
             PERIOD_BUSY
         };
+        for action in &for_slurm {
+            if let (Action::Hold(hold), Some(holding)) = (action, &mut self.holding) {
+                holding.extend(hold.jobs.iter().map(|held| held.job));
+            }
+        }
         teller::carry_out(&shared, config, &for_slurm);
         (period, reading_took)
     }
@@ -139,7 +144,13 @@ impl Reconciler {
         let queues: Vec<&str> = config.queues.keys().map(|name| name.as_str()).collect();
         let mut jobs = slurm.jobs(JobFilter::Partitions(&queues))?;
         // A job that its owner has moved to the site must not stay held there, or wait out a requeue.
-        let mut moved = self.holding.clone().unwrap_or_default();
+        let is_held = |job: &&Job| split_hold(&job.admin_comment).1.is_some();
+        let held_in = |jobs: &[Job]| jobs.iter().filter(is_held).map(|job| job.id).collect();
+        let mut moved = match &self.holding {
+            Some(holding) => holding.clone(),
+            // At a large site this can time out, which must not keep burstd from its machines.
+            None => held_in(&slurm.jobs(JobFilter::Waiting).unwrap_or_default()),
+        };
         moved.extend(self.shared.state.lock().memory.requeued.keys());
         jobs.iter().for_each(|job| _ = moved.remove(&job.id));
         let moved: Vec<JobId> = moved.into_iter().take(MOVED_AT_ONCE).collect();
@@ -148,8 +159,7 @@ impl Reconciler {
 
         let ended;
         (ended, view.jobs) = jobs.into_iter().partition(Job::has_ended);
-        let is_held = |job: &&Job| split_hold(&job.admin_comment).1.is_some();
-        self.holding = Some(view.jobs.iter().filter(is_held).map(|job| job.id).collect());
+        self.holding = Some(held_in(&view.jobs));
         Ok((view, ended))
     }
 }

@@ -8,12 +8,16 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 
 use super::{Ledger, MachineRecord, day_of, seconds, time};
+use crate::memory::age;
 
 /// A machine that is lost ran for at most this long after its last heartbeat.
 const HEARTBEAT_SECONDS: i64 = 5;
 
 /// How long after a job's end burstd can take to learn that its machine was evicted.
 const EVICTION_LAG_SECONDS: i64 = 180;
+
+/// A job can stay in CF for half of this after its last machine is ready.
+const START_LAG_SECONDS: u64 = 60;
 
 /// An attempt's use of machines, for a report.
 #[derive(Debug)]
@@ -85,7 +89,9 @@ impl Ledger {
 
         let attempt = AttemptRecord {
             account: record.account.to_lowercase(),
-            seconds_run: seconds_run(record, &machines),
+            seconds_run: seconds_run(record, &machines).or_else(|| {
+                seconds_held(record, &machines).filter(|_| queue.is_some_and(|q| q.interactive))
+            }),
             admin_comment: String::new(),
             ..record.clone()
         };
@@ -198,11 +204,23 @@ fn seconds_run(record: &AttemptRecord, machines: &[MachineRecord]) -> Option<u64
     Some(ran.min(alive.unwrap_or(ran)))
 }
 
+/// For a `salloc` that ran no step, which Slurm's accounts cannot tell from a job that never started.
+fn seconds_held(record: &AttemptRecord, machines: &[MachineRecord]) -> Option<u64> {
+    let ready: Option<Vec<_>> = machines.iter().map(|machine| machine.ready).collect();
+    let began = ready?.into_iter().max()?.max(record.started?);
+    let held = age(record.ended?, began);
+    (held > START_LAG_SECONDS && !was_cut_short(record)).then_some(held)
+}
+
+fn was_cut_short(record: &AttemptRecord) -> bool {
+    matches!(record.state.as_str(), "REQUEUED" | "NODE_FAIL")
+}
+
 /// Slurm records an eviction with notice like any requeue, and one without like any lost node.
 fn ended_by_eviction(record: &AttemptRecord, machine: &MachineRecord) -> bool {
     let lag = seconds(machine.retired).zip(seconds(record.ended));
     machine.evicted
-        && matches!(record.state.as_str(), "REQUEUED" | "NODE_FAIL")
+        && was_cut_short(record)
         && lag.is_none_or(|(retired, ended)| retired - ended <= EVICTION_LAG_SECONDS)
 }
 

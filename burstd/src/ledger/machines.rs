@@ -71,6 +71,7 @@ impl Ledger {
             reason,
             Some(Reason::Vanished | Reason::Stopped(_) | Reason::Evicted)
         );
+        let fell_silent = lost || matches!(reason, Some(Reason::GivenUp(_)));
         let made = matches!(machine.stage, Stage::Created(_)) || machine.may_run_slurmd();
         let refused = lost
             || matches!(
@@ -103,7 +104,7 @@ impl Ledger {
                 seconds(end.and_then(|end| end.gone)),
                 reason.map(Reason::to_string),
                 machine.eviction.is_some() || reason == Some(&Reason::Evicted),
-                seconds(machine.contact.heard.filter(|_| lost)),
+                seconds(machine.contact.heard.filter(|_| fell_silent)),
             ],
         )
         .map(drop)

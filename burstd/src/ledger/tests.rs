@@ -141,6 +141,28 @@ fn a_step_that_is_recorded_late_is_charged_and_one_that_is_purged_is_not_refunde
 }
 
 #[test]
+fn with_no_step_only_a_minute_and_more_on_a_ready_interactive_machine_is_charged() {
+    let mut books = Books::with(100);
+    let sql = "INSERT INTO machines VALUES
+               ('vm', 'eus-test-1', 'eus-test', 's', 0, 2, 1, 1, ?1, ?1 + 240, NULL, NULL, NULL, 0, NULL)";
+    books.ledger.run(sql, [books.began.as_second()]).unwrap();
+    let stepless = |books: &Books, job, seconds, state: &str| {
+        books.charge(&[AttemptRecord {
+            // Slurm leaves the start of an attempt that ends in CF where its wait began.
+            started: books.at(0),
+            seconds_run: None,
+            state: state.into(),
+            ..books.attempt(job, seconds)
+        }])
+    };
+    assert_eq!(stepless(&books, 1, 300, "CANCELLED"), [0]);
+    books.config.queues.get_mut("eus-test").unwrap().interactive = true;
+    assert_eq!(stepless(&books, 2, 300, "TIMEOUT"), [10]);
+    assert_eq!(stepless(&books, 3, 30, "CANCELLED"), [0]);
+    assert_eq!(stepless(&books, 4, 300, "NODE_FAIL"), [0]);
+}
+
+#[test]
 fn attempts_at_the_site_under_way_or_from_before_the_ledger_are_not_charged() {
     let books = Books::with(100);
     let mut attempts = [1, 2, 3].map(|job| books.attempt(job, 60));

@@ -71,6 +71,8 @@ pub struct Run {
     pub cancelled: Option<Timestamp>,
     /// From the ledger. With none, no job is held or let go.
     pub balances: Option<Vec<Balance>>,
+    /// Since when each of those accounts has had no credit left.
+    pub spent_since: BTreeMap<String, Timestamp>,
     /// The queues that may spend nothing now, and why: a ceiling, or no ledger.
     pub unfunded: BTreeMap<QueueName, String>,
 }

@@ -64,6 +64,13 @@ const TRAPS: &[Trap] = &[
         mend: "Give every user an association, then set AccountingStorageEnforce=associations.",
     },
     Trap {
+        key: "AccountingStorageEnforce",
+        springs: |settings, key| settings.lists(key, "nosteps") || settings.lists(key, "nojobs"),
+        severity: Severity::Error,
+        harm: "charges come from the records of jobs and their steps, so every job would be free",
+        mend: "Take nosteps and nojobs out.",
+    },
+    Trap {
         key: "SlurmctldParameters",
         springs: |settings, key| settings.lists(key, "cloud_dns"),
         severity: Severity::Error,
@@ -157,6 +164,14 @@ pub fn check(config: &Config, cluster: &Cluster, found: &mut Findings) {
                 "Name a program that reboots the site's nodes as slurm.site_programs.resume, and run `burstd init`.",
             );
         }
+    }
+
+    let interactive = config.queues.iter().find(|(_, queue)| queue.interactive);
+    if let (Some((name, _)), "" | "0-0") = (interactive, settings.text("SrunPortRange")) {
+        found.warning(
+            format!("{name} is interactive and SrunPortRange is not set, so its machines call srun back on any port"),
+            "Set a range, such as SrunPortRange=60001-63000, and open it from the machines to the login nodes.",
+        );
     }
 
     let user = settings

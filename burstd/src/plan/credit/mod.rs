@@ -91,6 +91,13 @@ fn competes(job: &Job) -> bool {
     }
 }
 
+/// A job that got past the plugin, or that its owner released, can start on a warm machine unseen.
+/// If these ran on, there would be no end to an account's debt.
+fn started_with_nothing_left(job: &Job, memory: &Memory) -> bool {
+    let spent = memory.run.spent_since.get(&job.demand.account);
+    spent.is_some_and(|since| job.demand.started > Some(*since))
+}
+
 /// Nothing in it depends on a hold, which would make holds flap.
 fn turn(job: &Job, now: Timestamp) -> impl Ord + use<> {
     let not_yet = job.demand.has_dependency || job.demand.eligible > Some(now);
@@ -111,9 +118,14 @@ pub(super) fn ration<'a>(
     };
     let (mut waiting, others): (Vec<&Job>, Vec<&Job>) =
         slurm.jobs.iter().partition(|j| competes(j));
-    // It started between burstd's look and its hold.
     for job in others.iter().filter(|job| job.state == JobState::Running) {
-        decisions.lift(job, job.selection());
+        let is_late = started_with_nothing_left(job, memory);
+        match is_late.then(|| ask_of(config, job)).flatten() {
+            Some(ask) if job.batch && job.demand.may_requeue => decisions.hold(job, &ask, 0),
+            Some(ask) => decisions.cancel(job, &ask),
+            // If it is marked, it started between burstd's look and its hold.
+            None => decisions.lift(job, job.selection()),
+        }
     }
     waiting.sort_by_cached_key(|job| turn(job, now));
     let mut purses: HashMap<&str, Credit> = HashMap::new();
@@ -167,7 +179,7 @@ impl Decisions {
     /// An array's waiting tasks are held as one, and the first `covered` of them let go again.
     fn hold(&mut self, job: &Job, ask: &Ask, covered: u64) {
         self.stopped.insert(job.id);
-        let has_nodes = job.state == JobState::Configuring;
+        let has_nodes = job.state != JobState::Pending;
         let in_place = is_marked(job) && job.demand.held && job.reason != "JobHeldUser";
         if has_nodes || !in_place {
             let comment = with_hold(&job.admin_comment, &why_held(ask));
@@ -183,7 +195,7 @@ impl Decisions {
         }
     }
 
-    /// An interactive job cannot be requeued, and its user is there to be told.
+    /// For a job that cannot be requeued: an interactive one, or a `--no-requeue` one that has begun.
     fn cancel(&mut self, job: &Job, ask: &Ask) {
         self.stopped.insert(job.id);
         let message = format!("{MARK}{}.", why_held(ask));

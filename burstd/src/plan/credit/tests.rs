@@ -47,6 +47,8 @@ fn decided(free: i64, jobs: Vec<Job>) -> Vec<String> {
         reserved: CoreMinutes::new(20),
         ..Balance::of("azr_test", &[])
     }]);
+    let spent = (free <= -20).then(|| ("azr_test".into(), Timestamp::UNIX_EPOCH));
+    memory.run.spent_since.extend(spent);
     let slurm = SlurmView {
         release: SlurmRelease::new(24, 11),
         nodes: Default::default(),
@@ -109,4 +111,21 @@ fn an_interactive_job_without_credit_is_cancelled() {
     let mut interactive = job(1);
     interactive.batch = false;
     assert_eq!(decided(9, vec![interactive]), ["cancel job 1"]);
+}
+
+#[test]
+fn a_running_job_is_stopped_only_if_it_started_after_the_credit_was_gone() {
+    let running = |id, started, may_requeue| {
+        let mut job = job(id);
+        (job.state, job.demand.may_requeue) = (JobState::Running, may_requeue);
+        job.demand.started = Timestamp::from_second(started).ok();
+        job
+    };
+    let jobs = vec![
+        running(1, 0, true),
+        running(2, 1, true),
+        running(3, 1, false),
+    ];
+    assert!(decided(-19, jobs.clone()).is_empty());
+    assert_eq!(decided(-20, jobs), ["hold job 2", "cancel job 3"]);
 }
