@@ -20,6 +20,17 @@ pub fn counted(count: impl Into<i128>, noun: &str) -> String {
     }
 }
 
+/// `a, b and 3 more`, or `None` if there are none.
+pub fn first_few(most: usize, items: impl IntoIterator<Item = impl ToString>) -> Option<String> {
+    let mut items = items.into_iter();
+    let shown = Vec::from_iter(items.by_ref().take(most).map(|item| item.to_string()));
+    match items.count() {
+        _ if shown.is_empty() => None,
+        0 => Some(shown.join(", ")),
+        more => Some(format!("{} and {more} more", shown.join(", "))),
+    }
+}
+
 /// Lined up in columns, under a line of headings.
 pub fn table<const N: usize>(
     headings: [&str; N],

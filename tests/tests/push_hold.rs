@@ -1,13 +1,11 @@
 //! The automatic push: a job starts only when its files are in Azure, and is otherwise as submitted.
 
-use azburst_tests::{AZURE, JobId, LONG_WAIT, Sandbox, Service, assert_says, wait_until};
+use azburst_tests::{
+    AZURE, JobId, KILL_THE_PUSH, LONG_WAIT, Sandbox, Service, assert_says, wait_until,
+};
 
 /// With this `sbatch` never waits, so every job is held for its push.
 const NO_WAIT: &str = "submit: {wait: 0}";
-
-/// Ends user1's worker, which is the process that the note in their home names.
-const KILL_THE_PUSH: &str =
-    r#"kill -9 $(ls .azsync/pushes | sed -n 's/.*-\([0-9]*\)\.now1\.json$/\1/p')"#;
 
 #[test]
 fn with_the_link_down_a_job_stays_held_with_no_machine_until_a_push_succeeds() {

@@ -1,6 +1,8 @@
 //! Each job sees the files as of its submission or later, wherever and however fast jobs are submitted.
 
-use azburst_tests::{AZURE, JobId, LONG_WAIT, Sandbox, assert_says, wait_for, wait_until};
+use azburst_tests::{
+    AZURE, JobId, KILL_THE_PUSH, LONG_WAIT, Sandbox, assert_says, wait_for, wait_until,
+};
 
 fn pushes(sandbox: &Sandbox) -> Vec<(String, String)> {
     let records = sandbox
@@ -124,7 +126,7 @@ fn a_job_at_the_site_can_submit_even_its_own_successor_and_a_job_in_azure_never_
         sbatch --parsable {AZURE} --wrap 'cp early.txt saw-early.txt' >first
         sbatch --parsable {AZURE} -d afterok:$SLURM_JOB_ID:$other azure.sh >successor
         sleep 1
-        kill -9 $(ls .azsync/pushes | sed -n 's/.*-\([0-9]*\)\.now1\.json$/\1/p')
+        {KILL_THE_PUSH}
         echo late >late.txt
     "#
         ),

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use azburst_policy::table::first_few;
+
 const NAMES_SHOWN: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,15 +73,5 @@ impl fmt::Display for Findings {
 
 /// The first few of many names, or `None` if there are none.
 pub fn some_of(names: impl IntoIterator<Item = impl fmt::Display>) -> Option<String> {
-    let mut names = names.into_iter();
-    let shown: Vec<String> = names
-        .by_ref()
-        .take(NAMES_SHOWN)
-        .map(|name| name.to_string())
-        .collect();
-    match names.count() {
-        _ if shown.is_empty() => None,
-        0 => Some(shown.join(", ")),
-        more => Some(format!("{} and {more} more", shown.join(", "))),
-    }
+    first_few(NAMES_SHOWN, names)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use azburst_api::machine::VmName;
 use azburst_policy::NodeName;
+use azburst_policy::table::first_few;
 use azburst_slurm::{Job, JobId, NodeChange, Selection};
 
 use super::Hold;
@@ -104,12 +105,7 @@ impl From<Call> for Action {
 
 /// The first few, and how many more.
 pub fn some_of<T: fmt::Display>(items: &[T]) -> String {
-    const SHOWN: usize = 20;
-    let shown: Vec<String> = items.iter().take(SHOWN).map(T::to_string).collect();
-    match items.len().saturating_sub(SHOWN) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+    first_few(20, items).unwrap_or_default()
 }
 
 fn ids(jobs: &[Job]) -> String {
