@@ -14,9 +14,11 @@ pub const LONG_WAIT: &str = "submit: {wait: 60s}";
 pub const WITHOUT_PLUGIN: &str =
     "mkdir -p bare && cp /etc/slurm/slurm.conf bare/ && export SLURM_CONF=$PWD/bare/slurm.conf";
 
-/// Ends a user's worker, which is the process that the note in their home names.
-pub const KILL_THE_PUSH: &str =
-    r#"kill -9 $(ls .azsync/pushes | sed -n 's/.*-\([0-9]*\)\.now1\.json$/\1/p')"#;
+/// Ends a user's worker, which is the process that the note in their home names. The worker may
+/// write that note after `sbatch` has returned.
+pub const KILL_THE_PUSH: &str = r#"
+    timeout 60 sh -c 'until ls .azsync/pushes/*.now1.json >/dev/null 2>&1; do sleep 0.1; done'
+    kill -9 $(ls .azsync/pushes | sed -n 's/.*-\([0-9]*\)\.now1\.json$/\1/p')"#;
 
 /// Slurm alone can take 30 s to start a job on a machine that has come up.
 pub const COLD_JOB_SECONDS: u64 = 120;
