@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use azburst_policy::{NodeName, Period};
+use azburst_policy::{NodeName, Period, SlurmRelease};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -117,7 +117,8 @@ pub enum JobFilter<'a> {
 }
 
 impl Slurm {
-    pub fn jobs(&self, filter: JobFilter) -> Result<Vec<Job>, SlurmError> {
+    /// `release` is that of the commands.
+    pub fn jobs(&self, release: SlurmRelease, filter: JobFilter) -> Result<Vec<Job>, SlurmError> {
         let arguments = match filter {
             JobFilter::Partitions([]) | JobFilter::Ids([]) => return Ok(Vec::new()),
             JobFilter::Partitions(names) => vec![
@@ -128,7 +129,9 @@ impl Slurm {
             JobFilter::User(uid) => vec![format!("--user={uid}")],
             JobFilter::Ids(ids) => vec![format!("--jobs={}", listed(ids))],
         };
-        match self.table("squeue", &arguments, FIELDS, parse) {
+        let (column, whole) = exclusive_column(release);
+        let fields = FIELDS.map(|field| if field == "Exclusive" { column } else { field });
+        match self.table("squeue", &arguments, fields, |row| parse(row, whole)) {
             Err(SlurmError::Failed { message, .. }) if message.contains("Invalid job id") => {
                 Ok(Vec::new())
             }
@@ -156,7 +159,7 @@ const FIELDS: [&str; 23] = [
     "UserName",
     "NumCPUs",
     "NumNodes",
-    "OverSubscribe",
+    "Exclusive",
     "TimeLimit",
     "ArrayTaskID",
     "SubmitTime",
@@ -167,7 +170,16 @@ const FIELDS: [&str; 23] = [
     "Requeue",
 ];
 
-fn parse(row: [&str; FIELDS.len()]) -> Result<Job, SlurmError> {
+/// The column that tells a job which takes whole machines, and what it says of one. From 26.05,
+/// OverSubscribe is `NO` for an ordinary job too.
+fn exclusive_column(release: SlurmRelease) -> (&'static str, &'static [&'static str]) {
+    match release >= SlurmRelease::new(26, 5) {
+        true => ("Exclusive", &["NODE", "TOPO"]),
+        false => ("OverSubscribe", &["NO"]),
+    }
+}
+
+fn parse(row: [&str; FIELDS.len()], whole: &[&str]) -> Result<Job, SlurmError> {
     let cell = |name| {
         let at = FIELDS.iter().position(|field| *field == name);
         at.map_or("", |at| row[at])
@@ -201,7 +213,7 @@ fn parse(row: [&str; FIELDS.len()]) -> Result<Job, SlurmError> {
             user: cell("UserName").into(),
             cores: number("NumCPUs").unwrap_or(1),
             machines: number("NumNodes").unwrap_or(1),
-            exclusive: cell("OverSubscribe") == "NO",
+            exclusive: whole.contains(&cell("Exclusive")),
             time_limit: time_limit(cell("TimeLimit")),
             tasks: cell("ArrayTaskID").parse().ok(),
             submitted: time(cell("SubmitTime")),

@@ -12,7 +12,7 @@ use crate::boundary::{self, Level, Options};
 use crate::places::Places;
 use crate::push::{self, Files};
 use crate::target::Target;
-use crate::{Refusal, guarded, panic_if_asked, verdict};
+use crate::{Refusal, guarded, panic_if_asked, spread, verdict};
 
 /// What lasts from one component of a heterogeneous job to the next.
 struct Call {
@@ -91,11 +91,7 @@ fn try_to_judge_and_push(
         verdict::on(options, target, interactive),
         Places::of(options, target, interactive),
     ) {
-        (Ok(None), _) => {
-            // It is not pushed for, so it must not reach Azure if the verdict was wrong.
-            options.set(c"partition", target.site_partitions.join(","));
-            return Ok(Files::AsAsked);
-        }
+        (Ok(None), _) => return Ok(Files::AsAsked),
         (Ok(Some(request)), Ok(places)) => (request, places),
         (limits, places) => {
             return Err([limits.err(), places.err()]
@@ -106,6 +102,7 @@ fn try_to_judge_and_push(
         }
     };
     places.respell(options);
+    spread::bound(options, target, &request);
 
     // A job on an Azure machine writes to the Azure home itself.
     if Path::new(ON_MACHINE_MARKER).exists() {

@@ -16,6 +16,7 @@ mod push;
 mod remote;
 mod request;
 mod scontrol;
+mod spread;
 mod target;
 mod verdict;
 

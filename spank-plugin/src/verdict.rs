@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 
+use azburst_policy::QueueName;
 use azburst_policy::limits::{self, Breach};
 use azburst_policy::request::Request;
 
@@ -10,7 +11,8 @@ use crate::scontrol::Scontrol;
 use crate::target::Target;
 use crate::{Refusal, account, request};
 
-/// Returns the request of a job that may go on, or `None` if it can go on only at the site.
+/// Returns the request of a job that may go on, or `None` if it can go on only at the site. Queues
+/// that it does not fit are taken out of its list.
 pub fn on(
     options: &Options,
     target: &Target,
@@ -57,6 +59,12 @@ pub fn on(
             format!("warning: this job will have to run elsewhere in its list: {sentence}");
         boundary::log(Level::Info, &warning);
     }
+    // Slurm can refuse the whole list for them. And a job that fits none is not pushed for, so it
+    // must not reach Azure if the verdict was wrong.
+    let fitting = target.queues.iter().filter(|name| !is_unfit(name));
+    let site = target.site_partitions.iter().map(String::as_str);
+    let left: Vec<&str> = site.chain(fitting.map(QueueName::as_str)).collect();
+    options.set(c"partition", left.join(","));
     Ok((!fits_none).then_some(request))
 }
 

@@ -31,6 +31,12 @@ fn a_job_without_credit_is_held_with_no_machine_and_runs_after_a_grant() {
             .succeeded()
     );
 
+    // One core would be covered, but it takes both.
+    let whole = submit_past_the_plugin(&sandbox, "--exclusive -t20 -b tomorrow --wrap true");
+    sandbox.wait_for_credit_hold(whole);
+    assert_says(&sandbox.job_field(whole, "admin_comment"), &["on 2 cores"]);
+    sandbox.user1().ok(&format!("scancel {whole}"));
+
     // Its owner can take a held job to the site, where it needs no credit.
     for while_burstd_is_down in [false, true] {
         let moved = submit_past_the_plugin(&sandbox, "--wrap true");

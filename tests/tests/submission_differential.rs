@@ -119,6 +119,7 @@ const ROOMY: [&str; 3] = [
 
 /// For each line of options: what sbatch says with the plugin, and where the plugin lets it pass and
 /// Slurm does not, what Slurm says in the roomy partition. Where the plugin refuses, what Slurm says alone.
+/// Where both let it pass, what a real submission says, since `--test-only` leaves some checks out.
 /// A copy of slurm.conf in another folder has no plugstack.conf beside it.
 const ASK: &str = r#"
     mkdir bare && cp /etc/slurm/slurm.conf bare/
@@ -127,7 +128,7 @@ const ASK: &str = r#"
         plugin=$(ask $options) other=
         case $plugin in
             *"error: eus-test"* | *"error: wide"* | *"error: gpu"*) verdict=refused other=$(SLURM_CONF=~/bare/slurm.conf ask $options) ;;
-            *"to start at"*) verdict=runs ;;
+            *"to start at"*) verdict=runs other=$(sbatch --no-push --begin=tomorrow $options --wrap true 2>&1) ;;
             *) verdict=passed other=$(ask $(sed 's/--partition=[^ ]*/--partition=roomy/g' <<<"$options")) ;;
         esac
         echo "$verdict|$options|${plugin//$'\n'/ }|${other//$'\n'/ }"
@@ -208,6 +209,7 @@ fn the_plugin_refuses_exactly_what_slurm_would() {
     );
     let disagreements: Vec<String> = (with_verdict("refused").chain(with_verdict("passed")))
         .filter(|line| line.contains("to start at"))
+        .chain(with_verdict("runs").filter(|line| !line.contains("Submitted batch job")))
         .map(|line| line.replace('|', "\n    "))
         .collect();
     println!("of {count} requests Slurm runs {accepted}, and the plugin refuses {refused}");

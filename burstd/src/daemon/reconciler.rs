@@ -142,19 +142,19 @@ impl Reconciler {
             return Ok((view, Vec::new()));
         }
         let queues: Vec<&str> = config.queues.keys().map(|name| name.as_str()).collect();
-        let mut jobs = slurm.jobs(JobFilter::Partitions(&queues))?;
+        let mut jobs = slurm.jobs(release, JobFilter::Partitions(&queues))?;
         // A job that its owner has moved to the site must not stay held there, or wait out a requeue.
         let is_held = |job: &&Job| split_hold(&job.admin_comment).1.is_some();
         let held_in = |jobs: &[Job]| jobs.iter().filter(is_held).map(|job| job.id).collect();
         let mut moved = match &self.holding {
             Some(holding) => holding.clone(),
             // At a large site this can time out, which must not keep burstd from its machines.
-            None => held_in(&slurm.jobs(JobFilter::Waiting).unwrap_or_default()),
+            None => held_in(&slurm.jobs(release, JobFilter::Waiting).unwrap_or_default()),
         };
         moved.extend(self.shared.state.lock().memory.requeued.keys());
         jobs.iter().for_each(|job| _ = moved.remove(&job.id));
         let moved: Vec<JobId> = moved.into_iter().take(MOVED_AT_ONCE).collect();
-        let found = slurm.jobs(JobFilter::Ids(&moved))?;
+        let found = slurm.jobs(release, JobFilter::Ids(&moved))?;
         jobs.extend(found.into_iter().filter(|job| moved.contains(&job.id)));
 
         let ended;

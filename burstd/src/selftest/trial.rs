@@ -7,7 +7,7 @@ use azburst_api::Client;
 use azburst_api::machine::VmName;
 use azburst_api::status::{MachineState, MachineStatus};
 use azburst_policy::{Config, QueueName};
-use azburst_slurm::{JobChange, JobFilter, JobId, JobState, Slurm};
+use azburst_slurm::{Job, JobChange, JobFilter, JobId, JobState, Slurm};
 
 use super::jobs::Jobs;
 use super::observations::{Observations, Parts};
@@ -242,7 +242,7 @@ impl Trial<'_> {
         {
             bail!("{} is paused: {}", self.queue, pause.reason);
         }
-        match self.slurm.jobs(JobFilter::Ids(&[job]))?.first() {
+        match self.listed(job)?.first() {
             Some(job) if job.reason.starts_with("JobHeld") => {
                 bail!("job {} is held: {}", job.id, job.admin_comment)
             }
@@ -251,9 +251,14 @@ impl Trial<'_> {
         }
     }
 
+    fn listed(&self, job: JobId) -> Result<Vec<Job>> {
+        let release = self.slurm.release()?;
+        Ok(self.slurm.jobs(release, JobFilter::Ids(&[job]))?)
+    }
+
     fn finish(&self, job: JobId, vm: &VmName) -> Result<()> {
         let ended = until(PATIENCE, LOOK_EVERY, || {
-            let listed = self.slurm.jobs(JobFilter::Ids(&[job]))?;
+            let listed = self.listed(job)?;
             if listed
                 .iter()
                 .all(|job| matches!(job.state, JobState::Other(_)))

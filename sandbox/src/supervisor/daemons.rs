@@ -29,7 +29,9 @@ impl Daemons {
     pub fn start(&self, service: Service) -> Result<()> {
         let (command, port) = match service {
             Service::Burstd => (["burstd", "run"], BURSTD_PORT),
-            Service::Slurmctld => (["/usr/sbin/slurmctld", "-D"], SLURMCTLD_PORT),
+            // Without `i`, 26.05 will not start again if it was killed before it first saved usage,
+            // which it does every five minutes.
+            Service::Slurmctld => (["/usr/sbin/slurmctld", "-Di"], SLURMCTLD_PORT),
             Service::Slurmdbd => (["/usr/sbin/slurmdbd", "-D"], 6819),
             Service::Link => bail!("the link is not a daemon"),
         };
