@@ -76,7 +76,8 @@ fn a_job_without_credit_is_held_with_no_machine_and_runs_after_a_grant() {
 
 #[test]
 fn sbatch_refuses_a_job_that_could_overdraw_the_account_and_a_slow_push_is_free() {
-    let sandbox = Sandbox::up();
+    // The wait is also how long sbatch waits for burstd.
+    let sandbox = Sandbox::builder().yaml("submit: {wait: 5s}").up();
     let (user, admin) = (sandbox.user1(), sandbox.admin());
     // On a busy machine burstd can be too slow for sbatch, which then goes on.
     let refusal = |options: &str| {
