@@ -207,7 +207,8 @@ pub fn await_daemon(name: &str, daemon: &mut Child, ready: impl Fn() -> bool) ->
         if daemon.try_wait()?.is_some() || Instant::now() > deadline {
             bail!("{name} did not come up. Its log:\n{}", read_log(name));
         }
-        std::thread::sleep(Duration::from_millis(20));
+        // Listing sockets walks the whole kernel's table, which dozens of sandboxes would feel.
+        std::thread::sleep(Duration::from_millis(100));
     }
     Ok(())
 }
