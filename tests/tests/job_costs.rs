@@ -132,6 +132,7 @@ fn the_time_that_slurm_takes_to_notice_a_frozen_machine_is_free() {
 fn a_salloc_that_runs_no_step_is_charged_for_the_machine_that_it_held() {
     let yaml = "queues: {eus-test: {interactive: true}}";
     let sandbox = Sandbox::builder().yaml(yaml).up();
-    sandbox.user1().ok(&format!("salloc {AZURE} -c2 sleep 75"));
+    // 22.05 runs the command up to 30 s before the start that it records.
+    sandbox.user1().ok(&format!("salloc {AZURE} -c2 sleep 95"));
     sandbox.wait_for_balance(json!(["unlimited", 0, 4]), 60);
 }
