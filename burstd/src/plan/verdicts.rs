@@ -64,7 +64,9 @@ fn verdict(
     queue: Option<&Queue>,
 ) -> Option<Reason> {
     if machine.trouble.is_some() {
-        return machine.trouble.clone();
+        // It may be the node's last machine, and the job on a newer one that no list shows yet.
+        let in_doubt = machine.adopted && round.memory.blind_until.is_some();
+        return machine.trouble.clone().filter(|_| !in_doubt);
     }
     let Some(node) = node else {
         // Slurm's list alone condemns nothing: it hides nodes when it is badly configured.

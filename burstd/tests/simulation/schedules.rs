@@ -184,6 +184,12 @@ fn a_thousand_schedules_of_faults_break_no_promise() {
     }
 }
 
+/// State is lost while lists show a node's deleted machine, and not yet the one that runs its job.
+#[test]
+fn a_deleted_machine_that_is_adopted_does_not_take_its_successors_job_down() {
+    assert_eq!(first_failure(plan, 92_843..92_844), None);
+}
+
 fn assert_caught(planner: Planner, promise: &str) {
     let story = first_failure(planner, 0..1000).expect("no schedule shows the planted fault");
     let verdict = story.lines().last().unwrap();
