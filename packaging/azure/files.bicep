@@ -23,7 +23,9 @@ var cloudConfig = {
   apt: empty(packageProxy) ? {} : { proxy: packageProxy }
   package_update: true
   packages: ['nfs-kernel-server', 'rsync']
-  fs_setup: [{ device: device, partition: 'none', filesystem: 'xfs', label: 'azburst', overwrite: false }]
+  // A rebuilt server does this again, to the disk that has the homes. With `auto`, cloud-init formats a
+  // blank disk and keeps one that has a file system. With `none` it formats either, despite `overwrite`.
+  fs_setup: [{ device: device, partition: 'auto', filesystem: 'xfs', label: 'azburst', overwrite: false }]
   mounts: [['LABEL=azburst', '/export', 'xfs', 'nosuid,nodev,uquota,nofail', '0', '2']]
   write_files: [
     {
@@ -32,9 +34,10 @@ var cloudConfig = {
     }
     { path: '/etc/nfs.conf.d/azburst.conf', content: '[nfsd]\nthreads=64\nvers3=n\n' }
   ]
+  // Without the disk, these folders would be on the system's, which a rebuilt server does not keep.
   runcmd: [
-    'install -d -m1733 /export/home'
-    'install -d -o ${admin} /export/shared'
+    'mountpoint -q /export && install -d -m1733 /export/home'
+    'mountpoint -q /export && install -d -o ${admin} /export/shared'
     'systemctl restart nfs-server'
   ]
 }
@@ -81,7 +84,9 @@ resource server 'Microsoft.Compute/virtualMachines@2024-03-01' = {
     storageProfile: {
       imageReference: { publisher: 'Canonical', offer: 'ubuntu-24_04-lts', sku: 'server', version: 'latest' }
       osDisk: { createOption: 'FromImage', managedDisk: { storageAccountType: 'StandardSSD_LRS' } }
-      dataDisks: [{ lun: 0, createOption: 'Attach', caching: 'ReadOnly', managedDisk: { id: disk.id } }]
+      dataDisks: [
+        { lun: 0, createOption: 'Attach', deleteOption: 'Detach', caching: 'ReadOnly', managedDisk: { id: disk.id } }
+      ]
     }
     osProfile: {
       computerName: 'azburst-files'

@@ -17,6 +17,10 @@ fail() { complain "$1" && exit 1; }
 
 setup() {
     local homes=${1:-/export/home} settings=/etc/ssh/sshd_config.d/azburst.conf admin=${SUDO_USER:-root}
+    # The server boots without its disk. Files would then go to the system's, which a rebuilt server does not keep.
+    if findmnt --fstab --mountpoint /export &>/dev/null && ! mountpoint -q /export; then
+        fail "/etc/fstab has a disk for /export, and it is not mounted. Mount it, and run this again"
+    fi
     # Each user makes their own home at their first push, and cannot list or remove another's.
     install -d -m1733 "$homes"
     install -d /export/shared /etc/azburst

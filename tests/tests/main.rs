@@ -4,6 +4,7 @@ mod check;
 mod copy_ssh;
 mod credit;
 mod examples;
+mod file_server;
 mod install;
 mod job_builder;
 mod job_costs;
