@@ -8,6 +8,8 @@ mod check;
 mod commands;
 mod daemon;
 mod files;
+#[cfg(test)]
+mod formats;
 pub mod ledger;
 pub mod memory;
 pub mod plan;
