@@ -45,27 +45,29 @@ impl StandIn {
         })
     }
 
-    pub fn output(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Result<Output> {
-        let program = program.as_ref();
-        let kept = std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "SLURM_CONF");
-        Command::new(program)
-            .args(arguments)
+    /// Runs a command that brings its own environment.
+    pub fn output_of(&self, command: &mut Command) -> Result<Output> {
+        command
             .uid(self.user.uid.as_raw())
             .gid(self.user.gid.as_raw())
             .current_dir(self.home.path())
-            .env_clear()
-            .envs(kept)
-            .env("HOME", self.home.path())
-            .env("USER", &self.user.name)
             .env("AZBURST_CONFIG", &self.config_path)
             .stdin(Stdio::null())
             .output()
-            .with_context(|| format!("cannot run {}", program.display()))
+            .with_context(|| format!("cannot run {}", command.get_program().display()))
     }
 
     /// What a program that must succeed printed.
     pub fn run(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Result<String> {
-        let output = self.output(program, arguments)?;
+        let kept = std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "SLURM_CONF");
+        let output = self.output_of(
+            Command::new(program)
+                .args(arguments)
+                .env_clear()
+                .envs(kept)
+                .env("HOME", self.home.path())
+                .env("USER", &self.user.name),
+        )?;
         let [printed, complaint] =
             [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         let cause = if complaint.is_empty() {

@@ -10,6 +10,7 @@ pub mod pushes;
 mod release;
 pub mod request;
 pub mod skip;
+pub mod ssh;
 pub mod table;
 mod ticket;
 mod units;

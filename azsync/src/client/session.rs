@@ -29,7 +29,7 @@ impl<'a> Session<'a> {
     /// Sends `first` along with the greeting, which saves a round trip.
     pub fn open(site: &'a Site, remote: &'a Remote, first: &Message) -> Result<Self> {
         let settings = &site.settings;
-        let ssh = remote.host().map(|host| Ssh { settings, host });
+        let ssh = Ssh::to(remote, settings);
         // A mounted home has no link that could go silent.
         let (mut command, patience) = match &ssh {
             Some(ssh) => (ssh.shared(), settings.timeout.duration()),
@@ -96,14 +96,14 @@ impl<'a> Session<'a> {
         ssh.abandon_shared();
         Error::Unreachable(format!(
             "cannot reach the file server {}: {why}. Try again, and tell your administrator if it lasts",
-            ssh.host
+            ssh.login.host
         ))
     }
 
     /// Opens the site's other streams in the background. A copy can do without them.
     pub fn widen(&self, token: u128) {
         let Some(ssh) = &self.ssh else { return };
-        for _ in 1..ssh.settings.streams {
+        for _ in 1..ssh.login.settings.streams {
             let started = start(ssh.separate().stderr(Stdio::null()), &self.wire.line);
             let Ok((child, mut input, mut output)) = started else {
                 return;

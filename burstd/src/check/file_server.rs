@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use azburst_policy::{Config, RegionName};
+use azburst_policy::{Config, RegionName, ssh};
 use azburst_slurm::Slurm;
 use nix::unistd::{Uid, User};
 
@@ -128,20 +128,12 @@ fn server(
 
 /// On a connection of its own, since one that azsync has kept would hide a refusal.
 fn log_in(config: &Config, server: &str, user: &StandIn) -> Result<Login> {
-    let timeout = format!("-oConnectTimeout={}", config.sync.timeout.seconds());
-    let ours = [
-        "-T",
-        "-oBatchMode=yes",
-        "-oControlPath=none",
-        "-oServerAliveInterval=10",
-        &timeout,
-    ];
-    let sites = config.sync.ssh[1..].iter().map(String::as_str);
-    let arguments: Vec<&str> = sites
-        .chain(ours)
-        .chain(["--", server, "echo", SHELL_MARK])
-        .collect();
-    let output = user.output(&config.sync.ssh[0], &arguments)?;
+    let login = ssh::Login {
+        settings: &config.sync,
+        host: server,
+        set_up: ssh::SetUp::System,
+    };
+    let output = user.output_of(&mut login.separate(&format!("echo {SHELL_MARK}")))?;
     Ok(if output.status.code() == Some(255) {
         Login::Refused(String::from_utf8_lossy(&output.stderr).trim().into())
     } else if String::from_utf8_lossy(&output.stdout).contains(SHELL_MARK) {
