@@ -13,6 +13,7 @@ pub mod skip;
 pub mod ssh;
 pub mod table;
 mod ticket;
+pub mod typed_path;
 mod units;
 pub mod user_home;
 

@@ -1,11 +1,11 @@
 //! The home at the site, the rules that hold in it, and what a user means by a FOLDER.
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use azburst_policy::Config;
 use azburst_policy::config::SyncConfig;
 use azburst_policy::skip::{SkipRules, ignore_text_in};
+use azburst_policy::typed_path::{PathError, PathReader};
 use azburst_policy::user_home::{resolve, without_dots};
 
 use crate::error::HOW_TO_NAME;
@@ -20,17 +20,19 @@ pub struct Site {
     /// With every symlink resolved.
     pub(crate) real_home: PathBuf,
     pub(crate) settings: SyncConfig,
+    reader: PathReader,
 }
 
 impl Site {
     pub fn at(home: PathBuf, config: Option<&Config>) -> Result<Self> {
-        if !home.is_absolute() || !home.is_dir() {
+        let Some(reader) = PathReader::new(&home) else {
             let home = Printable::path(&home);
             return Err(Error::Local(format!(
                 "your home, {home}, is not a folder. Check $HOME"
             )));
-        }
+        };
         Ok(Self {
+            reader,
             real_home: resolve(&home),
             home: without_dots(&home),
             settings: config.map(|config| config.sync.clone()).unwrap_or_default(),
@@ -71,65 +73,33 @@ impl Site {
 
     /// A typed path is relative to the home, unless it starts with `/`, `.` or `..`.
     pub(crate) fn absolute(&self, typed: &Path) -> Result<PathBuf> {
-        let mut steps = typed.components();
-        Ok(without_dots(&match steps.next() {
-            None => {
-                return Err(Error::Usage(
-                    "an empty name is no folder. The whole home is ~".into(),
-                ));
-            }
-            // The shell leaves a quoted tilde alone.
-            Some(Component::Normal(first)) if first.as_bytes() == b"~" => self.home.join(steps),
-            Some(Component::CurDir | Component::ParentDir) => {
-                let here = std::env::current_dir().map_err(|cause| {
-                    Error::Local(format!("cannot tell the current folder: {cause}"))
-                })?;
-                let near = here.join(typed);
-                match here.starts_with(&self.real_home) || near.exists() {
-                    true => near,
-                    false => self.home.join(typed),
-                }
-            }
-            Some(_) => self.home.join(typed),
-        }))
+        self.reader.absolute(typed).map_err(misread)
     }
 
     /// The place in either home that a typed path names. It need not exist at the site.
     pub(crate) fn locate(&self, typed: &Path) -> Result<RelPath> {
-        let path = self.absolute(typed)?;
-        let spellings = [&self.home, &self.real_home];
-        match spellings
-            .iter()
-            .find_map(|home| path.strip_prefix(home).ok())
-        {
-            Some(inside) => relative(inside),
-            None => self.inside(&resolve(&path), typed),
-        }
+        relative(&self.reader.locate(typed).map_err(misread)?)
     }
 
     /// The place that a typed path leads to at the site, where it must exist.
     pub(crate) fn locate_source(&self, typed: &Path) -> Result<RelPath> {
         let named = self.locate(typed)?;
         match self.real_home.join(named.as_path()).canonicalize() {
-            Ok(real) => self.inside(&real, typed),
+            Ok(real) => relative(&self.reader.inside(&real, typed).map_err(misread)?),
             Err(cause) => Err(Error::Usage(format!(
                 "cannot find ~/{named}: {cause}. {HOW_TO_NAME}"
             ))),
         }
     }
+}
 
-    fn inside(&self, real: &Path, typed: &Path) -> Result<RelPath> {
-        let outside = |_| {
-            let [typed, real, home] = [typed, real, &self.home].map(Printable::path);
-            let leads = match typed.0 == real.0 {
-                true => String::new(),
-                false => format!(" leads to {real}, which"),
-            };
-            Error::Usage(format!(
-                "{typed}{leads} is outside your home, {home}. azsync copies only what is in it"
-            ))
-        };
-        relative(real.strip_prefix(&self.real_home).map_err(outside)?)
+fn misread(error: PathError) -> Error {
+    match error {
+        PathError::NoCurrentFolder(_) => Error::Local(error.to_string()),
+        PathError::Outside { .. } => {
+            Error::Usage(format!("{error}. azsync copies only what is in it"))
+        }
+        PathError::Empty | PathError::Ambiguous(_) => Error::Usage(error.to_string()),
     }
 }
 
