@@ -56,6 +56,10 @@ fn each_example_does_what_its_readme_says() {
         &["nothing was removed"],
     );
     assert!(user.exists(results));
+    assert_eq!(
+        user.read("06-clean-up/job.sh"),
+        user.ok(&format!("azjob new clean-up --folder {results} --time 5m"))
+    );
 
     // The sandbox's Debian has no Apptainer.
     copy(&user, &checkout("examples/04-apptainer"), "04-apptainer");

@@ -150,6 +150,13 @@ fn the_web_builder_follows_what_is_typed_and_loads_nothing_from_elsewhere() {
         loaded.len() > 2 && loaded.iter().all(|url| url.starts_with(site)),
         "{loaded:?}"
     );
+    browser.click("option[value=clean-up]");
+    browser.wait_for_text("#problems", "name one folder");
+    browser.type_into("folder", "./out");
+    browser.wait_for_text("#problems", "not known here. Give it like ~/runs/old");
+    browser.type_into("folder", "~/p2/out");
+    browser.wait_for_text("#script", "folder=\"$HOME\"/p2/out\n");
+
     browser.click("a[href=prices]");
     assert_says(
         &browser.wait_for_text("table", "Standard_D2s_v5"),

@@ -1,6 +1,7 @@
 //! The end-to-end tests, in one program so that they all wait for Slurm at the same time.
 
 mod check;
+mod clean_up;
 mod copy_ssh;
 mod credit;
 mod examples;

@@ -1,5 +1,6 @@
 //! What a user says about a job, as typed: the flags, the answers and the web form alike.
 
+use azburst_policy::typed_path::PathReader;
 use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
@@ -85,15 +86,19 @@ pub struct Form {
     /// For array: the tasks, such as 1-100 or 1-100%10 [default: 1-10]
     #[arg(long, visible_alias = "array", value_name = "RANGE")]
     pub tasks: Option<String>,
-    /// For apptainer: the image, in your home [default: image.sif]
+    /// For apptainer: the image, from the folder where the job runs [default: image.sif]
     #[arg(long, value_name = "FILE")]
     pub image: Option<String>,
-    /// For notebook [default: notebook.ipynb]
+    /// For notebook: the notebook, from the folder where the job runs [default: notebook.ipynb]
     #[arg(long, value_name = "FILE")]
     pub notebook: Option<String>,
-    /// For clean-up: the folder to remove, relative to your home
+    /// For clean-up: the folder to remove. As for azsync, NAME is in your home and ./NAME in the current folder
     #[arg(long)]
     pub folder: Option<String>,
+    /// How `folder` is read. The web form has none, since it knows no home and no current folder.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub reader: Option<PathReader>,
 }
 
 /// One thing to ask.

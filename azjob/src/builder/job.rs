@@ -1,13 +1,13 @@
 //! Turns a form into a job that its queue can run, or into everything that is wrong with it.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path};
 
 use azburst_policy::credit::Ask;
 use azburst_policy::request::{Account, GpuAsk, MachineRange, Memory, Per, Request, TimeLimit};
 use azburst_policy::{Period, Size, limits};
 use azburst_slurm::Tasks;
 
+use super::clean_up;
 use super::form::{FIELDS, Form, Kind};
 use crate::catalog::{Catalog, Entry};
 
@@ -122,7 +122,10 @@ impl<'a> Job<'a> {
         };
         for field in &FIELDS {
             let typed = (field.slot)(&mut form).take().unwrap_or_default();
-            answers.take(field.name, typed.trim(), (field.applies)(kind));
+            // A folder's name may end in a space, and without it is another folder's.
+            let is_exact = field.name == "folder" && !typed.trim().is_empty();
+            let typed = if is_exact { &typed } else { typed.trim() };
+            answers.take(field.name, typed, (field.applies)(kind));
         }
         let job = Self {
             kind,
@@ -141,7 +144,9 @@ impl<'a> Job<'a> {
             }),
             words: {
                 if kind == Kind::CleanUp {
-                    let folder = answers.read("folder", folder_in_home);
+                    let folder = answers.read("folder", |typed| {
+                        clean_up::folder(typed, form.reader.as_ref())
+                    });
                     answers.words.insert("folder", folder);
                 }
                 answers.words
@@ -288,37 +293,9 @@ fn tasks(text: &str) -> Result<(String, u64), String> {
     }
 }
 
-/// What `rm -r` is given: below the home, and nothing that azsync keeps for itself.
-fn folder_in_home(text: &str) -> Result<String, String> {
-    let path = Path::new(text.strip_prefix("~/").unwrap_or(text));
-    let parts = path.components().filter(|part| *part != Component::CurDir);
-    let names = parts.map(|part| match part {
-        Component::Normal(name) => name.to_str(),
-        _ => None,
-    });
-    match names.collect::<Option<Vec<_>>>().as_deref() {
-        None => Err("give it relative to your home, without `..`, such as runs/old".into()),
-        Some([] | ["~"]) => Err("name one folder of your home, such as runs/old".into()),
-        Some([".azsync"]) => Err("azsync keeps its records there. Name .azsync/attic".into()),
-        Some(names) => Ok(names.join("/")),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_clean_up_never_reaches_the_whole_home_or_out_of_it() {
-        for text in [
-            "", ".", "~", "~/", "/", "/etc", "..", "a/../..", "./.", ".azsync/",
-        ] {
-            assert!(folder_in_home(text).is_err(), "{text}");
-        }
-        for text in ["runs/old", "~/runs/old/", "./runs//old/."] {
-            assert_eq!(folder_in_home(text).unwrap(), "runs/old");
-        }
-    }
 
     #[test]
     fn an_arrays_tasks_are_counted_as_slurm_would() {

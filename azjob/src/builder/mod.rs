@@ -1,5 +1,6 @@
 //! `azjob new`: a complete script for a queue, judged as `sbatch` will judge it, and its cost.
 
+pub mod clean_up;
 mod cost;
 mod form;
 mod job;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use azburst_policy::Config;
+use azburst_policy::typed_path::PathReader;
 use clap::Args;
 use serde::Serialize;
 
@@ -59,9 +61,14 @@ impl New {
             bail!("{} exists. Add --force to replace it", path.display());
         }
         let catalog = Catalog::read(config);
+        // By $HOME, as azsync goes.
+        let reader = std::env::home_dir().and_then(|home| PathReader::new(&home));
         let form = match self.form == Form::default() {
-            true => questions::ask(&catalog)?,
-            false => self.form,
+            true => questions::ask(&catalog, reader)?,
+            false => Form {
+                reader,
+                ..self.form
+            },
         };
         let job = checked(&form, &catalog)?;
         let mut warnings = catalog.warnings.clone();
@@ -88,6 +95,10 @@ impl New {
             ),
         })?;
         if !json {
+            if job.kind == Kind::CleanUp {
+                let folder = crate::quoted(job.word("folder"));
+                eprintln!("It removes ~/{folder} from your Azure home.");
+            }
             eprint!("{}", built.cost.text());
             built
                 .warnings

@@ -3,6 +3,7 @@
 use std::io::{BufRead, Write};
 
 use anyhow::{Result, ensure};
+use azburst_policy::typed_path::PathReader;
 use clap::ValueEnum;
 
 use super::form::{FIELDS, Form, Kind};
@@ -40,10 +41,11 @@ fn kind(catalog: &Catalog) -> Result<Kind> {
     }
 }
 
-pub fn ask(catalog: &Catalog) -> Result<Form> {
+pub fn ask(catalog: &Catalog, reader: Option<PathReader>) -> Result<Form> {
     let kind = kind(catalog)?;
     let mut form = Form {
         kind: Some(kind),
+        reader,
         ..Form::default()
     };
     for entry in &catalog.queues {

@@ -1,7 +1,6 @@
 //! The text of a job's script.
 
-use azburst_policy::ON_MACHINE_MARKER;
-
+use super::clean_up;
 use super::form::Kind;
 use super::job::Job;
 use crate::quoted;
@@ -53,6 +52,7 @@ fn directives(job: &Job) -> Vec<String> {
     match job.kind {
         // On another machine it would have another address.
         Kind::Lab => options.push("--no-requeue".into()),
+        Kind::CleanUp => options.extend(clean_up::directives()),
         _ if job.entry.queue.spot => options.push("--open-mode=append".into()),
         _ => {}
     }
@@ -98,18 +98,7 @@ fn body(job: &Job) -> String {
                 file(notebook),
             )
         }
-        Kind::CleanUp => format!(
-            "# This cannot be undone. `azsync verify FOLDER` says whether the site has everything in it.\n\
-             if [ ! -e {ON_MACHINE_MARKER} ]; then\n    \
-                 echo \"This is not an Azure machine, so nothing was removed.\" >&2\n    \
-                 exit 1\n\
-             fi\n\
-             folder=\"$HOME\"/{}\n\
-             du -sh -- \"$folder\"\n\
-             rm -rf --one-file-system -- \"$folder\"\n\
-             echo \"Removed $folder from the Azure home.\"",
-            quoted(job.word("folder")),
-        ),
+        Kind::CleanUp => clean_up::body(job.word("folder")),
         Kind::Lab => format!(
             "exec jupyter lab --no-browser --ip=0.0.0.0 --port=\"${PORT_VARIABLE}\" --ServerApp.port_retries=0"
         ),

@@ -18,6 +18,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(500);
 /// Each look is a question to slurmctld and slurmdbd, and a job can run for days.
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
+/// How azsync exits for a folder that Azure does not have.
+const NO_SUCH_FOLDER: i32 = 2;
+
 /// Tells of each change on stderr, until `enough` or the job's end.
 pub fn wait_until(
     config: &Config,
@@ -70,6 +73,10 @@ fn fetch(config: &Config, report: &Report) -> Result<()> {
             .stdout(std::io::stderr())
             .status()
             .with_context(|| format!("cannot run {}", azsync.display()))?;
+        if report.is_clean_up && status.code() == Some(NO_SUCH_FOLDER) {
+            eprintln!("So this clean-up left no output to pull.");
+            continue;
+        }
         ensure!(status.success(), "`{pull}` did not copy everything");
     }
     Ok(())

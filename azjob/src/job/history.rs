@@ -10,6 +10,7 @@ use azburst_policy::credit::Balance;
 use azburst_slurm::{AttemptFilter, AttemptRecord, JobId, JobLabel, ListedJob, Listing, Tasks};
 use jiff::Timestamp;
 
+use crate::builder::clean_up;
 use crate::catalog::Catalog;
 
 /// slurmctld tells slurmdbd of a job's end in batches.
@@ -140,6 +141,15 @@ impl History {
 
     pub fn records(&self) -> &[AttemptRecord] {
         self.records.as_deref().unwrap_or_default()
+    }
+
+    /// Whether the builder's clean-up script is what it runs. The accounts keep no comment, so for
+    /// a job that slurmctld has forgotten, only the script's usual name tells.
+    pub fn is_clean_up(&self) -> bool {
+        match self.listed.first() {
+            Some(job) => job.comment == clean_up::COMMENT,
+            None => self.records().iter().any(|r| r.name == "clean-up"),
+        }
     }
 
     pub fn charge_of(&self, record: &AttemptRecord) -> Option<&Charge> {

@@ -77,6 +77,9 @@ pub struct Report {
     /// No part of it will run again by itself.
     #[serde(skip)]
     pub is_over: bool,
+    /// It had no push, so its working directory and its output need not exist in Azure.
+    #[serde(skip)]
+    pub is_clean_up: bool,
 }
 
 impl Report {
@@ -110,6 +113,7 @@ impl Report {
             version: 1,
             job: history.job.to_string(),
             warnings: history.gaps.clone(),
+            is_clean_up: history.is_clean_up(),
             ..Self::default()
         };
         report.add_identity(history);
@@ -255,7 +259,9 @@ impl Report {
             return;
         };
         let started = self.attempts.iter().filter_map(|a| a.started).max();
-        self.push = pushes::seen_by_job(log, &folder, self.submitted, started);
+        if !self.is_clean_up {
+            self.push = pushes::seen_by_job(log, &folder, self.submitted, started);
+        }
         // Without the accounts, a job that has had a machine may have results.
         if started.is_some()
             || (self.core_minutes.is_none() && self.machine.is_some() && self.waiting.is_none())

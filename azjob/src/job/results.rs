@@ -71,6 +71,7 @@ pub fn output(history: &History) -> Option<PathBuf> {
     // Some releases give the default as it would be for a job that is no array.
     let default = format!("{}/slurm-{}.out", job.working_directory, job.id);
     let pattern = match (job.output.as_str(), &job.tasks) {
+        ("/dev/null", _) if history.is_clean_up() => "slurm-%j.out",
         (given, _) if !given.is_empty() && given != default => given,
         (_, Some(_)) => "slurm-%A_%a.out",
         (_, None) => "slurm-%j.out",
@@ -120,6 +121,8 @@ pub fn fixed_part(file: &Path) -> &Path {
 
 #[cfg(test)]
 mod tests {
+    use azburst_policy::typed_path::locate_in_any_home;
+
     use super::*;
 
     #[test]
@@ -135,6 +138,19 @@ mod tests {
         assert_eq!(line("my run; $(x)"), "azsync pull 'my run; $(x)'");
         assert_eq!(line("--force"), "azsync pull ~/--force");
         assert_eq!(line(""), "azsync pull ~");
+    }
+
+    #[test]
+    fn azsync_reads_the_pull_line_as_the_folder_that_it_was_written_for() {
+        for path in ["runs/a", ".hidden", "~", "~/a", "~a", "-n", "a b ", ""] {
+            let pull = Pull {
+                region: None,
+                path: path.into(),
+            };
+            let words = shlex::split(&pull.to_string()).unwrap();
+            let read = locate_in_any_home(Path::new(&words[2])).unwrap();
+            assert_eq!((words.len(), read.as_path()), (3, Path::new(path)));
+        }
     }
 
     #[test]

@@ -44,6 +44,7 @@ pub fn render(report: &Report) -> String {
             vec![format!("{}{place}", report.working_directory)],
         ),
     }
+    add("Clean-up", some(clean_up(report)));
     let pulls = report.pull.iter().chain(&report.pull_output);
     add("Results", pulls.map(ToString::to_string).collect());
     add("Note", report.warnings.clone());
@@ -133,6 +134,18 @@ fn attempts(report: &Report) -> Vec<String> {
         _ => {}
     }
     lines
+}
+
+fn clean_up(report: &Report) -> Option<String> {
+    let outcome = match report.state.as_str() {
+        _ if !(report.is_clean_up && report.in_azure) => return None,
+        "COMPLETED" => "It removed what it names. ",
+        "FAILED" => "What it names was missing, or not all removed: `azsync ls` shows which. ",
+        _ => "",
+    };
+    Some(format!(
+        "{outcome}It leaves output only if Azure has its working directory, and room."
+    ))
 }
 
 fn files(report: &Report) -> Vec<String> {
