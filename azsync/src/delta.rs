@@ -126,20 +126,16 @@ pub struct Recipe {
 }
 
 impl Basis {
-    /// `None` if the receiver has this piece in place.
-    pub fn recipe(&self, number: u64, piece: Vec<u8>) -> Option<Recipe> {
-        if self
-            .partial
-            .get(&number)
-            .is_some_and(|had| *had == hash(&piece))
-        {
+    /// `None` if the receiver has this piece, whose hash is `own`, in place.
+    pub fn recipe(&self, number: u64, piece: Vec<u8>, own: Hash) -> Option<Recipe> {
+        if self.partial.get(&number) == Some(&own) {
             return None;
         }
         if self.offsets.is_empty() {
             let steps = vec![Step::Bytes(piece)];
             return Some(Recipe { steps, check: None });
         }
-        let check = Some(hash(&piece));
+        let check = Some(own);
         if self.old.get(&number) == check.as_ref() {
             let (offset, length) = (number * PIECE, piece.len() as u32);
             let steps = vec![Step::FromOld { offset, length }];
@@ -216,7 +212,12 @@ mod tests {
         let old = Source::open(&Dir::open(top.path()).unwrap(), b"old").unwrap();
         let basis = Basis::from(Signature::of(None, Some(&old)));
         let versions = [bytes.clone(), [b"inserted", &bytes[..]].concat()];
-        let build = |new: &Vec<u8>| basis.recipe(0, new.clone()).unwrap().build(Some(&old.file));
+        let build = |new: &Vec<u8>| {
+            basis
+                .recipe(0, new.clone(), hash(new))
+                .unwrap()
+                .build(Some(&old.file))
+        };
         assert!(versions.iter().all(|new| build(new).as_ref() == Some(new)));
 
         bytes[200_000] ^= 1;

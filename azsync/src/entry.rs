@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 
 use rustix::fs::{FileType, Stat};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::Amount;
 use crate::path::{Name, RelPath};
@@ -18,8 +18,17 @@ pub enum Kind {
     File,
     Folder,
     Link,
-    /// There, but left out or unreadable. The name is taken, and has not been deleted.
+    /// There, but left out by a rule.
     Skipped,
+    /// Unreadable, or another file system's. It has not been removed, whatever it may be.
+    Unknown,
+}
+
+impl Kind {
+    /// Whether it is something that azsync copies.
+    pub fn is_plain(self) -> bool {
+        !matches!(self, Self::Skipped | Self::Unknown)
+    }
 }
 
 /// What tells one version of a file from another without reading it.
@@ -30,30 +39,39 @@ pub struct Stamp {
     pub size: u64,
     pub seconds: i64,
     pub nanos: u32,
+    /// A hash of the inode's number and change time, which no program can set back. Zero is unknown.
+    #[serde(with = "postcard::fixint::le")]
+    pub touch: u64,
 }
 
 impl Stamp {
-    pub const SKIPPED: Self = Self {
-        kind: Kind::Skipped,
-        mode: 0,
-        size: 0,
-        seconds: 0,
-        nanos: 0,
-    };
+    /// For a kind that is not plain.
+    pub const fn only(kind: Kind) -> Self {
+        Self {
+            kind,
+            mode: 0,
+            size: 0,
+            seconds: 0,
+            nanos: 0,
+            touch: 0,
+        }
+    }
 
     pub fn of(stat: &Stat) -> Self {
         let kind = match FileType::from_raw_mode(stat.st_mode) {
             FileType::RegularFile => Kind::File,
             FileType::Directory => Kind::Folder,
             FileType::Symlink => Kind::Link,
-            _ => return Self::SKIPPED,
+            _ => return Self::only(Kind::Skipped),
         };
+        let life = [stat.st_ino, stat.st_ctime as u64, stat.st_ctime_nsec as _];
         let stamp = Self {
             kind,
             mode: stat.st_mode as u16,
             size: stat.st_size as u64,
             seconds: stat.st_mtime,
             nanos: stat.st_mtime_nsec as u32,
+            touch: xxh3_64(life.map(u64::to_le_bytes).as_flattened()).max(1),
         };
         Self {
             mode: stamp.permissions() as u16,
@@ -68,6 +86,16 @@ impl Stamp {
             _ => 0o777,
         };
         u32::from(self.mode) & allowed
+    }
+
+    /// A folder always lets its owner in, and may inherit its set-group-id bit.
+    pub fn same_mode(&self, other: &Self) -> bool {
+        let counted = match self.kind {
+            Kind::File => 0o777,
+            Kind::Folder => 0o277,
+            _ => 0,
+        };
+        (self.mode ^ other.mode) & counted == 0
     }
 
     pub fn time(&self) -> (i64, u32) {
@@ -118,12 +146,16 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn skipped(name: Name) -> Self {
+    pub fn only(name: Name, kind: Kind) -> Self {
         Self {
             name,
-            stamp: Stamp::SKIPPED,
+            stamp: Stamp::only(kind),
             detail: None,
         }
+    }
+
+    pub fn target_hash(&self) -> Option<Hash> {
+        self.target().map(|target| xxh3_128(target).to_le_bytes())
     }
 
     pub fn target(&self) -> Option<&[u8]> {
@@ -155,11 +187,6 @@ impl Entry {
 pub struct Folder {
     pub path: RelPath,
     pub mode: u16,
-    /// Whether it lies in a conda or virtual environment.
-    pub environment: bool,
-    /// In an environment, a sum of its files' change times. It moves even when a file is swapped
-    /// for another of the same size and build time. Zero elsewhere.
-    pub generation: u64,
     pub entries: Vec<Entry>,
 }
 
@@ -185,28 +212,5 @@ impl Folder {
             }
         }
         amount
-    }
-
-    /// Equal on both sides when there is nothing to do here. Each copy has its own `salt`, so that
-    /// a collision, unlikely as it is, would not hide a change twice.
-    pub fn digest(&self, salt: u64) -> u64 {
-        let mut text = self.path.as_bytes().to_vec();
-        for entry in &self.entries {
-            let stamp = &entry.stamp;
-            if stamp.kind == Kind::Skipped {
-                continue;
-            }
-            text.extend([0, stamp.kind as u8]);
-            text.extend_from_slice(&entry.name);
-            text.push(0);
-            text.extend_from_slice(entry.target().unwrap_or_default());
-            if stamp.kind == Kind::File {
-                text.extend(stamp.mode.to_le_bytes());
-                text.extend(stamp.size.to_le_bytes());
-                text.extend(stamp.seconds.to_le_bytes());
-                text.extend(stamp.nanos.to_le_bytes());
-            }
-        }
-        xxh3_64_with_seed(&text, salt)
     }
 }

@@ -6,6 +6,7 @@ mod auto;
 pub mod cli;
 mod client;
 mod delta;
+mod digest;
 mod entry;
 mod error;
 mod estimate;
@@ -19,6 +20,7 @@ mod report;
 mod scan;
 mod send;
 mod server;
+mod shelves;
 #[cfg(test)]
 mod untrusted;
 

@@ -133,6 +133,11 @@ impl RelPath {
         Some((Self(parent.into()), Name(name.into())))
     }
 
+    /// The top, each folder on the way down, and this path.
+    pub(crate) fn ancestors(&self) -> impl Iterator<Item = Self> {
+        (0..=self.names().count()).map(|depth| self.truncated(depth))
+    }
+
     /// The first `depth` names.
     pub(crate) fn truncated(&self, depth: usize) -> Self {
         let names: Vec<_> = self.names().take(depth).collect();

@@ -1,6 +1,5 @@
 //! What a copy tells its caller: progress while it runs, and a report at its end.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -10,7 +9,10 @@ use azburst_policy::{Size, counted};
 use serde::{Deserialize, Serialize};
 
 use crate::parallel::lock;
-use crate::path::{Printable, RelPath};
+use crate::path::{Name, Printable, RelPath};
+
+/// Of the files that went as the rules say, which may be millions.
+const MOST_NAMED_IN_A_FOLDER: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Amount {
@@ -84,10 +86,18 @@ pub enum Progress {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NoteKind {
-    /// The receiving side's file is newer, or a job's. This is not a failure.
+    /// The receiving side's file has changed, and the sender's has not or is older. This is not a failure.
     Kept,
-    /// The receiving side's file was moved to the attic.
+    /// The receiving side's file lost to the sender's, and was moved to the attic.
     SetAside,
+    /// A version that both sides had, and that one has since dropped, was moved to the other's attic.
+    Retired,
+    /// azsync's own copy of a credential was removed from Azure.
+    Deleted,
+    /// Pulled, though the site had removed it, since a job has changed it.
+    Returned,
+    /// A version that the site never had is in Azure's attic.
+    InAttic,
     Conflict,
     Unreadable,
     Vanished,
@@ -96,21 +106,17 @@ pub enum NoteKind {
     Unwritable,
     /// Reported only under the folders that the caller watches.
     Skipped,
-    /// Copied once, and now only in Azure. Reported only under watched folders.
+    /// Removed at the site, and still in Azure. Reported only under watched folders.
     DeletedAtSite,
 }
 
 impl NoteKind {
     /// Whether something that should have been copied was not.
     pub fn is_failure(self) -> bool {
-        match self {
-            Self::Kept | Self::SetAside | Self::Skipped | Self::DeletedAtSite => false,
-            Self::Conflict
-            | Self::Unreadable
-            | Self::Vanished
-            | Self::Changing
-            | Self::Unwritable => true,
-        }
+        matches!(
+            self,
+            Self::Conflict | Self::Unreadable | Self::Vanished | Self::Changing | Self::Unwritable
+        )
     }
 }
 
@@ -119,6 +125,10 @@ impl fmt::Display for NoteKind {
         f.write_str(match self {
             Self::Kept => "kept",
             Self::SetAside => "set aside",
+            Self::Retired => "moved to the attic",
+            Self::Deleted => "removed from Azure",
+            Self::Returned => "brought back",
+            Self::InAttic => "in the attic",
             Self::Conflict => "conflict",
             Self::Unreadable => "unreadable",
             Self::Vanished => "vanished",
@@ -136,12 +146,21 @@ pub struct Note {
     pub kind: NoteKind,
     pub path: RelPath,
     pub detail: String,
+    /// More than one where it stands for many files of the folder at `path`.
+    pub files: u64,
 }
 
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let detail = Printable(self.detail.as_bytes());
-        write!(f, "{}: {} ({detail})", self.kind, self.path)
+        match self.files {
+            1 => write!(f, "{}: {} ({detail})", self.kind, self.path),
+            files => write!(
+                f,
+                "{}: {files} files in {} ({detail})",
+                self.kind, self.path
+            ),
+        }
     }
 }
 
@@ -154,8 +173,30 @@ pub(crate) struct Notes {
 
 impl Notes {
     pub fn add(&self, kind: NoteKind, path: RelPath, detail: impl ToString) {
+        self.add_many(kind, path, 1, detail);
+    }
+
+    fn add_many(&self, kind: NoteKind, path: RelPath, files: u64, detail: impl ToString) {
         let detail = detail.to_string();
-        lock(&self.list).push(Note { kind, path, detail });
+        let note = Note {
+            kind,
+            path,
+            detail,
+            files,
+        };
+        lock(&self.list).push(note);
+    }
+
+    /// Names each of these files of a folder, or counts them if they are many.
+    pub fn add_each(&self, kind: NoteKind, folder: &RelPath, names: &[Name], detail: &str) {
+        match names.len() {
+            ..=MOST_NAMED_IN_A_FOLDER => {
+                for name in names {
+                    self.add(kind, folder.join(name), detail);
+                }
+            }
+            files => self.add_many(kind, folder.clone(), files as u64, detail),
+        }
     }
 
     /// A source that could not be read, which is either gone or unreadable.
@@ -178,15 +219,6 @@ impl Notes {
         let mut list = lock(&self.list);
         list.extend(notes);
         list.len()
-    }
-
-    /// The folders in which something was not put in place.
-    pub fn troubled_folders(&self) -> BTreeSet<RelPath> {
-        let list = lock(&self.list);
-        let troubles = list.iter().filter(|note| note.kind != NoteKind::SetAside);
-        troubles
-            .filter_map(|note| Some(note.path.split()?.0))
-            .collect()
     }
 
     /// The notes so far in order, and the number of skipped paths.
@@ -219,14 +251,30 @@ impl Report {
         self.notes.iter().filter(|note| note.kind.is_failure())
     }
 
+    /// How many files the notes of these kinds are about.
+    pub fn count(&self, kinds: &[NoteKind]) -> u64 {
+        let notes = self.notes.iter().filter(|note| kinds.contains(&note.kind));
+        notes.fold(0, |sum, note| note.files.saturating_add(sum))
+    }
+
+    pub fn moved_to_attic(&self) -> u64 {
+        self.count(&[NoteKind::SetAside, NoteKind::Retired])
+    }
+
     /// What was not simply copied.
     pub(crate) fn counts(&self) -> String {
         let (kept, failed) = (self.of(NoteKind::Kept).count(), self.failures().count());
-        let counts = format!("{kept} kept, {} skipped, {failed} failed", self.skipped);
-        match self.of(NoteKind::SetAside).count() {
-            0 => counts,
-            moved => format!("{counts}, {moved} moved to the attic"),
+        let mut counts = format!("{kept} kept, {} skipped, {failed} failed", self.skipped);
+        for (count, what) in [
+            (self.moved_to_attic(), "moved to the attic"),
+            (self.count(&[NoteKind::Deleted]), "removed from Azure"),
+            (self.count(&[NoteKind::DeletedAtSite]), "only in Azure"),
+        ] {
+            if count > 0 {
+                counts += &format!(", {count} {what}");
+            }
         }
+        counts
     }
 }
 

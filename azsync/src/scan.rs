@@ -2,17 +2,18 @@
 
 use std::io::{self, ErrorKind};
 use std::num::NonZeroU64;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use azburst_policy::skip::{self, IGNORE_FILE, Rule, SkipRules};
 use rustix::fs::{FileType, Stat};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::entry::{Detail, Entry, Folder, Kind, Stamp};
 use crate::fs::temporary::{self, Leftover};
 use crate::fs::{Dir, Tree, content, kinds};
 use crate::parallel::{self, THREADS, lock};
 use crate::path::{Name, RelPath};
+use crate::records::Records;
 use crate::report::{NoteKind, Notes};
 
 /// Linux's PATH_MAX. No job could open a longer path.
@@ -24,22 +25,23 @@ pub struct Scanner<'a> {
     pub tree: &'a Tree,
     /// `None` to see everything.
     pub rules: Option<&'a SkipRules>,
-    pub role: Role,
+    pub role: Role<'a>,
     /// Skipped paths under these folders are named, and not only counted.
     pub watch: &'a [RelPath],
     pub notes: &'a Notes,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
     /// The site in a push, which obeys every ignore file. Only the push for a job may trust a network
     /// file system's cache, and only outside the watched folders.
-    Pushing { automatic: bool },
+    Pushing { automatic: bool, home: &'a Path },
     /// Azure in a pull. Its copies of deeper ignore files may be out of date, and must hide no result.
     Giving,
     /// Uses the home's ignore file only to spare itself the folders that it names, and not even that
-    /// where a deeper file may take a pattern back.
-    Receiving,
+    /// where a deeper file may take a pattern back. With records, it is Azure in a push, which must
+    /// also see what was pushed before a rule came to skip it.
+    Receiving(Option<&'a Records>),
 }
 
 #[derive(Default)]
@@ -57,7 +59,7 @@ impl Scan {
         Scanner {
             tree,
             rules: None,
-            role: Role::Receiving,
+            role: Role::Receiving(None),
             watch: &[],
             notes,
         }
@@ -79,7 +81,6 @@ struct Visit {
     path: RelPath,
     parent: Option<(Arc<Dir>, Name)>,
     rules: Option<SkipRules>,
-    environment: bool,
     device: u64,
     /// Whether its files' times may come from a cache that has missed another host's writes.
     cached: bool,
@@ -104,7 +105,6 @@ impl Scanner<'_> {
             path: base.clone(),
             parent: None,
             rules: self.rules.cloned(),
-            environment: false,
             device: 0,
             cached,
         };
@@ -128,7 +128,7 @@ impl Scanner<'_> {
             if let Some(folder) = scan.position(&parent).map(|at| &mut scan.folders[at])
                 && let Some(at) = folder.position(&name)
             {
-                folder.entries[at] = Entry::skipped(name);
+                folder.entries[at] = Entry::only(name, Kind::Unknown);
             }
         }
         Ok(scan)
@@ -151,13 +151,11 @@ impl Scanner<'_> {
         let mut folder = Folder {
             path: visit.path.clone(),
             mode: Stamp::of(&stat).mode,
-            environment: visit.environment,
-            generation: 0,
             entries: Vec::with_capacity(names.len()),
         };
         let mut children = Vec::new();
         for ((name, _), found) in names.into_iter().zip(found) {
-            let (stamp, detail, changed) = found.unwrap_or((Stamp::SKIPPED, None, 0));
+            let (stamp, detail) = found.unwrap_or_else(|kind| (Stamp::only(kind), None));
             if stamp.kind == Kind::Folder {
                 children.push(Visit {
                     path: visit.path.join(&name),
@@ -165,8 +163,6 @@ impl Scanner<'_> {
                     rules: visit.rules.clone(),
                     ..visit
                 });
-            } else if visit.environment {
-                folder.generation = folder.generation.wrapping_add(changed);
             }
             folder.entries.push(Entry {
                 name,
@@ -188,19 +184,18 @@ impl Scanner<'_> {
         let way_down = self.tree.scope.way_down(&visit.path);
         let mut names = dir.names()?;
         let has = |name: &[u8]| names.binary_search_by(|each| each.0[..].cmp(name)).is_ok();
-        visit.environment |= has(b"conda-meta") || has(b"pyvenv.cfg");
         if let Some(rules) = &mut visit.rules
             && !visit.path.is_top()
             && has(IGNORE_FILE.as_bytes())
         {
             match self.role {
-                Role::Pushing { .. } => {
+                Role::Pushing { home, .. } => {
                     *rules = skip::ignore_text(dir.read_through_link(IGNORE_FILE.as_bytes()))
-                        .and_then(|text| rules.with_file(visit.path.as_path(), &text))
+                        .and_then(|text| rules.with_file(home, visit.path.as_path(), &text))
                         .map_err(io::Error::other)?;
                 }
                 Role::Giving => {}
-                Role::Receiving => *rules = rules.without_files(),
+                Role::Receiving(_) => *rules = rules.without_files(),
             }
         }
         names.retain(|(name, _)| match temporary::recognise(name) {
@@ -214,28 +209,35 @@ impl Scanner<'_> {
         Ok(names)
     }
 
-    /// The stamp, the detail and a hash of the change time, or `None` for what is left out.
+    /// The stamp and the detail, or the kind of what is left out.
     fn entry(
         &self,
         dir: &Dir,
         visit: &Visit,
         (name, listed_as): &(Name, FileType),
-    ) -> Option<(Stamp, Option<Box<Detail>>, u64)> {
+    ) -> Result<(Stamp, Option<Box<Detail>>), Kind> {
         let path = visit.path.join(name);
-        let passes = |rule: Option<Rule>| {
-            let rule = rule.filter(|_| !self.is_named(&path));
-            rule.inspect(|rule| self.skip(&path, rule)).is_none()
+        let passes = |rule: Option<Rule>| match rule.filter(|_| !self.is_named(&path)) {
+            Some(rule) => Err(self.skip(&path, &rule)),
+            None => Ok(()),
         };
-        let by_name = |is_dir| {
+        let by_name = |is_dir: bool| {
+            if !is_dir && matches!(self.role, Role::Receiving(Some(_))) {
+                return None;
+            }
             let rule = visit.rules.as_ref()?.matching(path.as_path(), is_dir)?;
-            (self.role != Role::Receiving || is_dir || !matches!(rule, Rule::IgnoreFile(_)))
-                .then_some(rule)
+            let holds = match self.role {
+                Role::Receiving(Some(records)) => !records.has_pushed_into(&path),
+                Role::Receiving(None) => is_dir || !matches!(rule, Rule::IgnoreFile(_)),
+                Role::Pushing { .. } | Role::Giving => true,
+            };
+            holds.then_some(rule)
         };
         // These come before the stat, which would hang on a dead mount.
         let listed_as_dir = (*listed_as != FileType::Unknown).then(|| listed_as.is_dir());
-        passes(listed_as_dir.and_then(by_name)).then_some(())?;
+        passes(listed_as_dir.and_then(by_name))?;
         let is_mount = listed_as_dir != Some(false) && dir.is_mount(name);
-        passes(is_mount.then_some(Rule::OtherMount)).then_some(())?;
+        passes(is_mount.then_some(Rule::OtherMount))?;
         if visit.cached && self.must_be_fresh(&path) {
             dir.refresh(name);
         }
@@ -244,7 +246,7 @@ impl Scanner<'_> {
             .and_then(|stat| Ok((detail(dir, name, &stat)?, stat)));
         let (detail, stat) = looked
             .inspect_err(|error| self.notes.not_read(path.clone(), error))
-            .ok()?;
+            .or(Err(Kind::Unknown))?;
         let stamp = Stamp::of(&stat);
         let is_dir = stamp.kind == Kind::Folder;
         let rule = if stamp.kind == Kind::Skipped {
@@ -256,14 +258,13 @@ impl Scanner<'_> {
         } else {
             None
         };
-        let changed = xxh3_64_with_seed(&stat.st_ctime.to_le_bytes(), stat.st_ctime_nsec as _);
-        passes(rule).then(|| (stamp, detail.map(Box::new), changed))
+        passes(rule).map(|()| (stamp, detail.map(Box::new)))
     }
 
     fn must_be_fresh(&self, path: &RelPath) -> bool {
         match self.role {
-            Role::Pushing { automatic } => !automatic || self.watches(path),
-            Role::Giving | Role::Receiving => false,
+            Role::Pushing { automatic, .. } => !automatic || self.watches(path),
+            Role::Giving | Role::Receiving(_) => false,
         }
     }
 
@@ -276,13 +277,17 @@ impl Scanner<'_> {
         self.tree.scope.target.starts_with(path)
     }
 
-    fn skip(&self, path: &RelPath, rule: &Rule) {
-        if *rule == Rule::Always(crate::fs::STATE) {
-            return;
+    fn skip(&self, path: &RelPath, rule: &Rule) -> Kind {
+        if *rule != Rule::Always(crate::fs::STATE) {
+            self.notes.count_skipped(1);
+            if self.watches(path) {
+                self.notes.add(NoteKind::Skipped, path.clone(), rule);
+            }
         }
-        self.notes.count_skipped(1);
-        if self.watches(path) {
-            self.notes.add(NoteKind::Skipped, path.clone(), rule);
+        match rule {
+            // It hides what the home has there.
+            Rule::OtherMount => Kind::Unknown,
+            _ => Kind::Skipped,
         }
     }
 }

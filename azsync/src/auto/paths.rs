@@ -33,7 +33,7 @@ pub struct Paths<'a> {
 impl<'a> Paths<'a> {
     pub fn new(context: &'a Context, job: &'a Submission) -> Self {
         let home = &context.home.real_path;
-        let rules = SkipRules::load(home, &context.config.sync.skip).ok();
+        let rules = SkipRules::load(home, &context.config.sync).ok();
         Self { job, home, rules }
     }
 

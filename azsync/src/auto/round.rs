@@ -1,5 +1,6 @@
 //! One automatic push, and the record that it leaves for `azjob`.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -7,7 +8,8 @@ use std::time::Duration;
 
 use azburst_policy::Size;
 use azburst_policy::pushes::{Folder, Outcome, Record};
-use azburst_policy::skip::SkipRules;
+use azburst_policy::skip::{SkipRules, is_credential};
+use azburst_slurm::Listing;
 use jiff::Timestamp;
 
 use super::Context;
@@ -112,7 +114,25 @@ fn copy(
             .collect(),
         ..Default::default()
     };
-    Push::begin(&site, &remote, options, progress)?.run()
+    Push::begin(&site, &remote, options, progress)?.run_beside(&|| busy_folders(context))
+}
+
+/// Where the user's jobs are running in Azure, and may be moving files about.
+fn busy_folders(context: &Context) -> Result<Vec<RelPath>, Error> {
+    let (config, home) = (&context.config, &context.home);
+    let mine = context.slurm.list(Listing::Mine).map_err(|error| {
+        Error::Unreachable(format!(
+            "Slurm does not say which of your jobs are running: {error}"
+        ))
+    })?;
+    let running = mine.iter().filter(|job| {
+        let in_azure = |name: &String| config.queues.contains_key(name.as_str());
+        !job.is_pending() && job.state != "CONFIGURING" && job.partitions.iter().any(in_azure)
+    });
+    let folders =
+        running.filter_map(|job| home.folder_of_job(config, job.working_directory.as_ref()));
+    let folders: BTreeSet<_> = folders.filter_map(|f| RelPath::from_path(&f)).collect();
+    Ok(folders.into_iter().collect())
 }
 
 fn differences(context: &Context, report: &Report, folder: &OsString) -> Folder {
@@ -121,6 +141,8 @@ fn differences(context: &Context, report: &Report, folder: &OsString) -> Folder 
         .notes
         .iter()
         .filter(|note| note.path.as_path().starts_with(folder))
+        // The job sees those as the site has them.
+        .filter(|note| note.kind != NoteKind::Retired)
         // Every home has hidden things at its top that are never pushed, and no job misses them.
         .filter(|note| note.kind != NoteKind::Skipped || !is_always_skipped(&note.path))
         .collect();
@@ -147,10 +169,12 @@ fn why_unfit(context: &Context, report: &Report, folder: &Path) -> Option<String
     // `sbatch` refuses such a folder, unless it has run out of time.
     let skipped = || {
         let home = &context.home.real_path;
-        let rules = SkipRules::load(home, &context.config.sync.skip).ok()?;
+        let rules = SkipRules::load(home, &context.config.sync).ok()?;
         Some(rules.why(home, folder, true)?.to_string())
     };
-    let cause = report.failures().find(stops_the_job).map(Note::to_string);
+    // Azure has kept a file or a link where the site has a folder.
+    let mut causes = report.failures().chain(report.of(NoteKind::Kept));
+    let cause = causes.find(stops_the_job).map(Note::to_string);
     Some(format!(
         "the working directory ~/{} is not whole there ({}). Mend that first.",
         Printable(folder.as_os_str().as_bytes()),
@@ -159,9 +183,9 @@ fn why_unfit(context: &Context, report: &Report, folder: &Path) -> Option<String
 }
 
 fn is_always_skipped(path: &RelPath) -> bool {
-    [".azsync", ".cache", ".ssh"]
-        .iter()
-        .any(|name| path.as_path() == Path::new(name))
+    let is_built_in = |name| path.as_path() == Path::new(name);
+    [".azsync", ".cache", ".ssh"].into_iter().any(is_built_in)
+        || path.as_bytes().starts_with(b".") && is_credential(path.as_path())
 }
 
 fn sentence(error: &Error, largest_push: Size) -> String {

@@ -3,13 +3,16 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use azburst_policy::Period;
 use clap::{Args, Parser, Subcommand};
+
+use crate::client::attic::Place;
 
 const EXAMPLES: &str = "\
 Examples:
   azsync push                        send what has changed in your whole home
   azsync push project --dry-run      count what would be sent of ~/project, and change nothing
-  azsync push project --force        replace newer files too; the old ones go to the attic
+  azsync push project --force        replace jobs' changes too; the old ones go to the attic
   azsync push --yes                  do not ask, even if it takes over a minute
   azsync pull project/run1           bring back that folder, to the same path
   azsync pull run1 --dated           ... into run1/azure-YYYY-MM-DD/
@@ -17,12 +20,18 @@ Examples:
   azsync ls project                  what Azure has, with sizes
   azsync tail -f run1/slurm-42.out   follow a running job's output
   azsync verify run1                 is Azure's copy safe to remove?
+  azsync rm run1                     remove it from Azure, if the site has all of it
+  azsync keep data                   let Azure's copy stay when you remove the site's
+  azsync attic                       what copies have moved aside, on either side
+  azsync attic restore run1/out.txt  bring the newest such version back to the site
+  azsync attic empty --older-than 30d
   azsync status                      the file server, the last push and the space used
 
-FOLDER is relative to your home, and ./FOLDER to the current folder. Nothing is ever deleted, and a
-newer file is kept. ~/.azsyncignore lists what to leave out, in gitignore syntax.
+FOLDER is relative to your home, and ./FOLDER to the current folder. A copy carries what has changed
+since the last one, and what must make way goes to an attic. Credentials stay at the site, and
+~/.azsyncignore lists what else to leave out, in gitignore syntax.
 
-Exit codes: 0 done, 1 something was not copied, 2 usage, 3 a long copy was not confirmed.";
+Exit codes: 0 done, 1 something was not copied or removed, 2 usage, 3 a long copy or a removal was not confirmed.";
 
 /// Copies your home to Azure, and results back
 #[derive(Parser)]
@@ -63,6 +72,38 @@ pub enum Command {
     },
     /// Compare contents, and say whether Azure's copy of a folder is safe to remove
     Verify { folder: PathBuf },
+    /// Remove files or folders from Azure, to free space there
+    Rm {
+        #[arg(required = true)]
+        paths: Vec<PathBuf>,
+        /// Also what the site has no copy of
+        #[arg(long)]
+        force: bool,
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+        /// Folders always go with all that they hold
+        #[arg(short, long, hide = true)]
+        recursive: bool,
+    },
+    /// Let Azure's copy stay when the site's is removed. With no path, list what is kept
+    Keep {
+        path: Option<PathBuf>,
+        /// Let it follow the site again
+        #[arg(long, requires = "path")]
+        undo: bool,
+        /// Do not ask before a push of over a minute
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// List, restore or delete what copies have moved aside
+    Attic {
+        #[command(subcommand)]
+        command: Option<AtticCommand>,
+        /// One of the two attics
+        #[arg(long, global = true, ignore_case = true)]
+        only: Option<Place>,
+    },
     /// List a folder in Azure, with sizes
     Ls { folder: Option<PathBuf> },
     /// Print the end of a file in Azure
@@ -92,12 +133,42 @@ pub enum Command {
     Auto { role: crate::auto::Role },
 }
 
+#[derive(Subcommand)]
+pub enum AtticCommand {
+    /// Show each shelf's date and size, or those that have a version of PATH
+    List { path: Option<PathBuf> },
+    /// Copy the newest version of a file or folder to its place at the site
+    Restore {
+        path: PathBuf,
+        /// Take the version on this shelf
+        #[arg(long, value_name = "SHELF")]
+        from: Option<String>,
+        /// Put it into DIR instead
+        #[arg(long, value_name = "DIR")]
+        to: Option<PathBuf>,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Delete what the attics hold
+    Empty {
+        /// Only what has been there for this long, such as 30d
+        #[arg(long, value_name = "TIME")]
+        older_than: Option<Period>,
+        /// Also versions that the site never had
+        #[arg(long)]
+        force: bool,
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
 #[derive(Args, Clone, Copy)]
 pub struct How {
     /// Count files and bytes, estimate the time, and change nothing
     #[arg(short = 'n', long)]
     pub dry_run: bool,
-    /// Replace newer and conflicting files too, and move the old ones to the attic
+    /// Replace what the receiving side has changed too, and move the old ones to the attic
     #[arg(long)]
     pub force: bool,
     /// Do not ask before a copy of over a minute

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use azburst_policy::Config;
 use serde_json::{Value, json};
 
 use super::args::How;
@@ -11,7 +12,8 @@ use super::{Context, Exit};
 use crate::client::{self, PullOptions};
 use crate::path::Printable;
 use crate::{
-    Error, Estimate, NoteKind, Progress, Push, PushOptions, RelPath, Remote, Report, Result, auto,
+    Error, Estimate, Note, NoteKind, Progress, Push, PushOptions, RelPath, Remote, Report, Result,
+    auto,
 };
 
 const LONGEST_UNASKED: Duration = Duration::from_secs(60);
@@ -28,32 +30,41 @@ struct Heading {
 
 impl Context {
     pub(super) fn push(&self, folder: RelPath, how: How) -> Result<Exit> {
-        let config = self
-            .config
-            .as_ref()
-            .filter(|_| matches!(self.remote, Remote::Region { .. }));
-        if let Some(notice) = config.and_then(auto::first_push_notice) {
+        let Some(report) = self.pushed(&folder, how, Vec::new())? else {
+            return Ok(Exit::NotConfirmed);
+        };
+        let config = self.config_of_region().filter(|_| !how.dry_run);
+        let jobs =
+            config.and_then(|config| auto::after_push(config, &self.site.home, folder.is_top()));
+        Ok(self.close(&self.heading("push", &folder), how, &report, jobs))
+    }
+
+    fn config_of_region(&self) -> Option<&Config> {
+        let config = self.config.as_ref();
+        config.filter(|_| matches!(self.remote, Remote::Region { .. }))
+    }
+
+    /// `None` if the user did not agree.
+    pub(super) fn pushed(
+        &self,
+        folder: &RelPath,
+        how: How,
+        watch: Vec<RelPath>,
+    ) -> Result<Option<Report>> {
+        if let Some(notice) = self.config_of_region().and_then(auto::first_push_notice) {
             warn(notice);
         }
-        let heading = self.heading("push", &folder);
-        let report = self.confirmed(&heading, how, |max_time, progress| {
-            let (folder, How { force, dry_run, .. }) = (folder.clone(), how);
+        self.confirmed(&self.heading("push", folder), how, |max_time, progress| {
             let options = PushOptions {
-                folder,
-                force,
-                dry_run,
+                folder: folder.clone(),
+                force: how.force,
+                dry_run: how.dry_run,
                 max_time,
+                watch: watch.clone(),
                 ..Default::default()
             };
             Push::begin(&self.site, &self.remote, options, progress)?.run()
-        })?;
-        let Some(report) = report else {
-            return Ok(Exit::NotConfirmed);
-        };
-        let config = config.filter(|_| !how.dry_run);
-        let jobs =
-            config.and_then(|config| auto::after_push(config, &self.site.home, folder.is_top()));
-        Ok(self.close(&heading, how, &report, jobs))
+        })
     }
 
     pub(super) fn pull(
@@ -63,21 +74,38 @@ impl Context {
         dated: bool,
         to: Option<PathBuf>,
     ) -> Result<Exit> {
-        let heading = self.heading("pull", &folder);
-        let pulled = self.confirmed(&heading, how, |max_time, progress| {
-            let (folder, to, How { force, dry_run, .. }) = (folder.clone(), to.clone(), how);
-            let options = PullOptions {
-                folder,
-                force,
-                dry_run,
-                dated,
-                to,
-                max_time,
-            };
-            client::pull(&self.site, &self.remote, &options, progress)
+        let options = PullOptions {
+            folder,
+            dated,
+            to,
+            ..PullOptions::default()
+        };
+        let pulled = self.pulled(options, how, |options, progress| {
+            client::pull(&self.site, &self.remote, options, progress)
         })?;
-        Ok(pulled.map_or(Exit::NotConfirmed, |(report, into)| {
-            self.close(&Heading { into, ..heading }, how, &report, None)
+        Ok(pulled.map_or(Exit::NotConfirmed, |(_, exit)| exit))
+    }
+
+    /// Runs `pull` and prints its report. `None` if the user did not agree.
+    pub(super) fn pulled(
+        &self,
+        options: PullOptions,
+        how: How,
+        pull: impl Fn(&PullOptions, &(dyn Fn(Progress) + Sync)) -> Result<(Report, Option<PathBuf>)>,
+    ) -> Result<Option<(Report, Exit)>> {
+        let heading = self.heading("pull", &options.folder);
+        let pulled = self.confirmed(&heading, how, |max_time, progress| {
+            let options = PullOptions {
+                force: how.force,
+                dry_run: how.dry_run,
+                max_time,
+                ..options.clone()
+            };
+            pull(&options, progress)
+        })?;
+        Ok(pulled.map(|(report, into)| {
+            let exit = self.close(&Heading { into, ..heading }, how, &report, None);
+            (report, exit)
         }))
     }
 
@@ -151,6 +179,11 @@ impl Context {
     }
 }
 
+pub(super) fn notes_json(notes: &[Note]) -> Value {
+    let object = |note: &Note| json!({"kind": note.kind, "path": note.path.to_string(), "detail": note.detail, "files": note.files});
+    notes.iter().map(object).collect()
+}
+
 fn print_notes(report: &Report) {
     for notes in report.notes.chunk_by(|a, b| a.kind == b.kind) {
         let kind = notes[0].kind;
@@ -191,10 +224,6 @@ impl Heading {
     }
 
     fn report_json(&self, report: &Report, dry_run: bool) -> Value {
-        let notes = report.notes.iter();
-        let notes = notes.map(
-            |note| json!({"kind": note.kind, "path": note.path.to_string(), "detail": note.detail}),
-        );
         let mut object = self.json(&report.estimate);
         for (key, value) in [
             ("dry_run", dry_run.into()),
@@ -203,10 +232,14 @@ impl Heading {
             ("wire_bytes", report.wire_bytes.into()),
             ("seconds", report.elapsed.as_secs_f64().into()),
             ("kept", report.of(NoteKind::Kept).count().into()),
-            ("set_aside", report.of(NoteKind::SetAside).count().into()),
+            ("set_aside", report.moved_to_attic().into()),
+            (
+                "only_in_azure",
+                report.count(&[NoteKind::DeletedAtSite]).into(),
+            ),
             ("skipped", report.skipped.into()),
             ("failed", report.failures().count().into()),
-            ("notes", notes.collect()),
+            ("notes", notes_json(&report.notes)),
         ] {
             object[key] = value;
         }

@@ -74,10 +74,7 @@ impl Context {
         let verdict = verify(&self.site, &self.remote, path.clone())?;
         let (folder, same, safe) = (path.in_home(), verdict.same, verdict.doubts.is_empty());
         if self.json {
-            let doubts = verdict.doubts.iter();
-            let notes: Value = doubts
-                .map(|(doubt, path)| json!({"kind": doubt, "path": path.to_string()}))
-                .collect();
+            let notes = doubts_json(&verdict.doubts);
             say(
                 json!({"folder": folder, "safe_to_remove": safe, "files": same.files, "bytes": same.bytes, "notes": notes}),
             );
@@ -86,15 +83,7 @@ impl Context {
                 "Azure's copy of {folder} is safe to remove: the site has all that it holds ({same})."
             ));
         } else {
-            for (doubt, path) in &verdict.doubts {
-                say(match doubt {
-                    Doubt::OnlyInAzure => format!("only in Azure: {path}"),
-                    Doubt::Differs => format!("differs: {path}"),
-                    Doubt::NotCompared => {
-                        format!("not compared: {path} (unreadable, changing or not a plain file)")
-                    }
-                });
-            }
+            verdict.doubts.iter().map(doubt_line).for_each(say);
             say(format_args!(
                 "Azure's copy of {folder} is NOT safe to remove: {} of its {} files are not at the \
                  same path here. `azsync pull` fetches what is only in Azure, a skipped file by its \
@@ -104,6 +93,22 @@ impl Context {
             ));
         }
         Ok(if safe { Exit::Done } else { Exit::Incomplete })
+    }
+}
+
+pub(super) fn doubts_json(doubts: &[(Doubt, RelPath)]) -> Value {
+    let object =
+        |(doubt, path): &(Doubt, RelPath)| json!({"kind": doubt, "path": path.to_string()});
+    doubts.iter().map(object).collect()
+}
+
+pub(super) fn doubt_line((doubt, path): &(Doubt, RelPath)) -> String {
+    match doubt {
+        Doubt::OnlyInAzure => format!("only in Azure: {path}"),
+        Doubt::Differs => format!("differs: {path}"),
+        Doubt::NotCompared => {
+            format!("not compared: {path} (unreadable, changing or not a plain file)")
+        }
     }
 }
 
@@ -122,7 +127,7 @@ fn entry_line(entry: &Listed) -> String {
         (Kind::Folder, 1) => "/  (1 file)".into(),
         (Kind::Folder, files) => format!("/  ({files} files)"),
         (Kind::Link, _) => "@".into(),
-        (Kind::Skipped, _) => "  (unreadable, or not a plain file)".into(),
+        (Kind::Skipped | Kind::Unknown, _) => "  (unreadable, or not a plain file)".into(),
         (Kind::File, _) => String::new(),
     };
     format!("{size:>9}  {:16}  {name}{suffix}", time.unwrap_or_default())
@@ -133,7 +138,7 @@ fn entry_json(entry: &Listed) -> Value {
         Kind::File => "file",
         Kind::Folder => "folder",
         Kind::Link => "link",
-        Kind::Skipped => "other",
+        Kind::Skipped | Kind::Unknown => "other",
     };
     json!({
         "name": Printable(&entry.name).to_string(),

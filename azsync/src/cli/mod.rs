@@ -1,8 +1,11 @@
 //! Turns the command line into one command, and its outcome into an exit code.
 
 mod args;
+mod attic;
 mod copy;
+mod keep;
 mod look;
+mod remove;
 mod status;
 mod terminal;
 
@@ -11,11 +14,11 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use args::{Arguments, Command};
+use args::{Arguments, AtticCommand, Command};
 use azburst_policy::{Config, ConfigError, ON_MACHINE_MARKER};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
-use terminal::{say, warn};
+use terminal::{agrees, can_ask, say, warn};
 
 use crate::server::{self, Homes};
 use crate::{Error, RelPath, Remote, Result, Site, auto};
@@ -138,8 +141,65 @@ impl Context {
                 follow,
                 lines,
             } => self.tail(site.locate(file)?, *lines, *follow),
+            Command::Rm {
+                paths, force, yes, ..
+            } => {
+                let paths = paths.iter().map(|path| site.locate(path));
+                self.remove(paths.collect::<Result<_>>()?, *force, *yes)
+            }
+            Command::Keep { path: None, .. } => self.list_kept(),
+            Command::Keep {
+                path: Some(path),
+                undo: true,
+                ..
+            } => self.undo_keep(site.locate(path)?),
+            Command::Keep {
+                path: Some(path),
+                yes,
+                ..
+            } => {
+                // As a push reads it, if the site still has it.
+                let path = site.locate_source(path).or_else(|_| site.locate(path))?;
+                self.keep(path, *yes)
+            }
+            Command::Attic { command, only } => match command {
+                None => self.list_attic(*only, RelPath::default()),
+                Some(AtticCommand::List { path }) => {
+                    self.list_attic(*only, or_home(path, Site::locate)?)
+                }
+                Some(AtticCommand::Restore {
+                    path,
+                    from,
+                    to,
+                    how,
+                }) => {
+                    let to = to.as_deref().map(|to| site.absolute(to)).transpose()?;
+                    self.restore(*only, site.locate(path)?, (from.as_deref(), to), *how)
+                }
+                Some(AtticCommand::Empty {
+                    older_than,
+                    force,
+                    yes,
+                }) => self.empty_attic(*only, older_than.unwrap_or_default(), *force, *yes),
+            },
             Command::Status => self.status(),
             Command::Serve { .. } | Command::Auto { .. } => unreachable!("they need no context"),
         }
+    }
+
+    /// Whether the user lets something be deleted.
+    fn agreed(&self, yes: bool, what: &str) -> bool {
+        if yes {
+            return true;
+        }
+        warn(what);
+        let agreed = can_ask() && agrees("Go on?");
+        if !agreed {
+            warn("Nothing was removed. Add --yes to remove without being asked.");
+            if self.json {
+                say(json!({"confirmed": false}));
+            }
+        }
+        agreed
     }
 }

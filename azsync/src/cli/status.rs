@@ -1,23 +1,25 @@
 //! `azsync status`.
 
+use azburst_policy::Size;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::terminal::say;
 use super::{Context, Exit};
+use crate::Result;
 use crate::client::browse;
 use crate::client::memory::{LastPush, Memory};
 use crate::entry::Folder;
-use crate::fs::{ATTIC, STATE, Tree};
+use crate::fs::{Tree, attic};
 use crate::path::Printable;
+use crate::protocol::Usage;
 use crate::scan::Scan;
-use crate::{RelPath, Result};
 
 impl Context {
     /// What the site knows is shown even when the file server cannot be reached.
     pub(super) fn status(&self) -> Result<Exit> {
         let last = Memory::of(&self.site, &self.remote).last_push;
-        let attic = RelPath::from_path(format!("{STATE}/{ATTIC}").as_ref()).unwrap_or_default();
+        let attic = attic::path();
         let scan = Scan::of_everything(&Tree::in_place(Some(self.site.open()?), attic.clone()))?;
         let site_attic = Folder::space(&scan.folders);
         if !self.json {
@@ -35,6 +37,9 @@ impl Context {
                 "last_push": last,
                 "under_way": known.and_then(|usage| usage.holder.as_ref()),
                 "used": known.map(|usage| usage.home),
+                "limit": known.and_then(limit),
+                "free": known.and_then(|usage| usage.space).map(|space| space.free),
+                "site_never_had": known.map(|usage| usage.originals),
                 "attic": known.map(|usage| usage.attic),
                 "site_attic": site_attic,
                 "error": usage.as_ref().err().map(ToString::to_string),
@@ -51,13 +56,51 @@ impl Context {
             "Under way:         {}",
             Printable(holder.as_bytes())
         ));
-        say(format_args!("Used in Azure:     {}", usage.home));
+        say(format_args!(
+            "Used in Azure:     {}{}",
+            usage.home,
+            room(&usage)
+        ));
         say(format_args!("  by its attic:    {}", usage.attic));
+        if usage.originals.files > 0 {
+            say(format_args!(
+                "  only there:      {} that the site never had. The newest:",
+                usage.originals
+            ));
+            for shelved in &usage.newest_originals {
+                say(format_args!(
+                    "                   {} ({})",
+                    shelved.place(),
+                    shelved.amount
+                ));
+            }
+        }
         say(format_args!(
             "Attic at the site: {site_attic}, in ~/{attic}"
         ));
         Ok(Exit::Done)
     }
+}
+
+/// The quota, or else all that the home could grow to on its disk.
+fn limit(usage: &Usage) -> Option<u64> {
+    let space = usage.space?;
+    space
+        .quota
+        .or(Some(usage.home.bytes.saturating_add(space.free)))
+}
+
+fn room(usage: &Usage) -> String {
+    let Some((space, most)) = usage.space.zip(limit(usage)) else {
+        return String::new();
+    };
+    let whose = if space.quota.is_some() {
+        "your quota"
+    } else {
+        "the disk that all homes share"
+    };
+    let [most, free] = [most, space.free].map(Size::from_bytes);
+    format!(", of at most {most}; {free} is free, by {whose}")
 }
 
 fn described(push: &LastPush) -> String {

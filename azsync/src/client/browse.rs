@@ -6,17 +6,26 @@ use crate::protocol::{Listed, MOST_NAMES, Message, Text, Usage};
 use crate::{Error, RelPath, Result};
 
 pub fn list(site: &Site, remote: &Remote, path: RelPath) -> Result<Vec<Listed>> {
-    Session::open(site, remote, &Message::List(path))?.talk(|wire| {
-        let mut all = Vec::new();
-        while all.len() <= MOST_NAMES {
-            match wire.receive()? {
-                Message::Listed(page) => all.extend(page),
-                Message::End => return Ok(all),
-                other => return Err(other.out_of_turn()),
-            }
-        }
-        Err(Error::protocol("it lists more than 50 million names"))
+    Session::open(site, remote, &Message::List(path))?.pages(|message| match message {
+        Message::Listed(page) => Some(page),
+        _ => None,
     })
+}
+
+impl Session<'_> {
+    /// The items of an answer that comes in pages.
+    pub(super) fn pages<T>(&self, items: impl Fn(Message) -> Option<Vec<T>>) -> Result<Vec<T>> {
+        self.talk(|wire| {
+            let mut all = Vec::new();
+            while all.len() <= MOST_NAMES {
+                match wire.receive()? {
+                    Message::End => return Ok(all),
+                    page => all.extend(items(page).ok_or_else(|| Message::End.out_of_turn())?),
+                }
+            }
+            Err(Error::protocol("it lists more than 50 million names"))
+        })
+    }
 }
 
 pub fn usage(site: &Site, remote: &Remote) -> Result<Usage> {

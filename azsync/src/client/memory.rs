@@ -15,7 +15,7 @@ use crate::estimate::Rates;
 use crate::fs::{Dir, STATE, temporary};
 use crate::records::Direction;
 
-const FILE: &str = "copies1.json";
+pub(super) const FILE: &str = "copies1.json";
 const LARGEST_FILE: u64 = 1 << 20;
 const MOST_HOMES: usize = 64;
 

@@ -1,11 +1,17 @@
 //! The end of azsync that runs at the site, as the user.
 
+pub mod attic;
 pub mod browse;
 mod destination;
+mod identity;
+pub mod keep;
 pub mod memory;
 mod pull;
+mod pulls;
 mod push;
 mod remote;
+pub mod remove;
+mod request;
 mod session;
 mod site;
 mod ssh;

@@ -1,17 +1,19 @@
 //! A pull, from the site's end.
 
-use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use azburst_policy::skip::{Rule, SkipLists, SkipRules};
+
 use super::destination::Destination;
+use super::pulls::Turn;
 use super::transfer::{OnProgress, Transfer};
 use super::{Remote, Site};
 use crate::fs::{ATTIC, STATE, Scope, Tree};
 use crate::protocol::{Message, Placing, Request, Wire};
 use crate::receive::{self, Receiver, Recorder, Side};
-use crate::records::{Change, Direction};
-use crate::{Amount, Error, Progress, RelPath, Report, Result};
+use crate::records::{Change, Direction, Log};
+use crate::{Amount, Error, RelPath, Report, Result};
 
 #[derive(Clone, Debug, Default)]
 pub struct PullOptions {
@@ -32,6 +34,19 @@ pub fn pull(
     options: &PullOptions,
     progress: OnProgress,
 ) -> Result<(Report, Option<PathBuf>)> {
+    let (lists, rules) = site.skip_rules()?;
+    remote.check_apart(site, &rules)?;
+    pull_by(site, remote, options, lists, progress)
+}
+
+/// By these skip lists, and from any folder.
+pub(super) fn pull_by(
+    site: &Site,
+    remote: &Remote,
+    options: &PullOptions,
+    lists: SkipLists,
+    progress: OnProgress,
+) -> Result<(Report, Option<PathBuf>)> {
     let target = &options.folder;
     check_target(target)?;
     let to = options
@@ -39,8 +54,7 @@ pub fn pull(
         .as_ref()
         .map(|to| Destination::at(site, to))
         .transpose()?;
-    let (request, rules) = site.request(Direction::Pull, target.clone())?;
-    remote.check_apart(site, &rules)?;
+    let rules = SkipRules::new(&lists).map_err(|error| Error::Local(error.to_string()))?;
     let placing = match (options.dated, &to) {
         (true, _) => Placing::Dated,
         (false, Some(_)) => Placing::Elsewhere,
@@ -49,12 +63,13 @@ pub fn pull(
     let request = Request {
         placing,
         force: options.force,
-        dry_run: options.dry_run,
         watch: vec![target.clone()],
-        ..request
+        ..site.request(Direction::Pull, target.clone(), lists, options.dry_run)?
     };
     let rules = &request.adjust(rules);
-    let _turn = (!options.dry_run).then(|| take_turn(site, progress));
+    let turn = (!options.dry_run)
+        .then(|| Turn::take(site, progress))
+        .flatten();
     let transfer = Transfer::begin(site, remote, request, progress)?;
 
     let base = checked_base(&transfer)?;
@@ -82,9 +97,15 @@ pub fn pull(
         rules,
         notes,
     };
-    let report = transfer
-        .session
-        .talk(|_| copy(&transfer, side, &destination, options))?;
+    // What --to puts in the home may be the next job's input, so a push must not hold it back.
+    // And what is on another file system would count as removed as soon as that is unmounted.
+    let place = tree.locate(target);
+    let recorded = destination.in_home
+        && placing != Placing::Elsewhere
+        && rules.why(&site.real_home, place.as_path(), true) != Some(Rule::OtherMount);
+    let turn = turn.as_ref();
+    let report = (transfer.session)
+        .talk(|_| copy(&transfer, side, &destination, options, recorded, turn))?;
     Ok((
         report,
         (placing != Placing::InPlace).then(|| destination.path()),
@@ -96,29 +117,45 @@ fn copy(
     side: Side,
     destination: &Destination,
     options: &PullOptions,
+    recorded: bool,
+    turn: Option<&Turn>,
 ) -> Result<Report> {
     let wire = side.wire;
-    let mut plan = receive::plan(side, receive::survey(side)?, None)?;
+    let mut plan = receive::plan_pull(side, transfer.kept)?;
     let estimate = transfer.estimate(|tally| plan.tally(tally), None, options.max_time)?;
     if options.dry_run {
         return Ok(transfer.report(estimate, Amount::default()));
     }
     destination.make(plan.base_mode)?;
-    let mut copied = Amount::default();
-    if plan.has_work() {
+    let (mut copied, mut stored) = (Amount::default(), transfer.stored);
+    let unstored = transfer.unstored.as_ref().zip(turn);
+    // Only in place do its paths mean the same on both sides.
+    plan.changes
+        .retain(|_| recorded && side.request.placing == Placing::InPlace);
+    if plan.has_work() || !plan.changes.is_empty() {
         let mut outbox = wire.outbox();
         plan.add_wants(&mut outbox)?;
         outbox.end_with(&Message::Planned { work: true })?;
-        // What --to puts in the home may be the next job's input, so a push must not hold it back.
-        let recorded = destination.in_home && side.request.placing != Placing::Elsewhere;
-        let recorder = ToServer(recorded.then_some(wire));
+        let open_log = || unstored.and_then(|(unstored, turn)| unstored.open(turn));
+        let recorder = ToServer(recorded.then(|| (wire, open_log())));
+        let mut learnt = std::mem::take(&mut plan.changes).into_iter();
         let receiver = Receiver::new(side, &plan, &recorder)?;
-        copied = transfer.carry(&estimate, &receiver.progress, || receiver.run())?;
+        copied = transfer.carry(&estimate, &receiver.progress, || {
+            learnt.try_for_each(|change| recorder.confirm(change))?;
+            receiver.run()
+        })?;
         wire.send(&Message::Done(copied))?;
-        match wire.receive_noting(side.notes)? {
-            Message::Done(_) => {}
-            other => return Err(other.out_of_turn()),
+        stored = true;
+        loop {
+            match wire.receive_noting(side.notes)? {
+                Message::NotStored if stored => stored = false,
+                Message::Done(_) => break,
+                other => return Err(other.out_of_turn()),
+            }
         }
+    }
+    if let Some((unstored, turn)) = unstored.filter(|_| stored) {
+        unstored.clear(turn);
     }
     Ok(transfer.report(estimate, copied))
 }
@@ -152,25 +189,17 @@ fn checked_base(transfer: &Transfer) -> Result<RelPath> {
         .ok_or_else(|| Error::protocol("it offers another folder"))
 }
 
-/// Pulls take turns, or one could fail the other by clearing away its temporary files. `None` in a
-/// home that cannot hold the lock, which must not keep results from a project directory.
-fn take_turn(site: &Site, progress: OnProgress) -> Option<File> {
-    let state = site.open().ok()?.make_all([STATE.as_bytes()], 0o700).ok()?;
-    let file = state.open_or_create(b"pull.lock").ok()?;
-    if let Err(TryLockError::WouldBlock) = file.try_lock() {
-        progress(Progress::Waiting {
-            holder: "another pull".into(),
-        });
-        file.lock().ok()?;
-    }
-    Some(file)
-}
-
-struct ToServer<'a>(Option<&'a Wire>);
+struct ToServer<'a>(Option<(&'a Wire, Option<Log>)>);
 
 impl Recorder for ToServer<'_> {
     fn confirm(&self, change: Change) -> Result<()> {
-        self.0
-            .map_or(Ok(()), |wire| wire.send(&Message::Stored(change)))
+        let Some((wire, log)) = self.0.as_ref().filter(|_| !change.is_empty()) else {
+            return Ok(());
+        };
+        change.pages().into_iter().try_for_each(|page| {
+            // It is needed only if the server cannot store them either.
+            let _ = log.as_ref().map(|log| log.append([&page]));
+            wire.send(&Message::Stored(page))
+        })
     }
 }

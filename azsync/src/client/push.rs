@@ -7,10 +7,11 @@ use azburst_policy::skip::SkipRules;
 use super::memory::{LastPush, Memory};
 use super::transfer::{OnProgress, Transfer};
 use super::{Remote, Site};
-use crate::fs::Tree;
+use crate::fs::{Tree, attic};
 use crate::protocol::{Request, Wire};
 use crate::receive::Side;
 use crate::records::Direction;
+use crate::scan::Role;
 use crate::send::{self, Sender};
 use crate::{Amount, Error, RelPath, Report, Result};
 
@@ -20,7 +21,7 @@ pub struct PushOptions {
     pub folder: RelPath,
     pub force: bool,
     pub dry_run: bool,
-    /// Leaves out what was pulled and then removed from Azure.
+    /// For a job: leaves out what was pulled and then removed from Azure, or removed where a job runs.
     pub automatic: bool,
     /// Past either, the push ends in [`Error::OverLimit`] and copies nothing.
     pub max_bytes: Option<u64>,
@@ -46,7 +47,7 @@ impl<'a> Push<'a> {
         progress: OnProgress<'a>,
     ) -> Result<Self> {
         let folder = &options.folder;
-        let (request, rules) = site.request(Direction::Push, folder.clone())?;
+        let (lists, rules) = site.skip_rules()?;
         remote.check_apart(site, &rules)?;
         let is_dir = site.real_home.join(folder.as_path()).is_dir();
         if let Some(rule) = rules.why(&site.real_home, folder.as_path(), is_dir) {
@@ -57,12 +58,14 @@ impl<'a> Push<'a> {
         let request = Request {
             force: options.force,
             automatic: options.automatic,
-            dry_run: options.dry_run,
             watch: options.watch.clone(),
-            ..request
+            ..site.request(Direction::Push, folder.clone(), lists, options.dry_run)?
         };
         let transfer = Transfer::begin(site, remote, request, progress)
             .inspect_err(|error| remember(site, remote, &options, Err(error)))?;
+        if let Some(unstored) = transfer.unstored.as_ref().filter(|_| transfer.stored) {
+            unstored.clear_if_as_read();
+        }
         Ok(Self {
             site,
             remote,
@@ -74,12 +77,18 @@ impl<'a> Push<'a> {
 
     /// When this returns well, what it counts as copied is on the far side's disk.
     pub fn run(self) -> Result<Report> {
-        let outcome = self.transfer.session.talk(|wire| self.copy(wire));
+        self.run_beside(&|| Ok(Vec::new()))
+    }
+
+    /// As [`Push::run`], for a caller who knows in which folders the user's jobs are running in
+    /// Azure. `busy` is asked for them at most once, and only if Azure lacks a file that was pushed.
+    pub fn run_beside(self, busy: &dyn Fn() -> Result<Vec<RelPath>>) -> Result<Report> {
+        let outcome = self.transfer.session.talk(|wire| self.copy(wire, busy));
         remember(self.site, self.remote, &self.options, outcome.as_ref());
         outcome
     }
 
-    fn copy(&self, wire: &Wire) -> Result<Report> {
+    fn copy(&self, wire: &Wire, busy: send::Busy) -> Result<Report> {
         let Self {
             transfer,
             options,
@@ -95,7 +104,14 @@ impl<'a> Push<'a> {
             rules,
             notes,
         };
-        let offer = send::offer(side, send::survey(side)?, None)?;
+        if let Ok(home) = tree.root()
+            && !options.dry_run
+        {
+            attic::expire(home, request.attic_expiry, |_| true);
+        }
+        let (automatic, home) = (options.automatic, &*self.site.real_home);
+        let scan = send::survey(side, Role::Pushing { automatic, home })?;
+        let offer = send::offer(side, scan, None, busy)?;
         let estimate = transfer.estimate(
             |tally| offer.tally(tally),
             options.max_bytes,

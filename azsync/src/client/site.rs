@@ -4,15 +4,12 @@ use std::path::{Path, PathBuf};
 
 use azburst_policy::Config;
 use azburst_policy::config::SyncConfig;
-use azburst_policy::skip::{SkipRules, ignore_text_in};
 use azburst_policy::typed_path::{PathError, PathReader};
 use azburst_policy::user_home::{resolve, without_dots};
 
 use crate::error::HOW_TO_NAME;
 use crate::fs::Dir;
 use crate::path::Printable;
-use crate::protocol::Request;
-use crate::records::Direction;
 use crate::{Error, RelPath, Result};
 
 pub struct Site {
@@ -43,32 +40,6 @@ impl Site {
         let home = Printable::path(&self.home);
         Dir::open(&self.real_home)
             .map_err(|cause| Error::Local(format!("cannot open {home}: {cause}")))
-    }
-
-    /// A plain request, and the skip rules that both ends will make of it.
-    pub(crate) fn request(
-        &self,
-        direction: Direction,
-        target: RelPath,
-    ) -> Result<(Request, SkipRules)> {
-        let broken = |error| Error::Local(format!("~/{error}"));
-        let ignore_text = ignore_text_in(&self.real_home).map_err(broken)?;
-        let rules = SkipRules::new(&self.settings.skip, &ignore_text).map_err(broken)?;
-        let host = rustix::system::uname();
-        let request = Request {
-            direction,
-            target,
-            placing: Default::default(),
-            force: false,
-            automatic: false,
-            dry_run: false,
-            salt: fastrand::u64(..),
-            site_list: self.settings.skip.clone(),
-            ignore_text,
-            watch: Vec::new(),
-            host: host.nodename().to_string_lossy().into_owned(),
-        };
-        Ok((request, rules))
     }
 
     /// A typed path is relative to the home, unless it starts with `/`, `.` or `..`.

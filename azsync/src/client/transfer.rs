@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::RecvTimeoutError;
 
 use super::memory::Memory;
+use super::pulls::Unstored;
 use super::session::Session;
 use super::{Remote, Site};
 use crate::estimate::{Rates, Tally};
@@ -27,6 +28,11 @@ pub struct Transfer<'a> {
     pub notes: Notes,
     /// Where the server's scan starts.
     pub base: RelPath,
+    /// Whether `azsync keep` covers the target.
+    pub kept: bool,
+    /// What earlier pulls could not record, and whether the server has now stored it.
+    pub unstored: Option<Unstored>,
+    pub stored: bool,
     site: &'a Site,
     remote: &'a Remote,
     progress: OnProgress<'a>,
@@ -44,11 +50,22 @@ impl<'a> Transfer<'a> {
     ) -> Result<Self> {
         let began = Instant::now();
         let session = Session::open(site, remote, &Message::Copy(request.clone()))?;
-        let (base, token) = session.talk(|wire| {
+        let unstored = Unstored::of(site, remote);
+        let (base, token, stored, kept) = session.talk(|wire| {
+            let mut outbox = wire.outbox();
+            for change in unstored.iter().flat_map(Unstored::changes) {
+                outbox.add(&Message::Stored(change))?;
+            }
+            outbox.end_with(&Message::End)?;
             loop {
                 match wire.receive()? {
                     Message::Waiting { holder } => progress(Progress::Waiting { holder }),
-                    Message::Ready { base, token } => return Ok((base, token)),
+                    Message::Ready {
+                        base,
+                        token,
+                        stored,
+                        kept,
+                    } => return Ok((base, token, stored, kept)),
                     other => return Err(other.out_of_turn()),
                 }
             }
@@ -60,6 +77,9 @@ impl<'a> Transfer<'a> {
             request,
             notes,
             base,
+            kept,
+            unstored,
+            stored,
             site,
             remote,
             progress,

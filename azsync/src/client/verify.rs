@@ -11,7 +11,6 @@ use crate::entry::{Detail, Entry, Folder, Kind};
 use crate::fs::{Dir, content};
 use crate::parallel::{self, THREADS, lock};
 use crate::protocol::{MOST_NAMES, Message};
-use crate::records::Direction;
 use crate::report::Meter;
 use crate::{Amount, Error, RelPath, Result};
 
@@ -32,9 +31,18 @@ pub struct Verdict {
 }
 
 pub fn verify(site: &Site, remote: &Remote, target: RelPath) -> Result<Verdict> {
-    remote.check_apart(site, &site.request(Direction::Pull, target.clone())?.1)?;
+    compare(site, remote, target, false, &drop)
+}
+
+/// `seen` gets each part of Azure's listing. With `link`, the target may be one.
+pub(super) fn compare(
+    site: &Site,
+    remote: &Remote,
+    path: RelPath,
+    link: bool,
+    seen: &(dyn Fn(Folder) + Sync),
+) -> Result<Verdict> {
     let home = site.open()?;
-    let session = Session::open(site, remote, &Message::Hashes(target))?;
     let (same, doubts) = (Meter::default(), Mutex::new(Vec::new()));
     let compare = |folder: Folder| {
         let dir = home.walk(&folder.path);
@@ -44,7 +52,7 @@ pub fn verify(site: &Site, remote: &Remote, target: RelPath) -> Result<Verdict> 
             .filter(|entry| entry.stamp.kind != Kind::Folder)
         {
             let doubt = match &dir {
-                _ if entry.stamp.kind == Kind::Skipped => Some(Doubt::NotCompared),
+                _ if !entry.stamp.kind.is_plain() => Some(Doubt::NotCompared),
                 Ok(dir) => judge(dir, entry),
                 Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {
                     Some(Doubt::NotCompared)
@@ -56,7 +64,35 @@ pub fn verify(site: &Site, remote: &Remote, target: RelPath) -> Result<Verdict> 
                 None => same.add(1, entry.data_bytes()),
             }
         }
+        seen(folder);
     };
+    survey(
+        site,
+        remote,
+        &Message::Survey {
+            path,
+            hashes: true,
+            link,
+        },
+        &compare,
+    )?;
+    let mut doubts = std::mem::take(&mut *lock(&doubts));
+    doubts.sort_unstable();
+    Ok(Verdict {
+        same: same.read(),
+        doubts,
+    })
+}
+
+/// Gives each listing that answers `question` to `take`, from many threads.
+pub(super) fn survey(
+    site: &Site,
+    remote: &Remote,
+    question: &Message,
+    take: &(dyn Fn(Folder) + Sync),
+) -> Result<()> {
+    remote.check_apart(site, &site.skip_rules()?.1)?;
+    let session = Session::open(site, remote, question)?;
     // `None` while the listings go on.
     let (ended, names) = (Mutex::new(None), Meter::default());
     parallel::together(THREADS, || {
@@ -69,7 +105,7 @@ pub fn verify(site: &Site, remote: &Remote, target: RelPath) -> Result<Verdict> 
                 Ok(Message::Listing(listing)) if names.read().files <= MOST_NAMES as u64 => {
                     drop(ended);
                     names.add(1 + listing.folder.entries.len() as u64, 0);
-                    compare(listing.folder);
+                    take(listing.folder);
                 }
                 Ok(Message::End) => *ended = Some(Ok(())),
                 Ok(other) => *ended = Some(Err(other.out_of_turn())),
@@ -77,13 +113,7 @@ pub fn verify(site: &Site, remote: &Remote, target: RelPath) -> Result<Verdict> 
             }
         }
     });
-    session.talk(|_| lock(&ended).take().transpose())?;
-    let mut doubts = std::mem::take(&mut *lock(&doubts));
-    doubts.sort_unstable();
-    Ok(Verdict {
-        same: same.read(),
-        doubts,
-    })
+    session.talk(|_| lock(&ended).take().transpose()).map(drop)
 }
 
 fn judge(dir: &Dir, theirs: &Entry) -> Option<Doubt> {

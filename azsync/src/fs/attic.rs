@@ -1,33 +1,126 @@
 //! Where a file goes instead of being deleted: `.azsync/attic/TIME/ITS/PATH`.
 
 use std::io::{ErrorKind, Result};
-use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{ATTIC, Dir, STATE, Tree};
 use crate::path::{Name, RelPath};
 
+const TIME: &str = "%Y-%m-%dT%H%M%SZ";
+/// Ends the name of a folder that holds only what both sides once had.
+const COPIES: &str = "-copies";
+
+/// One folder of an attic, which holds what one copy moved there.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Shelf(pub Name);
+
+impl Shelf {
+    /// Oldest first. What azsync did not put in the attic is not among them.
+    pub fn all(home: &Dir) -> Result<Vec<Self>> {
+        let names = match home.walk(&path()) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(Vec::new());
+            }
+            attic => attic?.names()?,
+        };
+        let shelves = names.into_iter().map(|(name, _)| Self(name));
+        Ok(shelves.filter(|shelf| shelf.time().is_some()).collect())
+    }
+
+    pub fn time(&self) -> Option<Timestamp> {
+        let text = self.0.get(.."YYYY-MM-DDThhmmssZ".len())?;
+        let time = jiff::civil::DateTime::strptime(TIME, text).ok()?;
+        jiff::tz::Offset::UTC.to_timestamp(time).ok()
+    }
+
+    pub fn is_older_than(&self, age: Duration) -> bool {
+        let is_old = |time| Duration::try_from(Timestamp::now().duration_since(time));
+        age.is_zero()
+            || self
+                .time()
+                .is_some_and(|time| is_old(time).is_ok_and(|it| it >= age))
+    }
+
+    /// In Azure, any other shelf may hold the only copy of a job's result.
+    pub fn has_only_copies(&self) -> bool {
+        self.0.ends_with(COPIES.as_bytes())
+    }
+
+    pub fn path(&self) -> RelPath {
+        path().join(&self.0)
+    }
+
+    pub fn remove(&self, home: &Dir) -> Result<()> {
+        match home.walk(&path())?.remove_all(&self.0) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
+    }
+}
+
+/// Where a home has its attic.
+pub fn path() -> RelPath {
+    RelPath::from_path(format!("{STATE}/{ATTIC}").as_ref()).expect("two plain names make a path")
+}
+
+/// Removes the shelves that `may_go` and that are older than a site's expiry, if it has one.
+/// What cannot be removed is left for the next push.
+pub fn expire(home: &Dir, expiry: Duration, may_go: impl Fn(&Shelf) -> bool) {
+    if !expiry.is_zero() {
+        for shelf in Shelf::all(home).unwrap_or_default() {
+            if shelf.is_older_than(expiry) && may_go(&shelf) {
+                let _ = shelf.remove(home);
+            }
+        }
+    }
+}
+
 pub struct Attic<'a> {
     tree: &'a Tree,
-    /// This run's own folder. The random part keeps two runs in one second apart.
-    run: RelPath,
+    /// This run's own shelves. The random part keeps two runs in one second apart.
+    originals: RelPath,
+    copies: RelPath,
 }
 
 impl<'a> Attic<'a> {
     pub fn new(tree: &'a Tree) -> Self {
-        let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H%M%SZ");
-        let run = format!("{STATE}/{ATTIC}/{now}-{:08x}", fastrand::u32(..));
-        let run = RelPath::from_path(Path::new(&run)).expect("three plain names make a path");
-        Self { tree, run }
+        let (now, run) = (Timestamp::now().strftime(TIME), fastrand::u32(..));
+        let [originals, copies] = ["", COPIES].map(|end| {
+            let name = Name::new(format!("{now}-{run:08x}{end}").as_bytes());
+            Shelf(name.expect("it is a plain name")).path()
+        });
+        Self {
+            tree,
+            originals,
+            copies,
+        }
     }
 
     /// Takes what is called `now` in `folder` and belongs under `name`. Returns where it went.
-    pub fn take(&self, dir: &Dir, folder: &RelPath, now: &[u8], name: &Name) -> Result<RelPath> {
+    pub fn take(
+        &self,
+        dir: &Dir,
+        folder: &RelPath,
+        now: &[u8],
+        name: &Name,
+        is_copy: bool,
+    ) -> Result<RelPath> {
+        let run = if is_copy {
+            &self.copies
+        } else {
+            &self.originals
+        };
         let here = self.tree.locate(folder);
-        let shelf = self.run.extend(&here);
+        let shelf = run.extend(&here);
         match shelve(dir, now, self.tree.root()?, &shelf, name) {
             // A folder on a mount or a project quota of its own gets an attic of its own.
             Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-                Ok(here.extend(&shelve(dir, now, dir, &self.run, name)?))
+                Ok(here.extend(&shelve(dir, now, dir, run, name)?))
             }
             moved => moved,
         }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{AtFlags, SeekFrom, Stat, StatxFlags};
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use super::{Dir, lease};
 use crate::entry::{Hash, Kind, Stamp};
@@ -99,8 +99,7 @@ impl Source {
 
     /// Whether its stamp is as it was at the opening.
     pub fn held_still(&self) -> Result<bool> {
-        let state = |stat: &Stat| (Stamp::of(stat), stat.st_ctime, stat.st_ctime_nsec);
-        Ok(state(&rustix::fs::fstat(&self.file)?) == state(&self.before))
+        Ok(Stamp::of(&rustix::fs::fstat(&self.file)?) == self.stamp())
     }
 
     /// Fewer bytes than asked for mean that the file has shrunk.
@@ -114,6 +113,14 @@ impl Source {
             lock(seen).push((number, sum));
         }
         Ok(bytes)
+    }
+
+    pub fn hash(&self) -> Result<Hash> {
+        let sum = Sum::default();
+        for number in self.pieces() {
+            sum.add(number, &self.piece(number)?);
+        }
+        Ok(sum.hash())
     }
 
     /// The numbers of the pieces that are not wholly a hole.
@@ -175,8 +182,7 @@ pub fn write_at(file: &File, bytes: &[u8], offset: u64, holes: bool) -> Result<(
     if !holes {
         return file.write_all_at(bytes, offset);
     }
-    let blank = |block: &[u8]| block == &[0; BLOCK][..block.len()];
-    let blocks: Vec<bool> = bytes.chunks(BLOCK).map(blank).collect();
+    let blocks: Vec<bool> = bytes.chunks(BLOCK).map(is_blank).collect();
     let mut start = 0;
     for run in blocks.chunk_by(|a, b| a == b) {
         let end = bytes.len().min(start + run.len() * BLOCK);
@@ -192,14 +198,42 @@ pub fn hash(bytes: &[u8]) -> Hash {
     xxh3_128(bytes).to_le_bytes()
 }
 
+/// The hash of a file, as a sum over its pieces, so that they can be read in any order. A piece of
+/// zeros adds nothing, and so a hole need not be read. It means nothing without the file's size.
+#[derive(Default)]
+pub struct Sum(Mutex<u128>);
+
+impl Sum {
+    /// Returns the hash of the piece itself.
+    pub fn add(&self, number: u64, piece: &[u8]) -> Hash {
+        let own = hash(piece);
+        if piece.chunks(BLOCK).any(|block| !is_blank(block)) {
+            let mut sum = lock(&self.0);
+            *sum = sum.wrapping_add(xxh3_128_with_seed(&own, number));
+        }
+        own
+    }
+
+    pub fn hash(&self) -> Hash {
+        lock(&self.0).to_le_bytes()
+    }
+
+    pub fn of_one_piece(piece: &[u8]) -> Hash {
+        let sum = Self::default();
+        sum.add(0, piece);
+        sum.hash()
+    }
+}
+
 pub fn hash_file(dir: &Dir, name: &[u8]) -> Result<Hash> {
     let source = Source::settled(dir, name)?;
-    let mut hasher = Xxh3::new();
-    for number in 0..source.stamp().size.div_ceil(PIECE) {
-        hasher.update(&source.piece(number)?);
+    let hash = source.hash()?;
+    match source.was_read_whole()? {
+        true => Ok(hash),
+        false => Err(std::io::Error::other("it changed while it was read")),
     }
-    if !source.was_read_whole()? {
-        return Err(std::io::Error::other("it changed while it was read"));
-    }
-    Ok(hasher.digest128().to_le_bytes())
+}
+
+fn is_blank(block: &[u8]) -> bool {
+    block == &[0; BLOCK][..block.len()]
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RawDir, Stat, Timespec, Timestamps};
 
-use crate::entry::Stamp;
+use crate::entry::{Kind, Stamp};
 use crate::path::{Name, RelPath};
 
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
@@ -108,6 +108,15 @@ impl Dir {
         }
     }
 
+    /// The stamp of a file that was changed just now. Where times are whole seconds, the next
+    /// change might leave it as it is, so it vouches for nothing.
+    pub fn fresh_stamp(&self, name: &[u8]) -> Result<Stamp> {
+        let stat = self.stat(name)?;
+        let stamp = Stamp::of(&stat);
+        let touch = stamp.touch * u64::from(stat.st_ctime_nsec != 0);
+        Ok(Stamp { touch, ..stamp })
+    }
+
     pub fn read_link(&self, name: &[u8]) -> Result<Box<[u8]>> {
         Ok(fs::readlinkat(self, name, Vec::new())?.into_bytes().into())
     }
@@ -158,6 +167,28 @@ impl Dir {
 
     pub fn remove_if_empty(&self, name: &[u8]) -> Result<()> {
         Ok(fs::unlinkat(self, name, AtFlags::REMOVEDIR)?)
+    }
+
+    /// Makes it writable, and returns the mode that it had if it was not. A failure shows in the next change.
+    pub fn unlock(&self) -> Option<Mode> {
+        let mode = Mode::from_raw_mode(fs::fstat(self).ok()?.st_mode);
+        let locked = !mode.contains(Mode::WUSR) && fs::fchmod(self, mode | Mode::WUSR).is_ok();
+        locked.then_some(mode)
+    }
+
+    /// Removes a name with all that it holds, but nothing of another file system.
+    pub fn remove_all(&self, name: &[u8]) -> Result<()> {
+        if Stamp::of(&self.stat(name)?).kind != Kind::Folder {
+            return self.remove(name);
+        }
+        if !self.is_mount(name) {
+            let inside = self.child(name)?;
+            inside.unlock();
+            for (name, _) in inside.names()? {
+                inside.remove_all(&name)?;
+            }
+        }
+        self.remove_if_empty(name)
     }
 
     pub fn sync(&self) -> Result<()> {

@@ -1,19 +1,20 @@
 //! The file system, reached only through open folders so that no link is ever followed.
 
-mod attic;
+pub mod attic;
 pub mod content;
 mod dir;
 mod durable;
 pub mod kinds;
-mod lease;
+pub mod lease;
 mod place;
+pub mod space;
 pub mod temporary;
 mod tree;
 
 pub use attic::Attic;
 pub use dir::{Dir, set_mode_and_time};
 pub use durable::Durability;
-pub use place::{Placed, Placer, Replacing};
+pub use place::{Aside, Placed, Placer, Replacing};
 pub use tree::{Scope, Tree};
 
 /// The folder for azsync's own files, at the top of either home.

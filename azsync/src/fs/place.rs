@@ -11,21 +11,54 @@ use rustix::io::Errno;
 
 use super::temporary::held_name;
 use super::{Attic, Dir, Tree, lease};
-use crate::entry::{Kind, Stamp};
+use crate::entry::{Entry, Kind, Stamp};
 use crate::path::{Name, RelPath};
+
+/// What becomes of a file that makes way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aside {
+    /// It is deleted.
+    No,
+    /// It goes to the attic as a version that both sides have had.
+    Base,
+    /// It goes to the attic as one that the other side never had.
+    Loser,
+}
 
 /// The file that a plan means to replace, as the scan saw it.
 #[derive(Clone, Copy, Debug)]
 pub struct Replacing {
     pub stamp: Stamp,
-    pub set_aside: bool,
+    pub aside: Aside,
+}
+
+impl Replacing {
+    pub fn new(entry: &Entry, aside: Aside) -> Self {
+        let mut stamp = entry.stamp;
+        if entry.group().is_some() {
+            // Its change time moves whenever another of its names is replaced.
+            stamp.touch = 0;
+        }
+        Self { stamp, aside }
+    }
+
+    /// A write since the scan may have kept the size and the time, and must then not be lost.
+    fn seen_as(&self, now: &Stamp) -> Self {
+        match self.stamp.touch == 0 || self.stamp.touch == now.touch {
+            true => *self,
+            false => Self {
+                aside: Aside::Loser,
+                ..*self
+            },
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Placed {
     Done,
-    /// Done, and the old file is at this path.
-    SetAside(RelPath),
+    /// Done, and the old file is at this path, for this reason.
+    SetAside(RelPath, Aside),
     /// Something wrote to the name since the scan, or is about to. The new file is not used.
     Kept,
 }
@@ -58,12 +91,13 @@ impl<'a> Placer<'a> {
         name: &Name,
         old: Option<&Replacing>,
     ) -> Result<Placed> {
-        if old.is_none() || dir.stamp(name)?.is_none() {
-            if self.rename_if_free(dir, new, name)? {
-                return Ok(Placed::Done);
+        let now = old.map(|_| dir.stamp(name)).transpose()?.flatten();
+        match old.zip(now) {
+            None if self.rename_if_free(dir, new, name)? => return Ok(Placed::Done),
+            Some((old, now)) if self.is_untouched(dir, name, Some(old))? => {
+                return self.replace(dir, folder, new, name, Some(&old.seen_as(&now)));
             }
-        } else if self.is_untouched(dir, name, old)? {
-            return self.replace(dir, folder, new, name, old);
+            _ => {}
         }
         if self.force {
             self.replace(dir, folder, new, name, old)
@@ -88,7 +122,7 @@ impl<'a> Placer<'a> {
             return Err(ErrorKind::AlreadyExists.into());
         }
         let untouched = self.is_untouched(dir, &held, old)?;
-        let set_aside = || self.attic.take(dir, folder, &held, name);
+        let set_aside = || self.attic.take(dir, folder, &held, name, false);
         if !untouched && !self.force {
             if exchanged {
                 renameat_with(dir, &held[..], dir, &name[..], RenameFlags::EXCHANGE)?;
@@ -102,25 +136,54 @@ impl<'a> Placer<'a> {
         if !exchanged && !self.rename_if_free(dir, new, name)? {
             return set_aside().map(|_| Placed::Kept);
         }
-        if untouched && old.is_some_and(|old| !old.set_aside) {
-            dir.remove(&held).map(|()| Placed::Done)
-        } else {
-            set_aside().map(Placed::SetAside)
-        }
+        let aside = old.filter(|_| untouched).map(|old| old.aside);
+        self.dispose(dir, folder, &held, name, aside.unwrap_or(Aside::Loser))
     }
 
-    /// Moves a file to the attic, unless it has been written to since it was seen as `stamp`.
-    pub fn retire(&self, dir: &Dir, folder: &RelPath, name: &Name, stamp: Stamp) -> Result<Placed> {
-        let old = Replacing {
-            stamp,
-            set_aside: true,
-        };
-        if !self.force && !self.is_untouched(dir, name, Some(&old))? {
-            return Ok(Placed::Kept);
+    fn dispose(
+        &self,
+        dir: &Dir,
+        folder: &RelPath,
+        held: &[u8],
+        name: &Name,
+        aside: Aside,
+    ) -> Result<Placed> {
+        if aside == Aside::No {
+            return dir.remove(held).map(|()| Placed::Done);
         }
-        self.attic
-            .take(dir, folder, name, name)
-            .map(Placed::SetAside)
+        let shelf = self
+            .attic
+            .take(dir, folder, held, name, aside == Aside::Base)?;
+        Ok(Placed::SetAside(shelf, aside))
+    }
+
+    /// Takes a file away, unless it has been written to since the scan. `None` if it has gone by itself.
+    pub fn retire(
+        &self,
+        dir: &Dir,
+        folder: &RelPath,
+        name: &Name,
+        old: &Replacing,
+    ) -> Result<Option<Placed>> {
+        let Some(now) = dir.stamp(name)? else {
+            return Ok(None);
+        };
+        let (held, forced) = (held_name(name), self.force && old.aside == Aside::Loser);
+        if !forced && !self.is_untouched(dir, name, Some(old))? {
+            return Ok(Some(Placed::Kept));
+        }
+        if !self.rename_if_free(dir, name, &held)? {
+            return Err(ErrorKind::AlreadyExists.into());
+        }
+        let give_back = || self.rename_if_free(dir, &held, name);
+        let aside = match forced || self.is_untouched(dir, &held, Some(old))? {
+            true => old.seen_as(&now).aside,
+            false if give_back()? => return Ok(Some(Placed::Kept)),
+            false => Aside::Loser,
+        };
+        // A full disk has no room for the attic's folders.
+        let disposed = self.dispose(dir, folder, &held, name, aside);
+        disposed.inspect_err(|_| drop(give_back())).map(Some)
     }
 
     fn is_untouched(&self, dir: &Dir, name: &[u8], old: Option<&Replacing>) -> Result<bool> {
@@ -191,7 +254,7 @@ mod tests {
 
     /// Runs `check` on a file system with renameat2's flags and as on one without, such as NFS.
     /// It gets a way to write `out`, and to replace it as if the last look had found it untouched.
-    fn on_both(check: impl Fn(&std::path::Path, &dyn Fn(bool) -> Placed)) {
+    fn on_both(check: impl Fn(&std::path::Path, &dyn Fn(Aside) -> Placed)) {
         for has_flags in [true, false] {
             let top = tempfile::tempdir().unwrap();
             fs::write(top.path().join("out"), "old").unwrap();
@@ -201,8 +264,8 @@ mod tests {
             let stamp = dir.stamp(&name).unwrap().unwrap();
             let placer = Placer::new(&tree, false, true);
             placer.has_flags.store(has_flags, Relaxed);
-            check(top.path(), &|set_aside| {
-                let (old, folder) = (Replacing { stamp, set_aside }, RelPath::default());
+            check(top.path(), &|aside| {
+                let (old, folder) = (Replacing { stamp, aside }, RelPath::default());
                 let placed = placer.replace(dir, &folder, NEW.as_bytes(), &name, Some(&old));
                 placed.unwrap()
             });
@@ -213,7 +276,7 @@ mod tests {
     #[test]
     fn an_untouched_file_is_replaced_and_nothing_else_is_left() {
         on_both(|top, replace| {
-            assert_eq!(replace(false), Placed::Done);
+            assert_eq!(replace(Aside::No), Placed::Done);
             assert_eq!(fs::read(top.join("out")).unwrap(), b"ours");
             assert_eq!(fs::read_dir(top).unwrap().count(), 1);
         });
@@ -223,7 +286,7 @@ mod tests {
     fn a_write_after_the_last_look_is_kept() {
         on_both(|top, replace| {
             fs::write(top.join("out"), "a job's").unwrap();
-            assert_eq!(replace(false), Placed::Kept);
+            assert_eq!(replace(Aside::No), Placed::Kept);
             assert_eq!(fs::read(top.join("out")).unwrap(), b"a job's");
         });
     }
@@ -231,7 +294,7 @@ mod tests {
     #[test]
     fn a_file_that_is_set_aside_can_be_found_where_the_report_says() {
         on_both(|top, replace| {
-            let Placed::SetAside(shelf) = replace(true) else {
+            let Placed::SetAside(shelf, _) = replace(Aside::Loser) else {
                 panic!("not set aside");
             };
             assert_eq!(fs::read(top.join(shelf.as_path())).unwrap(), b"old");

@@ -2,7 +2,9 @@
 
 use std::io::{ErrorKind, Result};
 
-use super::Dir;
+use super::{Dir, content};
+use crate::entry::Hash;
+use crate::parallel::{self, THREADS};
 use crate::path::{Name, RelPath};
 
 /// Both ends name a file by its path in the Azure home.
@@ -54,7 +56,25 @@ impl Tree {
             .extend(&path.below(&self.scope.base).unwrap_or_default())
     }
 
+    /// Another part of a home that is open already.
+    pub fn with_target(root: &Dir, target: RelPath) -> Result<Self> {
+        Ok(Self::in_place(Some(root.child(b".")?), target))
+    }
+
     pub fn open(&self, folder: &RelPath) -> Result<Dir> {
         self.root()?.walk(&self.locate(folder))
+    }
+
+    /// The hash of each file, given by its folder and name. `None` for one that cannot be read whole.
+    pub fn hashes(&self, files: &[(&RelPath, &[u8])]) -> Vec<Option<Hash>> {
+        let batch = (files.len() / THREADS).clamp(1, 64);
+        let by_folder = files.chunk_by(|a, b| a.0 == b.0);
+        let batches: Vec<_> = by_folder.flat_map(|all| all.chunks(batch)).collect();
+        let hashed = parallel::map(&batches, THREADS, |batch| {
+            let dir = self.open(batch[0].0).ok();
+            let hash = |(_, name): &(_, &[u8])| content::hash_file(dir.as_ref()?, name).ok();
+            batch.iter().map(hash).collect::<Vec<_>>()
+        });
+        hashed.concat()
     }
 }

@@ -7,7 +7,9 @@ pub mod greeting;
 mod line;
 mod wire;
 
-use azburst_policy::skip::SkipRules;
+use std::time::Duration;
+
+use azburst_policy::skip::{SkipLists, SkipRules};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -16,14 +18,17 @@ pub use wire::{Outbox, Wire};
 
 use crate::delta::{Recipe, Signature};
 use crate::entry::{Folder, Hash, Stamp};
+use crate::fs::attic::Shelf;
+use crate::fs::space::Space;
 use crate::path::{Name, Printable, RelPath};
-use crate::records::{Change, Direction, Record};
+use crate::records::{Change, Direction, HomeId};
 use crate::{Amount, Error, Note};
 
 /// The most entries, wants or notes in one message.
 pub const PAGE: usize = 1024;
 /// The most names that either end accepts of the other in one copy.
 pub const MOST_NAMES: usize = 50_000_000;
+pub const MOST_RECORD_BYTES: usize = MOST_NAMES * 200;
 /// A file up to this size travels whole, along with its neighbours.
 pub const SMALL: u64 = 1 << 20;
 /// Above the most that a copy needs: three tries for a delta, three in full, a round of hard links,
@@ -39,6 +44,7 @@ pub enum Message {
     /// Ends a series of messages.
     End,
 
+    /// Followed by a `Stored` for what earlier pulls could not record, and `End`.
     Copy(Request),
     Waiting {
         holder: String,
@@ -47,9 +53,20 @@ pub enum Message {
     Ready {
         base: RelPath,
         token: u128,
+        /// Whether the records that came with the request are on the disk.
+        stored: bool,
+        /// Whether `azsync keep` covers the target.
+        kept: bool,
     },
     Digests(Vec<u64>),
     Listing(Listing),
+    /// The receiver cannot decide without the contents of these files.
+    Hash(Vec<FileId>),
+    /// `None` for a file that could not be read.
+    Hashed(Vec<Option<Hash>>),
+    /// Asks in which folders the user's jobs are running.
+    AskBusy,
+    Busy(Vec<RelPath>),
     /// The answer to each entry of the listings, in their order.
     Wants(Vec<Want>),
     Notes {
@@ -65,19 +82,19 @@ pub enum Message {
         folder: u32,
         files: Vec<SmallFile>,
     },
-    /// Entries that are further names of the file at a path.
+    /// Entries that are further names of the file at a path, if that has this hash.
     Links {
         folder: u32,
-        links: Vec<(u32, RelPath)>,
+        links: Vec<(u32, RelPath, Hash)>,
     },
     Describe(FileId),
     Basis(FileId, Signature),
     Piece(Piece),
-    /// All `pieces` of a file have been sent. Without a stamp, it changed meanwhile.
+    /// All `pieces` of a file have been sent. Without a stamp and a hash, it changed meanwhile.
     Whole {
         file: FileId,
         pieces: u64,
-        stamp: Option<Stamp>,
+        read: Option<(Stamp, Hash)>,
     },
     /// The receiver is done with a large file.
     Closed,
@@ -89,6 +106,8 @@ pub enum Message {
     Retry(Vec<FileId>),
     Again,
     Stored(Change),
+    /// The server could not store a pull's records, so the client keeps them for the next copy.
+    NotStored,
     Done(Amount),
 
     List(RelPath),
@@ -102,7 +121,26 @@ pub enum Message {
     Text(Option<Text>),
     Status,
     Usage(Usage),
-    Hashes(RelPath),
+    /// Asks for a `Listing` of all that is under a path, skipped or not.
+    Survey {
+        path: RelPath,
+        hashes: bool,
+        /// Whether the path itself may be a link.
+        link: bool,
+    },
+    /// Followed by a `Listing` of what is to go, as a survey gave it, and `End`. Answered by `Done`.
+    Remove {
+        path: RelPath,
+        force: bool,
+    },
+    /// Asks which shelves of the attic have this path.
+    Attic(RelPath),
+    Shelves(Vec<Shelved>),
+    /// Answered by `End`.
+    Empty(Vec<Shelf>),
+    /// Changes the kept paths, or with no path only asks for them.
+    Keep(Option<(RelPath, Keeping)>),
+    Kept(Vec<RelPath>),
 }
 
 impl Message {
@@ -134,8 +172,10 @@ pub struct Request {
     pub automatic: bool,
     pub dry_run: bool,
     pub salt: u64,
-    pub site_list: Vec<String>,
-    pub ignore_text: String,
+    pub home: HomeId,
+    pub lists: SkipLists,
+    /// The site's, or zero.
+    pub attic_expiry: Duration,
     pub watch: Vec<RelPath>,
     /// Who is asking, for the next push to show while it waits.
     pub host: String,
@@ -148,6 +188,10 @@ impl Request {
 
     /// The rules of this copy, given those of the home.
     pub fn adjust(&self, rules: SkipRules) -> SkipRules {
+        let rules = match self.direction {
+            Direction::Pull => rules.naming(self.target.as_path()),
+            Direction::Push => rules,
+        };
         match self.placing {
             Placing::Dated => rules.without_dated_pulls_in(self.target.as_path()),
             Placing::InPlace | Placing::Elsewhere => rules,
@@ -168,8 +212,6 @@ pub enum Placing {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Listing {
     pub folder: Folder,
-    /// In a pull, the records of these entries.
-    pub records: Vec<(Name, Record)>,
     /// Whether the next listing goes on with this folder.
     pub more: bool,
 }
@@ -184,8 +226,6 @@ pub enum Want {
     Data,
     /// Data, but ask first what the receiver has.
     Delta,
-    /// Data, unless this is its hash.
-    Unless(Hash),
 }
 
 /// An entry, by its folder's place among the listed folders and its own place in that folder.
@@ -240,6 +280,30 @@ pub struct Usage {
     /// The whole home, the attic included.
     pub home: Amount,
     pub attic: Amount,
+    /// `None` before the first push.
+    pub space: Option<Space>,
+    /// The attic's files that the site never had, and the newest of their shelves.
+    pub originals: Amount,
+    pub newest_originals: Vec<Shelved>,
+}
+
+/// What one shelf of an attic has under a path.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shelved {
+    pub shelf: Shelf,
+    pub amount: Amount,
+    pub is_folder: bool,
+    /// The deepest path that has it all, as the home had it.
+    pub common: RelPath,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Keeping {
+    /// The site has the path, and is about to push it.
+    BeforePush,
+    /// Azure must have the path.
+    AsItIs,
+    Undo,
 }
 
 /// An [`Error`] of the server's.

@@ -1,4 +1,4 @@
-//! What the receiver does without the sender: folders, symbolic links, modes and retired files.
+//! What the receiver does without the sender: folders, symbolic links, modes and times.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -7,7 +7,7 @@ use rustix::fs::{Mode, fchmod};
 
 use super::deliver::{Receiver, Staged};
 use super::plan::{Action, NewFolder, PlannedFolder, Task};
-use crate::entry::Stamp;
+use crate::entry::{Detail, Stamp};
 use crate::fs::{Dir, Placed, set_mode_and_time, temporary};
 use crate::parallel::{self, THREADS, lock};
 use crate::path::{Name, RelPath};
@@ -22,18 +22,7 @@ impl Receiver<'_> {
         for (path, mode) in &self.plan.read_only {
             self.set_folder_mode(path, mode | 0o200)?;
         }
-        let retired: Vec<_> = self.plan.retired.iter().collect();
-        parallel::try_each(&retired, THREADS, |(folder, files)| {
-            self.retire(folder, files)
-        })?;
-        for (parent, name) in self.plan.emptied.iter().filter_map(RelPath::split) {
-            // It stays if a job has written into it since the scan.
-            let _ = self
-                .side
-                .tree
-                .open(&parent)
-                .and_then(|dir| dir.remove_if_empty(&name));
-        }
+        self.retire_all()?;
 
         // Creates in one folder take turns in the kernel, so each thread gets a parent of its own.
         let mut levels = BTreeMap::<usize, BTreeMap<RelPath, Vec<_>>>::new();
@@ -55,34 +44,20 @@ impl Receiver<'_> {
         parallel::try_each(&folders, THREADS, |folder| self.links_and_modes(folder))
     }
 
-    fn retire(&self, folder: &RelPath, files: &[(Name, Stamp)]) -> Result<()> {
-        let Some(dir) = self.tolerate(self.side.tree.open(folder), || folder.clone())? else {
-            return Ok(());
-        };
-        for (name, stamp) in files {
-            let path = || folder.join(name);
-            if let Some(placed) =
-                self.tolerate(self.placer.retire(&dir, folder, name, *stamp), path)?
-            {
-                self.note(placed, path);
-            }
-        }
-        self.tolerate(self.durability.names_changed(&dir), || folder.clone())
-            .map(drop)
-    }
-
     fn make_folders(&self, parent: &RelPath, folders: &[(Name, &NewFolder)]) -> Result<()> {
         let Some(dir) = self.tolerate(self.side.tree.open(parent), || parent.clone())? else {
             return Ok(());
         };
         for page in folders.chunks(PAGE) {
-            let mut made: Vec<_> = page.iter().map(|(name, new)| (name, new.stamp)).collect();
-            self.recorder.intend(&self.change(parent, made.drain(..)))?;
+            let record = |new: &NewFolder| Some(self.record(new.stamp, None, None));
+            let intended = page.iter().map(|(name, new)| (&name[..], record(new)));
+            self.recorder.intend(&self.change(parent, intended))?;
+            let mut made = Vec::new();
             for (name, new) in page {
                 let done = self.make_folder(&dir, parent, name, new);
                 if self.tolerate(done, || parent.join(name))? == Some(true) {
                     lock(&self.made).push((parent.join(name), new.stamp));
-                    made.push((name, new.stamp));
+                    made.push((&name[..], record(new)));
                 }
             }
             self.recorder.confirm(self.change(parent, made))?;
@@ -99,11 +74,11 @@ impl Receiver<'_> {
         name: &Name,
         new: &NewFolder,
     ) -> io::Result<bool> {
-        if let Some(old) = new.old {
-            let placed = self.placer.retire(dir, parent, name, old)?;
-            if placed != Placed::Kept {
-                self.note(placed, || parent.join(name));
-            }
+        if let Some(old) = &new.old
+            && let Some(placed) = self.placer.retire(dir, parent, name, old)?
+            && placed != Placed::Kept
+        {
+            self.note(placed, || parent.join(name));
         }
         match dir.make(name, new.stamp.permissions() | 0o700) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
@@ -126,9 +101,16 @@ impl Receiver<'_> {
                     let staged = Staged::new(&dir, task, temporary::new_name());
                     let made = dir.symlink(&staged.temporary, target, &entry.stamp);
                     links.extend(self.tolerate(made, path)?.map(|()| staged));
-                } else if self.tolerate(self.set_mode(&dir, task), path)? == Some(true) {
+                } else if let Some(now) = self.tolerate(self.restamp(&dir, task), path)?.flatten() {
                     self.copied.add(1, 0);
-                    modes.push((&entry.name, entry.stamp));
+                    let hash = match entry.detail.as_deref() {
+                        Some(Detail::Content(hash)) => Some(*hash),
+                        _ => None,
+                    };
+                    modes.push((
+                        &entry.name[..],
+                        Some(self.record(entry.stamp, Some(now), hash)),
+                    ));
                 }
                 self.progress.add(1, 0);
             }
@@ -138,25 +120,29 @@ impl Receiver<'_> {
         Ok(())
     }
 
-    /// Returns false if the file has been replaced since the scan.
-    fn set_mode(&self, dir: &Dir, task: &Task) -> io::Result<bool> {
+    /// Returns the file's new stamp, unless it has been written to since the scan.
+    fn restamp(&self, dir: &Dir, task: &Task) -> io::Result<Option<Stamp>> {
         let file = dir.read(&task.entry.name)?;
         let now = Stamp::of(&rustix::fs::fstat(&file)?);
-        let same = task
-            .old
-            .as_ref()
-            .is_some_and(|old| now.is_still(&old.stamp));
-        if same {
-            fchmod(&file, Mode::from_raw_mode(task.entry.stamp.permissions()))?;
-            self.durability.file_written(&file)?;
+        if task.old.as_ref().is_none_or(|old| old.stamp != now) {
+            return Ok(None);
         }
-        Ok(same)
+        set_mode_and_time(&file, &task.entry.stamp)?;
+        self.durability.file_written(&file)?;
+        dir.fresh_stamp(&task.entry.name).map(Some)
     }
 
     fn set_folder_mode(&self, path: &RelPath, mode: u16) -> Result<()> {
         let dir = self.side.tree.open(path);
-        let set = dir.and_then(|dir| Ok(fchmod(dir, Mode::from_raw_mode(mode.into()))?));
-        self.tolerate(set, || path.clone()).map(drop)
+        match dir.and_then(|dir| Ok(fchmod(dir, Mode::from_raw_mode(mode.into()))?)) {
+            // It was emptied, or has made way.
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                Ok(())
+            }
+            set => self.tolerate(set, || path.clone()).map(drop),
+        }
     }
 
     pub(super) fn remove_partials(&self) {
@@ -179,16 +165,23 @@ impl Receiver<'_> {
     /// Folders get their modes and times last, since writing into them needs the one and changes the other.
     pub(super) fn finish_folders(&self) -> Result<()> {
         parallel::try_each(&lock(&self.made), THREADS, |(path, stamp)| {
-            let set = self.side.tree.open(path).and_then(|dir| {
-                // A project directory hands its group down, and a folder must stay fit to scan.
-                let inherited = Stamp::of(&rustix::fs::fstat(&dir)?).mode & SET_GROUP;
-                let mode = stamp.mode | inherited | 0o500;
-                set_mode_and_time(&dir, &Stamp { mode, ..*stamp })
-            });
+            let dir = self.side.tree.open(path);
+            let set = dir.and_then(|dir| set_mode_and_time(&dir, &final_stamp(&dir, stamp)?));
             self.tolerate(set, || path.clone()).map(drop)
         })?;
         for (path, mode) in &self.plan.read_only {
             self.set_folder_mode(path, *mode)?;
+        }
+        for (path, stamp) in &self.plan.modes {
+            let set = self.side.tree.open(path).and_then(|dir| {
+                let mode = final_stamp(&dir, stamp)?.permissions();
+                Ok(fchmod(dir, Mode::from_raw_mode(mode))?)
+            });
+            if let Some((parent, name)) = self.tolerate(set, || path.clone())?.and(path.split()) {
+                let record = Some(self.record(*stamp, None, None));
+                self.recorder
+                    .confirm(self.change(&parent, [(&name[..], record)]))?;
+            }
         }
         Ok(())
     }
@@ -199,6 +192,13 @@ impl Receiver<'_> {
     }
 }
 
+/// A project directory hands its group down, and a folder must stay fit to scan.
+fn final_stamp(dir: &Dir, sent: &Stamp) -> io::Result<Stamp> {
+    let inherited = Stamp::of(&rustix::fs::fstat(dir)?).mode & SET_GROUP;
+    let mode = sent.mode | inherited | 0o500;
+    Ok(Stamp { mode, ..*sent })
+}
+
 fn is_chore(task: &Task) -> bool {
-    matches!(task.action, Action::Link | Action::SetMode)
+    matches!(task.action, Action::Link | Action::Restamp)
 }

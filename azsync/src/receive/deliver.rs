@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex};
 use super::Side;
 use super::large::Assembly;
 use super::plan::{Action, Plan, PlannedFolder, Task};
-use crate::entry::{Kind, Stamp};
+use crate::entry::{Hash, Kind, Stamp};
 use crate::error::stops_all_writing;
-use crate::fs::{Dir, Durability, Placed, Placer, kinds};
-use crate::path::{Name, RelPath};
+use crate::fs::{Aside, Dir, Durability, Placed, Placer, kinds};
+use crate::parallel::lock;
+use crate::path::RelPath;
 use crate::protocol::{FileId, largest_growth};
 use crate::records::{Change, Record};
 use crate::report::{Meter, NoteKind};
@@ -42,6 +43,10 @@ pub struct Receiver<'a> {
     pub(super) run: u64,
     /// The folders that this copy has made.
     pub(super) made: Mutex<Vec<(RelPath, Stamp)>>,
+    /// The records of files with several names, whose change times move until the last has been made.
+    pub(super) linked: Mutex<Vec<(RelPath, Change)>>,
+    /// The hashes of the files that further names have been made for, by inode.
+    pub(super) link_hashes: Mutex<HashMap<u64, Hash>>,
     /// What the sender must send again, in full.
     pub(super) retry: Mutex<Vec<FileId>>,
     /// What has been written so far, whether or not it has its name yet.
@@ -55,6 +60,7 @@ pub(super) struct Staged<'a> {
     pub task: &'a Task,
     pub temporary: Vec<u8>,
     pub stamp: Stamp,
+    pub hash: Option<Hash>,
     /// The data that was written for it.
     pub bytes: u64,
     placed: bool,
@@ -68,6 +74,7 @@ impl<'a> Staged<'a> {
             task,
             temporary,
             stamp,
+            hash: task.entry.target_hash(),
             bytes: 0,
             placed: false,
         }
@@ -102,6 +109,8 @@ impl<'a> Receiver<'a> {
             partials: Mutex::new(plan.partials.iter().cloned().collect()),
             run: fastrand::u64(..),
             made: Mutex::default(),
+            linked: Mutex::default(),
+            link_hashes: Mutex::default(),
             retry: Mutex::default(),
             progress: Meter::default(),
             copied: Meter::default(),
@@ -117,9 +126,7 @@ impl<'a> Receiver<'a> {
     pub(super) fn task(&self, file: FileId) -> Result<&'a Task> {
         let tasks = &self.folder(file.folder)?.tasks;
         let found = tasks.binary_search_by_key(&file.entry, |task| task.index);
-        let open = |task: &&Task| {
-            matches!(task.action, Action::Write | Action::Compare) && !task.settled.load(Relaxed)
-        };
+        let open = |task: &&Task| task.action == Action::Write && !task.settled.load(Relaxed);
         let task = found.ok().map(|at| &tasks[at]).filter(open);
         task.ok_or_else(|| Error::protocol("it sends a file that was not asked for"))
     }
@@ -179,15 +186,24 @@ impl<'a> Receiver<'a> {
         if staged.iter().any(|each| each.bytes > 0) {
             flushed(self.durability.wait(dir))?;
         }
-        let change = |staged: &[Staged]| {
-            self.change(folder, staged.iter().map(|s| (&s.task.entry.name, s.stamp)))
+        let change = |staged: &[Staged], own: &dyn Fn(&Staged) -> Option<Stamp>| {
+            let records = staged.iter().map(|each| {
+                let record = self.record(each.stamp, own(each), each.hash);
+                (&each.task.entry.name[..], Some(record))
+            });
+            self.change(folder, records)
         };
-        self.recorder.intend(&change(&staged))?;
+        self.recorder.intend(&change(&staged, &|_| None))?;
         let placing = staged
             .iter_mut()
             .try_for_each(|each| self.place(folder, each));
         staged.retain(|each| each.placed);
-        self.recorder.confirm(change(&staged))?;
+        // Only now, since a rename moves the change time.
+        let placed = change(&staged, &|each| dir.fresh_stamp(&each.task.entry.name).ok());
+        if staged.iter().any(|each| each.task.entry.group().is_some()) {
+            lock(&self.linked).push((folder.clone(), placed.clone()));
+        }
+        self.recorder.confirm(placed)?;
         placing?;
         flushed(self.durability.names_changed(dir))
     }
@@ -197,7 +213,9 @@ impl<'a> Receiver<'a> {
         let path = || folder.join(&entry.name);
         // The plan found the listed version newer, but the source has been swapped for an older one.
         let outdated = old.as_ref().is_some_and(|old| {
-            staged.stamp.time() < entry.stamp.time() && staged.stamp.time() <= old.stamp.time()
+            old.aside == Aside::Loser
+                && staged.stamp.time() < entry.stamp.time()
+                && staged.stamp.time() <= old.stamp.time()
         });
         let placed = if outdated && !self.side.request.force {
             Ok(Placed::Kept)
@@ -220,7 +238,13 @@ impl<'a> Receiver<'a> {
     pub(super) fn note(&self, placed: Placed, path: impl FnOnce() -> RelPath) {
         let (kind, detail) = match placed {
             Placed::Done => return,
-            Placed::SetAside(shelf) => (NoteKind::SetAside, format!("the old one is now {shelf}")),
+            Placed::SetAside(shelf, Aside::Loser) => (
+                NoteKind::SetAside,
+                format!("both sides had their own; the one that lost is now {shelf}"),
+            ),
+            Placed::SetAside(shelf, _) => {
+                (NoteKind::Retired, format!("the old one is now {shelf}"))
+            }
             Placed::Kept => (
                 NoteKind::Kept,
                 "written on the receiving side during the copy, or open there for writing".into(),
@@ -229,16 +253,19 @@ impl<'a> Receiver<'a> {
         self.side.notes.add(kind, path(), detail);
     }
 
-    /// The records of these names, under the path that they have on this side.
+    /// The record of what was `sent`, which this side has `now` unless something has written to it.
+    pub(super) fn record(&self, sent: Stamp, now: Option<Stamp>, hash: Option<Hash>) -> Record {
+        let own = now.filter(|now| now.is_copy_of(&sent));
+        let own = own.unwrap_or(Stamp { touch: 0, ..sent });
+        Record::new(self.side.request.direction, sent, own, hash)
+    }
+
+    /// These records, under the path that the folder has on this side.
     pub(super) fn change<'n>(
         &self,
         folder: &RelPath,
-        copied: impl IntoIterator<Item = (&'n Name, Stamp)>,
+        records: impl IntoIterator<Item = (&'n [u8], Option<Record>)>,
     ) -> Change {
-        let by = self.side.request.direction;
-        let records = copied
-            .into_iter()
-            .map(|(name, stamp)| (name, Some(Record { stamp, by })));
         Change::new(self.side.tree.locate(folder), records)
     }
 }

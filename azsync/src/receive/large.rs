@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::deliver::{Receiver, Staged};
 use super::plan::Task;
 use crate::delta::{MOST_PIECES, Signature};
-use crate::entry::{Kind, Stamp};
+use crate::entry::{Hash, Kind, Stamp};
 use crate::fs::content::{self, PIECE, Source};
 use crate::fs::{Dir, set_mode_and_time, temporary};
 use crate::parallel::lock;
@@ -36,8 +36,8 @@ struct Open {
 #[derive(Default)]
 struct Count {
     written: HashSet<u64>,
-    /// The number of pieces and the stamp, once the sender has said.
-    whole: Option<(u64, Option<Stamp>)>,
+    /// The number of pieces, the stamp and the hash, once the sender has said.
+    whole: Option<(u64, Option<(Stamp, Hash)>)>,
     stale_basis: bool,
     failure: Option<io::Error>,
 }
@@ -124,15 +124,20 @@ impl<'a> Receiver<'a> {
         self.finish_if_whole(piece.file, &assembly, &mut count)
     }
 
-    pub(super) fn end_file(&self, file: FileId, pieces: u64, stamp: Option<Stamp>) -> Result<()> {
+    pub(super) fn end_file(
+        &self,
+        file: FileId,
+        pieces: u64,
+        read: Option<(Stamp, Hash)>,
+    ) -> Result<()> {
         let assembly = self.assembly(file)?;
         let mut count = lock(&assembly.count);
-        count.whole = Some((pieces, stamp));
+        count.whole = Some((pieces, read));
         self.finish_if_whole(file, &assembly, &mut count)
     }
 
     fn finish_if_whole(&self, file: FileId, assembly: &Assembly, count: &mut Count) -> Result<()> {
-        let Some((_, stamp)) = count
+        let Some((_, read)) = count
             .whole
             .filter(|(pieces, _)| *pieces == count.written.len() as u64)
         else {
@@ -141,7 +146,9 @@ impl<'a> Receiver<'a> {
         lock(&self.assemblies).remove(&file);
         self.side.wire.send(&Message::Closed)?;
         // The partial file stays for the next try, which sends only what differs.
-        let Some(stamp) = stamp else { return Ok(()) };
+        let Some((stamp, hash)) = read else {
+            return Ok(());
+        };
         if count.stale_basis {
             lock(&self.retry).push(file);
             return Ok(());
@@ -154,7 +161,7 @@ impl<'a> Receiver<'a> {
         };
         let partial = temporary::partial_name(&task.entry.name, self.run);
         let mut staged = Staged::new(&open.dir, task, partial.clone());
-        staged.stamp = stamp;
+        (staged.stamp, staged.hash) = (stamp, Some(hash));
         let holes = task.entry.stamp.size - task.entry.data_bytes();
         staged.bytes = stamp.size.saturating_sub(holes).max(1).min(stamp.size);
         let sealed = count.failure.take().map_or(Ok(()), Err).and_then(|()| {

@@ -1,168 +1,175 @@
-//! The part of a push's plan about the records, and about what is in Azure and no longer at the site.
+//! The part of a plan about what the receiver has, and the sender no longer does.
 
-use std::collections::BTreeMap;
-
-use super::decide::Terms;
-use super::plan::Planner;
+use super::plan::Retired;
+use super::planner::Planner;
 use crate::entry::{Entry, Folder, Kind, Stamp};
+use crate::fs::{Aside, Replacing};
 use crate::path::{Name, RelPath};
-use crate::records::{Change, Direction, Record};
+use crate::records::{Bases, Change, Direction, Likeness, Record};
 use crate::report::NoteKind;
 
-/// What would go of one entry, if it left an environment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Why {
+    Removed,
+    /// What was pulled stays: it is a result in a place that the user keeps apart.
+    Skipped,
+    /// Its folder makes way for a file or a link.
+    Replaced,
+}
+
+/// What would go.
 #[derive(Default)]
-struct Leaving {
-    files: Vec<(RelPath, Name, Stamp)>,
+pub struct Leaving {
+    files: Vec<(RelPath, Vec<Retired>)>,
+    /// Each after those in it.
     folders: Vec<RelPath>,
+    modes: Vec<(RelPath, u16)>,
+    /// Of names that neither side has.
+    stale: Vec<Change>,
+    /// What a job has changed, by folder.
+    changed: Vec<(RelPath, Vec<Name>)>,
 }
 
 impl Planner<'_> {
+    /// For a push. Returns whether any name leaves this very folder.
     pub(super) fn look_at_leavers(
         &mut self,
-        terms: &Terms,
         theirs: &Folder,
         mine: &Folder,
-        records: &BTreeMap<Name, Record>,
-    ) {
-        let folder = &theirs.path;
-        for entry in mine
-            .entries
-            .iter()
-            .filter(|e| theirs.find(&e.name).is_none())
-        {
-            let record = records.get(&entry.name);
-            let path = folder.join(&entry.name);
-            if terms.environment {
-                let mut leaving = Leaving::default();
-                self.gather(terms, folder, entry, record, &mut leaving);
-                self.let_go(leaving);
-            } else if record.is_some_and(|record| record.by == Direction::Push)
-                && self.request.watches(&path)
-            {
-                let why = "deleted at the site, but jobs still see it";
-                self.notes.add(NoteKind::DeletedAtSite, path, why);
-            }
-        }
-
-        // Above the target, a listing shows one name and says nothing about the others.
-        if folder.starts_with(&self.request.target) {
-            let gone = |name: &&Name| theirs.find(name).or(mine.find(name)).is_none();
-            let stale: Vec<_> = records
-                .keys()
-                .filter(gone)
-                .map(|name| (name, None))
-                .collect();
-            if terms.stirred || !stale.is_empty() {
-                let change = Change::new(folder.clone(), stale);
-                self.plan
-                    .changes
-                    .push(change.with_generation(theirs.generation));
-            }
-        }
-    }
-
-    /// Records what an environment has on both sides already, as after Globus, so that it follows
-    /// the site's from now on.
-    pub(super) fn adopt(
-        &mut self,
-        theirs: &Folder,
-        mine: &Folder,
-        records: &BTreeMap<Name, Record>,
-    ) {
-        let unrecorded = mine
-            .entries
-            .iter()
-            .filter(|own| !records.contains_key(&own.name));
-        let shared = unrecorded.filter_map(|own| {
-            let other = theirs
-                .find(&own.name)
-                .filter(|other| other.stamp.kind == own.stamp.kind)?;
-            let stamp = match own.stamp.kind {
-                Kind::Skipped => None,
-                Kind::Folder | Kind::Link => (own.target() == other.target()).then_some(own.stamp),
-                // The finer of the two times, of which both are then copies.
-                Kind::File if own.stamp.is_copy_of(&other.stamp) => Some(Stamp {
-                    mode: own.stamp.mode,
-                    ..other.stamp
-                }),
-                Kind::File => other.stamp.is_copy_of(&own.stamp).then_some(own.stamp),
-            }?;
-            Some((
-                &own.name,
-                Some(Record {
-                    stamp,
-                    by: Direction::Push,
-                }),
-            ))
-        });
-        let shared: Vec<_> = shared.collect();
-        if !shared.is_empty() {
-            self.plan
-                .changes
-                .push(Change::new(theirs.path.clone(), shared));
-        }
-    }
-
-    /// In an environment, makes room for a file where a folder holds nothing but what azsync wrote.
-    pub(super) fn retire_whole(
-        &mut self,
-        terms: &Terms,
-        folder: &RelPath,
-        entry: Option<&Entry>,
-        record: Option<&Record>,
+        bases: &Bases,
     ) -> bool {
-        let mut leaving = Leaving::default();
-        let whole = entry.is_some_and(|entry| {
-            terms.follows_site(&entry.stamp, record)
-                && self.gather(terms, folder, entry, record, &mut leaving)
-        });
-        if whole {
-            self.let_go(leaving);
+        let (folder, mut leaving) = (&theirs.path, Leaving::default());
+        for (why, kind) in [(Why::Removed, None), (Why::Skipped, Some(Kind::Skipped))] {
+            let is_so = |own: &&Entry| theirs.find(&own.name).map(|e| e.stamp.kind) == kind;
+            let entries: Vec<_> = mine.entries.iter().filter(is_so).collect();
+            self.gather(folder, &entries, bases, why, &mut leaving);
         }
-        whole
+        // Above the target, a listing shows one name and says nothing about the others.
+        let only = self.side.tree.scope.way_down(folder);
+        leaving.stale.push(stale(folder, bases, |name| {
+            only.as_ref().is_none_or(|only| only[..] == *name)
+                && theirs.find(name).or(mine.find(name)).is_none()
+        }));
+        let has_chores = leaving.files.len() + leaving.folders.len() > 0;
+        self.let_go(leaving);
+        has_chores
     }
 
-    /// Returns whether all of the entry goes. What a job wrote stays, and so do its folders.
-    fn gather(
+    /// Returns whether all of these entries of a folder go. What is not the base stays, and so do
+    /// its folders.
+    pub(super) fn gather(
         &self,
-        terms: &Terms,
         folder: &RelPath,
-        entry: &Entry,
-        record: Option<&Record>,
+        entries: &[&Entry],
+        bases: &Bases,
+        why: Why,
         leaving: &mut Leaving,
     ) -> bool {
-        let ours = terms.follows_site(&entry.stamp, record);
-        if entry.stamp.kind != Kind::Folder {
-            if ours {
-                leaving
-                    .files
-                    .push((folder.clone(), entry.name.clone(), entry.stamp));
+        let (mut files, mut whole) = (Vec::new(), true);
+        for &entry in entries {
+            let record = bases.get(&entry.name);
+            let record = record.filter(|r| why != Why::Skipped || r.by == Direction::Push);
+            let is_kept = || self.history.kept.covers(&folder.join(&entry.name));
+            match (entry.stamp.kind, record) {
+                _ if is_kept() => whole = false,
+                (Kind::Folder, _) => {
+                    let is_base = record.is_some_and(|record| record.azure.kind == Kind::Folder);
+                    whole &= self.gather_folder(folder.join(&entry.name), is_base, why, leaving);
+                }
+                (Kind::File | Kind::Link, Some(record)) => files.push((entry, record)),
+                _ => whole = false,
             }
-            return ours;
         }
-        let path = folder.join(&entry.name);
-        let (Some(inside), Some(records)) = (self.own.folder(&path), self.records) else {
-            return false;
-        };
-        let records = records.of(&path);
-        let mut whole = ours || !inside.entries.is_empty();
-        for entry in &inside.entries {
-            whole &= self.gather(terms, &path, entry, records.get(&entry.name), leaving);
-        }
-        if whole {
-            leaving.folders.push(path);
-        }
+        let (going, changed) = self.judge(folder, &files, why);
+        whole &= changed.is_empty();
+        leaving
+            .files
+            .extend((!going.is_empty()).then(|| (folder.clone(), going)));
+        leaving
+            .changed
+            .extend((!changed.is_empty()).then(|| (folder.clone(), changed)));
         whole
     }
 
-    fn let_go(&mut self, leaving: Leaving) {
-        for (folder, name, stamp) in leaving.files {
-            self.plan
-                .retired
-                .entry(folder)
-                .or_default()
-                .push((name, stamp));
+    fn gather_folder(&self, path: RelPath, is_base: bool, why: Why, leaving: &mut Leaving) -> bool {
+        let Some(inside) = self.own.folder(&path) else {
+            return false;
+        };
+        let (bases, entries) = (
+            self.history.records.of(&path),
+            Vec::from_iter(&inside.entries),
+        );
+        let before = leaving.files.len() + leaving.folders.len();
+        let whole =
+            self.gather(&path, &entries, &bases, why, leaving) && (is_base || !entries.is_empty());
+        if leaving.files.len() + leaving.folders.len() > before {
+            leaving.modes.push((path.clone(), inside.mode));
+        }
+        if why != Why::Skipped {
+            let gone = stale(&path, &bases, |name| inside.find(name).is_none());
+            leaving.stale.push(gone);
+        }
+        leaving.folders.extend(whole.then_some(path));
+        whole
+    }
+
+    /// The files that are the base, and the names of the others.
+    fn judge(
+        &self,
+        folder: &RelPath,
+        files: &[(&Entry, &Record)],
+        why: Why,
+    ) -> (Vec<Retired>, Vec<Name>) {
+        let own =
+            |record: &Record| -> Stamp { *record.clone().stamps(self.side.request.direction)[1] };
+        let is_in_doubt = |entry: &Entry, record: &Record| {
+            record.hash.is_some() && record.likeness(entry, &own(record)) == Likeness::InDoubt
+        };
+        let doubtful = files.iter().filter(|(e, record)| is_in_doubt(e, record));
+        let names: Vec<_> = doubtful.map(|(e, _)| (folder, &e.name[..])).collect();
+        let mut hashes = self.side.tree.hashes(&names).into_iter();
+        let (mut going, mut changed) = (Vec::new(), Vec::new());
+        for &(entry, record) in files {
+            let name = entry.name.clone();
+            let has_base = !is_in_doubt(entry, record) || hashes.next() == Some(record.hash);
+            if has_base && record.seems_to_be(entry, &own(record)) {
+                let is_own_secret = self.is_push()
+                    && record.by == Direction::Push
+                    && self.side.rules.is_secret(folder.join(&name).as_path());
+                let aside = if is_own_secret {
+                    Aside::No
+                } else {
+                    Aside::Base
+                };
+                let old = Replacing::new(entry, aside);
+                going.push(Retired { name, old, why });
+            } else {
+                changed.push(name);
+            }
+        }
+        (going, changed)
+    }
+
+    pub(super) fn let_go(&mut self, leaving: Leaving) {
+        for (folder, mut files) in leaving.files {
+            let retired = self.plan.retired.entry(folder);
+            retired.or_default().append(&mut files);
         }
         self.plan.emptied.extend(leaving.folders);
+        for (folder, mode) in leaving.modes {
+            self.plan.unlock(&folder, mode);
+        }
+        leaving.stale.into_iter().for_each(|c| self.plan.change(c));
+        for (folder, names) in leaving.changed {
+            if self.side.request.watches(&folder) {
+                let why = "removed or skipped at the site, but a job has changed it, so jobs still see it";
+                (self.side.notes).add_each(NoteKind::DeletedAtSite, &folder, &names, why);
+            }
+        }
     }
+}
+
+fn stale(folder: &RelPath, bases: &Bases, is_gone: impl Fn(&[u8]) -> bool) -> Change {
+    let gone = bases.all().iter().filter(|(name, _)| is_gone(name));
+    Change::new(folder.clone(), gone.map(|(name, _)| (*name, None)))
 }

@@ -1,29 +1,33 @@
 //! The receiving end of a copy, which makes every decision: the server in a push, the client in a pull.
 
+mod check;
 mod chores;
 mod decide;
 mod deliver;
+mod doubts;
 mod large;
 mod leavers;
 mod plan;
+mod planner;
+mod retire;
 mod rounds;
 mod small;
 
 use azburst_policy::skip::SkipRules;
 
 pub use deliver::{Receiver, Recorder};
-pub use plan::{Action, Plan};
+pub use plan::Plan;
 
 use crate::entry::Folder;
-use crate::estimate::Tally;
 use crate::fs::temporary::Leftover;
-use crate::fs::{Placer, Tree, content};
+use crate::fs::{Placer, Tree};
 use crate::parallel::{self, THREADS};
-use crate::protocol::{MOST_NAMES, Message, Outbox, PAGE, Request, Want, Wire};
-use crate::records::Records;
+use crate::protocol::{MOST_NAMES, MOST_RECORD_BYTES, Message, PAGE, Request, Wire};
+use crate::records::kept::Kept;
+use crate::records::{Direction, Records};
 use crate::report::{NoteKind, Notes};
 use crate::scan::{Role, Scan, Scanner};
-use crate::{Amount, Error, Result};
+use crate::{Error, Result, digest};
 
 /// What both ends have before they compare their trees.
 #[derive(Clone, Copy)]
@@ -35,12 +39,58 @@ pub struct Side<'a> {
     pub notes: &'a Notes,
 }
 
+/// What is known of earlier copies, and the user's orders about them.
+#[derive(Clone, Copy)]
+struct History<'a> {
+    records: &'a Records,
+    kept: &'a Kept,
+    /// Whether a pull fetches even what the site has removed.
+    fetch: bool,
+}
+
+/// For Azure in a push.
+pub fn plan_push(side: Side, records: &Records, kept: &Kept) -> Result<Plan> {
+    let own = survey(side, Some(records))?;
+    let (scope, salt) = (&side.tree.scope, side.request.salt);
+    let digest = |folder: &Folder| digest::in_azure(folder, records, scope, Direction::Push, salt);
+    let listings = exchange(side, &own, digest, None)?;
+    let fetch = false;
+    plan(
+        side,
+        History {
+            records,
+            kept,
+            fetch,
+        },
+        own,
+        listings,
+    )
+}
+
+/// For the site in a pull, which is sent the records along with the listings.
+pub fn plan_pull(side: Side, fetch: bool) -> Result<Plan> {
+    let (own, mut records) = (survey(side, None)?, Records::default());
+    let digest = |folder: &Folder| Some(digest::at_site(folder, side.request.salt));
+    let listings = exchange(side, &own, digest, Some(&mut records))?;
+    let (records, kept) = (&records, &Kept::default());
+    plan(
+        side,
+        History {
+            records,
+            kept,
+            fetch,
+        },
+        own,
+        listings,
+    )
+}
+
 /// Scans the receiving side, and clears up after killed runs.
-pub fn survey(side: Side) -> Result<Scan> {
+fn survey(side: Side, records: Option<&Records>) -> Result<Scan> {
     let scanner = Scanner {
         tree: side.tree,
         rules: Some(side.rules),
-        role: Role::Receiving,
+        role: Role::Receiving(records),
         watch: &[],
         // What cannot be read here matters only if the sender has it too, and is a conflict then.
         notes: &Notes::default(),
@@ -70,7 +120,10 @@ fn clear_up(side: Side, scan: &Scan) -> bool {
             return Some(());
         }
         let original = original.as_ref().unwrap_or(name);
-        let shelf = placer.attic.take(&dir, folder, name, original).ok()?;
+        let shelf = placer
+            .attic
+            .take(&dir, folder, name, original, false)
+            .ok()?;
         let detail = format!("left by an interrupted copy; now {shelf}");
         side.notes
             .add(NoteKind::SetAside, folder.join(original), detail);
@@ -79,89 +132,60 @@ fn clear_up(side: Side, scan: &Scan) -> bool {
     restored.contains(&Some(()))
 }
 
-/// Sends a digest of each folder, and plans from the listings of those that differ.
-pub fn plan(side: Side, own: Scan, records: Option<&Records>) -> Result<Plan> {
+/// Sends a digest of each folder, and returns the listings of those that differ.
+fn exchange(
+    side: Side,
+    own: &Scan,
+    digest: impl Fn(&Folder) -> Option<u64>,
+    mut records: Option<&mut Records>,
+) -> Result<Vec<Folder>> {
     let mut outbox = side.wire.outbox();
     for page in own.folders.chunks(PAGE) {
-        let generation = |folder: &Folder| records.map_or(0, |all| all.generation(&folder.path));
-        let digests = page
-            .iter()
-            .map(|f| f.digest(side.request.salt) ^ generation(f));
-        outbox.add(&Message::Digests(digests.collect()))?;
+        outbox.add(&Message::Digests(page.iter().filter_map(&digest).collect()))?;
     }
     outbox.end_with(&Message::End)?;
 
-    let scope = &side.tree.scope;
-    let mut planner = plan::Planner::new(side.request, scope, side.rules, records, own, side.notes);
-    let (mut entries, mut sent_records, mut names) = (Vec::new(), Vec::new(), 0);
-    loop {
-        let mut listing = match side.wire.receive_noting(side.notes)? {
-            Message::Listing(listing) => listing,
-            Message::End => break,
-            other => return Err(other.out_of_turn()),
-        };
-        names += 1 + listing.folder.entries.len().max(listing.records.len());
-        if names > MOST_NAMES {
-            return Err(Error::protocol("it lists more than 50 million names"));
-        }
-        entries.append(&mut listing.folder.entries);
-        sent_records.append(&mut listing.records);
-        if !listing.more {
-            listing.folder.entries = std::mem::take(&mut entries);
-            planner.add(listing.folder, std::mem::take(&mut sent_records))?;
+    let (mut listings, mut entries, mut names, mut recorded) = (Vec::new(), Vec::new(), 0, 0);
+    while names <= MOST_NAMES && recorded <= MOST_RECORD_BYTES {
+        match (side.wire.receive_noting(side.notes)?, &mut records) {
+            (Message::Stored(change), Some(records)) => {
+                recorded += change.size();
+                records.extend([change]);
+            }
+            (Message::Listing(mut listing), _) => {
+                names += 1 + listing.folder.entries.len();
+                entries.append(&mut listing.folder.entries);
+                if !listing.more {
+                    entries.shrink_to_fit();
+                    listing.folder.entries = std::mem::take(&mut entries);
+                    listings.push(listing.folder);
+                }
+            }
+            (Message::End, _) => return Ok(listings),
+            (other, _) => return Err(other.out_of_turn()),
         }
     }
-    let mut plan = planner.finish();
-    plan.ask_to_compare(side.tree);
-    Ok(plan)
+    Err(Error::protocol("it lists more than 50 million names"))
 }
 
-impl Plan {
-    /// Puts the hash of each file in doubt into its want. One that cannot be read is sent again.
-    fn ask_to_compare(&mut self, tree: &Tree) {
-        let mut doubts = Vec::new();
-        for folder in &self.folders {
-            let tasks: Vec<_> = folder
-                .tasks
-                .iter()
-                .filter(|t| t.action == Action::Compare)
-                .collect();
-            if !tasks.is_empty() {
-                doubts.push((&folder.path, folder.first_want, tasks));
-            }
-        }
-        let hashes = parallel::map(&doubts, THREADS, |(folder, start, tasks)| {
-            let dir = tree.open(folder).ok();
-            let hashed = tasks.iter().filter_map(|task| {
-                let hash = content::hash_file(dir.as_ref()?, &task.entry.name).ok()?;
-                Some((start + task.index as usize, hash))
-            });
-            hashed.collect::<Vec<_>>()
-        });
-        for (at, hash) in hashes.into_iter().flatten() {
-            self.wants[at] = Want::Unless(hash);
+fn plan(side: Side, history: History, own: Scan, mut listings: Vec<Folder>) -> Result<Plan> {
+    let (mut planner, mut next) = (planner::Planner::new(side, history, own), 0);
+    while next < listings.len() {
+        let mut names = 0;
+        let fits = |folder: &&Folder| {
+            names += folder.entries.len();
+            names <= doubts::WAVE
+        };
+        let wave = next..next + listings[next..].iter().take_while(fits).count().max(1);
+        let hashes = planner.read_doubtful(&listings[wave.clone()])?;
+        next = wave.end;
+        for at in wave {
+            planner.add(
+                std::mem::take(&mut listings[at]),
+                &listings[at + 1..],
+                &hashes,
+            )?;
         }
     }
-
-    /// Answers the listings. The wants are not needed afterwards.
-    pub fn add_wants(&mut self, outbox: &mut Outbox) -> Result<()> {
-        for page in std::mem::take(&mut self.wants).chunks(PAGE * 16) {
-            outbox.add(&Message::Wants(page.to_vec()))?;
-        }
-        Ok(())
-    }
-
-    /// What will be copied, counting the bytes of hard-linked names once.
-    pub fn tally(&self, tally: &mut Tally) {
-        let mut groups = std::collections::HashSet::new();
-        for folder in &self.folders {
-            let mut amount = Amount::default();
-            for task in &folder.tasks {
-                let written = task.action == Action::Write
-                    && task.entry.group().is_none_or(|group| groups.insert(group));
-                amount += Amount::file(if written { task.entry.data_bytes() } else { 0 });
-            }
-            tally.add(&folder.path, amount);
-        }
-    }
+    Ok(planner.finish())
 }

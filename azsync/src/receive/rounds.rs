@@ -21,6 +21,7 @@ impl Receiver<'_> {
     /// Carries out the plan. When it returns well, all that it counts is durable.
     pub fn run(&self) -> Result<Amount> {
         let outcome = self.prepare().and_then(|()| self.take_frames());
+        let outcome = outcome.and_then(|()| self.record_linked());
         if let Ok(()) | Err(Error::CannotStore(_)) = outcome {
             // On a full disk, room matters more than a head start.
             self.remove_partials();
@@ -59,11 +60,7 @@ impl Receiver<'_> {
                 Message::Links { folder, links } => self.write_links(folder, links)?,
                 Message::Describe(file) => self.describe(file)?,
                 Message::Piece(piece) => self.write_piece(piece)?,
-                Message::Whole {
-                    file,
-                    pieces,
-                    stamp,
-                } => self.end_file(file, pieces, stamp)?,
+                Message::Whole { file, pieces, read } => self.end_file(file, pieces, read)?,
                 Message::Round { frames, more } => {
                     announced = Some((frames, more));
                     continue;

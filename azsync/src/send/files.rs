@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::{Job, Offer, Place};
 use crate::delta::{Basis, Signature, THREADS_FOR_A_FILE};
-use crate::fs::content::{PIECE, Source};
+use crate::entry::Hash;
+use crate::fs::content::{PIECE, Source, Sum};
 use crate::parallel::{self, lock};
 use crate::protocol::{FileId, MOST_UNDER_WAY, Message, Piece, SMALL, SmallFile, largest_growth};
 use crate::receive::Side;
@@ -115,7 +116,7 @@ impl<'a> Sender<'a> {
             true => self.ask_for_basis(job.file)?,
             false => Basis::default(),
         };
-        let pieces = AtomicU64::new(0);
+        let (pieces, sum) = (AtomicU64::new(0), Sum::default());
         let opened = self
             .side
             .tree
@@ -126,7 +127,7 @@ impl<'a> Sender<'a> {
                 Ok((source.stamp(), false))
             }
             Ok(source) => self
-                .send_pieces(job.file, &source, &basis, &pieces)?
+                .send_pieces(job.file, &source, &basis, &pieces, &sum)?
                 .map(|still| (source.stamp(), still)),
             Err(cause) => Err(cause),
         };
@@ -135,16 +136,11 @@ impl<'a> Sender<'a> {
             Ok((stamp, false)) => self.try_again(*job, stamp.size),
             Err(cause) => self.not_read(job, cause),
         }
-        let stamp = read.ok().and_then(|(stamp, still)| still.then_some(stamp));
+        let read = read
+            .ok()
+            .and_then(|(stamp, still)| still.then(|| (stamp, sum.hash())));
         let (file, pieces) = (job.file, pieces.into_inner());
-        self.send(
-            Message::Whole {
-                file,
-                pieces,
-                stamp,
-            },
-            0,
-        )
+        self.send(Message::Whole { file, pieces, read }, 0)
     }
 
     /// The inner result says whether the file could be read, and held still.
@@ -154,6 +150,7 @@ impl<'a> Sender<'a> {
         source: &Source,
         basis: &Basis,
         sent: &AtomicU64,
+        sum: &Sum,
     ) -> Result<io::Result<bool>> {
         let size = source.stamp().size;
         // A hole is sent only where the receiver's partial file has something else.
@@ -175,7 +172,8 @@ impl<'a> Sender<'a> {
                 Ok((bytes, true)) if bytes.len() as u64 == length => bytes,
                 other => return Err(Ok(other.map(|_| false))),
             };
-            if let Some(recipe) = basis.recipe(number, bytes) {
+            let hash = sum.add(number, &bytes);
+            if let Some(recipe) = basis.recipe(number, bytes, hash) {
                 let (sparse, literal) = (source.is_sparse(), recipe.literal_bytes());
                 sent.fetch_add(1, Relaxed);
                 self.send(
@@ -205,12 +203,31 @@ impl<'a> Sender<'a> {
         answer.recv().map(Basis::from).map_err(|_| stopped())
     }
 
+    /// The hash of each file that has further names, read once however many they are.
+    pub(super) fn hashes_of(&self, links: &[(FileId, Place)]) -> HashMap<Place, Option<Hash>> {
+        let mut firsts: Vec<_> = links.iter().map(|&(_, first)| first).collect();
+        firsts.sort_unstable();
+        firsts.dedup();
+        let files = firsts.iter().map(|&first| self.offer.at(first));
+        let files: Vec<_> = files.map(|(path, entry)| (path, &entry.name[..])).collect();
+        firsts
+            .into_iter()
+            .zip(self.side.tree.hashes(&files))
+            .collect()
+    }
+
     /// The links are of one folder.
-    pub(super) fn send_links(&self, links: &[(FileId, Place)]) -> Result<()> {
+    pub(super) fn send_links(
+        &self,
+        links: &[(FileId, Place)],
+        hashes: &HashMap<Place, Option<Hash>>,
+    ) -> Result<()> {
         let folder = links[0].0.folder;
         let named = |&(file, first): &(FileId, Place)| {
             let (path, entry) = self.offer.at(first);
-            (file.entry, path.join(&entry.name))
+            // A hash that matches nothing has the data asked for, and so the trouble reported.
+            let hash = hashes[&first].unwrap_or([u8::MAX; 16]);
+            (file.entry, path.join(&entry.name), hash)
         };
         self.progress.add(links.len() as u64, 0);
         let links = links.iter().map(named).collect();

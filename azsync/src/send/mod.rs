@@ -1,21 +1,22 @@
 //! The sending end of a copy: it lists the folders that differ, and learns what is wanted of them.
 
 mod files;
+mod listing;
 mod rounds;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 pub use files::Sender;
+pub use listing::{Busy, offer};
 
-use crate::entry::{Detail, Entry, Folder, Kind};
+use crate::entry::{Detail, Entry, Kind};
 use crate::estimate::Tally;
 use crate::fs::Tree;
-use crate::fs::content::{self, PIECE, Source};
+use crate::fs::content::{PIECE, Source};
 use crate::parallel::{self, THREADS};
 use crate::path::RelPath;
-use crate::protocol::{FileId, Listing, MOST_NAMES, Message, Outbox, PAGE, Want};
+use crate::protocol::{FileId, Want};
 use crate::receive::Side;
-use crate::records::{Direction, Records};
 use crate::scan::{Role, Scan, Scanner};
 use crate::{Amount, Error, Result};
 
@@ -47,89 +48,15 @@ pub struct Offer {
     pub work: bool,
 }
 
-pub fn survey(side: Side) -> Result<Scan> {
+pub fn survey(side: Side, role: Role) -> Result<Scan> {
     let scanner = Scanner {
         tree: side.tree,
         rules: Some(side.rules),
-        role: match side.request.direction {
-            Direction::Push => Role::Pushing {
-                automatic: side.request.automatic,
-            },
-            Direction::Pull => Role::Giving,
-        },
+        role,
         watch: &side.request.watch,
         notes: side.notes,
     };
     scanner.scan()
-}
-
-/// Lists each folder that the receiver has no digest of. The server adds its notes to that.
-pub fn offer(side: Side, mut scan: Scan, records: Option<&Records>) -> Result<Offer> {
-    let push = side.request.direction == Direction::Push;
-    if !push {
-        scan.folders
-            .iter_mut()
-            .for_each(|folder| folder.generation = 0);
-    }
-    let digest = |folder: &Folder| folder.digest(side.request.salt) ^ folder.generation;
-    let own: Vec<u64> = scan.folders.iter().map(digest).collect();
-    let mut differing: HashSet<u64> = own.iter().copied().collect();
-    loop {
-        match side.wire.receive()? {
-            Message::Digests(theirs) => theirs.iter().for_each(|same| _ = differing.remove(same)),
-            Message::End => break,
-            other => return Err(other.out_of_turn()),
-        }
-    }
-    let listed = (0..)
-        .zip(own)
-        .filter(|(_, digest)| differing.contains(digest));
-    let mut offer = Offer {
-        listed: listed.map(|(at, _)| at).collect(),
-        scan,
-        jobs: Vec::new(),
-        links: Vec::new(),
-        without_data: Vec::new(),
-        work: false,
-    };
-    if offer.ids().count() + offer.listed.len() > MOST_NAMES {
-        let text = "one copy can compare at most 50 million names. Copy a folder at a time";
-        return Err(Error::Local(text.into()));
-    }
-    offer.measure_holes(side.tree);
-    let mut outbox = side.wire.outbox();
-    for &at in &offer.listed {
-        list(&mut outbox, &offer.scan.folders[at as usize], records)?;
-    }
-    if !push {
-        outbox.add_notes(side.notes)?;
-    }
-    outbox.end_with(&Message::End)?;
-    let wants = offer.hear_wants(side)?;
-    offer.arrange(&wants);
-    Ok(offer)
-}
-
-fn list(outbox: &mut Outbox, folder: &Folder, records: Option<&Records>) -> Result<()> {
-    let records = records.map(|all| all.of(&folder.path)).unwrap_or_default();
-    let mut rest = &folder.entries[..];
-    loop {
-        let page;
-        (page, rest) = rest.split_at(rest.len().min(PAGE));
-        let recorded = |entry: &Entry| Some((entry.name.clone(), *records.get(&entry.name)?));
-        outbox.add(&Message::Listing(Listing {
-            records: page.iter().filter_map(recorded).collect(),
-            folder: Folder {
-                path: folder.path.clone(),
-                entries: page.to_vec(),
-                ..*folder
-            },
-            more: !rest.is_empty(),
-        }))?;
-        if rest.is_empty() {
-            return Ok(());
-        }
-    }
 }
 
 impl Offer {
@@ -197,50 +124,6 @@ impl Offer {
                 "it asks for something that is no listed file",
             )),
         }
-    }
-
-    /// One want for each listed entry, with those that depend on the content settled.
-    fn hear_wants(&mut self, side: Side) -> Result<Vec<Want>> {
-        let (mut wants, expected) = (Vec::new(), self.ids().count());
-        self.work = loop {
-            match side.wire.receive_noting(side.notes)? {
-                Message::Wants(page) if wants.len() + page.len() <= expected => wants.extend(page),
-                Message::Planned { work } if wants.len() == expected => break work,
-                other => return Err(other.out_of_turn()),
-            }
-        };
-        let mut doubts = Vec::new();
-        for (at, file) in self.ids().enumerate() {
-            if let Want::Data | Want::Delta | Want::Unless(_) = wants[at] {
-                self.job(file, false)?;
-            }
-            if let Want::Unless(hash) = wants[at] {
-                doubts.push((at, file, hash));
-            }
-        }
-        let by_folder: Vec<_> = doubts.chunk_by(|a, b| a.1.folder == b.1.folder).collect();
-        let settled = parallel::map(&by_folder, THREADS, |doubts| {
-            let dir = side.tree.open(self.find(doubts[0].1).0).ok();
-            let settle = |&(at, file, hash)| {
-                let name = &self.find(file).1.name;
-                let own = dir
-                    .as_ref()
-                    .and_then(|dir| content::hash_file(dir, name).ok());
-                (
-                    at,
-                    if own == Some(hash) {
-                        Want::Same
-                    } else {
-                        Want::Delta
-                    },
-                )
-            };
-            doubts.iter().map(settle).collect::<Vec<(usize, Want)>>()
-        });
-        for (at, want) in settled.into_iter().flatten() {
-            wants[at] = want;
-        }
-        Ok(wants)
     }
 
     /// Sends each file's data once: under no name if the receiver has one of them, else the first.

@@ -73,10 +73,11 @@ impl Sender<'_> {
         let (mut jobs, mut links) = (self.offer.jobs.clone(), &self.offer.links[..]);
         loop {
             if jobs.is_empty() {
+                let hashes = self.hashes_of(links);
                 let batches = batches(std::mem::take(&mut links), |(file, _)| (file.folder, 0));
                 batches
                     .into_iter()
-                    .try_for_each(|batch| self.send_links(batch))?;
+                    .try_for_each(|batch| self.send_links(batch, &hashes))?;
             } else {
                 self.send_jobs(jobs)?;
             }

@@ -1,21 +1,22 @@
-//! The server's answers to `ls`, `tail`, `status` and `verify`, none of which changes anything.
+//! The server's answers to `ls`, `tail`, `status` and the survey for `verify` and `rm`, none of which changes anything.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use super::home::{Home, PushLock, kind_of};
 use crate::entry::{Detail, Entry, Folder, Kind};
+use crate::fs::space::Space;
 use crate::fs::temporary::Leftover;
-use crate::fs::{ATTIC, Dir, STATE, Tree, content};
+use crate::fs::{Dir, STATE, Tree, attic, content};
 use crate::parallel::{self, THREADS};
 use crate::path::RelPath;
 use crate::protocol::{Listed, Listing, Message, PAGE, Text, Usage, Wire};
 use crate::scan::Scan;
-use crate::{Amount, Error, Result};
+use crate::{Amount, Error, Result, shelves};
 
 /// The most that one read returns.
 const TEXT: u64 = 1 << 20;
+const MOST_SHELVES_NAMED: usize = 5;
 
 /// The attic's files are the user's, but the records and locks beside it are not.
 fn is_users(folder: &&Folder) -> bool {
@@ -25,7 +26,9 @@ fn is_users(folder: &&Folder) -> bool {
 pub fn list(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
     let (root, kind) = match path.is_top() {
         true => (home.open()?, Kind::Folder),
-        false => home.open_to(&path).map(|(root, kind)| (Some(root), kind))?,
+        false => home
+            .open_to(&path, false)
+            .map(|(root, kind)| (Some(root), kind))?,
     };
     let scan = Scan::of_everything(&Tree::in_place(root, path.clone()))?;
     let shown = path
@@ -72,7 +75,7 @@ pub fn read(wire: &Wire, home: &Home, path: &RelPath, offset: Option<u64>) -> Re
     let root = home.open()?;
     let kind = root
         .as_ref()
-        .map(|root| kind_of(root, path))
+        .map(|root| kind_of(root, path, false))
         .transpose()?
         .flatten();
     let text = match (root, kind, path.split()) {
@@ -108,25 +111,38 @@ fn read_text(dir: std::io::Result<Dir>, name: &[u8], offset: Option<u64>) -> std
 pub fn status(wire: &Wire, home: &Home) -> Result<()> {
     let root = home.open()?;
     let holder = root.as_ref().and_then(PushLock::holder);
+    let space = root.as_ref().and_then(|root| Space::of(root).ok());
+    let shelved = root
+        .as_ref()
+        .map(|root| shelves::originals(root, &RelPath::default()));
+    let mut newest_originals = shelved.transpose()?.unwrap_or_default();
+    let mut originals = Amount::default();
+    newest_originals
+        .iter()
+        .for_each(|each| originals += each.amount);
+    newest_originals.truncate(MOST_SHELVES_NAMED);
     let scan = Scan::of_everything(&Tree::in_place(root, RelPath::default()))?;
-    let attic = Path::new(STATE).join(ATTIC);
-    let in_attic = |folder: &&Folder| folder.path.as_path().starts_with(&attic);
+    let attic = attic::path();
+    let in_attic = |folder: &&Folder| folder.path.starts_with(&attic);
     wire.send(&Message::Usage(Usage {
         holder,
         home: Folder::space(scan.folders.iter().filter(is_users)),
         attic: Folder::space(scan.folders.iter().filter(in_attic)),
+        space,
+        originals,
+        newest_originals,
     }))
 }
 
-/// Lists all that is under `path`, skipped or not, with the hash of each file that can be read.
-pub fn hashes(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
-    let (root, _) = home.open_to(&path)?;
+/// Lists all that is under `path`, skipped or not, and if asked the hash of each file that can be read.
+pub fn survey(wire: &Wire, home: &Home, path: RelPath, hashes: bool, link: bool) -> Result<()> {
+    let (root, _) = home.open_to(&path, link)?;
     let tree = Tree::in_place(Some(root), path);
     let mut scan = Scan::of_everything(&tree)?;
     // A whole file that a killed copy had moved aside is still the only one of its kind.
     for (path, name, leftover) in std::mem::take(&mut scan.leftovers) {
         if matches!(leftover, Leftover::Held(_)) && path.starts_with(&tree.scope.target) {
-            let entries = vec![Entry::skipped(name)];
+            let entries = vec![Entry::only(name, Kind::Unknown)];
             scan.folders.push(Folder {
                 path,
                 entries,
@@ -143,11 +159,15 @@ pub fn hashes(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
         let mut entries = page.to_vec();
         for entry in entries
             .iter_mut()
-            .filter(|entry| entry.stamp.kind == Kind::File)
+            .filter(|entry| hashes && entry.stamp.kind == Kind::File)
         {
             let hash = dir
                 .as_ref()
                 .and_then(|dir| content::hash_file(dir, &entry.name).ok());
+            if entry.group().is_some() {
+                // Its change time will move if another of its names is removed.
+                entry.stamp.touch = 0;
+            }
             entry.detail = hash.map(|hash| Box::new(Detail::Content(hash)));
         }
         let folder = Folder {
@@ -157,7 +177,6 @@ pub fn hashes(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
         };
         wire.send(&Message::Listing(Listing {
             folder,
-            records: Vec::new(),
             more: false,
         }))
     })?;

@@ -1,27 +1,31 @@
-//! The server's part in a push and in a pull, and the records of both.
+//! The server's part in a push and in a pull.
 
-use std::io;
 use std::sync::Mutex;
 
+use azburst_policy::counted;
 use azburst_policy::skip::SkipRules;
 
+use super::book::Book;
 use super::home::{Home, PushLock};
 use super::join::Door;
 use crate::entry::Kind;
-use crate::fs::{Dir, STATE, Scope, Tree};
+use crate::fs::attic::{self, Shelf};
+use crate::fs::{STATE, Scope, Tree};
 use crate::parallel::lock;
-use crate::path::{Name, RelPath};
-use crate::protocol::{MOST_NAMES, Message, Placing, Request, Wire};
-use crate::receive::{self, Receiver, Recorder, Side};
-use crate::records::{Change, Direction, Journal, Records};
-use crate::report::Notes;
-use crate::scan::Scan;
+use crate::path::RelPath;
+use crate::protocol::{MOST_RECORD_BYTES, Message, Placing, Request, Wire};
+use crate::receive::{self, Receiver, Side};
+use crate::records::{Change, Direction, Records};
+use crate::report::{NoteKind, Notes};
+use crate::scan::Role;
 use crate::send::{self, Sender};
-use crate::{Amount, Error, Result};
+use crate::{Amount, Error, Result, shelves};
+
+const MOST_SHELVES_NAMED: usize = 20;
 
 pub fn serve(wire: &Wire, home: &Home, request: &Request, remote: bool) -> Result<()> {
-    let rules =
-        SkipRules::new(&request.site_list, &request.ignore_text).map_err(Error::protocol)?;
+    let pulls = unstored_pulls(wire)?;
+    let rules = SkipRules::new(&request.lists).map_err(Error::protocol)?;
     let rules = request.adjust(rules);
     let target = request.target.clone();
     let tree = match request.direction {
@@ -33,7 +37,7 @@ pub fn serve(wire: &Wire, home: &Home, request: &Request, remote: bool) -> Resul
         Direction::Push if request.dry_run => Tree::in_place(home.open()?, target),
         Direction::Push => Tree::in_place(Some(home.open_or_create()?), target),
         Direction::Pull => {
-            let (root, kind) = home.open_to(&target)?;
+            let (root, kind) = home.open_to(&target, target.starts_with(&attic::path()))?;
             let base = match target.split() {
                 _ if request.placing == Placing::InPlace => RelPath::default(),
                 Some((parent, _)) if kind != Kind::Folder => parent,
@@ -61,43 +65,51 @@ pub fn serve(wire: &Wire, home: &Home, request: &Request, remote: bool) -> Resul
     let door = remote.then(|| Door::open(token).ok()).flatten();
     let copy = Copy {
         side,
+        book: Book::new(&tree, request),
         token,
         door: Mutex::new(door),
     };
     match request.direction {
-        Direction::Push => copy.take_push(home)?,
-        Direction::Pull => copy.give_pull()?,
+        Direction::Push => copy.take_push(home, pulls)?,
+        Direction::Pull => copy.give_pull(pulls)?,
     }
     // The client hangs up first: the end of another stream could overtake the last message.
     Err(wire.receive()?.out_of_turn())
 }
 
+fn unstored_pulls(wire: &Wire) -> Result<Vec<Change>> {
+    let (mut changes, mut size) = (Vec::new(), 0);
+    loop {
+        match wire.receive()? {
+            Message::Stored(change) => changes.push(counting(change, &mut size)?),
+            Message::End => return Ok(changes),
+            other => return Err(other.out_of_turn()),
+        }
+    }
+}
+
+fn counting(change: Change, size: &mut usize) -> Result<Change> {
+    *size += change.size();
+    let plausible = (*size <= MOST_RECORD_BYTES).then_some(change);
+    plausible.ok_or_else(|| Error::protocol("it sends too many records"))
+}
+
 struct Copy<'a> {
     side: Side<'a>,
+    book: Book<'a>,
     token: u128,
     door: Mutex<Option<Door>>,
 }
 
 impl Copy<'_> {
-    fn state(&self, create: bool) -> io::Result<Dir> {
-        let root = self.side.tree.root()?;
-        match create {
-            true => root.make_all([STATE.as_bytes()], 0o700),
-            false => root.child(STATE.as_bytes()),
-        }
-    }
-
-    fn records(&self) -> Result<Records> {
-        let state = self.state(false).ok();
-        state.map_or_else(
-            || Ok(Records::default()),
-            |state| Records::load(&state).map_err(unreadable_records),
-        )
-    }
-
-    fn ready(&self) -> Result<()> {
-        let (base, token) = (self.side.tree.scope.base.clone(), self.token);
-        self.side.wire.send(&Message::Ready { base, token })
+    /// The site scans only after this. So whatever the records say that a pull brought, it sees.
+    fn ready(&self, kept: bool) -> Result<()> {
+        self.side.wire.send(&Message::Ready {
+            base: self.side.tree.scope.base.clone(),
+            token: self.token,
+            stored: !self.side.request.dry_run && self.book.save().is_ok(),
+            kept,
+        })
     }
 
     fn await_go(&self) -> Result<()> {
@@ -118,128 +130,84 @@ impl Copy<'_> {
         outbox.end_with(&Message::Done(copied))
     }
 
-    fn take_push(&self, home: &Home) -> Result<()> {
-        let Side {
-            wire,
-            request,
-            notes,
-            ..
-        } = self.side;
+    fn take_push(&self, home: &Home, pulls: Vec<Change>) -> Result<()> {
+        let (Side { wire, request, .. }, book) = (self.side, &self.book);
         let take_turn = || {
             let waiting = |holder| _ = wire.send(&Message::Waiting { holder });
-            PushLock::take(&self.state(true)?, &request.host, waiting)
+            let who = format!("a push from {:.64}", request.host);
+            let turn = PushLock::take(&book.state(true)?, &who, waiting)?;
+            attic::expire(
+                self.side.tree.root()?,
+                request.attic_expiry,
+                Shelf::has_only_copies,
+            );
+            Ok(turn)
         };
         let turn = (!request.dry_run).then(take_turn).transpose();
         let turn = turn.map_err(|cause| home.failed("lock", &cause))?;
-        self.ready()?;
-        let own = receive::survey(self.side)?;
-        let records = self.recovered_records(&own)?;
-        let mut plan = receive::plan(self.side, own, Some(&records))?;
+        let (records, kept) = (book.open(&pulls, turn.is_some())?, book.kept()?);
+        drop(pulls);
+        self.ready(false)?;
+        let mut plan = receive::plan_push(self.side, &records, &kept)?;
         drop(records);
+        book.add(std::mem::take(&mut plan.changes));
         let mut outbox = wire.outbox();
         plan.add_wants(&mut outbox)?;
-        outbox.add_notes(notes)?;
+        outbox.add_notes(self.side.notes)?;
         if !plan.has_work() {
-            drop(turn);
+            // A full home must not fail a push that has nothing to store. The next one only reads again.
+            let _ = turn.map(|_held| book.close());
             return outbox.end_with(&Message::Planned { work: false });
         }
         outbox.end_with(&Message::Planned { work: true })?;
-        self.await_go()?;
-
-        let state = self.state(true).map_err(unsaved_records)?;
-        let recorder = Journaled {
-            journal: Journal::begin(&state).map_err(unsaved_records)?,
-            changes: Mutex::default(),
-        };
-        // After a failure the journal stays, and the next push makes the records from it.
-        let copied = Receiver::new(self.side, &plan, &recorder)?.run()?;
-        let mut changes = std::mem::take(&mut plan.changes);
-        changes.append(&mut lock(&recorder.changes));
-        // Without its generation, a folder of an environment has its contents compared again.
-        let unfinished = notes.troubled_folders().into_iter();
-        changes.extend(unfinished.map(|folder| Change::new(folder, []).with_generation(0)));
-        let forgotten = std::mem::take(&mut plan.forgotten);
-        plan.folders.clear();
-        Records::save(&state, changes, &forgotten).map_err(unsaved_records)?;
-        Journal::discard(&state).map_err(unsaved_records)?;
+        // What was learnt by reading holds even if the user has to be asked first.
+        self.await_go()
+            .inspect_err(|_| drop(turn.as_ref().map(|_| book.close())))?;
+        let copied = Receiver::new(self.side, &plan, book)?.run();
+        drop(plan);
+        let copied = copied.inspect_err(|_| book.close_after_failure())?;
+        book.close()?;
         drop(turn);
         self.done(copied)
     }
 
-    fn recovered_records(&self, own: &Scan) -> Result<Records> {
-        let Ok(state) = self.state(false) else {
-            return Ok(Records::default());
-        };
-        // The killed push may have been of another folder, which this scan has not seen.
-        let now =
-            |folder: &RelPath, name: &Name| match own.folder(folder).and_then(|f| f.find(name)) {
-                Some(entry) => Some(entry.stamp),
-                None => self.side.tree.open(folder).ok()?.stamp(name).ok()?,
-            };
-        let recovered = Journal::recover(&state, now).map_err(unreadable_records)?;
-        if recovered.is_empty() || self.side.request.dry_run {
-            let mut records = self.records()?;
-            records.extend(recovered);
-            return Ok(records);
+    fn give_pull(&self, pulls: Vec<Change>) -> Result<()> {
+        let (Side { wire, request, .. }, book) = (self.side, &self.book);
+        let mut records = book.open(&pulls, false)?;
+        if request.placing != Placing::InPlace {
+            // Records describe a file's own place, and say nothing of what lies at another.
+            records = Records::default();
         }
-        // This push will vouch for the killed one's files, whose names may not be on the disk yet.
-        rustix::fs::syncfs(&state)
-            .map_err(|cause| Error::cannot_store("the copy", &cause.into()))?;
-        Records::save(&state, recovered, &[]).map_err(unsaved_records)?;
-        Journal::discard(&state).map_err(unsaved_records)?;
-        self.records()
-    }
-
-    fn give_pull(&self) -> Result<()> {
-        self.ready()?;
-        let scan = send::survey(self.side)?;
-        // Records describe a file's own place, and say nothing of what lies at another.
-        let records = (self.side.request.placing == Placing::InPlace)
-            .then(|| self.records())
-            .transpose()?;
-        let offer = send::offer(self.side, scan, records.as_ref())?;
+        self.ready(book.kept()?.covers(&request.target))?;
+        let scan = send::survey(self.side, Role::Giving)?;
+        self.name_originals();
+        let no_jobs = &|| Err(Error::protocol("it asks about jobs in a pull"));
+        let offer = send::offer(self.side, scan, Some(&records), no_jobs)?;
         drop(records);
         self.await_go()?;
-        let (mut changes, mut size) = (Vec::new(), 0);
+        let mut size = 0;
         let copied = Sender::new(self.side, &offer).run(&mut |change| {
-            size += change.size();
-            changes.push(change);
-            let plausible = size <= MOST_NAMES * 100;
-            plausible
-                .then_some(())
-                .ok_or_else(|| Error::protocol("it sends too many records"))
+            book.add([counting(change, &mut size)?]);
+            Ok(())
         });
-        // Also for a pull that broke off. A full or read-only Azure home must not fail a pull, which
-        // is the way to make room; without the records, the next push only sets more aside.
-        let _ = self
-            .state(true)
-            .and_then(|state| Records::save(&state, changes, &[]));
-        self.done(copied?)
-    }
-}
-
-struct Journaled {
-    journal: Journal,
-    changes: Mutex<Vec<Change>>,
-}
-
-impl Recorder for Journaled {
-    fn intend(&self, change: &Change) -> Result<()> {
-        self.journal.intend(change).map_err(unsaved_records)
+        // Also for a pull that broke off.
+        let saved = book.save();
+        let copied = copied?;
+        if saved.is_err() {
+            wire.send(&Message::NotStored)?;
+        }
+        self.done(copied)
     }
 
-    fn confirm(&self, change: Change) -> Result<()> {
-        lock(&self.changes).push(change);
-        Ok(())
+    /// Says where the attic has versions of the target that the site never had.
+    fn name_originals(&self) {
+        let Side { tree, notes, .. } = self.side;
+        let root = tree.root().ok();
+        let found = root.and_then(|root| shelves::originals(root, &tree.scope.target).ok());
+        for shelved in found.into_iter().flatten().take(MOST_SHELVES_NAMED) {
+            let (files, place) = (counted(shelved.amount.files, "file"), shelved.place());
+            let detail = format!("{files} that the site never had: {place}");
+            notes.add(NoteKind::InAttic, shelved.common, detail);
+        }
     }
-}
-
-fn unsaved_records(cause: io::Error) -> Error {
-    Error::cannot_store("azsync's records", &cause)
-}
-
-fn unreadable_records(cause: io::Error) -> Error {
-    Error::Refused(format!(
-        "cannot read the records in {STATE}: {cause}. Tell your administrator"
-    ))
 }

@@ -15,7 +15,7 @@ use crate::error::stops_all_writing;
 use crate::fs::{Dir, STATE};
 use crate::path::{Name, Printable, RelPath};
 use crate::protocol::HomeChoice;
-use crate::{Error, Result};
+use crate::{Error, Result, shelves};
 
 const PUSH_LOCK: &[u8] = b"push.lock";
 
@@ -141,12 +141,25 @@ impl Home {
         }
     }
 
-    /// Opens the home and checks that `path` is in it, with no link on the way.
-    pub fn open_to(&self, path: &RelPath) -> Result<(Dir, Kind)> {
-        let missing = || Error::not_in_azure(path);
-        let root = self.open()?.ok_or_else(missing)?;
-        let kind = kind_of(&root, path)?.ok_or_else(missing)?;
-        Ok((root, kind))
+    /// Opens the home and checks that `path` is in it, with no link on the way. Its last name may
+    /// be one if `link`.
+    pub fn open_to(&self, path: &RelPath, link: bool) -> Result<(Dir, Kind)> {
+        let root = self.open()?.ok_or_else(|| Error::not_in_azure(path))?;
+        if let Some(kind) = kind_of(&root, path, link)? {
+            return Ok((root, kind));
+        }
+        // One that the site never had is worth more than a later copy.
+        let shelved = shelves::holding(&root, path, |_| true).unwrap_or_default();
+        let best = shelved
+            .iter()
+            .max_by_key(|each| !each.shelf.has_only_copies());
+        Err(best.map_or(Error::not_in_azure(path), |shelved| {
+            Error::Usage(format!(
+                "{} is not in your Azure home, but its attic has {}. `azsync attic restore` fetches that",
+                path.in_home(),
+                shelved.place()
+            ))
+        }))
     }
 
     pub fn failed(&self, verb: &str, cause: &io::Error) -> Error {
@@ -158,7 +171,7 @@ impl Home {
 }
 
 /// `None` if there is no such path. A link on the way is an error that says where it leads.
-pub fn kind_of(root: &Dir, path: &RelPath) -> Result<Option<Kind>> {
+pub fn kind_of(root: &Dir, path: &RelPath, link: bool) -> Result<Option<Kind>> {
     let unreadable = |cause| Error::Refused(format!("cannot look at {path}: {cause}"));
     let (mut reached, mut kind) = (None::<Dir>, Kind::Folder);
     for (depth, name) in (1..).zip(path.names()) {
@@ -172,7 +185,7 @@ pub fn kind_of(root: &Dir, path: &RelPath) -> Result<Option<Kind>> {
             return Ok(None);
         };
         kind = found;
-        if kind == Kind::Link {
+        if kind == Kind::Link && !(link && depth == path.names().count()) {
             let (link, target) = (
                 path.truncated(depth),
                 dir.read_link(name).map_err(unreadable)?,
@@ -195,7 +208,7 @@ pub struct PushLock {
 
 impl PushLock {
     /// Calls `waiting` with the present holder if there is one, and then waits.
-    pub fn take(state: &Dir, host: &str, waiting: impl FnOnce(String)) -> io::Result<Self> {
+    pub fn take(state: &Dir, who: &str, waiting: impl FnOnce(String)) -> io::Result<Self> {
         let file = state.open_or_create(PUSH_LOCK)?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => {
@@ -205,7 +218,7 @@ impl PushLock {
             tried => tried?,
         }
         let since = jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M:%S UTC");
-        let holder = format!("{:<128}", format!("a push from {host:.64} since {since}"));
+        let holder = format!("{:<128}", format!("{who:.80} since {since}"));
         // Only for show, and a full disk must not fail a push that has nothing to store.
         let _ = file.write_all_at(holder.as_bytes(), 0);
         Ok(Self { _file: file })

@@ -1,14 +1,18 @@
 //! `azsync serve`: the end that runs at the file server, as the user, inside their Azure home.
 
+mod book;
 mod browse;
 mod copy;
 mod home;
 mod join;
+mod orders;
+mod remove;
 
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 pub use home::Homes;
+pub use remove::check_removable;
 
 use crate::protocol::frame::lost;
 use crate::protocol::{Line, Message, Wire, greeting};
@@ -61,7 +65,13 @@ fn answer(wire: &Wire, homes: Homes, remote: bool) -> Result<()> {
             Message::List(path) => browse::list(wire, &home, path)?,
             Message::Read { path, offset } => browse::read(wire, &home, &path, offset)?,
             Message::Status => browse::status(wire, &home)?,
-            Message::Hashes(path) => browse::hashes(wire, &home, path)?,
+            Message::Survey { path, hashes, link } => {
+                browse::survey(wire, &home, path, hashes, link)?
+            }
+            Message::Remove { path, force } => remove::serve(wire, &home, path, force)?,
+            Message::Attic(path) => orders::list_attic(wire, &home, &path)?,
+            Message::Empty(shelves) => orders::empty_attic(wire, &home, &shelves)?,
+            Message::Keep(order) => orders::keep(wire, &home, order)?,
             other => return Err(other.out_of_turn()),
         }
     }

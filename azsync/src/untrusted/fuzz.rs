@@ -19,16 +19,16 @@ fn sessions() -> [Vec<Message>; 3] {
         folder: 1,
         entry: 1,
     };
-    let record = Record {
-        stamp: stamp(Kind::File, 4),
-        by: Direction::Pull,
-    };
+    let own = stamp(Kind::File, 4);
+    let record = Record::new(Direction::Pull, own, own, Some([1; 16]));
+    let stored = || Message::Stored(Change::new(rel(""), [(&b"own"[..], Some(record))]));
     let files = ["a", "big", "c"]
         .into_iter()
         .zip([3, 3 << 20, 3])
         .map(|(name, size)| entry(name, Kind::File, size));
     let push = vec![
         request(Direction::Push, ""),
+        Message::End,
         listing(
             "",
             vec![
@@ -46,11 +46,11 @@ fn sessions() -> [Vec<Message>; 3] {
         Message::Whole {
             file: large,
             pieces: 1,
-            stamp: Some(stamp(Kind::File, 3 << 20)),
+            read: Some((stamp(Kind::File, 3 << 20), [0; 16])),
         },
         Message::Links {
             folder: 1,
-            links: vec![(2, rel("out/secret"))],
+            links: vec![(2, rel("out/secret"), [0; 16])],
         },
         Message::Round {
             frames: 5,
@@ -61,12 +61,19 @@ fn sessions() -> [Vec<Message>; 3] {
         kind: NoteKind::Kept,
         path: rel("own"),
         detail: "why ".repeat(40),
+        files: 1,
     };
     let pull = vec![
         request(Direction::Pull, ""),
+        stored(),
+        Message::End,
         Message::Digests(vec![1, u64::MAX]),
         Message::End,
-        Message::Wants(vec![Want::Listed, Want::Unless([1; 16])]),
+        Message::Hash(vec![FileId {
+            folder: 0,
+            entry: 1,
+        }]),
+        Message::Wants(vec![Want::Listed, Want::Delta]),
         Message::Notes {
             notes: vec![note],
             skipped: 1,
@@ -78,10 +85,7 @@ fn sessions() -> [Vec<Message>; 3] {
             entry: 1,
         }]),
         Message::Again,
-        Message::Stored(Change::new(
-            rel(""),
-            [(&Name::new(b"own").unwrap(), Some(record))],
-        )),
+        stored(),
         Message::Done(Amount::file(4)),
         Message::Basis(large, Signature::default()),
     ];
@@ -93,7 +97,19 @@ fn sessions() -> [Vec<Message>; 3] {
         Message::List(rel("")),
         read("own"),
         Message::Status,
-        Message::Hashes(rel("own")),
+        Message::Survey {
+            path: rel("own"),
+            hashes: true,
+            link: true,
+        },
+        Message::Attic(rel("own")),
+        Message::Keep(Some((rel("own"), Keeping::AsItIs))),
+        Message::Remove {
+            path: rel("out"),
+            force: true,
+        },
+        listing("out", vec![entry("secret", Kind::File, 7)]),
+        Message::End,
         read("out/secret"),
     ];
     [push, pull, browse]

@@ -26,7 +26,10 @@ fn wrong_senders() -> Vec<(Vec<Message>, &'static str)> {
     let foreign = "no part of this copy";
     vec![
         (
-            vec![listing("", vec![entry(".bashrc", Kind::File, 1)])],
+            vec![
+                listing("", vec![entry(".bashrc", Kind::File, 1)]),
+                Message::End,
+            ],
             foreign,
         ),
         (in_run(vec![entry(".ssh", Kind::Folder, 0)]), foreign),
@@ -37,12 +40,16 @@ fn wrong_senders() -> Vec<(Vec<Message>, &'static str)> {
             in_run(vec![entry("a", Kind::File, 0), link("a", "..")]),
             "out of turn",
         ),
-        (vec![top(), listing("out", Vec::new())], "out of turn"),
+        (
+            vec![top(), listing("out", Vec::new()), Message::End],
+            "out of turn",
+        ),
         (
             vec![
                 top(),
                 listing("run", vec![link("l", "../../outside")]),
                 listing("run/l", Vec::new()),
+                Message::End,
             ],
             "out of turn",
         ),
@@ -54,14 +61,14 @@ fn wrong_senders() -> Vec<(Vec<Message>, &'static str)> {
             then(Message::Whole {
                 file: FIRST,
                 pieces: 0,
-                stamp: Some(stamp(Kind::File, 1 << 50)),
+                read: Some((stamp(Kind::File, 1 << 50), [0; 16])),
             }),
             "another file",
         ),
         (
             then(Message::Links {
                 folder: 1,
-                links: vec![(0, rel("out/secret"))],
+                links: vec![(0, rel("out/secret"), [0; 16])],
             }),
             "outside the copy",
         ),
@@ -92,7 +99,11 @@ fn refusal(scene: &Scene, bodies: Vec<Vec<u8>>) -> String {
 fn a_server_takes_only_what_is_part_of_the_push() {
     for (messages, why) in wrong_senders() {
         let scene = Scene::new();
-        let messages = [vec![request(Direction::Push, "run")], messages].concat();
+        let messages = [
+            vec![request(Direction::Push, "run"), Message::End],
+            messages,
+        ]
+        .concat();
         let said = refusal(&scene, messages.iter().map(plain).collect());
         assert!(said.contains(why), "{said}: {messages:?}");
         assert!(!scene.at("home/run/a").exists());
@@ -105,6 +116,8 @@ fn a_pull_takes_only_what_is_part_of_its_folder() {
     let ready = |base| Message::Ready {
         base: rel(base),
         token: 0,
+        stored: true,
+        kept: false,
     };
     let cases = wrong_senders()
         .into_iter()
@@ -161,8 +174,29 @@ fn a_server_reads_nothing_outside_the_home() {
             "never pushed",
         ),
     ] {
-        let said = refusal(&Scene::new(), vec![body]);
+        let said = refusal(&Scene::new(), vec![body, plain(&Message::End)]);
         assert!(said.contains(why), "{said}");
+    }
+}
+
+#[test]
+fn a_server_removes_nothing_but_what_is_under_the_named_path() {
+    let remove = |path| Message::Remove {
+        path: rel(path),
+        force: true,
+    };
+    let secret = || listing("out", vec![entry("secret", Kind::File, 7)]);
+    for (messages, why) in [
+        ([remove("own"), secret()], "is not under"),
+        ([remove("out/secret"), secret()], "follows no link"),
+        ([remove(""), secret()], "not the whole home"),
+        ([remove(".azsync/kept"), secret()], "azsync's own"),
+    ] {
+        let scene = Scene::new();
+        let messages = messages.iter().chain([&Message::End]);
+        let said = refusal(&scene, messages.map(plain).collect());
+        assert!(said.contains(why), "{said}");
+        scene.assert_nothing_escaped();
     }
 }
 

@@ -19,6 +19,7 @@ fn stamp(kind: Kind, size: u64) -> Stamp {
         size,
         seconds: 1_600_000_000,
         nanos: 0,
+        touch: 1,
     }
 }
 
@@ -47,7 +48,6 @@ fn listing(path: &str, entries: Vec<Entry>) -> Message {
     };
     Message::Listing(Listing {
         folder,
-        records: Vec::new(),
         more: false,
     })
 }
@@ -61,8 +61,13 @@ fn request(direction: Direction, target: &str) -> Message {
         automatic: false,
         dry_run: false,
         salt: 1,
-        site_list: vec![".aws".into()],
-        ignore_text: "*.log".into(),
+        home: Default::default(),
+        lists: azburst_policy::skip::SkipLists {
+            site: vec![".aws".into()],
+            own: vec!["*.log".into()],
+            allow_credentials: true,
+        },
+        attic_expiry: Default::default(),
         watch: vec![rel("run")],
         host: "login".into(),
     })
@@ -82,7 +87,9 @@ fn file(folder: u32, entry: u32, claimed: u64, bytes: &[u8]) -> Message {
 }
 
 fn piece(file: FileId, number: u64) -> Message {
-    let recipe = Basis::default().recipe(number, vec![7; 100]).unwrap();
+    let recipe = Basis::default()
+        .recipe(number, vec![7; 100], [0; 16])
+        .unwrap();
     Message::Piece(Piece {
         file,
         number,

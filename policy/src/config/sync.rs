@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde::de::Error;
 
-use crate::skip::SkipRules;
+use crate::skip::{SkipLists, SkipRules};
 use crate::{Period, Size};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -14,6 +14,10 @@ pub struct SyncConfig {
     /// What is never pushed, in gitignore syntax.
     #[serde(deserialize_with = "patterns")]
     pub skip: Vec<String>,
+    /// Whether a user may take one of the built-in credentials back in their ignore file.
+    pub allow_credentials: bool,
+    /// How long an attic keeps a version that the site once had. Zero is for ever.
+    pub attic_expiry: Period,
     /// Folders outside the homes that `azsync pull --to` may write under.
     pub project_dirs: Vec<PathBuf>,
     /// The most that one copy sends or receives in a second. Zero is no cap.
@@ -39,6 +43,8 @@ impl Default for SyncConfig {
     fn default() -> Self {
         Self {
             skip: Vec::new(),
+            allow_credentials: true,
+            attic_expiry: Period::default(),
             project_dirs: Vec::new(),
             bandwidth: Size::default(),
             streams: 4,
@@ -60,9 +66,12 @@ fn checked<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
 }
 
 fn patterns<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    let list = Vec::deserialize(input)?;
-    SkipRules::new(&list, "").map_err(D::Error::custom)?;
-    Ok(list)
+    let settings = SyncConfig {
+        skip: Vec::deserialize(input)?,
+        ..SyncConfig::default()
+    };
+    let rules = SkipLists::of_site(&settings).and_then(|lists| SkipRules::new(&lists));
+    rules.map(|_| settings.skip).map_err(D::Error::custom)
 }
 
 fn streams<'de, D: serde::Deserializer<'de>>(input: D) -> Result<u8, D::Error> {

@@ -1,5 +1,9 @@
 //! Which paths of a home are left out of a copy, and by which rule.
 
+mod credentials;
+mod lines;
+
+use std::ffi::OsStr;
 use std::fmt;
 use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -10,9 +14,14 @@ use std::sync::Arc;
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use crate::config::SyncConfig;
+use crate::table::printable;
 
 /// The name of a user's own list, in the home or in any folder under it.
 pub const IGNORE_FILE: &str = ".azsyncignore";
+const SITE_LIST: &str = "sync.skip";
 const LARGEST_IGNORE_FILE: u64 = 1 << 20;
 
 /// Why a path is left out.
@@ -22,6 +31,7 @@ pub enum Rule {
     Always(&'static str),
     /// `scratch` and `datasets`, at the top of the home.
     Top(&'static str),
+    Credential(String),
     EditorJunk,
     /// A socket, a device or a named pipe.
     Special,
@@ -37,6 +47,10 @@ impl fmt::Display for Rule {
         match self {
             Self::Always(name) => write!(f, "`{name}` is never copied"),
             Self::Top(name) => write!(f, "`{name}` at the top of the home is not copied"),
+            Self::Credential(path) => write!(
+                f,
+                "credentials stay at the site, unless it allows `!{path}` in ~/{IGNORE_FILE}"
+            ),
             Self::EditorJunk => write!(f, "editors' temporary files are not copied"),
             Self::Special => write!(f, "sockets, pipes and devices are not copied"),
             Self::OtherMount => write!(f, "other mounted file systems are not copied"),
@@ -54,39 +68,108 @@ pub struct SkipError {
     problem: String,
 }
 
+/// The lists that hold at the top of a home, as plain gitignore patterns. The file server is sent these.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SkipLists {
+    pub site: Vec<String>,
+    pub own: Vec<String>,
+    pub allow_credentials: bool,
+}
+
+impl SkipLists {
+    /// The site's alone.
+    pub fn of_site(settings: &SyncConfig) -> Result<Self, SkipError> {
+        let place = lines::Place {
+            home: None,
+            folder: Path::new(""),
+        };
+        Ok(Self {
+            site: patterns(SITE_LIST, settings.skip.iter().map(String::as_str), &place)?,
+            own: Vec::new(),
+            allow_credentials: settings.allow_credentials,
+        })
+    }
+
+    /// `home` has its symlinks resolved.
+    pub fn read(home: &Path, settings: &SyncConfig) -> Result<Self, SkipError> {
+        Ok(Self {
+            own: patterns_in(&ignore_text_in(home)?, home, Path::new(""))?,
+            ..Self::of_site(settings)?
+        })
+    }
+}
+
 /// The rules in force in one folder. A clone is cheap.
 #[derive(Clone, Debug)]
 pub struct SkipRules {
     site: Arc<Gitignore>,
+    /// The credentials that the user has named by their paths. A pattern such as `!*` names none.
+    taken_back: Arc<[PathBuf]>,
     /// Each ignore file above the folder with the folder it lies in, outermost first.
     files: Vec<Arc<(PathBuf, Gitignore)>>,
     dated_pulls_in: Option<Arc<Path>>,
 }
 
 impl SkipRules {
-    /// The rules at the top of a home whose own ignore file holds `ignore_text`.
-    pub fn new(site_list: &[String], ignore_text: &str) -> Result<Self, SkipError> {
-        let site = compile("sync.skip", site_list.iter().map(String::as_str))?;
+    /// The rules at the top of a home.
+    pub fn new(lists: &SkipLists) -> Result<Self, SkipError> {
+        let allowed = lists.own.iter().filter(|_| lists.allow_credentials);
+        let named = allowed.filter_map(|line| Some(line.strip_prefix('!')?.trim_matches('/')));
         let rules = Self {
-            site: Arc::new(site),
+            site: Arc::new(compile(SITE_LIST, &lists.site)?),
+            taken_back: named
+                .filter(|path| credentials::root(path.as_bytes()).is_some())
+                .map(PathBuf::from)
+                .collect(),
             files: Vec::new(),
             dated_pulls_in: None,
         };
-        rules.with_file(Path::new(""), ignore_text)
+        rules.with_patterns(Path::new(""), &lists.own)
     }
 
-    pub fn load(home: &Path, site_list: &[String]) -> Result<Self, SkipError> {
-        Self::new(site_list, &ignore_text_in(home)?)
+    pub fn load(home: &Path, settings: &SyncConfig) -> Result<Self, SkipError> {
+        Self::new(&SkipLists::read(home, settings)?)
     }
 
     /// These rules and those of an ignore file in `folder`, which take precedence as in git.
-    pub fn with_file(&self, folder: &Path, text: &str) -> Result<Self, SkipError> {
-        let patterns = compile(IGNORE_FILE, text.replace("\r\n", "\n").split(['\n', '\r']))?;
+    pub fn with_file(&self, home: &Path, folder: &Path, text: &str) -> Result<Self, SkipError> {
+        self.with_patterns(folder, &patterns_in(text, home, folder)?)
+    }
+
+    fn with_patterns(&self, folder: &Path, patterns: &[String]) -> Result<Self, SkipError> {
+        let patterns = compile(IGNORE_FILE, patterns)?;
         let mut rules = self.clone();
         if !patterns.is_empty() {
             rules.files.push(Arc::new((folder.into(), patterns)));
         }
         Ok(rules)
+    }
+
+    /// For a pull of this path, which fetches a folder of credentials if that is what it names.
+    pub fn naming(self, path: &Path) -> Self {
+        let taken_back = self.taken_back.iter().cloned().chain([path.into()]);
+        Self {
+            taken_back: taken_back.collect(),
+            ..self
+        }
+    }
+
+    /// Whether a file is kept at the site for being secret, by the built-in list or the site's.
+    pub fn is_secret(&self, file: &Path) -> bool {
+        let listed = self.site.matched_path_or_any_parents(file, false);
+        listed.is_ignore() || self.credential(file, false).is_some()
+    }
+
+    fn credential(&self, path: &Path, is_dir: bool) -> Option<Rule> {
+        let root = Path::new(OsStr::from_bytes(credentials::root(
+            path.as_os_str().as_bytes(),
+        )?));
+        let lets_it_go = |named: &PathBuf| {
+            named.starts_with(root)
+                && (path.starts_with(named) || is_dir && named.starts_with(path))
+        };
+        let stays = !self.taken_back.iter().any(lets_it_go);
+        stays.then(|| Rule::Credential(path.to_string_lossy().into()))
     }
 
     /// Only the rules that no ignore file can take back.
@@ -122,6 +205,9 @@ impl SkipRules {
         if let Match::Ignore(glob) = self.site.matched(relative, is_dir) {
             return Some(Rule::SiteList(glob.original().into()));
         }
+        if let Some(rule) = self.credential(relative, is_dir) {
+            return Some(rule);
+        }
         for (folder, patterns) in self.files.iter().rev().map(Arc::as_ref) {
             match patterns.matched(relative.strip_prefix(folder).ok()?, is_dir) {
                 Match::Ignore(glob) => return Some(Rule::IgnoreFile(glob.original().into())),
@@ -149,7 +235,8 @@ impl SkipRules {
                     return Some(Rule::OtherMount);
                 }
                 // A broken ignore file is reported by the push itself.
-                let deeper = ignore_text_in(&folder).and_then(|t| rules.with_file(&reached, &t));
+                let deeper =
+                    ignore_text_in(&folder).and_then(|t| rules.with_file(home, &reached, &t));
                 rules = deeper.unwrap_or(rules);
             }
         }
@@ -176,7 +263,7 @@ fn is_dated(path: &Path) -> bool {
 }
 
 /// The text of a folder's ignore file, which is empty if it has none.
-pub fn ignore_text_in(folder: &Path) -> Result<String, SkipError> {
+fn ignore_text_in(folder: &Path) -> Result<String, SkipError> {
     match std::fs::File::open(folder.join(IGNORE_FILE)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
         opened => ignore_text(opened),
@@ -204,32 +291,44 @@ pub fn ignore_text(opened: std::io::Result<std::fs::File>) -> Result<String, Ski
     })
 }
 
-fn compile<'a>(
+/// Whether a path is on the built-in list of credentials, whoever has taken it back.
+pub fn is_credential(path: &Path) -> bool {
+    credentials::root(path.as_os_str().as_bytes()).is_some()
+}
+
+fn patterns_in(text: &str, home: &Path, folder: &Path) -> Result<Vec<String>, SkipError> {
+    let (text, home) = (text.replace("\r\n", "\n"), Some(home));
+    let place = lines::Place { home, folder };
+    patterns(IGNORE_FILE, text.split(['\n', '\r']), &place)
+}
+
+/// One for each line, so that they keep their numbers.
+fn patterns<'a>(
     list: &'static str,
     lines: impl Iterator<Item = &'a str>,
-) -> Result<Gitignore, SkipError> {
+    place: &lines::Place,
+) -> Result<Vec<String>, SkipError> {
+    let read = |(number, line)| {
+        place.pattern(line).map_err(|why| SkipError {
+            list,
+            problem: format!("line {number}, `{}`: {why}", printable(line)),
+        })
+    };
+    (1..).zip(lines).map(read).collect()
+}
+
+fn compile(list: &'static str, patterns: &[String]) -> Result<Gitignore, SkipError> {
     let mut builder = GitignoreBuilder::new(".");
-    for (number, line) in (1..).zip(lines) {
-        builder
-            .add_line(None, &anchored(line))
-            .map_err(|error| SkipError {
-                list,
-                problem: format!("line {number}: {error}. Mend or remove that pattern"),
-            })?;
+    for (number, pattern) in (1..).zip(patterns) {
+        builder.add_line(None, pattern).map_err(|error| SkipError {
+            list,
+            problem: format!("line {number}: {error}. Mend or remove that pattern"),
+        })?;
     }
     builder.build().map_err(|error| SkipError {
         list,
         problem: error.to_string(),
     })
-}
-
-/// git lets `./data` and `~/data` match nothing, in silence. Whoever types them means `/data`.
-fn anchored(line: &str) -> String {
-    let (negation, pattern) = line.split_at(line.starts_with('!').into());
-    match pattern.strip_prefix("./").or(pattern.strip_prefix("~/")) {
-        Some(rest) => format!("{negation}/{rest}"),
-        None => line.into(),
-    }
 }
 
 /// Plain comparisons rather than patterns, since every file of a home passes through here.
@@ -255,82 +354,4 @@ fn built_in(path: &[u8], is_dir: bool) -> Option<Rule> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn why(rules: &SkipRules, path: &str) -> Option<Rule> {
-        rules.why(Path::new("/nonexistent"), Path::new(path), false)
-    }
-
-    fn loaded(bytes: &[u8]) -> Result<SkipRules, SkipError> {
-        let home = tempfile::tempdir().unwrap();
-        std::fs::write(home.path().join(IGNORE_FILE), bytes).unwrap();
-        SkipRules::load(home.path(), &[])
-    }
-
-    #[test]
-    fn scratch_is_skipped_only_at_the_top_and_ssh_everywhere() {
-        let rules = SkipRules::new(&[], "").unwrap();
-        assert_eq!(why(&rules, "scratch/a/b"), Some(Rule::Top("scratch")));
-        assert_eq!(why(&rules, "project/datasets/a"), None);
-        assert_eq!(why(&rules, "old/.ssh/id"), Some(Rule::Always(".ssh")));
-        for junk in ["a.c~", "x/#a.c#", ".#a.c", ".a.c.swp", ".nfs000000012f"] {
-            assert_eq!(why(&rules, junk), Some(Rule::EditorJunk), "{junk}");
-        }
-        for wanted in ["a.swp", "#a", "~", ".nfsrc", "backup~/a"] {
-            assert_eq!(why(&rules, wanted), None, "{wanted}");
-        }
-    }
-
-    #[test]
-    fn a_user_cannot_take_back_what_the_site_skips() {
-        let rules = SkipRules::new(&[".aws".into()], "*.log\n!keep.log\n!.aws\n!.ssh").unwrap();
-        assert_eq!(why(&rules, ".aws/key"), Some(Rule::SiteList(".aws".into())));
-        assert_eq!(why(&rules, ".ssh/id"), Some(Rule::Always(".ssh")));
-        assert_eq!(why(&rules, "a.log"), Some(Rule::IgnoreFile("*.log".into())));
-        assert_eq!(why(&rules, "a/keep.log"), None);
-    }
-
-    #[test]
-    fn an_ignore_file_saved_on_windows_means_the_same() {
-        let text = "\u{feff}data/\r\n\r\n# old\r\n/big.bin  \r\n";
-        let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [text.as_bytes().to_vec(), utf16] {
-            let rules = loaded(&bytes).unwrap();
-            assert!(why(&rules, "x/data/a").is_some());
-            assert!(why(&rules, "big.bin").is_some());
-            assert_eq!(why(&rules, "x/big.bin"), None);
-        }
-    }
-
-    #[test]
-    fn an_ignore_file_in_an_unknown_encoding_is_refused_rather_than_misread() {
-        for bytes in [&b"caf\xe9/"[..], b"d\0a\0t\0a\0"] {
-            assert!(
-                loaded(bytes)
-                    .unwrap_err()
-                    .to_string()
-                    .contains("Save it as UTF-8")
-            );
-        }
-    }
-
-    #[test]
-    fn a_pattern_typed_as_a_shell_path_is_anchored() {
-        let rules = SkipRules::new(&[], "./a\n~/b/\n*.c\n!./keep.c").unwrap();
-        for (path, skipped) in [
-            ("a", true),
-            ("b/x", true),
-            ("x/a", false),
-            ("keep.c", false),
-        ] {
-            assert_eq!(why(&rules, path).is_some(), skipped, "{path}");
-        }
-    }
-
-    #[test]
-    fn a_bad_pattern_is_named_by_its_line() {
-        let error = SkipRules::new(&[], "ok\n[z-a]").unwrap_err().to_string();
-        assert!(error.starts_with(".azsyncignore: line 2"), "{error}");
-    }
-}
+mod tests;

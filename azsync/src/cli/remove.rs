@@ -1,0 +1,88 @@
+//! `azsync rm`.
+
+use serde_json::{Value, json};
+
+use super::copy::notes_json;
+use super::look::{doubt_line, doubts_json};
+use super::terminal::{Bar, say, warn};
+use super::{Context, Exit};
+use crate::client::remove::Removal;
+use crate::{Amount, RelPath, Result};
+
+const MOST_DOUBTS_NAMED: usize = 20;
+
+impl Context {
+    /// Nothing goes unless every path may.
+    pub(super) fn remove(&self, mut paths: Vec<RelPath>, force: bool, yes: bool) -> Result<Exit> {
+        let named = paths.clone();
+        paths.sort_unstable();
+        paths.dedup();
+        paths.retain(|path| {
+            !named
+                .iter()
+                .any(|other| other != path && path.starts_with(other))
+        });
+        let survey = |path| Removal::survey(&self.site, &self.remote, path, force);
+        let removals = paths.into_iter().map(survey).collect::<Result<Vec<_>>>()?;
+        let names: Vec<_> = removals.iter().map(|each| each.path.in_home()).collect();
+        let answer = |removed: Amount, notes: Value| json!({"paths": names, "files": removed.files, "bytes": removed.bytes, "notes": notes});
+
+        let doubts: Vec<_> = removals
+            .iter()
+            .flat_map(|each| each.doubts.clone())
+            .collect();
+        if !doubts.is_empty() {
+            match self.json {
+                true => say(answer(Amount::default(), doubts_json(&doubts))),
+                false => doubts
+                    .iter()
+                    .take(MOST_DOUBTS_NAMED)
+                    .map(doubt_line)
+                    .for_each(say),
+            }
+            warn(format_args!(
+                "Nothing was removed: the site has no copy of {}. `azsync pull` fetches results, \
+                 and --force removes them for good.",
+                azburst_policy::counted(doubts.len() as u64, "file")
+            ));
+            return Ok(Exit::Incomplete);
+        }
+        let mut total = Amount::default();
+        removals.iter().for_each(|each| total += each.amount);
+        let (list, risk) = match force {
+            true => (
+                names.join(", "),
+                "The site may have no copy, and Azure has no backups.",
+            ),
+            false => (names.join(", "), "The site has a copy of all of it."),
+        };
+        if !self.agreed(
+            yes,
+            &format!("This removes {list} from Azure: {total}. {risk}"),
+        ) {
+            return Ok(Exit::NotConfirmed);
+        }
+
+        let (mut removed, mut notes) = (Amount::default(), Vec::new());
+        for removal in &removals {
+            let bar = Bar::new();
+            let (amount, mut left) = removal.run(&self.site, &self.remote, &|now| bar.show(now))?;
+            removed += amount;
+            notes.append(&mut left);
+        }
+        if self.json {
+            say(answer(removed, notes_json(&notes)));
+        } else {
+            notes.iter().for_each(say);
+            say(format_args!(
+                "Removed {removed} from Azure. The next push sends back what came from the site, \
+                 unless you remove it there or name it in ~/.azsyncignore."
+            ));
+        }
+        Ok(if notes.is_empty() {
+            Exit::Done
+        } else {
+            Exit::Incomplete
+        })
+    }
+}

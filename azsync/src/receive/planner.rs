@@ -1,0 +1,365 @@
+//! Turns the sender's listings into the receiver's tasks, a folder at a time and parents first.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::AtomicBool;
+
+use azburst_policy::skip::SkipRules;
+
+use super::decide::{Decision, Terms, Verdict, Version};
+use super::doubts::Hashes;
+use super::leavers::{Leaving, Why};
+use super::plan::{Action, NewFolder, Plan, PlannedFolder, Task};
+use super::{History, Side};
+use crate::Result;
+use crate::entry::{Detail, Entry, Folder, Hash, Kind, Stamp};
+use crate::fs::temporary::Leftover;
+use crate::fs::{Aside, Replacing};
+use crate::path::{Name, RelPath};
+use crate::protocol::{FileId, Message, SMALL, Want};
+use crate::records::{Bases, Change, Direction, Record};
+use crate::report::NoteKind;
+use crate::scan::Scan;
+
+/// What becomes of a folder that is not on this side.
+pub(super) enum Fate {
+    New,
+    /// Made only if something in it is copied.
+    Withheld(Stamp),
+    /// Left as it is, along with all that it holds.
+    Blocked,
+}
+
+pub(super) struct Planner<'a> {
+    pub side: Side<'a>,
+    pub history: History<'a>,
+    pub own: Scan,
+    pub plan: Plan,
+    /// Those that the sender cannot overrule.
+    pub rules: SkipRules,
+    pub fates: HashMap<RelPath, Fate>,
+    /// What a scan did not enter, and so cannot call gone.
+    pub unseen: HashSet<RelPath>,
+    /// Where the user's jobs are running, once the sender has been asked.
+    busy: Option<HashSet<RelPath>>,
+}
+
+/// What is gathered for one folder.
+#[derive(Default)]
+struct Sheet {
+    tasks: Vec<Task>,
+    records: Vec<(Name, Option<Record>)>,
+    withheld: Vec<Name>,
+    returned: Vec<Name>,
+    moved_by_job: Vec<Name>,
+    /// Whether anything besides the tasks changes the folder's names.
+    has_chores: bool,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(side: Side<'a>, history: History<'a>, own: Scan) -> Self {
+        let partials = own.leftovers.iter();
+        let partials = partials.filter(|each| each.2 == Leftover::Partial);
+        let plan = Plan {
+            partials: partials
+                .map(|each| (each.0.clone(), each.1.to_vec()))
+                .collect(),
+            ..Plan::default()
+        };
+        Self {
+            side,
+            history,
+            unseen: own.folders.iter().flat_map(not_entered).collect(),
+            own,
+            plan,
+            rules: side.rules.without_files(),
+            fates: HashMap::from([(side.tree.scope.base.clone(), Fate::New)]),
+            busy: None,
+        }
+    }
+
+    pub fn is_push(&self) -> bool {
+        self.side.request.direction == Direction::Push
+    }
+
+    /// `later` are the listings after this one, among them those of the folders in it.
+    pub fn add(&mut self, theirs: Folder, later: &[Folder], hashes: &Hashes) -> Result<()> {
+        self.check(&theirs)?;
+        self.unseen.extend(not_entered(&theirs));
+        let path = theirs.path.clone();
+        if path == self.side.tree.scope.base {
+            self.plan.base_mode = theirs.mode;
+        }
+        let blocked = matches!(self.fates.get(&path), Some(Fate::Blocked));
+        let mine = self
+            .own
+            .position(&path)
+            .map_or_else(Folder::default, |at| Folder {
+                path: path.clone(),
+                entries: std::mem::take(&mut self.own.folders[at].entries),
+                ..self.own.folders[at]
+            });
+        let bases = self.history.records.of(&path);
+        let mut sheet = Sheet::default();
+        if self.is_push() && !blocked {
+            sheet.has_chores = self.look_at_leavers(&theirs, &mine, &bases);
+        }
+        let folder = self.plan.folders.len() as u32;
+        for (index, entry) in (0..).zip(theirs.entries) {
+            let want = if !entry.stamp.kind.is_plain() {
+                Want::Nothing
+            } else if blocked {
+                self.block(&path, &entry)
+            } else {
+                let old = mine.find(&entry.name);
+                let read = hashes.get(&FileId {
+                    folder,
+                    entry: index,
+                });
+                let read = read.copied().unwrap_or_default();
+                let decision = self.decide(&path, (&entry, old), read, &bases, later);
+                if decision.record.as_ref() != bases.get(&entry.name) {
+                    sheet.records.push((entry.name.clone(), decision.record));
+                }
+                self.carry_out(decision, &path, (index, entry), old, &mut sheet)?
+            };
+            self.plan.wants.push(want);
+        }
+        self.close(path, [theirs.mode, mine.mode], sheet);
+        Ok(())
+    }
+
+    fn decide(
+        &mut self,
+        folder: &RelPath,
+        (theirs, mine): (&Entry, Option<&Entry>),
+        hashes: [Option<Hash>; 2],
+        bases: &Bases,
+        later: &[Folder],
+    ) -> Decision {
+        let request = self.side.request;
+        let (path, record) = (|| folder.join(&theirs.name), bases.get(&theirs.name));
+        let is_folder = |entry: &Entry| entry.stamp.kind == Kind::Folder;
+        let rival = mine.filter(|mine| is_folder(mine) != is_folder(theirs));
+        let mut leaving = Leaving::default();
+        let terms = Terms {
+            direction: request.direction,
+            force: request.force,
+            automatic: request.automatic,
+            fetch: self.history.fetch || !folder.starts_with(&request.target) && !is_folder(theirs),
+        };
+        let sent = Version {
+            entry: theirs,
+            hash: hashes[0],
+            stirred: rival.is_some() && is_folder(theirs) && self.is_stirred(&path(), later),
+        };
+        let own = mine.map(|entry| Version {
+            entry,
+            hash: hashes[1],
+            stirred: rival.is_some_and(is_folder)
+                && !self.gather(folder, &[entry], bases, Why::Replaced, &mut leaving),
+        });
+        let mut decision = terms.decide(sent, own, record);
+        if let (Verdict::Replace(aside), true) = (decision.verdict, rival.is_some_and(is_folder)) {
+            match aside {
+                Aside::Base => {
+                    self.let_go(leaving);
+                    decision.verdict = Verdict::Create;
+                }
+                _ => {
+                    let inside = self.history.records.folders(&path()).cloned().collect();
+                    self.forget(inside);
+                }
+            }
+        }
+        decision
+    }
+
+    /// Whether the sender's folder holds anything but the base, going by its listings.
+    fn is_stirred(&self, top: &RelPath, listings: &[Folder]) -> bool {
+        let direction = self.side.request.direction;
+        let after = &listings[listings.partition_point(|folder| folder.path < *top)..];
+        let near = after.iter();
+        let near = near.take_while(|folder| folder.path.as_bytes().starts_with(top.as_bytes()));
+        near.filter(|f| f.path.starts_with(top)).any(|folder| {
+            let bases = self.history.records.of(&folder.path);
+            let is_base = |entry: &Entry| {
+                let record = bases.get(&entry.name);
+                record.is_some_and(|r| r.seems_to_be(entry, r.clone().stamps(direction)[0]))
+            };
+            let mut plain = folder.entries.iter().filter(|e| e.stamp.kind.is_plain());
+            !plain.all(is_base)
+        })
+    }
+
+    fn carry_out(
+        &mut self,
+        decision: Decision,
+        folder: &RelPath,
+        (index, mut entry): (u32, Entry),
+        old: Option<&Entry>,
+        sheet: &mut Sheet,
+    ) -> Result<Want> {
+        let (path, stamp) = (|| folder.join(&entry.name), entry.stamp);
+        let is_folder = stamp.kind == Kind::Folder;
+        let replacing = |aside| old.map(|old| Replacing::new(old, aside));
+        let unless = |list: &mut Vec<Name>| list.extend((!is_folder).then(|| entry.name.clone()));
+        let withheld = match decision.verdict {
+            Verdict::Withhold => Some(&mut sheet.withheld),
+            Verdict::Resend if self.is_busy(folder)? => Some(&mut sheet.moved_by_job),
+            _ => None,
+        };
+        if let Some(list) = withheld.filter(|_| !is_folder || !self.is_needed(&path())) {
+            unless(list);
+            self.fates
+                .extend(is_folder.then(|| (path(), Fate::Withheld(stamp))));
+            return Ok(Want::Nothing);
+        }
+        let (action, old) = match decision.verdict {
+            Verdict::Same | Verdict::Adopt => return Ok(Want::Same),
+            Verdict::Leave => return Ok(Want::Nothing),
+            Verdict::Keep(why) => {
+                self.side.notes.add(NoteKind::Kept, path(), why);
+                return Ok(self.block(folder, &entry));
+            }
+            Verdict::Conflict(why) => {
+                self.side.notes.add(NoteKind::Conflict, path(), why);
+                return Ok(self.block(folder, &entry));
+            }
+            Verdict::Restamp if is_folder => {
+                self.plan.modes.insert(path(), stamp);
+                return Ok(Want::Nothing);
+            }
+            Verdict::Restamp => (Action::Restamp, replacing(Aside::No)),
+            Verdict::Return => {
+                unless(&mut sheet.returned);
+                (Action::Write, None)
+            }
+            Verdict::Create | Verdict::Resend | Verdict::Withhold => (Action::Write, None),
+            Verdict::Replace(aside) => (Action::Write, replacing(aside)),
+        };
+        let has_basis = || {
+            old.is_some_and(|old| old.stamp.kind == Kind::File && old.stamp.size > 0)
+                || self.plan.partial_of(folder, &entry.name).is_some()
+        };
+        let (action, want) = match (stamp.kind, action) {
+            (Kind::Folder, _) => {
+                self.fates.insert(path(), Fate::New);
+                self.plan
+                    .new_folders
+                    .insert(path(), NewFolder { stamp, old });
+                self.make_withheld(folder.clone());
+                sheet.has_chores = true;
+                return Ok(Want::Nothing);
+            }
+            (Kind::Link, _) => (Action::Link, Want::Listed),
+            (_, Action::Restamp) => {
+                // No data travels, so its record needs the hash from here.
+                entry.detail = decision.hash.map(|hash| Box::new(Detail::Content(hash)));
+                (action, Want::Listed)
+            }
+            _ if stamp.size > SMALL && has_basis() => (action, Want::Delta),
+            _ => (action, Want::Data),
+        };
+        sheet.tasks.push(Task {
+            index,
+            entry,
+            old: old.map(Box::new),
+            action,
+            settled: AtomicBool::new(false),
+        });
+        Ok(want)
+    }
+
+    fn close(&mut self, path: RelPath, [their_mode, own_mode]: [u16; 2], mut sheet: Sheet) {
+        let Side { request, notes, .. } = self.side;
+        if !sheet.tasks.is_empty() {
+            self.make_withheld(path.clone());
+        }
+        let follows = their_mode & 0o200 == 0 || self.plan.modes.contains_key(&path);
+        // A folder that only this side has made read-only is meant to stay as it is.
+        if (sheet.has_chores || !sheet.tasks.is_empty()) && follows {
+            self.plan.unlock(&path, own_mode);
+        }
+        let records = sheet.records.iter().map(|(name, new)| (&name[..], *new));
+        self.plan.change(Change::new(path.clone(), records));
+
+        let why = "the site had removed it, but a job has changed it since it was copied";
+        notes.add_each(NoteKind::Returned, &path, &sheet.returned, why);
+        if !self.is_push() {
+            let why = "removed at the site, so not brought back; --force does";
+            notes.add_each(NoteKind::DeletedAtSite, &path, &sheet.withheld, why);
+        } else if request.watches(&path) {
+            let why = "pulled, then removed from Azure; `azsync push` sends it back";
+            notes.add_each(NoteKind::Skipped, &path, &sheet.withheld, why);
+            let why =
+                "removed in Azure while a job of yours runs there; `azsync push` sends it back";
+            notes.add_each(NoteKind::Skipped, &path, &sheet.moved_by_job, why);
+        }
+        sheet.tasks.shrink_to_fit();
+        let tasks = sheet.tasks;
+        self.plan.folders.push(PlannedFolder { path, tasks });
+    }
+
+    /// The question is put only now, after the scan, so that no job can have begun in between.
+    fn is_busy(&mut self, folder: &RelPath) -> Result<bool> {
+        if self.busy.is_none() {
+            self.side.wire.send(&Message::AskBusy)?;
+            self.busy = match self.side.wire.receive()? {
+                Message::Busy(folders) => Some(folders.into_iter().collect()),
+                other => return Err(other.out_of_turn()),
+            };
+        }
+        Ok(self.busy.iter().any(|busy| is_within(folder, busy)))
+    }
+
+    /// Whether a job will run in this folder or under it.
+    fn is_needed(&self, folder: &RelPath) -> bool {
+        let mut watched = self.side.request.watch.iter();
+        self.is_push() && watched.any(|watched| watched.starts_with(folder))
+    }
+
+    fn block(&mut self, folder: &RelPath, entry: &Entry) -> Want {
+        if entry.stamp.kind == Kind::Folder {
+            self.fates.insert(folder.join(&entry.name), Fate::Blocked);
+        }
+        Want::Nothing
+    }
+
+    /// Something is copied into `folder`, so it and its parents are needed after all.
+    fn make_withheld(&mut self, mut folder: RelPath) {
+        while let Some(&Fate::Withheld(stamp)) = self.fates.get(&folder) {
+            let parent = folder.split().map(|(parent, _)| parent).unwrap_or_default();
+            self.fates.insert(folder.clone(), Fate::New);
+            self.plan
+                .new_folders
+                .insert(folder, NewFolder { stamp, old: None });
+            folder = parent;
+        }
+    }
+
+    pub fn forget(&mut self, folders: Vec<RelPath>) {
+        let changes = folders.into_iter().map(Change::forgetting);
+        self.plan.changes.extend(changes);
+    }
+
+    pub fn finish(mut self) -> Plan {
+        let on_neither_side = |path: &&RelPath| {
+            self.is_push()
+                && self.own.position(path).is_none()
+                && !self.fates.contains_key(path)
+                && !is_within(path, &self.unseen)
+        };
+        let recorded = self.history.records.folders(&self.side.tree.scope.target);
+        self.forget(recorded.filter(on_neither_side).cloned().collect());
+        self.plan
+    }
+}
+
+fn not_entered(folder: &Folder) -> impl Iterator<Item = RelPath> {
+    let left_out = folder.entries.iter().filter(|e| !e.stamp.kind.is_plain());
+    left_out.map(|entry| folder.path.join(&entry.name))
+}
+
+fn is_within(path: &RelPath, folders: &HashSet<RelPath>) -> bool {
+    path.ancestors().any(|above| folders.contains(&above))
+}
