@@ -62,9 +62,9 @@ bench-burstd: build
 bench-submit: build
 	$(BENCH) submit -- $(ONLY)
 
-# `make bench-sync ONLY="small large"` measures those cases.
+# `make bench-sync ONLY="small large"` measures those cases. `BASE=461953f` races that commit's azsync too.
 bench-sync: build setup-tests
-	azsync/benches/copy/prepare.sh $(TARGET)
+	azsync/benches/copy/prepare.sh $(TARGET) $(BASE)
 	$(AS_ROOT) $(TARGET)/release/azburst-sandbox prepare --slurm 24.11
 	$(BENCH) copy -- $(ONLY)
 
@@ -72,9 +72,10 @@ bench-sync: build setup-tests
 chaos: build
 	$(BENCH) chaos
 
-# The planner's simulation, with a hundred times the schedules that the tests run.
-simulate: setup
+# The planner's simulation, and azsync's differential test, each for far longer than in the tests.
+simulate: setup-tests
 	AZBURST_SCHEDULES=100000 $(CARGO) test --locked --release --workspace --test simulation
+	AZSYNC_SEEDS=0..1000 $(CARGO) test --locked --release --workspace --test copying -- --nocapture differential
 
 setup:
 	scripts/setup.sh

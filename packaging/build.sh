@@ -44,6 +44,7 @@ stage() {
         put packaging/ssh/ssh_config usr/share/azburst/ssh_config
         put_folder examples usr/share/azburst
         put_folder docs usr/share/azburst
+        put CHANGELOG.md usr/share/azburst/CHANGELOG.md
         ;;
     azburst-controller)
         summary="Azure queues for Slurm: burstd, for the controller"

@@ -66,6 +66,24 @@ show 'cat summary.txt'
 say "The report says what it was charged."
 show "azjob $job"
 
+say "A job sees the site's files as they are now. This one reads every file in a folder."
+show 'mkdir days && seq 1 4 >days/mon && seq 5 9 >days/tue && seq 90 99 >days/wrong'
+total() {
+    printf '\nuser1@login$ %s\n' "sbatch --parsable total.sh"
+    job=$(as_user 'sbatch --parsable total.sh')
+    await job_is CD
+    show 'azsync pull . && cat total.txt'
+    [ "$(as_user 'cat total.txt')" = "$1" ] || fail "the total is not $1"
+}
+as_user "{ head -n5 job.sh; echo 'cat days/* | awk \"{ sum += \\\$1 } END { print sum }\" >total.txt'; } >total.sh"
+show 'tail -n1 total.sh'
+total 990
+
+say "One input is removed, and another is replaced by an older version. The next job has the new answer."
+show 'rm days/wrong && seq 1 3 >days/mon && touch -d "last year" days/mon'
+total 41
+show 'azsync attic'
+
 say "The machine is deleted after $idle idle seconds (five minutes by default), with its NIC and disk."
 await azure_is_empty
 show_azure

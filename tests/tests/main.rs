@@ -14,6 +14,7 @@ mod machine_crashes;
 mod machine_faults;
 mod machine_life;
 mod operator;
+mod push_history;
 mod push_hold;
 mod push_order;
 mod push_size;

@@ -170,7 +170,7 @@ fn sbatch_and_azjob_name_the_files_that_the_job_will_see_differently() {
 
     sandbox
         .in_azure()
-        .ok("echo result | tee run/newer >run/result");
+        .ok("echo result | tee run/newer run/deleted >run/result");
     user.ok("rm {run,other}/deleted && touch run/{left.big,secret} && chmod 0 run/secret");
     let (job, said) = user.submit_to_azure("-D run --wrap true");
     for told in [said, user.ok(&format!("azjob {job}"))] {
@@ -251,9 +251,10 @@ fn a_full_home_at_the_site_stops_no_job_and_a_full_one_in_azure_keeps_it_held() 
 fn a_job_stays_held_when_its_own_folder_did_not_get_there_and_is_warned_of_others() {
     let sandbox = Sandbox::builder().without_burstd().yaml(LONG_WAIT).up();
     let user = sandbox.user1();
-    user.ok("mkdir -p real run && ln -s real proj");
+    user.ok("mkdir -p real run");
     user.submit_to_azure("--wrap true");
-    user.ok("rm proj && mkdir -p proj/one && touch proj/one/input");
+    sandbox.in_azure().ok("ln -s real proj");
+    user.ok("mkdir -p proj/one && touch proj/one/input");
     let (job, said) = user.submit_to_azure("-D proj/one --wrap true");
     for told in [said, user.wait_for_azjob(job, "not whole")] {
         assert_says(&told, &["~/proj/one is not whole", "conflict"]);

@@ -27,9 +27,17 @@ cc -O2 -Wall -Werror -o "$work/slowfs" "$(dirname "$0")/slowfs.c" "${fuse[@]}" -
 ssh-keygen -q -t ed25519 -N '' -f "$root/root/.ssh/id_ed25519"
 cp "$root/root/.ssh/id_ed25519.pub" "$root/root/.ssh/authorized_keys"
 echo "[127.0.0.1]:2222 $(cat "$root/root/.ssh/id_ed25519.pub")" >"$root/root/.ssh/known_hosts"
+base=$(dirname "$azsync")/../bench-base/azsync
+if [ -e "$base" ]; then
+    install -D "$base" "$root/opt/base/azsync"
+    ssh-keygen -q -t ed25519 -N '' -f "$root/root/.ssh/base"
+    echo "command=\"/opt/base/azsync serve --any-home\" $(cat "$root/root/.ssh/base.pub")" >>"$root/root/.ssh/authorized_keys"
+fi
 # rsync gets the warm connection that azsync keeps for itself, and the same cipher.
 cat >"$root/root/.ssh/config" <<END
-Host files
+Host base
+    IdentityFile ~/.ssh/base
+Host files base
     HostName 127.0.0.1
     Port 2222
     Ciphers aes128-gcm@openssh.com

@@ -55,13 +55,13 @@ fn main() -> ExitCode {
         .status()
         .unwrap();
     trees::empty(SITE);
-    for tool in [Azsync, Rsync] {
+    for tool in Tool::with_base(&[Azsync, Rsync]) {
         tool.push("/data");
     }
     for (name, case) in CASES {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             case();
-            [Azsync, AzsyncOnOneStream, Rsync, TunedRsync]
+            Tool::with_base(&[Azsync, AzsyncOnOneStream, Rsync, TunedRsync])
                 .iter()
                 .for_each(|tool| trees::empty(&tool.home()));
         }
@@ -77,23 +77,32 @@ fn race<const N: usize>(
     rounds: usize,
     prepare: impl Fn(),
 ) -> [Timing; N] {
-    let mut timings = tools.map(|_| Vec::new());
+    let tools = Tool::with_base(&tools);
+    let mut timings = vec![Vec::new(); tools.len()];
     for _ in 0..rounds {
         prepare();
         for (tool, timings) in tools.iter().zip(&mut timings) {
             timings.push(tool.push(disk));
         }
     }
-    let medians = timings.map(|mut timings| {
+    let medians = timings.into_iter().map(|mut timings| {
         timings.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
         timings[rounds / 2]
     });
+    let medians: Vec<_> = medians.collect();
     println!("{title}");
     for (tool, median) in tools.iter().zip(&medians) {
         println!("  {:12} {median}", tool.name());
     }
     tools[0].check();
-    medians
+    if let Some(base) = medians.get(N) {
+        at_most(
+            "times the earlier azsync's time",
+            medians[0].seconds / base.seconds,
+            1.1,
+        );
+    }
+    std::array::from_fn(|at| medians[at])
 }
 
 fn first_push<const N: usize>(
@@ -103,7 +112,9 @@ fn first_push<const N: usize>(
     rounds: usize,
 ) -> [Timing; N] {
     race(title, tools, disk, rounds, || {
-        tools.iter().for_each(|tool| trees::empty(&tool.home()))
+        for tool in Tool::with_base(&tools) {
+            trees::empty(&tool.home());
+        }
     })
 }
 
@@ -234,7 +245,7 @@ fn large() {
         1.0,
     );
     let interrupt = || {
-        for tool in ALL {
+        for tool in Tool::with_base(&ALL) {
             trees::empty(&tool.home());
             tool.interrupt(GIGABYTE / 4 * 3);
         }

@@ -8,10 +8,14 @@ use std::time::{Duration, Instant};
 
 use crate::relay;
 
+const BASE: &str = "/opt/base/azsync";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tool {
     Azsync,
     AzsyncOnOneStream,
+    /// An earlier commit's azsync, if the benchmark was given one.
+    Base,
     Rsync,
     TunedRsync,
 }
@@ -27,9 +31,16 @@ impl Tool {
         match self {
             Self::Azsync => "azsync",
             Self::AzsyncOnOneStream => "azsync-1",
+            Self::Base => "base",
             Self::Rsync => "rsync",
             Self::TunedRsync => "rsync-tuned",
         }
+    }
+
+    /// These tools, and last the earlier azsync if there is one.
+    pub fn with_base(tools: &[Self]) -> Vec<Self> {
+        let base = fs::exists(BASE).unwrap().then_some(Self::Base);
+        tools.iter().copied().chain(base).collect()
     }
 
     /// Its own Azure home.
@@ -39,13 +50,17 @@ impl Tool {
 
     /// `disk` is `/data`, or `/slow` for the same files with a delay.
     pub fn command(self, disk: &str) -> Command {
+        let (program, host) = match self {
+            Self::Base => (BASE, "base"),
+            _ => (self.name().split('-').next().unwrap(), "files"),
+        };
         let (from, to) = (
             format!("{disk}/site/"),
-            format!("files:{disk}/{}", self.name()),
+            format!("{host}:{disk}/{}", self.name()),
         );
-        let mut command = Command::new(self.name().split('-').next().unwrap());
-        if let Self::Azsync | Self::AzsyncOnOneStream = self {
-            let streams = if self == Self::Azsync {
+        let mut command = Command::new(program);
+        if let Self::Azsync | Self::AzsyncOnOneStream | Self::Base = self {
+            let streams = if self != Self::AzsyncOnOneStream {
                 ""
             } else {
                 "  streams: 1\n"

@@ -5,7 +5,20 @@ use azsync::{Error, NoteKind, Push, PushOptions, RelPath, Remote, Report, Site};
 
 use crate::homes::Homes;
 
-fn push_for_job_in(homes: &Homes, folder: &str, max_bytes: Option<u64>) -> Result<Report, Error> {
+pub fn push_for_job_in(
+    homes: &Homes,
+    folder: &str,
+    max_bytes: Option<u64>,
+) -> Result<Report, Error> {
+    push_beside(homes, folder, max_bytes, &|| Ok(Vec::new()))
+}
+
+fn push_beside(
+    homes: &Homes,
+    folder: &str,
+    max_bytes: Option<u64>,
+    busy: &dyn Fn() -> Result<Vec<RelPath>, Error>,
+) -> Result<Report, Error> {
     let config = Config::load_from(&homes.config()).unwrap();
     let site = Site::at(homes.site.0.clone(), Some(&config))?;
     let remote = Remote::Host {
@@ -19,7 +32,7 @@ fn push_for_job_in(homes: &Homes, folder: &str, max_bytes: Option<u64>) -> Resul
         watch,
         ..Default::default()
     };
-    Push::begin(&site, &remote, options, &|_| {})?.run()
+    Push::begin(&site, &remote, options, &|_| {})?.run_beside(busy)
 }
 
 #[test]
@@ -66,4 +79,32 @@ fn past_the_sites_limit_nothing_is_copied() {
     assert!(homes.azure.snapshot().is_empty());
     push_for_job_in(&homes, "", Some(5)).unwrap();
     homes.assert_equal();
+}
+
+#[test]
+fn what_a_running_job_has_moved_is_not_sent_again_until_it_has_ended() {
+    let homes = Homes::linked();
+    homes.site.write("run/todo/x", "task", 10);
+    homes.site.write("other/input", "", 10);
+    push_beside(&homes, "run", None, &|| {
+        panic!("nothing is missing in Azure")
+    })
+    .unwrap();
+    homes.azure.folder("run/done");
+    std::fs::rename(homes.azure.at("run/todo/x"), homes.azure.at("run/done/x")).unwrap();
+    homes.azure.remove("other");
+    homes.site.write("run/todo/y", "new task", 10);
+
+    let unknown = push_beside(&homes, "run", None, &|| {
+        Err(Error::Local("no Slurm".into()))
+    });
+    assert!(unknown.is_err() && !homes.azure.has("run/todo/x"));
+    let running = || Ok(vec![RelPath::from_path("run".as_ref()).unwrap()]);
+    push_beside(&homes, "run", None, &running).unwrap();
+    assert_eq!(
+        homes.azure.names(),
+        ["other/input", "run/done/x", "run/todo/y"]
+    );
+    push_for_job_in(&homes, "run", None).unwrap();
+    assert!(homes.azure.has("run/todo/x"));
 }

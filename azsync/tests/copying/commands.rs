@@ -1,9 +1,8 @@
 //! What users type, and what they are told.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
 
-use crate::homes::{Homes, Outcome, PROGRAM, both_ways};
+use crate::homes::{Homes, Outcome, both_ways};
 use crate::tree::noise;
 
 #[test]
@@ -135,16 +134,7 @@ fn a_terminal_gets_the_question_and_a_progress_bar() {
     let homes = Homes::new();
     make_slow(&homes, &homes.site);
     let answer = |answer: &str| {
-        let line = format!("stty cols 100 rows 24; '{PROGRAM}' push --azure-home ../azure");
-        let mut script = homes.program(&["script", "-qec", &line, "/dev/null"]);
-        let mut child = script
-            .env("TERM", "xterm")
-            .stdin(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut keyboard = child.stdin.take().unwrap();
-        keyboard.write_all(answer.as_bytes()).unwrap();
-        Outcome::from(child.wait_with_output().unwrap()).says("Go on? [y/N]")
+        homes.at_a_terminal("push", |keys| keys.write_all(answer.as_bytes()).unwrap())
     };
     answer("\n").exits(3);
     assert!(homes.azure.snapshot().is_empty());
@@ -330,7 +320,7 @@ fn where_regions_have_homes_of_their_own_one_must_be_chosen() {
 #[test]
 fn help_lists_every_command_and_flag_with_examples() {
     let mut help = Homes::new().ok("help").says("Examples:").says("Exit codes");
-    for word in "push pull verify ls tail status --dry-run --force --yes --dated --to --json --azure-home --region".split(' ') {
+    for word in "push pull verify rm keep attic ls tail status --dry-run --force --yes --dated --to --json --azure-home --region".split(' ') {
         help = help.says(word);
     }
 }

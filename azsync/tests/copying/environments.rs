@@ -1,4 +1,4 @@
-//! Conda and virtual environments, whose file times are build times.
+//! Conda and virtual environments, whose file times are build times. They need no rule of their own.
 
 use crate::homes::Homes;
 use crate::tree::Tree;
@@ -66,7 +66,7 @@ fn what_a_job_wrote_in_an_environment_stays() {
     install(&homes.site, "2.0", 20, &["patched.py", "gone/a.py"]);
     homes.ok("push");
     homes.azure.remove("env/lib/pkg/patched.py");
-    homes.azure.write("env/lib/pkg/patched.py", "a job's", 25);
+    homes.azure.write("env/lib/pkg/patched.py", "a job's", 35);
     homes
         .azure
         .write("env/lib/pkg/gone/model.bin", "a job's", 25);
@@ -89,17 +89,11 @@ fn a_pull_does_not_bring_back_what_the_site_has_uninstalled() {
 }
 
 #[test]
-fn what_cannot_be_read_or_is_ignored_has_not_left_the_environment() {
+fn what_cannot_be_read_has_not_left_the_environment() {
     let homes = Homes::new();
-    install(
-        &homes.site,
-        "1.0",
-        10,
-        &["closed/a.py", "ignored/b.py", "c.log"],
-    );
+    install(&homes.site, "1.0", 10, &["closed/a.py"]);
     homes.ok("push");
     homes.site.set_mode("env/lib/pkg/closed", 0);
-    homes.site.write(".azsyncignore", "ignored/\n*.log", 1);
     homes
         .run("push")
         .exits(1)

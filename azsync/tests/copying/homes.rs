@@ -1,8 +1,9 @@
 //! A site's home and an Azure home, and azsync run between them.
 
 use std::ffi::OsString;
+use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Child, ChildStdin, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -147,6 +148,36 @@ impl Homes {
     #[track_caller]
     pub fn json(&self, words: &str) -> Value {
         self.ok(&format!("{words} --json")).json()
+    }
+
+    /// Runs a command that asks a question, and calls `answer` once it has.
+    pub fn at_a_terminal(&self, words: &str, answer: impl FnOnce(&mut ChildStdin)) -> Outcome {
+        let line = format!("stty cols 100 rows 24; '{PROGRAM}' {words} --azure-home ../azure");
+        let mut script = self.program(&["script", "-qec", &line, "/dev/null"]);
+        let script = script.env("TERM", "xterm").stdin(Stdio::piped());
+        let mut child = script.spawn().unwrap();
+        let (mut screen, mut shown) = (BufReader::new(child.stdout.take().unwrap()), Vec::new());
+        while !shown.ends_with(b"Go on? [y/N]") {
+            assert!(
+                screen.read_until(b']', &mut shown).unwrap() > 0,
+                "it asks nothing"
+            );
+        }
+        let mut keyboard = child.stdin.take().unwrap();
+        answer(&mut keyboard);
+        screen.read_to_end(&mut shown).unwrap();
+        let ended = child.wait_with_output().unwrap();
+        Output {
+            stdout: shown,
+            ..ended
+        }
+        .into()
+    }
+
+    /// The file of records in the Azure home.
+    pub fn records(&self) -> String {
+        let id = self.site.read(".azsync/id");
+        format!(".azsync/records-{}", id.split(' ').nth(2).unwrap())
     }
 
     /// How many bytes crossed the connection.

@@ -11,16 +11,20 @@ impl Homes {
 
     pub fn linked_with_timeout(timeout: &str) -> Self {
         let mut homes = Self::new();
-        homes.top.folder("link");
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/copying/ssh.sh");
-        homes.set(&format!(
-            "ssh: [{script:?}, {:?}, {PROGRAM:?}]",
-            homes.top.at("link")
-        ));
-        homes.set(&format!("timeout: {timeout}"));
-        homes.set("keep_connection: 0s");
-        homes.azure_home = Some(format!("files.invalid:{}", homes.azure.0.display()).into());
+        homes.link_up(timeout);
         homes
+    }
+
+    pub fn link_up(&mut self, timeout: &str) {
+        self.top.folder("link");
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/copying/ssh.sh");
+        self.set(&format!(
+            "ssh: [{script:?}, {:?}, {PROGRAM:?}]",
+            self.top.at("link")
+        ));
+        self.set(&format!("timeout: {timeout}"));
+        self.set("keep_connection: 0s");
+        self.azure_home = Some(format!("files.invalid:{}", self.azure.0.display()).into());
     }
 
     /// Starts a copy, and returns once `bytes` of its data's direction have passed and no more can.

@@ -2,14 +2,18 @@
 
 mod automatic;
 mod commands;
+mod credentials;
+mod differential;
 mod environments;
 mod faults;
+mod freeing;
+mod history;
 mod homes;
 mod link;
 mod promises;
-mod property;
 mod pulling;
 mod rsync_losses;
 mod skipping;
 mod transfer;
 mod tree;
+mod upgrade;

@@ -51,12 +51,13 @@ fn a_newer_file_is_kept_and_named_until_force_sets_it_aside() {
 #[test]
 fn what_only_the_receiver_has_is_left_alone_even_by_force() {
     both_ways(|homes, way| {
-        way.from.write("run/deleted", "copied once", 10);
+        way.from.write("run/changed", "copied once", 10);
         homes.ok(way.words);
         way.from.remove("run");
+        way.to.write("run/changed", "mine", 5);
         way.to.write("own/file", "mine", 5);
         homes.ok(&format!("{} --force", way.words)).says("0 files");
-        assert_eq!(way.to.names(), ["own/file", "run/deleted"]);
+        assert_eq!(way.to.names(), ["own/file", "run/changed"]);
     });
 }
 
@@ -223,15 +224,15 @@ fn with_damaged_records_a_file_is_set_aside_and_a_later_format_is_refused() {
     let homes = Homes::new();
     homes.site.write("a", "one", 10);
     homes.ok("push");
-    let mut records = std::fs::read(homes.azure.at(".azsync/records")).unwrap();
+    let mut records = std::fs::read(homes.azure.at(homes.records())).unwrap();
     *records.last_mut().unwrap() ^= 1;
-    homes.azure.write(".azsync/records", records, 0);
+    homes.azure.write(homes.records(), records, 0);
     homes.site.write("a", "two", 20);
     homes.ok("push");
     assert_eq!(homes.azure.attic(), ["a=one"]);
 
     homes
         .azure
-        .write(".azsync/records", "azsync-records 2\nunknown", 0);
+        .write(homes.records(), "azsync-records 3\nunknown", 0);
     homes.run("push").exits(1).says("a newer azsync wrote them");
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 
 /// Times in tests are seconds after this.
-const EPOCH: i64 = 1_600_000_000;
+pub const EPOCH: i64 = 1_600_000_000;
 
 pub struct Tree(pub PathBuf);
 
@@ -88,10 +88,11 @@ impl Tree {
 
     pub fn set_time(&self, path: impl AsRef<Path>, time: impl Into<f64>) {
         let time = time.into();
-        let time = Timespec {
-            tv_sec: EPOCH + time as i64,
-            tv_nsec: (time.fract() * 1e9) as i64,
-        };
+        self.set_exact_time(path, (EPOCH + time as i64, (time.fract() * 1e9) as i64));
+    }
+
+    pub fn set_exact_time(&self, path: impl AsRef<Path>, (tv_sec, tv_nsec): (i64, i64)) {
+        let time = Timespec { tv_sec, tv_nsec };
         let times = Timestamps {
             last_access: time,
             last_modification: time,
@@ -118,6 +119,10 @@ impl Tree {
     #[track_caller]
     pub fn stat(&self, path: impl AsRef<Path>) -> fs::Metadata {
         self.at(path).symlink_metadata().unwrap()
+    }
+
+    pub fn links(&self, path: impl AsRef<Path>) -> u64 {
+        self.stat(path).nlink()
     }
 
     pub fn mode(&self, path: impl AsRef<Path>) -> u32 {
