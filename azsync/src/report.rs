@@ -98,6 +98,8 @@ pub enum NoteKind {
     Returned,
     /// A version that the site never had is in Azure's attic.
     InAttic,
+    /// Azure has bases, but none for this home.
+    NewHome,
     Conflict,
     Unreadable,
     Vanished,
@@ -129,6 +131,7 @@ impl fmt::Display for NoteKind {
             Self::Deleted => "removed from Azure",
             Self::Returned => "brought back",
             Self::InAttic => "in the attic",
+            Self::NewHome => "another home",
             Self::Conflict => "conflict",
             Self::Unreadable => "unreadable",
             Self::Vanished => "vanished",

@@ -140,7 +140,7 @@ fn differences(context: &Context, report: &Report, folder: &OsString) -> Folder 
     let mut notes: Vec<_> = report
         .notes
         .iter()
-        .filter(|note| note.path.as_path().starts_with(folder))
+        .filter(|note| note.path.as_path().starts_with(folder) || note.kind == NoteKind::NewHome)
         // The job sees those as the site has them.
         .filter(|note| note.kind != NoteKind::Retired)
         // Every home has hidden things at its top that are never pushed, and no job misses them.

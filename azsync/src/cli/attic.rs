@@ -28,7 +28,7 @@ impl Context {
                 found.extend(shelves.into_iter().map(|shelved| (place, shelved)));
             }
         }
-        found.sort_by_key(|(_, shelved)| shelved.shelf.time());
+        found.sort_by(|a, b| a.1.shelf.cmp(&b.1.shelf));
         Ok(found)
     }
 
@@ -65,36 +65,48 @@ impl Context {
             .or(shelf.as_ref().map(RelPath::as_bytes));
         let mut found = self.shelves(only, &path)?;
         found.retain(|(_, shelved)| from.is_none_or(|name| shelved.shelf.0[..] == *name));
-        let Some((place, newest)) = found.pop() else {
+        let Some(is_folder) = found.last().map(|(_, newest)| newest.is_folder) else {
             let why = format!(
                 "no such shelf has {}. `azsync attic` lists them all",
                 path.in_home()
             );
             return Err(Error::Usage(why));
         };
-        if !found.is_empty() {
+        if found.len() > 1 {
             warn(format_args!(
                 "Restoring the newest of {} versions. `azsync attic list PATH` shows them, and --from chooses.",
-                found.len() + 1
+                found.len()
             ));
         }
         let own_place = match path.split() {
-            Some((parent, _)) if !newest.is_folder => parent,
+            Some((parent, _)) if !is_folder => parent,
             _ => path.clone(),
         };
-        let options = PullOptions {
-            folder: newest.shelf.path().extend(&path),
-            to: to.or_else(|| Some(self.site.real_home.join(own_place.as_path()))),
-            ..PullOptions::default()
-        };
-        let pulled = self.pulled(options, how, |options, progress| {
-            place.restore(&self.site, &self.remote, options, progress)
-        })?;
-        Ok(match pulled {
-            Some((report, Exit::Done)) if report.of(NoteKind::Kept).count() > 0 => Exit::Incomplete,
-            Some((_, exit)) => exit,
-            None => Exit::NotConfirmed,
-        })
+        // A folder's files may have gone at different times. The older shelves fill in the gaps.
+        found.retain(|(_, shelved)| shelved.is_folder == is_folder);
+        let mut exit = Exit::Done;
+        for (at, (place, shelved)) in found.iter().rev().enumerate() {
+            let options = PullOptions {
+                folder: shelved.shelf.path().extend(&path),
+                to: to
+                    .clone()
+                    .or_else(|| Some(self.site.real_home.join(own_place.as_path()))),
+                fill: at > 0,
+                ..PullOptions::default()
+            };
+            let pulled = self.pulled(options, how, |options, progress| {
+                place.restore(&self.site, &self.remote, options, progress)
+            })?;
+            match pulled {
+                Some((report, Exit::Done)) if report.of(NoteKind::Kept).count() == 0 => {}
+                Some(_) => exit = Exit::Incomplete,
+                None => return Ok(Exit::NotConfirmed),
+            }
+            if !is_folder {
+                break;
+            }
+        }
+        Ok(exit)
     }
 
     pub(super) fn empty_attic(

@@ -124,7 +124,10 @@ impl Context {
                 .map_or(Ok(RelPath::default()), |folder| find(site, folder))
         };
         match command {
-            Command::Push { folder, how } => self.push(or_home(folder, Site::locate_source)?, *how),
+            Command::Push { folder, how } => {
+                let folder = folder.as_deref().map(|folder| self.pushable(folder));
+                self.push(folder.transpose()?.unwrap_or_default(), *how)
+            }
             Command::Pull {
                 folder,
                 how,
@@ -157,11 +160,7 @@ impl Context {
                 path: Some(path),
                 yes,
                 ..
-            } => {
-                // As a push reads it, if the site still has it.
-                let path = site.locate_source(path).or_else(|_| site.locate(path))?;
-                self.keep(path, *yes)
-            }
+            } => self.keep(self.pushable(path)?, *yes),
             Command::Attic { command, only } => match command {
                 None => self.list_attic(*only, RelPath::default()),
                 Some(AtticCommand::List { path }) => {
@@ -184,6 +183,17 @@ impl Context {
             },
             Command::Status => self.status(),
             Command::Serve { .. } | Command::Auto { .. } => unreachable!("they need no context"),
+        }
+    }
+
+    /// Where a path leads at the site. One that the site has removed counts if Azure has it.
+    fn pushable(&self, typed: &Path) -> Result<RelPath> {
+        let named = self.site.locate(typed)?;
+        let at_site = self.site.real_home.join(named.as_path()).symlink_metadata();
+        let in_azure = || crate::client::browse::list(&self.site, &self.remote, named.clone());
+        match at_site.is_err() && in_azure().is_ok() {
+            true => Ok(named),
+            false => self.site.locate_source(typed),
         }
     }
 

@@ -1,11 +1,14 @@
 //! `azsync rm`.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::copy::notes_json;
 use super::look::{doubt_line, doubts_json};
 use super::terminal::{Bar, say, warn};
 use super::{Context, Exit};
+use crate::client::Asker;
 use crate::client::remove::Removal;
 use crate::{Amount, RelPath, Result};
 
@@ -13,17 +16,14 @@ const MOST_DOUBTS_NAMED: usize = 20;
 
 impl Context {
     /// Nothing goes unless every path may.
-    pub(super) fn remove(&self, mut paths: Vec<RelPath>, force: bool, yes: bool) -> Result<Exit> {
-        let named = paths.clone();
-        paths.sort_unstable();
-        paths.dedup();
-        paths.retain(|path| {
-            !named
-                .iter()
-                .any(|other| other != path && path.starts_with(other))
-        });
-        let survey = |path| Removal::survey(&self.site, &self.remote, path, force);
-        let removals = paths.into_iter().map(survey).collect::<Result<Vec<_>>>()?;
+    pub(super) fn remove(&self, paths: Vec<RelPath>, force: bool, yes: bool) -> Result<Exit> {
+        let named = BTreeSet::from_iter(paths);
+        let is_outermost =
+            |path: &&RelPath| path.ancestors().filter(|up| named.contains(up)).count() == 1;
+        let asker = &mut Asker::new(&self.site, &self.remote)?;
+        let removals = named.iter().filter(is_outermost);
+        let removals = removals.map(|path| Removal::survey(asker, path.clone(), force));
+        let removals = removals.collect::<Result<Vec<_>>>()?;
         let names: Vec<_> = removals.iter().map(|each| each.path.in_home()).collect();
         let answer = |removed: Amount, notes: Value| json!({"paths": names, "files": removed.files, "bytes": removed.bytes, "notes": notes});
 
@@ -41,8 +41,8 @@ impl Context {
                     .for_each(say),
             }
             warn(format_args!(
-                "Nothing was removed: the site has no copy of {}. `azsync pull` fetches results, \
-                 and --force removes them for good.",
+                "Nothing was removed: the site has no copy of {}. `azsync pull` fetches a job's results, \
+                 `azsync push` updates what you have changed, and --force removes them for good.",
                 azburst_policy::counted(doubts.len() as u64, "file")
             ));
             return Ok(Exit::Incomplete);
@@ -64,12 +64,13 @@ impl Context {
         }
 
         let (mut removed, mut notes) = (Amount::default(), Vec::new());
+        let bar = Bar::new();
         for removal in &removals {
-            let bar = Bar::new();
-            let (amount, mut left) = removal.run(&self.site, &self.remote, &|now| bar.show(now))?;
+            let (amount, mut left) = removal.run(asker, &|now| bar.show(now))?;
             removed += amount;
             notes.append(&mut left);
         }
+        drop(bar);
         if self.json {
             say(answer(removed, notes_json(&notes)));
         } else {

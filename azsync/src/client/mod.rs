@@ -21,4 +21,5 @@ pub mod verify;
 pub use pull::{PullOptions, pull};
 pub use push::{Push, PushOptions};
 pub use remote::Remote;
+pub use session::Asker;
 pub use site::Site;

@@ -21,6 +21,8 @@ pub struct PullOptions {
     pub force: bool,
     pub dry_run: bool,
     pub dated: bool,
+    /// Brings only what the site has nothing of.
+    pub fill: bool,
     /// An absolute path, which gets what the folder holds.
     pub to: Option<PathBuf>,
     /// Past this, the pull ends in [`Error::OverLimit`] and copies nothing.
@@ -121,7 +123,7 @@ fn copy(
     turn: Option<&Turn>,
 ) -> Result<Report> {
     let wire = side.wire;
-    let mut plan = receive::plan_pull(side, transfer.kept)?;
+    let mut plan = receive::plan_pull(side, transfer.kept, options.fill)?;
     let estimate = transfer.estimate(|tally| plan.tally(tally), None, options.max_time)?;
     if options.dry_run {
         return Ok(transfer.report(estimate, Amount::default()));

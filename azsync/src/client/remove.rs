@@ -2,10 +2,9 @@
 
 use std::sync::Mutex;
 
-use super::session::Session;
+use super::session::Asker;
 use super::transfer::OnProgress;
 use super::verify::{self, Doubt};
-use super::{Remote, Site};
 use crate::entry::Folder;
 use crate::parallel::lock;
 use crate::protocol::Message;
@@ -24,7 +23,7 @@ pub struct Removal {
 }
 
 impl Removal {
-    pub fn survey(site: &Site, remote: &Remote, path: RelPath, force: bool) -> Result<Self> {
+    pub fn survey(asker: &mut Asker, path: RelPath, force: bool) -> Result<Self> {
         check_removable(&path)?;
         let folders = Mutex::new(Vec::new());
         let seen = |folder: Folder| {
@@ -37,9 +36,9 @@ impl Removal {
         let mut doubts = Vec::new();
         if force {
             let (path, hashes, link) = (path.clone(), false, true);
-            verify::survey(site, remote, &Message::Survey { path, hashes, link }, &seen)?;
+            verify::survey(asker, &Message::Survey { path, hashes, link }, &seen)?;
         } else {
-            doubts = verify::compare(site, remote, path.clone(), true, &seen)?.doubts;
+            doubts = verify::compare(asker, path.clone(), true, &seen)?.doubts;
         }
         let folders = std::mem::take(&mut *lock(&folders));
         Ok(Self {
@@ -52,28 +51,22 @@ impl Removal {
     }
 
     /// Returns what went, and a note on each thing that did not.
-    pub fn run(
-        &self,
-        site: &Site,
-        remote: &Remote,
-        progress: OnProgress,
-    ) -> Result<(Amount, Vec<Note>)> {
+    pub fn run(&self, asker: &mut Asker, progress: OnProgress) -> Result<(Amount, Vec<Note>)> {
         let (path, force, notes) = (self.path.clone(), self.force, Notes::default());
-        let removed =
-            Session::open(site, remote, &Message::Remove { path, force })?.talk(|wire| {
-                let mut outbox = wire.outbox();
-                self.folders
-                    .iter()
-                    .try_for_each(|folder| outbox.add_listing(folder))?;
-                outbox.end_with(&Message::End)?;
-                loop {
-                    match wire.receive_noting(&notes)? {
-                        Message::Waiting { holder } => progress(Progress::Waiting { holder }),
-                        Message::Done(removed) => return Ok(removed),
-                        other => return Err(other.out_of_turn()),
-                    }
+        let removed = asker.ask(&Message::Remove { path, force })?.talk(|wire| {
+            let mut outbox = wire.outbox();
+            self.folders
+                .iter()
+                .try_for_each(|folder| outbox.add_listing(folder))?;
+            outbox.end_with(&Message::End)?;
+            loop {
+                match wire.receive_noting(&notes)? {
+                    Message::Waiting { holder } => progress(Progress::Waiting { holder }),
+                    Message::Done(removed) => return Ok(removed),
+                    other => return Err(other.out_of_turn()),
                 }
-            })?;
+            }
+        })?;
         Ok((removed, notes.take().0))
     }
 }

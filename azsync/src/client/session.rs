@@ -119,6 +119,32 @@ impl<'a> Session<'a> {
     }
 }
 
+/// Puts one question after another to a server, in a session that it opens for the first.
+pub struct Asker<'a> {
+    pub site: &'a Site,
+    remote: &'a Remote,
+    session: Option<Session<'a>>,
+}
+
+impl<'a> Asker<'a> {
+    pub fn new(site: &'a Site, remote: &'a Remote) -> Result<Self> {
+        remote.check_apart(site, &site.skip_rules()?.1)?;
+        let session = None;
+        Ok(Self {
+            site,
+            remote,
+            session,
+        })
+    }
+
+    pub(super) fn ask(&mut self, question: &Message) -> Result<&Session<'a>> {
+        match &mut self.session {
+            Some(session) => session.talk(|wire| wire.send(question)).map(|()| &*session),
+            none => Ok(none.insert(Session::open(self.site, self.remote, question)?)),
+        }
+    }
+}
+
 impl Drop for Session<'_> {
     fn drop(&mut self) {
         self.wire.hang_up();

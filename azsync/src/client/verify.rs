@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use serde::Serialize;
 
-use super::session::Session;
+use super::session::Asker;
 use super::{Remote, Site};
 use crate::entry::{Detail, Entry, Folder, Kind};
 use crate::fs::{Dir, content};
@@ -31,18 +31,17 @@ pub struct Verdict {
 }
 
 pub fn verify(site: &Site, remote: &Remote, target: RelPath) -> Result<Verdict> {
-    compare(site, remote, target, false, &drop)
+    compare(&mut Asker::new(site, remote)?, target, false, &drop)
 }
 
 /// `seen` gets each part of Azure's listing. With `link`, the target may be one.
 pub(super) fn compare(
-    site: &Site,
-    remote: &Remote,
+    asker: &mut Asker,
     path: RelPath,
     link: bool,
     seen: &(dyn Fn(Folder) + Sync),
 ) -> Result<Verdict> {
-    let home = site.open()?;
+    let home = asker.site.open()?;
     let (same, doubts) = (Meter::default(), Mutex::new(Vec::new()));
     let compare = |folder: Folder| {
         let dir = home.walk(&folder.path);
@@ -67,8 +66,7 @@ pub(super) fn compare(
         seen(folder);
     };
     survey(
-        site,
-        remote,
+        asker,
         &Message::Survey {
             path,
             hashes: true,
@@ -86,13 +84,11 @@ pub(super) fn compare(
 
 /// Gives each listing that answers `question` to `take`, from many threads.
 pub(super) fn survey(
-    site: &Site,
-    remote: &Remote,
+    asker: &mut Asker,
     question: &Message,
     take: &(dyn Fn(Folder) + Sync),
 ) -> Result<()> {
-    remote.check_apart(site, &site.skip_rules()?.1)?;
-    let session = Session::open(site, remote, question)?;
+    let session = asker.ask(question)?;
     // `None` while the listings go on.
     let (ended, names) = (Mutex::new(None), Meter::default());
     parallel::together(THREADS, || {

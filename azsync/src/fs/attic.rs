@@ -82,14 +82,16 @@ pub fn expire(home: &Dir, expiry: Duration, may_go: impl Fn(&Shelf) -> bool) {
 
 pub struct Attic<'a> {
     tree: &'a Tree,
-    /// This run's own shelves. The random part keeps two runs in one second apart.
+    /// This run's own shelves. After the second come the microseconds, and a random part.
     originals: RelPath,
     copies: RelPath,
 }
 
 impl<'a> Attic<'a> {
     pub fn new(tree: &'a Tree) -> Self {
-        let (now, run) = (Timestamp::now().strftime(TIME), fastrand::u32(..));
+        let now = Timestamp::now();
+        let run = now.subsec_microsecond() << 11 | fastrand::i32(0..1 << 11);
+        let now = now.strftime(TIME);
         let [originals, copies] = ["", COPIES].map(|end| {
             let name = Name::new(format!("{now}-{run:08x}{end}").as_bytes());
             Shelf(name.expect("it is a plain name")).path()

@@ -184,6 +184,7 @@ impl Terms {
         let is_folder = theirs.stamp.kind == Kind::Folder;
         let hash = hash.filter(|_| !is_folder);
         let mut record = Record::new(self.direction, theirs.stamp, mine.stamp, hash);
+        record.by = old.map_or(record.by, |old| old.by);
         // A pull cannot give Azure's the site's mode, so it leaves that to the next push.
         if !is_folder || was_folder(old) {
             record.site.mode = record.azure.mode;

@@ -44,11 +44,8 @@ impl Planner<'_> {
             let entries: Vec<_> = mine.entries.iter().filter(is_so).collect();
             self.gather(folder, &entries, bases, why, &mut leaving);
         }
-        // Above the target, a listing shows one name and says nothing about the others.
-        let only = self.side.tree.scope.way_down(folder);
-        leaving.stale.push(stale(folder, bases, |name| {
-            only.as_ref().is_none_or(|only| only[..] == *name)
-                && theirs.find(name).or(mine.find(name)).is_none()
+        leaving.stale.push(self.stale(folder, bases, |name| {
+            theirs.find(name).or(mine.find(name)).is_none()
         }));
         let has_chores = leaving.files.len() + leaving.folders.len() > 0;
         self.let_go(leaving);
@@ -106,8 +103,9 @@ impl Planner<'_> {
             leaving.modes.push((path.clone(), inside.mode));
         }
         if why != Why::Skipped {
-            let gone = stale(&path, &bases, |name| inside.find(name).is_none());
-            leaving.stale.push(gone);
+            leaving
+                .stale
+                .push(self.stale(&path, &bases, |name| inside.find(name).is_none()));
         }
         leaving.folders.extend(whole.then_some(path));
         whole
@@ -133,9 +131,13 @@ impl Planner<'_> {
             let name = entry.name.clone();
             let has_base = !is_in_doubt(entry, record) || hashes.next() == Some(record.hash);
             if has_base && record.seems_to_be(entry, &own(record)) {
-                let is_own_secret = self.is_push()
-                    && record.by == Direction::Push
-                    && self.side.rules.is_secret(folder.join(&name).as_path());
+                // The site's list may name data too, of which this can be the last copy.
+                let is_secret = || {
+                    let (path, rules) = (folder.join(&name), self.side.rules);
+                    rules.holds_credential(path.as_path())
+                        || why == Why::Skipped && rules.is_in_site_list(path.as_path())
+                };
+                let is_own_secret = self.is_push() && record.by == Direction::Push && is_secret();
                 let aside = if is_own_secret {
                     Aside::No
                 } else {
@@ -161,15 +163,30 @@ impl Planner<'_> {
         }
         leaving.stale.into_iter().for_each(|c| self.plan.change(c));
         for (folder, names) in leaving.changed {
+            let is_secret = |name: &Name| {
+                self.side
+                    .rules
+                    .holds_credential(folder.join(name).as_path())
+            };
+            let (secrets, others): (Vec<_>, Vec<_>) = names.into_iter().partition(is_secret);
+            let why =
+                "a credential that a job has changed, so it stays; `azsync rm --force` removes it";
+            (self.side.notes).add_each(NoteKind::DeletedAtSite, &folder, &secrets, why);
             if self.side.request.watches(&folder) {
                 let why = "removed or skipped at the site, but a job has changed it, so jobs still see it";
-                (self.side.notes).add_each(NoteKind::DeletedAtSite, &folder, &names, why);
+                (self.side.notes).add_each(NoteKind::DeletedAtSite, &folder, &others, why);
             }
         }
     }
-}
 
-fn stale(folder: &RelPath, bases: &Bases, is_gone: impl Fn(&[u8]) -> bool) -> Change {
-    let gone = bases.all().iter().filter(|(name, _)| is_gone(name));
-    Change::new(folder.clone(), gone.map(|(name, _)| (*name, None)))
+    /// Above the target, a scan shows one name and says nothing about the others.
+    fn stale(&self, folder: &RelPath, bases: &Bases, is_gone: impl Fn(&[u8]) -> bool) -> Change {
+        let only = self.side.tree.scope.way_down(folder);
+        let seen = bases.all().iter().map(|(name, _)| *name);
+        let seen = seen.filter(|name| only.as_ref().is_none_or(|only| only[..] == **name));
+        Change::new(
+            folder.clone(),
+            seen.filter(|name| is_gone(name)).map(|name| (name, None)),
+        )
+    }
 }

@@ -44,8 +44,10 @@ pub struct Side<'a> {
 struct History<'a> {
     records: &'a Records,
     kept: &'a Kept,
-    /// Whether a pull fetches even what the site has removed.
+    /// Whether the target is kept, so that a pull fetches it if the site has none of it.
     fetch: bool,
+    /// Whether a pull leaves alone every name that the site has.
+    fill: bool,
 }
 
 /// For Azure in a push.
@@ -54,13 +56,14 @@ pub fn plan_push(side: Side, records: &Records, kept: &Kept) -> Result<Plan> {
     let (scope, salt) = (&side.tree.scope, side.request.salt);
     let digest = |folder: &Folder| digest::in_azure(folder, records, scope, Direction::Push, salt);
     let listings = exchange(side, &own, digest, None)?;
-    let fetch = false;
+    let (fetch, fill) = (false, false);
     plan(
         side,
         History {
             records,
             kept,
             fetch,
+            fill,
         },
         own,
         listings,
@@ -68,7 +71,7 @@ pub fn plan_push(side: Side, records: &Records, kept: &Kept) -> Result<Plan> {
 }
 
 /// For the site in a pull, which is sent the records along with the listings.
-pub fn plan_pull(side: Side, fetch: bool) -> Result<Plan> {
+pub fn plan_pull(side: Side, fetch: bool, fill: bool) -> Result<Plan> {
     let (own, mut records) = (survey(side, None)?, Records::default());
     let digest = |folder: &Folder| Some(digest::at_site(folder, side.request.salt));
     let listings = exchange(side, &own, digest, Some(&mut records))?;
@@ -79,6 +82,7 @@ pub fn plan_pull(side: Side, fetch: bool) -> Result<Plan> {
             records,
             kept,
             fetch,
+            fill,
         },
         own,
         listings,

@@ -116,6 +116,13 @@ impl<'a> Planner<'a> {
                     entry: index,
                 });
                 let read = read.copied().unwrap_or_default();
+                if old.is_some() && self.history.fill {
+                    self.plan.wants.push(Want::Nothing);
+                    if old.is_some_and(|old| old.stamp.kind != Kind::Folder) {
+                        self.block(&path, &entry);
+                    }
+                    continue;
+                }
                 let decision = self.decide(&path, (&entry, old), read, &bases, later);
                 if decision.record.as_ref() != bases.get(&entry.name) {
                     sheet.records.push((entry.name.clone(), decision.record));
@@ -145,7 +152,8 @@ impl<'a> Planner<'a> {
             direction: request.direction,
             force: request.force,
             automatic: request.automatic,
-            fetch: self.history.fetch || !folder.starts_with(&request.target) && !is_folder(theirs),
+            fetch: self.history.fetch && self.own.position(&request.target).is_none()
+                || !folder.starts_with(&request.target) && !is_folder(theirs),
         };
         let sent = Version {
             entry: theirs,
@@ -159,6 +167,9 @@ impl<'a> Planner<'a> {
                 && !self.gather(folder, &[entry], bases, Why::Replaced, &mut leaving),
         });
         let mut decision = terms.decide(sent, own, record);
+        if let (Verdict::Replace(aside), Some(mine)) = (decision.verdict, mine) {
+            decision.verdict = self.guarded(aside, &path(), theirs.stamp.kind != mine.stamp.kind);
+        }
         if let (Verdict::Replace(aside), true) = (decision.verdict, rival.is_some_and(is_folder)) {
             match aside {
                 Aside::Base => {
@@ -172,6 +183,23 @@ impl<'a> Planner<'a> {
             }
         }
         decision
+    }
+
+    /// What may be the only copy of something does not make way as a base does.
+    fn guarded(&self, aside: Aside, path: &RelPath, changes_kind: bool) -> Verdict {
+        let (kept, force) = (self.history.kept, self.side.request.force);
+        let has_kept = || kept.covers(path) || kept.0.iter().any(|own| own.starts_with(path));
+        let has_unseen = || self.unseen.iter().any(|own| own.starts_with(path));
+        match changes_kind && !force {
+            true if has_kept() => {
+                Verdict::Keep("`azsync keep` has made it Azure's own; --force replaces it")
+            }
+            true if !self.is_push() && has_unseen() => Verdict::Conflict(
+                "no longer a folder in Azure, and the site's holds what is never pushed; --force sets it aside",
+            ),
+            _ if kept.covers(path) => Verdict::Replace(Aside::Loser),
+            _ => Verdict::Replace(aside),
+        }
     }
 
     /// Whether the sender's folder holds anything but the base, going by its listings.

@@ -62,6 +62,20 @@ impl Store {
         Ok(None)
     }
 
+    /// Whether Azure has records, and all of them of other homes.
+    pub fn is_stranger(&self) -> io::Result<bool> {
+        let is_records = |name: &[u8]| name == v1::RECORDS || name.starts_with(b"records-");
+        let has_any = || {
+            Ok(self
+                .state
+                .child(b".")?
+                .names()?
+                .iter()
+                .any(|(name, _)| is_records(name)))
+        };
+        self.source()?.map_or_else(has_any, |_| Ok(false))
+    }
+
     pub fn load(&self) -> io::Result<Records> {
         let mut records = Records::default();
         if let Some(name) = self.source()? {

@@ -42,6 +42,12 @@ impl<'a> Book<'a> {
         Ok(Store::new(self.state(create)?, self.request.home))
     }
 
+    pub fn is_stranger(&self) -> bool {
+        self.store(false)
+            .and_then(|store| store.is_stranger())
+            .unwrap_or(false)
+    }
+
     pub fn kept(&self) -> Result<Kept> {
         let state = self.state(false).ok();
         state.map_or(Ok(Kept::default()), |s| Kept::load(&s).map_err(unreadable))

@@ -104,6 +104,13 @@ struct Copy<'a> {
 impl Copy<'_> {
     /// The site scans only after this. So whatever the records say that a pull brought, it sees.
     fn ready(&self, kept: bool) -> Result<()> {
+        if self.book.is_stranger() {
+            let why = "its ~/.azsync/id is new, so azsync does not know what it has removed before now. \
+                       `azsync rm --force` takes that from Azure";
+            self.side
+                .notes
+                .add(NoteKind::NewHome, RelPath::default(), why);
+        }
         self.side.wire.send(&Message::Ready {
             base: self.side.tree.scope.base.clone(),
             token: self.token,

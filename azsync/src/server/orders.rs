@@ -37,10 +37,14 @@ pub fn keep(wire: &Wire, home: &Home, order: Option<(RelPath, Keeping)>) -> Resu
         match keeping {
             Keeping::AsItIs => drop(home.open_to(&path, true)?),
             Keeping::Undo if !kept.0.iter().any(|kept| kept.starts_with(&path)) => {
-                return Err(Error::Usage(format!(
-                    "{} is not among the kept paths, which `azsync keep` lists",
-                    path.in_home()
-                )));
+                let above = path.ancestors().find(|above| kept.0.contains(above));
+                return Err(Error::Usage(match above {
+                    Some(above) => format!("{} is kept as a whole. Undo that", above.in_home()),
+                    None => format!(
+                        "{} is not among the kept paths, which `azsync keep` lists",
+                        path.in_home()
+                    ),
+                }));
             }
             Keeping::BeforePush | Keeping::Undo => {}
         }

@@ -44,7 +44,6 @@ fn listing(path: &str, entries: Vec<Entry>) -> Message {
         path: rel(path),
         mode: 0o700,
         entries,
-        ..Folder::default()
     };
     Message::Listing(Listing {
         folder,
@@ -66,6 +65,7 @@ fn request(direction: Direction, target: &str) -> Message {
             site: vec![".aws".into()],
             own: vec!["*.log".into()],
             allow_credentials: true,
+            linked: Vec::new(),
         },
         attic_expiry: Default::default(),
         watch: vec![rel("run")],

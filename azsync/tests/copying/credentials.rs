@@ -105,3 +105,40 @@ fn an_ignore_file_means_what_was_typed_or_nothing_is_copied() {
         }
     }
 }
+
+#[test]
+fn a_credential_stays_at_the_site_behind_a_link_and_in_a_backup() {
+    let homes = Homes::new();
+    for name in [
+        "dotfiles/aws/credentials",
+        "dotfiles/netrc",
+        "dotfiles/vimrc",
+        ".pgpass.bak",
+    ] {
+        homes.site.write(name, "", 10);
+    }
+    homes.site.link(".aws", "dotfiles/aws", 10);
+    homes.site.link(".netrc", "dotfiles/netrc", 10);
+    homes.ok("push");
+    assert_eq!(homes.azure.names(), ["dotfiles/vimrc"]);
+    homes.site.write(".azsyncignore", "!.netrc", 10);
+    homes.ok("push");
+    assert!(homes.azure.at(".netrc").exists());
+}
+
+#[test]
+fn no_credential_reaches_the_attic_and_one_that_a_job_changed_is_named() {
+    let homes = with_secrets();
+    homes
+        .site
+        .write(".azsyncignore", "!.git-credentials\n!.kube", 10);
+    homes.ok("push");
+    homes.site.remove(".git-credentials");
+    homes.site.write(".azsyncignore", "!.git-credentials", 20);
+    homes.azure.write(".kube/config", "refreshed", 20);
+    homes
+        .ok("push")
+        .says("only in Azure: .kube/config")
+        .says("1 removed from Azure");
+    assert_eq!(homes.azure.attic(), [""; 0]);
+}

@@ -105,7 +105,9 @@ fn what_is_kept_stays_in_azure_when_the_sites_copy_goes() {
     homes.ok("keep --undo p/data");
     homes.ok("push");
     assert!(homes.azure.snapshot().is_empty());
-    homes.run("keep p/data").exits(2).says("its attic has");
+    homes.run("keep p/data").exits(2);
+    homes.site.link("outside", "/usr", 10);
+    homes.run("keep outside").exits(2).says("outside your home");
 }
 
 #[test]
@@ -229,4 +231,43 @@ fn only_force_deletes_a_version_that_the_site_never_had() {
         homes.ok("attic empty --force --yes");
         assert_eq!(attics(), [""; 0]);
     }
+}
+
+#[test]
+fn the_only_copy_of_kept_data_outlives_whatever_takes_its_name_at_the_site() {
+    let homes = Homes::new();
+    for name in ["data/big", "data/db-wal", "moved/big"] {
+        homes.site.write(name, "precious", 10);
+    }
+    homes.ok("keep data");
+    homes.ok("keep moved/big");
+    ["data", "moved"]
+        .iter()
+        .for_each(|name| homes.site.remove(name));
+    homes.site.write("data/big", "", 20);
+    homes.site.link("moved", "/archive/moved", 20);
+    homes.ok("push").says("kept: moved");
+    homes.ok("attic empty --yes");
+    assert_eq!(homes.azure.read("moved/big"), "precious");
+    assert_eq!(homes.azure.attic(), ["data/big=precious"]);
+    homes.ok("pull data");
+    assert!(!homes.site.has("data/db-wal"));
+}
+
+#[test]
+fn a_restore_gathers_the_newest_of_each_file_of_a_folder() {
+    let homes = Homes::new();
+    for (content, names) in [("first", ["a", "b"]), ("second", ["b", "c"])] {
+        names
+            .iter()
+            .for_each(|name| homes.site.write(format!("d/{name}"), content, 10));
+        homes.ok("push");
+        homes.site.remove("d");
+        homes.ok("push d").says("2 moved to the attic");
+    }
+    homes.ok("attic restore d");
+    assert_eq!(
+        ["d/a", "d/b", "d/c"].map(|name| homes.site.read(name)),
+        ["first", "second", "second"]
+    );
 }

@@ -265,7 +265,9 @@ fn a_home_without_its_id_moves_nothing_and_leaves_the_real_homes_bases() {
     homes.ok("push");
     let script = "mount -t tmpfs none site; azsync push; azsync push; mount -o remount,ro site; \
                   umount site; mount -t tmpfs -o ro none site; azsync push";
-    with_own_mounts(&homes, script).exits(0);
+    with_own_mounts(&homes, script)
+        .exits(0)
+        .says("~/.azsync/id is new");
     homes.assert_equal();
     homes.site.remove("a");
     homes.ok("push");
@@ -313,6 +315,9 @@ fn a_push_of_one_folder_takes_nothing_from_the_others() {
         .for_each(|name| homes.site.remove(name));
     homes.ok("push p/one");
     assert_eq!(homes.azure.attic(), ["p/one/a="]);
+    homes.site.remove("p");
+    homes.ok("push p/one");
+    assert_eq!(homes.azure.names(), ["p/top", "p/two/a"]);
     homes.ok("push");
     homes.assert_equal();
 }
@@ -348,4 +353,17 @@ fn the_records_grow_with_the_home_and_not_with_the_pushes() {
         .ok("push")
         .says("0 files")
         .says("1 moved to the attic");
+}
+
+#[test]
+fn a_pull_does_not_take_a_folder_that_holds_what_is_never_pushed() {
+    let homes = Homes::new();
+    homes.site.write(".azsyncignore", "patients/", 10);
+    homes.site.write("d/patients/list", "", 10);
+    homes.site.set_time("d", 10);
+    homes.ok("push");
+    homes.azure.remove("d");
+    homes.azure.link("d", "/tmp/x", 20);
+    homes.run("pull ~").exits(1).says("conflict: d ");
+    assert!(homes.site.has("d/patients/list"));
 }

@@ -62,7 +62,7 @@ const PLAIN_PLACES: [&str; 7] = [
 
 static BY_FIRST_NAME: LazyLock<HashMap<&[u8], Vec<&[u8]>>> = LazyLock::new(|| {
     let mut places = HashMap::<_, Vec<_>>::new();
-    for place in PLACES.iter().flat_map(|line| line.split(' ')) {
+    for place in self::places() {
         let first = place.split('/').next().unwrap_or(place);
         places
             .entry(first.as_bytes())
@@ -72,33 +72,59 @@ static BY_FIRST_NAME: LazyLock<HashMap<&[u8], Vec<&[u8]>>> = LazyLock::new(|| {
     places
 });
 
+/// What people and editors add to the name of a copy.
+const BACKUPS: [&str; 7] = [
+    ".bak", ".old", ".orig", ".save", ".backup", "-backup", "-old",
+];
+
+/// Where a home may have each.
+pub fn places() -> impl Iterator<Item = &'static str> {
+    PLACES.iter().flat_map(|line| line.split(' '))
+}
+
 /// The start of `path` that is a credential or a folder of them, if any is.
-pub fn root(path: &[u8]) -> Option<&[u8]> {
+pub fn root(path: &[u8], is_dir: bool) -> Option<&[u8]> {
     let mut start = 0;
     for name in path.split(|&byte| byte == b'/') {
-        let is_here =
-            |place: &&[u8]| matches!(path[start..].strip_prefix(*place), Some([] | [b'/', ..]));
+        let length_here = |place: &[u8]| {
+            let rest = path[start..].strip_prefix(place)?;
+            let end = rest.split(|&byte| byte == b'/').next()?;
+            without_backup(end)
+                .is_empty()
+                .then_some(place.len() + end.len())
+        };
+        let is_file = !is_dir && start + name.len() == path.len();
         // Every file of a home passes through here, and most are let go by their first byte.
-        let found = match name.first() {
-            Some(b'.') if is_history(name) => Some(name),
+        let length = match name.first() {
+            Some(b'.') if is_file && is_history(name) => Some(name.len()),
             Some(b'.') => BY_FIRST_NAME
-                .get(name)
-                .and_then(|places| places.iter().copied().find(is_here)),
-            Some(b'i' | b'c' | b's') => PLAIN_PLACES.map(str::as_bytes).into_iter().find(is_here),
+                .get(without_backup(name))
+                .and_then(|places| places.iter().copied().find_map(length_here)),
+            Some(b'i' | b'c' | b's') => PLAIN_PLACES
+                .map(str::as_bytes)
+                .into_iter()
+                .find_map(length_here),
             _ => None,
         };
-        if let Some(place) = found {
-            return Some(&path[..start + place.len()]);
+        if let Some(length) = length {
+            return Some(&path[..start + length]);
         }
         start += name.len() + 1;
     }
     None
 }
 
+fn without_backup(name: &[u8]) -> &[u8] {
+    let stripped = BACKUPS
+        .iter()
+        .find_map(|end| name.strip_suffix(end.as_bytes()));
+    stripped.unwrap_or(name)
+}
+
 /// Also a shell's file for one host, and the copy that it makes while it rewrites one.
 fn is_history(name: &[u8]) -> bool {
-    const WORD: &[u8] = b"_history";
-    name.windows(WORD.len()).any(|part| part == WORD)
+    let mut ends = (0..name.len()).filter_map(|at| name[at..].strip_prefix(b"_history"));
+    ends.any(|end| matches!(end, [] | [b'-' | b'.', ..]))
 }
 
 #[cfg(test)]
@@ -107,19 +133,26 @@ mod tests {
 
     #[test]
     fn every_listed_place_is_found_with_what_it_holds_at_any_depth() {
-        let listed = PLACES.iter().flat_map(|line| line.split(' '));
-        for place in listed.chain(PLAIN_PLACES).chain([".bash_history-login2"]) {
+        for place in places()
+            .chain(PLAIN_PLACES)
+            .chain([".aws.old", ".docker/config.json.bak"])
+        {
             for folder in ["", "old/home/"] {
                 let top = format!("{folder}{place}");
-                assert_eq!(root(top.as_bytes()), Some(top.as_bytes()), "{top}");
+                assert_eq!(root(top.as_bytes(), false), Some(top.as_bytes()), "{top}");
                 let inside = format!("{top}/a/b");
-                assert_eq!(root(inside.as_bytes()), Some(top.as_bytes()), "{inside}");
+                assert_eq!(
+                    root(inside.as_bytes(), false),
+                    Some(top.as_bytes()),
+                    "{inside}"
+                );
             }
         }
     }
 
     #[test]
-    fn what_jobs_need_beside_them_is_not_taken_for_a_credential() {
+    fn a_history_is_a_credential_and_what_jobs_need_is_not() {
+        assert!(root(b".bash_history-login2", false).is_some());
         for path in [
             ".config",
             ".config/ghostty",
@@ -129,10 +162,11 @@ mod tests {
             ".bashrc",
             "id_rsa.pub",
             "run/loss_history.csv",
+            ".train_history/a",
             "snap/shots",
             "aws/config",
         ] {
-            assert_eq!(root(path.as_bytes()), None, "{path}");
+            assert_eq!(root(path.as_bytes(), false), None, "{path}");
         }
     }
 }

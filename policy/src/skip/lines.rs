@@ -28,14 +28,40 @@ impl Place<'_> {
         }
         let (negation, typed) = line.split_at(line.starts_with('!').into());
         let typed = typed.trim_start();
-        if typed.contains(['#', '$', '"', '\'', ' ']) && self.has(typed) {
-            return Ok(format!("{negation}{}", self.anchored(typed)?));
+        if let Some(name) = self.literal(typed) {
+            return Ok(format!("{negation}{name}"));
         }
         let typed = without_comment(typed)?;
         // rsync's way to say the same.
         let typed = typed.strip_prefix("- ").unwrap_or(typed);
         let typed = expanded(&with_slashes(&unquoted(typed)))?;
-        Ok(format!("{negation}{}", self.anchored(&typed)?))
+        let pattern = match self.literal(&typed) {
+            Some(name) => name,
+            None => self.past_links(self.anchored(&typed)?),
+        };
+        Ok(format!("{negation}{pattern}"))
+    }
+
+    /// For a line that is the very name of something, whatever its characters might otherwise mean.
+    fn literal(&self, typed: &str) -> Option<String> {
+        let is_odd = typed.contains(['#', '$', '"', '\'', ' ', '[']);
+        let path = self
+            .anchored(typed)
+            .ok()
+            .filter(|path| is_odd && self.has(path))?;
+        Some(self.past_links(path).replace('[', "\\["))
+    }
+
+    /// A link is copied as a link, so a path that goes through one means the place where it leads.
+    fn past_links(&self, pattern: String) -> String {
+        let resolved = || {
+            let top = self.home?.join(self.folder);
+            let (way, name) = pattern.trim_start_matches('/').rsplit_once('/')?;
+            let real = top.join(way).canonicalize().ok()?;
+            let inside = real.strip_prefix(&top).ok()?.to_str()?;
+            (inside != way && !inside.is_empty()).then(|| format!("/{inside}/{name}"))
+        };
+        resolved().unwrap_or(pattern)
     }
 
     /// Whether the folder has something of exactly this name.
@@ -82,6 +108,11 @@ impl Place<'_> {
         if typed.starts_with("~/") || (first.starts_with('~') && first[1..] == user_name()) {
             return Ok(Some(rest.into()));
         }
+        let is_name = |name: &str| name.starts_with(char::is_alphabetic) && !name.contains('*');
+        let is_drive = first.len() == 2 && first.ends_with(':');
+        if !rest.is_empty() && (is_drive || first.strip_prefix('~').is_some_and(is_name)) {
+            return Err("that is not in your home. Write ~/PATH".into());
+        }
         let Some(home) = self.home.filter(|_| typed.starts_with('/')) else {
             return Ok(None);
         };
@@ -96,10 +127,15 @@ impl Place<'_> {
             }
         }
         // As the machines spell it, or as another cluster did.
-        if path.starts_with("/home") && path.iter().count() > 3 && !self.has("home") {
-            let own = after(path, &Path::new("/home").join(user_name()));
+        let names: Vec<_> = typed.split('/').filter(|name| !name.is_empty()).collect();
+        let homes = names
+            .iter()
+            .position(|name| ["home", "homes", "users", "Users"].contains(name));
+        if let Some(at) = homes.filter(|at| names.len() > at + 2 && !self.has(names[0])) {
+            let own = (at + 1..names.len()).find(|at| names[*at] == user_name());
+            let rest = own.map(|at| names[at + 1..].join("/"));
             let why = format!("that is not your home, {}. Write ~/PATH", home.display());
-            return own.map(Some).ok_or(why);
+            return rest.map(Some).ok_or(why);
         }
         Ok(None)
     }
@@ -115,16 +151,21 @@ fn user_name() -> String {
 }
 
 fn without_comment(typed: &str) -> Result<&str, String> {
-    let marks = typed.match_indices('#').map(|(at, _)| typed.split_at(at));
-    let mut marks = marks.filter(|(before, _)| before.ends_with(char::is_whitespace));
-    let Some((before, comment)) = marks.next() else {
+    let quoted = typed.chars().next().filter(|first| "\"'".contains(*first));
+    let quoted = quoted.and_then(|quote| typed[1..].find(quote)).unwrap_or(0);
+    let marks = typed.match_indices('#').filter(|(at, _)| *at > quoted);
+    let is_mark = |(before, comment): &(&str, &str)| {
+        before.ends_with(char::is_whitespace)
+            || before.ends_with('/') && !comment[1..].contains(['#', '*', '/'])
+    };
+    let Some((before, comment)) = marks.map(|(at, _)| typed.split_at(at)).find(is_mark) else {
         return Ok(typed);
     };
     let pattern = before.trim_end();
     let is_plain = !comment[1..].starts_with(|next: char| !next.is_whitespace())
         || pattern.ends_with(['/', '"', '\''])
         || &before[pattern.len()..] != " ";
-    match is_plain {
+    match is_plain && pattern != before {
         true => Ok(pattern),
         false => Err(format!(
             "`{comment}` may be a comment or part of a name. Give a comment a line of its own, \
@@ -146,7 +187,11 @@ fn unquoted(typed: &str) -> String {
 fn with_slashes(typed: &str) -> String {
     let (mut plain, mut letters) = (String::new(), typed.chars().peekable());
     while let Some(letter) = letters.next() {
-        let escapable = |next: &char| !next.is_alphanumeric() && !"._".contains(*next);
+        // Windows has no name with a `*`, and `data\*` is how it means a folder's files.
+        let after_name = plain.ends_with(char::is_alphanumeric);
+        let escapable = |next: &char| {
+            !(next.is_alphanumeric() || "._".contains(*next) || *next == '*' && after_name)
+        };
         match (letter == '\\').then(|| letters.next_if(escapable)) {
             Some(Some(escaped)) => plain.extend([letter, escaped]),
             Some(None) => plain.push('/'),
@@ -158,22 +203,35 @@ fn with_slashes(typed: &str) -> String {
 
 /// Fills in `$HOME` and `$USER`. Names such as `*$py.class` and `$RECYCLE.BIN` are no variables.
 fn expanded(typed: &str) -> Result<String, String> {
-    let names = typed.split('/').enumerate().map(|(at, name)| {
-        let Some(variable) = name.strip_prefix('$').map(|v| v.trim_matches(['{', '}'])) else {
-            return Ok(name.into());
-        };
-        let is_capital = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
-        match variable.to_ascii_uppercase().as_str() {
-            "HOME" if at == 0 && typed == name => Ok("~/".into()),
-            "HOME" if at == 0 => Ok("~".into()),
-            "USER" | "LOGNAME" => Ok(user_name()),
-            _ if !variable.is_empty() && variable.chars().all(is_capital) => Err(format!(
-                "{name} differs from shell to shell. Write the path, or \\$ in a name"
-            )),
-            _ => Ok(name.into()),
+    let mut typed = typed.to_owned();
+    for spelling in ["${USER}", "$USER", "${LOGNAME}", "$LOGNAME"] {
+        if typed.contains(spelling) {
+            typed = typed.replace(spelling, &user_name());
         }
-    });
-    Ok(names.collect::<Result<Vec<String>, _>>()?.join("/"))
+    }
+    let (first, rest) = typed.split_once('/').unwrap_or((&typed, ""));
+    if ["$home", "${home}"].contains(&first.to_lowercase().as_str()) {
+        typed = format!("~/{rest}");
+    }
+    let names: Vec<_> = typed.trim_end_matches('/').split('/').collect();
+    for (at, name) in names.iter().enumerate() {
+        let Some(word) = name.strip_prefix('$').filter(|word| !word.is_empty()) else {
+            continue;
+        };
+        let is_all = |kind: fn(char) -> bool| {
+            let mut letters = word.chars();
+            letters.all(|c| kind(c) || c.is_ascii_digit() || c == '_')
+        };
+        if word.starts_with(['{', '('])
+            || is_all(char::is_uppercase)
+            || is_all(char::is_alphabetic) && at + 1 < names.len()
+        {
+            return Err(format!(
+                "{name} differs from shell to shell. Write the path, or \\$ in a name"
+            ));
+        }
+    }
+    Ok(typed)
 }
 
 #[cfg(test)]
@@ -186,6 +244,8 @@ mod tests {
         let top = top.path().canonicalize().unwrap();
         let (home, link) = (top.join("real"), top.join("link"));
         std::fs::create_dir_all(home.join("Run #1")).unwrap();
+        std::fs::create_dir_all(home.join("deep/scan [2024]")).unwrap();
+        std::os::unix::fs::symlink("deep", home.join("short")).unwrap();
         std::os::unix::fs::symlink(&home, &link).unwrap();
         let place = Place {
             home: Some(&home),
@@ -206,6 +266,7 @@ mod tests {
             "{link}//patients/",
             "/home/{user}/patients/",
             "/home/$USER/patients/",
+            "/gpfs/home/geology/{user}/patients/",
             "~/patients/",
             "~{user}/patients/",
             "$HOME/patients/",
@@ -217,6 +278,17 @@ mod tests {
             "- /patients/",
         ] {
             assert_eq!(read("", line).as_deref(), Ok("/patients/"), "{line}");
+        }
+        for (line, pattern) in [
+            ("patients\\*.csv", "patients/*.csv"),
+            ("~/Run #1", "/Run #1"),
+            ("'Run # 2'  # quoted", "Run # 2"),
+            ("deep/scan [2024]", "deep/scan \\[2024]"),
+            ("~/short/pt", "/deep/pt"),
+            ("short/", "/deep/"),
+            ("pt_$USER", &format!("pt_{}", user_name())),
+        ] {
+            assert_eq!(read("", line).as_deref(), Ok(pattern));
         }
         assert_eq!(read("p/q", "~/p/q/a*").as_deref(), Ok("/a*"));
         assert_eq!(read("", "! $HOME/a # mine").as_deref(), Ok("!/a"));
@@ -233,6 +305,8 @@ mod tests {
             "a \\#1",
             "Run #1",
             "/build",
+            "$tf/",
+            "x/#*#",
             "/home",
             "/tmp/x",
             "docs/**/*.pdf",
@@ -248,6 +322,11 @@ mod tests {
             ("", "patients #note", "may be a comment"),
             ("", "$DATA/patients", "Write the path"),
             ("", "/home/somebody-else/patients", "not your home"),
+            ("", "$data/patients", "Write the path"),
+            ("", "$(pwd)/patients", "Write the path"),
+            ("", "patients/#note", "may be a comment"),
+            ("", "~somebody/patients", "not in your home"),
+            ("", "C:\\Users\\me\\patients", "not in your home"),
             ("p", "../patients", "leads out"),
             ("p", "~/patients", "not in this file's folder"),
         ] {

@@ -3,6 +3,7 @@
 mod credentials;
 mod lines;
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fmt;
 use std::io::{ErrorKind, Read};
@@ -74,6 +75,8 @@ pub struct SkipLists {
     pub site: Vec<String>,
     pub own: Vec<String>,
     pub allow_credentials: bool,
+    /// Where in the home the credentials are that it has as links, as dotfile managers make them.
+    pub linked: Vec<PathBuf>,
 }
 
 impl SkipLists {
@@ -86,16 +89,39 @@ impl SkipLists {
         Ok(Self {
             site: patterns(SITE_LIST, settings.skip.iter().map(String::as_str), &place)?,
             own: Vec::new(),
+            linked: Vec::new(),
             allow_credentials: settings.allow_credentials,
         })
     }
 
     /// `home` has its symlinks resolved.
     pub fn read(home: &Path, settings: &SyncConfig) -> Result<Self, SkipError> {
-        Ok(Self {
+        let lists = Self {
             own: patterns_in(&ignore_text_in(home)?, home, Path::new(""))?,
             ..Self::of_site(settings)?
-        })
+        };
+        let taken_back: Vec<_> = lists.taken_back().collect();
+        let names = home.read_dir().into_iter().flatten().flatten();
+        let names: HashSet<_> = names.map(|entry| entry.file_name()).collect();
+        let places = credentials::places().map(Path::new).filter(|place| {
+            place.iter().take(1).any(|first| names.contains(first))
+                && !taken_back.iter().any(|named| named.starts_with(place))
+        });
+        let linked = places.filter_map(|place| {
+            let real = home.join(place).canonicalize().ok()?;
+            let inside = real.strip_prefix(home).ok()?;
+            let is_text = inside.to_str().is_some_and(|text| !text.is_empty());
+            (inside != place && is_text).then(|| inside.into())
+        });
+        let linked = linked.collect();
+        Ok(Self { linked, ..lists })
+    }
+
+    /// The credentials that the user has named by their paths. A pattern such as `!*` names none.
+    fn taken_back(&self) -> impl Iterator<Item = PathBuf> {
+        let allowed = self.own.iter().filter(|_| self.allow_credentials);
+        let named = allowed.filter_map(|line| Some(line.strip_prefix('!')?.trim_matches('/')));
+        named.map(PathBuf::from).filter(|path| is_credential(path))
     }
 }
 
@@ -103,8 +129,8 @@ impl SkipLists {
 #[derive(Clone, Debug)]
 pub struct SkipRules {
     site: Arc<Gitignore>,
-    /// The credentials that the user has named by their paths. A pattern such as `!*` names none.
     taken_back: Arc<[PathBuf]>,
+    linked: Arc<[PathBuf]>,
     /// Each ignore file above the folder with the folder it lies in, outermost first.
     files: Vec<Arc<(PathBuf, Gitignore)>>,
     dated_pulls_in: Option<Arc<Path>>,
@@ -113,14 +139,10 @@ pub struct SkipRules {
 impl SkipRules {
     /// The rules at the top of a home.
     pub fn new(lists: &SkipLists) -> Result<Self, SkipError> {
-        let allowed = lists.own.iter().filter(|_| lists.allow_credentials);
-        let named = allowed.filter_map(|line| Some(line.strip_prefix('!')?.trim_matches('/')));
         let rules = Self {
             site: Arc::new(compile(SITE_LIST, &lists.site)?),
-            taken_back: named
-                .filter(|path| credentials::root(path.as_bytes()).is_some())
-                .map(PathBuf::from)
-                .collect(),
+            taken_back: lists.taken_back().collect(),
+            linked: lists.linked.clone().into(),
             files: Vec::new(),
             dated_pulls_in: None,
         };
@@ -154,16 +176,32 @@ impl SkipRules {
         }
     }
 
-    /// Whether a file is kept at the site for being secret, by the built-in list or the site's.
-    pub fn is_secret(&self, file: &Path) -> bool {
-        let listed = self.site.matched_path_or_any_parents(file, false);
-        listed.is_ignore() || self.credential(file, false).is_some()
+    pub fn is_in_site_list(&self, file: &Path) -> bool {
+        self.site
+            .matched_path_or_any_parents(file, false)
+            .is_ignore()
+    }
+
+    /// Whether a file is a credential, whoever has taken it back.
+    pub fn holds_credential(&self, file: &Path) -> bool {
+        self.root_of_credential(file, false).is_some()
+    }
+
+    fn root_of_credential<'a>(&'a self, path: &'a Path, is_dir: bool) -> Option<&'a Path> {
+        let listed = credentials::root(path.as_os_str().as_bytes(), is_dir);
+        let linked = || {
+            self.linked
+                .iter()
+                .map(PathBuf::as_path)
+                .find(|top| path.starts_with(top))
+        };
+        listed
+            .map(|root| Path::new(OsStr::from_bytes(root)))
+            .or_else(linked)
     }
 
     fn credential(&self, path: &Path, is_dir: bool) -> Option<Rule> {
-        let root = Path::new(OsStr::from_bytes(credentials::root(
-            path.as_os_str().as_bytes(),
-        )?));
+        let root = self.root_of_credential(path, is_dir)?;
         let lets_it_go = |named: &PathBuf| {
             named.starts_with(root)
                 && (path.starts_with(named) || is_dir && named.starts_with(path))
@@ -293,7 +331,7 @@ pub fn ignore_text(opened: std::io::Result<std::fs::File>) -> Result<String, Ski
 
 /// Whether a path is on the built-in list of credentials, whoever has taken it back.
 pub fn is_credential(path: &Path) -> bool {
-    credentials::root(path.as_os_str().as_bytes()).is_some()
+    credentials::root(path.as_os_str().as_bytes(), false).is_some()
 }
 
 fn patterns_in(text: &str, home: &Path, folder: &Path) -> Result<Vec<String>, SkipError> {

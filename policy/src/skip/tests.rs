@@ -11,6 +11,7 @@ fn with(site: &[&str], allow_credentials: bool, own: &str) -> Result<SkipRules, 
         site: site.iter().map(ToString::to_string).collect(),
         own: patterns_in(own, Path::new("/nonexistent"), Path::new(""))?,
         allow_credentials,
+        linked: Vec::new(),
     })
 }
 
@@ -100,7 +101,7 @@ fn a_credential_is_taken_back_only_by_its_path_and_only_if_the_site_allows() {
         (".docker/config.json", true),
     ] {
         assert_eq!(why(&rules, path).is_some(), stays, "{path}");
-        assert_eq!(rules.is_secret(Path::new(path)), stays, "{path}");
+        assert!(rules.holds_credential(Path::new(path)), "{path}");
         assert!(why(&with(&[], false, own).unwrap(), path).is_some());
     }
 }
