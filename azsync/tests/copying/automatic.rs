@@ -1,7 +1,7 @@
 //! How the push for a job differs from one by hand.
 
+use azburst_copier::{Error, NoteKind, Push, PushOptions, RelPath, Remote, Report, Site};
 use azburst_policy::Config;
-use azsync::{Error, NoteKind, Push, PushOptions, RelPath, Remote, Report, Site};
 
 use crate::homes::Homes;
 

@@ -26,7 +26,7 @@ impl Amount {
     }
 
     /// From 0 to 1. A file counts for as much work as 32 kB.
-    pub(crate) fn share_of(self, total: Self) -> f64 {
+    pub fn share_of(self, total: Self) -> f64 {
         let work = |amount: Self| amount.bytes as f64 + amount.files as f64 * 32e3;
         (work(self) / work(total).max(1.0)).min(1.0)
     }
@@ -265,7 +265,7 @@ impl Report {
     }
 
     /// What was not simply copied.
-    pub(crate) fn counts(&self) -> String {
+    pub fn counts(&self) -> String {
         let (kept, failed) = (self.of(NoteKind::Kept).count(), self.failures().count());
         let mut counts = format!("{kept} kept, {} skipped, {failed} failed", self.skipped);
         for (count, what) in [

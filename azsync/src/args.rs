@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use azburst_copier::Place;
 use azburst_policy::Period;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-
-use crate::client::attic::Place;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -101,7 +101,7 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<AtticCommand>,
         /// One of the two attics
-        #[arg(long, global = true, ignore_case = true)]
+        #[arg(long, global = true, ignore_case = true, value_parser = place())]
         only: Option<Place>,
     },
     /// List a folder in Azure, with sizes
@@ -130,7 +130,7 @@ pub enum Command {
     },
     /// The push that the Slurm plugin starts
     #[command(hide = true)]
-    Auto { role: crate::auto::Role },
+    Auto { role: azburst_mover::Role },
 }
 
 #[derive(Subcommand)]
@@ -174,4 +174,12 @@ pub struct How {
     /// Do not ask before a copy of over a minute
     #[arg(short, long)]
     pub yes: bool,
+}
+
+fn place() -> impl TypedValueParser<Value = Place> {
+    let place = |name: String| match name.eq_ignore_ascii_case("site") {
+        true => Place::Site,
+        false => Place::Azure,
+    };
+    PossibleValuesParser::new(["site", "azure"]).map(place)
 }

@@ -2,21 +2,19 @@
 
 use std::collections::BTreeSet;
 
+use azburst_copier::{Amount, Asker, RelPath, Removal, Result};
 use serde_json::{Value, json};
 
-use super::copy::notes_json;
-use super::look::{doubt_line, doubts_json};
-use super::terminal::{Bar, say, warn};
-use super::{Context, Exit};
-use crate::client::Asker;
-use crate::client::remove::Removal;
-use crate::{Amount, RelPath, Result};
+use crate::copy::notes_json;
+use crate::look::{doubt_line, doubts_json};
+use crate::terminal::{Bar, say, warn};
+use crate::{Context, Exit};
 
 const MOST_DOUBTS_NAMED: usize = 20;
 
 impl Context {
     /// Nothing goes unless every path may.
-    pub(super) fn remove(&self, paths: Vec<RelPath>, force: bool, yes: bool) -> Result<Exit> {
+    pub fn remove(&self, paths: Vec<RelPath>, force: bool, yes: bool) -> Result<Exit> {
         let named = BTreeSet::from_iter(paths);
         let is_outermost =
             |path: &&RelPath| path.ancestors().filter(|up| named.contains(up)).count() == 1;

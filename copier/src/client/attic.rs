@@ -13,7 +13,7 @@ use crate::fs::attic::Shelf;
 use crate::protocol::{Message, PAGE, Shelved};
 use crate::{RelPath, Report, Result, shelves};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Place {
     Site,

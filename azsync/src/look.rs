@@ -3,26 +3,21 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use azburst_copier::{Doubt, Error, Kind, Listed, Printable, RelPath, Result, Tail, verify};
 use azburst_policy::Size;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::terminal::{say, warn};
-use super::{Context, Exit};
-use crate::client::browse::{self, Tail};
-use crate::client::verify::{Doubt, verify};
-use crate::entry::Kind;
-use crate::path::Printable;
-use crate::protocol::Listed;
-use crate::{Error, RelPath, Result};
+use crate::terminal::{say, warn};
+use crate::{Context, Exit};
 
 const TAIL_PAUSE: Duration = Duration::from_millis(500);
 
 impl Context {
-    pub(super) fn list(&self, path: RelPath) -> Result<Exit> {
-        let entries = browse::list(&self.site, &self.remote, path.clone())?;
-        let mut total = crate::Amount::default();
+    pub fn list(&self, path: RelPath) -> Result<Exit> {
+        let entries = azburst_copier::list(&self.site, &self.remote, path.clone())?;
+        let mut total = azburst_copier::Amount::default();
         entries.iter().for_each(|entry| total += entry.amount);
         if self.json {
             let entries: Value = entries.iter().map(entry_json).collect();
@@ -36,7 +31,7 @@ impl Context {
         Ok(Exit::Done)
     }
 
-    pub(super) fn tail(&self, path: RelPath, lines: usize, follow: bool) -> Result<Exit> {
+    pub fn tail(&self, path: RelPath, lines: usize, follow: bool) -> Result<Exit> {
         if self.json {
             return Err(Error::Usage(
                 "tail prints the file as it is, so it has no --json".into(),
@@ -70,7 +65,7 @@ impl Context {
         Ok(Exit::Done)
     }
 
-    pub(super) fn verify(&self, path: RelPath) -> Result<Exit> {
+    pub fn verify(&self, path: RelPath) -> Result<Exit> {
         let verdict = verify(&self.site, &self.remote, path.clone())?;
         let (folder, same, safe) = (path.in_home(), verdict.same, verdict.doubts.is_empty());
         if self.json {
@@ -96,13 +91,13 @@ impl Context {
     }
 }
 
-pub(super) fn doubts_json(doubts: &[(Doubt, RelPath)]) -> Value {
+pub fn doubts_json(doubts: &[(Doubt, RelPath)]) -> Value {
     let object =
         |(doubt, path): &(Doubt, RelPath)| json!({"kind": doubt, "path": path.to_string()});
     doubts.iter().map(object).collect()
 }
 
-pub(super) fn doubt_line((doubt, path): &(Doubt, RelPath)) -> String {
+pub fn doubt_line((doubt, path): &(Doubt, RelPath)) -> String {
     match doubt {
         Doubt::OnlyInAzure => format!("only in Azure: {path}"),
         Doubt::Differs => format!("differs: {path}"),

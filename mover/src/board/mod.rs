@@ -11,12 +11,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
+use azburst_copier::Amount;
 use azburst_policy::pushes::Folder;
 use azburst_policy::{RegionName, Ticket};
 use pace::Pace;
 use serde::{Deserialize, Serialize};
-
-use crate::Amount;
 
 /// slurmctld may still record a job whose `sbatch` gave up on it or was killed.
 const LATE_ARRIVAL: Duration = Duration::from_secs(15);

@@ -38,7 +38,7 @@ impl Error {
         Self::Protocol(what.to_string())
     }
 
-    pub(crate) fn not_in_azure(path: &crate::RelPath) -> Self {
+    pub fn not_in_azure(path: &crate::RelPath) -> Self {
         Self::Usage(format!(
             "{} is not in your Azure home; `azsync ls` shows what is. {HOW_TO_NAME}",
             path.in_home()

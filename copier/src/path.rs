@@ -80,7 +80,7 @@ impl RelPath {
     }
 
     /// As a user would type it: `~` or `~/a/b`.
-    pub(crate) fn in_home(&self) -> String {
+    pub fn in_home(&self) -> String {
         match self.is_top() {
             true => "~".into(),
             false => format!("~/{self}"),
@@ -93,7 +93,7 @@ impl RelPath {
     }
 
     /// What is left of this path below `folder`.
-    pub(crate) fn below(&self, folder: &Self) -> Option<Self> {
+    pub fn below(&self, folder: &Self) -> Option<Self> {
         self.after(folder).map(|rest| Self(rest.into()))
     }
 
@@ -113,7 +113,7 @@ impl RelPath {
         self.joined(name)
     }
 
-    pub(crate) fn extend(&self, rest: &Self) -> Self {
+    pub fn extend(&self, rest: &Self) -> Self {
         self.joined(&rest.0)
     }
 
@@ -127,19 +127,19 @@ impl RelPath {
     }
 
     /// The parent and the last name, unless this is the top.
-    pub(crate) fn split(&self) -> Option<(Self, Name)> {
+    pub fn split(&self) -> Option<(Self, Name)> {
         let name = self.names().next_back()?;
         let parent = &self.0[..(self.0.len() - name.len()).saturating_sub(1)];
         Some((Self(parent.into()), Name(name.into())))
     }
 
     /// The top, each folder on the way down, and this path.
-    pub(crate) fn ancestors(&self) -> impl Iterator<Item = Self> {
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
         (0..=self.names().count()).map(|depth| self.truncated(depth))
     }
 
     /// The first `depth` names.
-    pub(crate) fn truncated(&self, depth: usize) -> Self {
+    pub fn truncated(&self, depth: usize) -> Self {
         let names: Vec<_> = self.names().take(depth).collect();
         Self(names.join(&b'/').into())
     }
@@ -163,7 +163,7 @@ impl fmt::Display for RelPath {
 }
 
 /// Bytes as one line that cannot steer a terminal.
-pub(crate) struct Printable<'a>(pub &'a [u8]);
+pub struct Printable<'a>(pub &'a [u8]);
 
 impl<'a> Printable<'a> {
     pub fn path(path: &'a Path) -> Self {

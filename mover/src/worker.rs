@@ -10,6 +10,7 @@ use std::os::unix::net::UnixListener;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use azburst_copier::Progress;
 use azburst_policy::pushes::{Activity, Doing, HEARTBEAT, process_runs};
 use azburst_policy::{RegionName, Ticket};
 use azburst_slurm::JobLabel;
@@ -19,8 +20,6 @@ use super::board::{Batch, Board};
 use super::line::{Accepted, Ask, Line, NotHeld, Patience};
 use super::release::{Releaser, Sighting};
 use super::{Context, round};
-use crate::Progress;
-use crate::parallel::lock;
 
 /// An idle worker stays at least this long, to recognise a run of submissions.
 const LINGER: Duration = Duration::from_secs(1);
@@ -394,7 +393,7 @@ impl<'a> Worker<'a> {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn event(&self, mut state: MutexGuard<State>, look_now: bool) {

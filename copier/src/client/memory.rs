@@ -36,6 +36,10 @@ pub struct LastPush {
     pub outcome: String,
 }
 
+pub fn last_push(site: &Site, remote: &Remote) -> Option<LastPush> {
+    Memory::of(site, remote).last_push
+}
+
 impl Memory {
     pub fn of(site: &Site, remote: &Remote) -> Self {
         let all: Option<BTreeMap<String, Self>> = read(&site.real_home);

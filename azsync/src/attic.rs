@@ -2,19 +2,17 @@
 
 use std::path::PathBuf;
 
+use azburst_copier::{
+    Amount, Error, NoteKind, Place, Printable, PullOptions, RelPath, Result, Shelved,
+};
 use azburst_policy::Period;
 use azburst_policy::table::table;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::args::How;
-use super::terminal::{say, warn};
-use super::{Context, Exit};
-use crate::client::PullOptions;
-use crate::client::attic::Place;
-use crate::path::Printable;
-use crate::protocol::Shelved;
-use crate::{Amount, Error, NoteKind, RelPath, Result};
+use crate::args::How;
+use crate::terminal::{say, warn};
+use crate::{Context, Exit};
 
 type Found = (Place, Shelved);
 
@@ -32,7 +30,7 @@ impl Context {
         Ok(found)
     }
 
-    pub(super) fn list_attic(&self, only: Option<Place>, path: RelPath) -> Result<Exit> {
+    pub fn list_attic(&self, only: Option<Place>, path: RelPath) -> Result<Exit> {
         let found = self.shelves(only, &path)?;
         if self.json {
             say(json!({ "shelves": shelves_json(&found) }));
@@ -44,7 +42,7 @@ impl Context {
         Ok(Exit::Done)
     }
 
-    pub(super) fn restore(
+    pub fn restore(
         &self,
         only: Option<Place>,
         path: RelPath,
@@ -53,7 +51,7 @@ impl Context {
     ) -> Result<Exit> {
         // Also as the report and the errors give it: `.azsync/attic/SHELF/PATH`.
         let inside = path
-            .below(&crate::fs::attic::path())
+            .below(&azburst_copier::attic_path())
             .filter(|rest| !rest.is_top());
         let shelf = inside.as_ref().map(|rest| rest.truncated(1));
         let path = inside
@@ -109,7 +107,7 @@ impl Context {
         Ok(exit)
     }
 
-    pub(super) fn empty_attic(
+    pub fn empty_attic(
         &self,
         only: Option<Place>,
         older_than: Period,

@@ -4,11 +4,9 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
+use azburst_copier::{Printable, Progress};
 use azburst_policy::{Period, Size};
 use indicatif::{ProgressBar, ProgressStyle};
-
-use crate::Progress;
-use crate::path::Printable;
 
 /// A closed pipe, as after `| head`, must neither stop a copy nor change its exit code.
 pub fn say(line: impl Display) {

@@ -13,9 +13,9 @@ use crate::path::Printable;
 use crate::{Error, RelPath, Result};
 
 pub struct Site {
-    pub(crate) home: PathBuf,
+    pub home: PathBuf,
     /// With every symlink resolved.
-    pub(crate) real_home: PathBuf,
+    pub real_home: PathBuf,
     pub(crate) settings: SyncConfig,
     reader: PathReader,
 }
@@ -43,17 +43,17 @@ impl Site {
     }
 
     /// A typed path is relative to the home, unless it starts with `/`, `.` or `..`.
-    pub(crate) fn absolute(&self, typed: &Path) -> Result<PathBuf> {
+    pub fn absolute(&self, typed: &Path) -> Result<PathBuf> {
         self.reader.absolute(typed).map_err(misread)
     }
 
     /// The place in either home that a typed path names. It need not exist at the site.
-    pub(crate) fn locate(&self, typed: &Path) -> Result<RelPath> {
+    pub fn locate(&self, typed: &Path) -> Result<RelPath> {
         relative(&self.reader.locate(typed).map_err(misread)?)
     }
 
     /// The place that a typed path leads to at the site, where it must exist.
-    pub(crate) fn locate_source(&self, typed: &Path) -> Result<RelPath> {
+    pub fn locate_source(&self, typed: &Path) -> Result<RelPath> {
         let named = self.locate(typed)?;
         match self.real_home.join(named.as_path()).canonicalize() {
             Ok(real) => relative(&self.reader.inside(&real, typed).map_err(misread)?),

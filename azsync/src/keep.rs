@@ -1,16 +1,14 @@
 //! `azsync keep`.
 
+use azburst_copier::{Keeping, NoteKind, RelPath, Result, kept};
 use serde_json::json;
 
-use super::args::How;
-use super::terminal::{say, warn};
-use super::{Context, Exit};
-use crate::client::keep::kept;
-use crate::protocol::Keeping;
-use crate::{NoteKind, RelPath, Result};
+use crate::args::How;
+use crate::terminal::{say, warn};
+use crate::{Context, Exit};
 
 impl Context {
-    pub(super) fn list_kept(&self) -> Result<Exit> {
+    pub fn list_kept(&self) -> Result<Exit> {
         let paths = kept(&self.site, &self.remote, None)?;
         let paths: Vec<_> = paths.iter().map(RelPath::in_home).collect();
         match (self.json, paths.is_empty()) {
@@ -21,7 +19,7 @@ impl Context {
         Ok(Exit::Done)
     }
 
-    pub(super) fn undo_keep(&self, path: RelPath) -> Result<Exit> {
+    pub fn undo_keep(&self, path: RelPath) -> Result<Exit> {
         kept(
             &self.site,
             &self.remote,
@@ -37,7 +35,7 @@ impl Context {
 
     /// The user is about to remove the site's copy, so Azure's is brought up to date. The path is
     /// kept before that, or the push would take away what the user has removed already.
-    pub(super) fn keep(&self, path: RelPath, yes: bool) -> Result<Exit> {
+    pub fn keep(&self, path: RelPath, yes: bool) -> Result<Exit> {
         let at_site = self.site.real_home.join(path.as_path()).symlink_metadata();
         let skipped = self.site.skip_rules()?.1;
         let skipped = skipped.why(

@@ -5,12 +5,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use azburst_copier::Printable;
 use azburst_policy::handoff::Submission;
 use azburst_policy::skip::{Rule, SkipRules};
 use azburst_policy::user_home::{resolve, without_dots};
 
 use super::Context;
-use crate::path::Printable;
 
 /// What a machine has of its own. A virtual environment's `python` is a link into one of them.
 const SYSTEM_FOLDERS: [&str; 9] = [

@@ -6,6 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
+use azburst_copier::{
+    Error, Note, NoteKind, Printable, Progress, Push, PushOptions, RelPath, Remote, Report, Site,
+};
 use azburst_policy::Size;
 use azburst_policy::pushes::{Folder, Outcome, Record};
 use azburst_policy::skip::{SkipRules, is_credential};
@@ -14,8 +17,6 @@ use jiff::Timestamp;
 
 use super::Context;
 use super::board::{Answer, Batch};
-use crate::path::Printable;
-use crate::{Error, Note, NoteKind, Progress, Push, PushOptions, RelPath, Remote, Report, Site};
 
 const MOST_DIFFERENCES_KEPT: usize = 100;
 

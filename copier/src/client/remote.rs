@@ -46,7 +46,7 @@ impl Remote {
     }
 
     /// The one Azure home of a configuration, which several regions may share.
-    pub(crate) fn only(config: &Config) -> Result<Self> {
+    pub fn only(config: &Config) -> Result<Self> {
         let mut regions = config.regions.iter();
         let place = |home: &azburst_policy::config::Home| (home.server.clone(), home.path.clone());
         match regions.next() {
@@ -63,7 +63,7 @@ impl Remote {
     }
 
     /// `[HOST:]DIR`. As with scp, a colon after a slash is part of a name.
-    pub(crate) fn named(text: &OsStr) -> Result<Self> {
+    pub fn named(text: &OsStr) -> Result<Self> {
         let bytes = text.as_bytes();
         let malformed = || Error::Usage("--azure-home takes DIR or HOST:DIR".into());
         let Some(colon) = bytes

@@ -1,27 +1,23 @@
 //! `azsync status`.
 
+use azburst_copier::{
+    Amount, LastPush, Place, Printable, RelPath, Result, Usage, attic_path, last_push,
+};
 use azburst_policy::Size;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use super::terminal::say;
-use super::{Context, Exit};
-use crate::Result;
-use crate::client::browse;
-use crate::client::memory::{LastPush, Memory};
-use crate::entry::Folder;
-use crate::fs::{Tree, attic};
-use crate::path::Printable;
-use crate::protocol::Usage;
-use crate::scan::Scan;
+use crate::terminal::say;
+use crate::{Context, Exit};
 
 impl Context {
     /// What the site knows is shown even when the file server cannot be reached.
-    pub(super) fn status(&self) -> Result<Exit> {
-        let last = Memory::of(&self.site, &self.remote).last_push;
-        let attic = attic::path();
-        let scan = Scan::of_everything(&Tree::in_place(Some(self.site.open()?), attic.clone()))?;
-        let site_attic = Folder::space(&scan.folders);
+    pub fn status(&self) -> Result<Exit> {
+        let last = last_push(&self.site, &self.remote);
+        let (attic, mut site_attic) = (attic_path(), Amount::default());
+        for shelved in Place::Site.shelves(&self.site, &self.remote, &RelPath::default())? {
+            site_attic += shelved.amount;
+        }
         if !self.json {
             say(format_args!("File server:       {}", self.remote));
             say(format_args!(
@@ -29,7 +25,7 @@ impl Context {
                 last.as_ref().map_or("none".into(), described)
             ));
         }
-        let usage = browse::usage(&self.site, &self.remote);
+        let usage = azburst_copier::usage(&self.site, &self.remote);
         if self.json {
             let known = usage.as_ref().ok();
             say(json!({

@@ -154,7 +154,7 @@ mod tests {
     }
 
     fn awaits(text: &str, jobs: &[ListedJob]) -> bool {
-        let config = Config::parse(include_str!("../../../azburst.yaml.example")).unwrap();
+        let config = Config::parse(include_str!("../../azburst.yaml.example")).unwrap();
         Dependency::parse(text, "step", JobId(50)).awaits(&config, jobs, jobs)
     }
 

@@ -9,7 +9,7 @@ use crate::{Error, RelPath, Result};
 
 impl Site {
     /// The skip lists, and the rules that both ends will make of them.
-    pub(crate) fn skip_rules(&self) -> Result<(SkipLists, SkipRules)> {
+    pub fn skip_rules(&self) -> Result<(SkipLists, SkipRules)> {
         let lists = SkipLists::read(&self.real_home, &self.settings);
         let both = lists.and_then(|lists| SkipRules::new(&lists).map(|rules| (lists, rules)));
         both.map_err(|error| Error::Local(format!("~/{error}")))

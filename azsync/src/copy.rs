@@ -3,18 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use azburst_copier::{
+    Error, Estimate, Note, NoteKind, Printable, Progress, PullOptions, Push, PushOptions, RelPath,
+    Remote, Report, Result,
+};
 use azburst_policy::Config;
 use serde_json::{Value, json};
 
-use super::args::How;
-use super::terminal::{Bar, agrees, can_ask, say, warn};
-use super::{Context, Exit};
-use crate::client::{self, PullOptions};
-use crate::path::Printable;
-use crate::{
-    Error, Estimate, Note, NoteKind, Progress, Push, PushOptions, RelPath, Remote, Report, Result,
-    auto,
-};
+use crate::args::How;
+use crate::terminal::{Bar, agrees, can_ask, say, warn};
+use crate::{Context, Exit};
 
 const LONGEST_UNASKED: Duration = Duration::from_secs(60);
 /// Of each kind of note that needs no action. Kept and failed files are all named.
@@ -29,13 +27,13 @@ struct Heading {
 }
 
 impl Context {
-    pub(super) fn push(&self, folder: RelPath, how: How) -> Result<Exit> {
+    pub fn push(&self, folder: RelPath, how: How) -> Result<Exit> {
         let Some(report) = self.pushed(&folder, how, Vec::new())? else {
             return Ok(Exit::NotConfirmed);
         };
         let config = self.config_of_region().filter(|_| !how.dry_run);
-        let jobs =
-            config.and_then(|config| auto::after_push(config, &self.site.home, folder.is_top()));
+        let jobs = config
+            .and_then(|config| azburst_mover::after_push(config, &self.site.home, folder.is_top()));
         Ok(self.close(&self.heading("push", &folder), how, &report, jobs))
     }
 
@@ -45,13 +43,16 @@ impl Context {
     }
 
     /// `None` if the user did not agree.
-    pub(super) fn pushed(
+    pub fn pushed(
         &self,
         folder: &RelPath,
         how: How,
         watch: Vec<RelPath>,
     ) -> Result<Option<Report>> {
-        if let Some(notice) = self.config_of_region().and_then(auto::first_push_notice) {
+        if let Some(notice) = self
+            .config_of_region()
+            .and_then(azburst_mover::first_push_notice)
+        {
             warn(notice);
         }
         self.confirmed(&self.heading("push", folder), how, |max_time, progress| {
@@ -67,7 +68,7 @@ impl Context {
         })
     }
 
-    pub(super) fn pull(
+    pub fn pull(
         &self,
         folder: RelPath,
         how: How,
@@ -81,13 +82,13 @@ impl Context {
             ..PullOptions::default()
         };
         let pulled = self.pulled(options, how, |options, progress| {
-            client::pull(&self.site, &self.remote, options, progress)
+            azburst_copier::pull(&self.site, &self.remote, options, progress)
         })?;
         Ok(pulled.map_or(Exit::NotConfirmed, |(_, exit)| exit))
     }
 
     /// Runs `pull` and prints its report. `None` if the user did not agree.
-    pub(super) fn pulled(
+    pub fn pulled(
         &self,
         options: PullOptions,
         how: How,
@@ -179,7 +180,7 @@ impl Context {
     }
 }
 
-pub(super) fn notes_json(notes: &[Note]) -> Value {
+pub fn notes_json(notes: &[Note]) -> Value {
     let object = |note: &Note| json!({"kind": note.kind, "path": note.path.to_string(), "detail": note.detail, "files": note.files});
     notes.iter().map(object).collect()
 }
