@@ -60,7 +60,7 @@ fn main() -> ExitCode {
             say(json!({ "error": error.to_string() }));
         }
         match error {
-            Error::Usage(_) => Exit::Usage,
+            Error::Usage(_) | Error::Missing(_) => Exit::Usage,
             _ => Exit::Incomplete,
         }
     });
@@ -189,8 +189,8 @@ impl Context {
     fn pushable(&self, typed: &Path) -> Result<RelPath> {
         let named = self.site.locate(typed)?;
         let at_site = self.site.real_home.join(named.as_path()).symlink_metadata();
-        let in_azure = || azburst_copier::list(&self.site, &self.remote, named.clone());
-        match at_site.is_err() && in_azure().is_ok() {
+        let in_azure = || azburst_copier::has(&self.site, &self.remote, named.clone());
+        match at_site.is_err() && in_azure().unwrap_or(false) {
             true => Ok(named),
             false => self.site.locate_source(typed),
         }

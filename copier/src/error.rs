@@ -28,6 +28,9 @@ pub enum Error {
     /// What the user asked for makes no sense.
     #[error("{0}")]
     Usage(String),
+    /// The Azure home has nothing at the path that was named.
+    #[error("{0}")]
+    Missing(String),
     /// Something on this host is in the way.
     #[error("{0}")]
     Local(String),
@@ -39,7 +42,7 @@ impl Error {
     }
 
     pub fn not_in_azure(path: &crate::RelPath) -> Self {
-        Self::Usage(format!(
+        Self::Missing(format!(
             "{} is not in your Azure home; `azsync ls` shows what is. {HOW_TO_NAME}",
             path.in_home()
         ))

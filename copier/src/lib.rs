@@ -5,8 +5,8 @@
 //!
 //! | to | use |
 //! |---|---|
-//! | copy | [`Push`], [`pull`] |
-//! | look | [`list`], [`usage`], [`Tail`], [`verify`], [`last_push`] |
+//! | copy | [`Push`], [`pull`] and its [`Results`], [`follow`] |
+//! | look | [`has`], [`list`], [`usage`], [`Tail`], [`verify`], [`last_push`] |
 //! | free space | [`Removal`], [`kept`], [`Place`] |
 //!
 //! What stops a whole call is an [`Error`]. Trouble with one file is a [`Note`] in the [`Report`].
@@ -25,6 +25,7 @@ mod protocol;
 mod receive;
 mod records;
 mod report;
+mod results;
 mod scan;
 mod send;
 mod server;
@@ -33,7 +34,8 @@ mod shelves;
 mod untrusted;
 
 pub use client::attic::Place;
-pub use client::browse::{Tail, list, usage};
+pub use client::browse::{Tail, has, list, usage};
+pub use client::follow::follow;
 pub use client::keep::kept;
 pub use client::memory::{LastPush, last_push};
 pub use client::remove::Removal;
@@ -46,4 +48,5 @@ pub use fs::attic::path as attic_path;
 pub use path::{Printable, RelPath};
 pub use protocol::{Keeping, Listed, Shelved, Usage};
 pub use report::{Amount, Note, NoteKind, Progress, Report};
+pub use results::Results;
 pub use server::{Homes, serve};

@@ -1,5 +1,6 @@
 //! Walks one side of a copy with many threads, a folder at a time.
 
+use std::collections::HashSet;
 use std::io::{self, ErrorKind};
 use std::num::NonZeroU64;
 use std::path::Path;
@@ -15,6 +16,7 @@ use crate::parallel::{self, THREADS, lock};
 use crate::path::{Name, RelPath};
 use crate::records::Records;
 use crate::report::{NoteKind, Notes};
+use crate::results::{self, Began};
 
 /// Linux's PATH_MAX. No job could open a longer path.
 pub const DEEPEST_FOLDER: usize = 4096;
@@ -37,7 +39,8 @@ pub enum Role<'a> {
     /// file system's cache, and only outside the watched folders.
     Pushing { automatic: bool, home: &'a Path },
     /// Azure in a pull. Its copies of deeper ignore files may be out of date, and must hide no result.
-    Giving,
+    /// With a job's beginning, what is older is unknown.
+    Giving(Option<Began>),
     /// Uses the home's ignore file only to spare itself the folders that it names, and not even that
     /// where a deeper file may take a pattern back. With records, it is Azure in a push, which must
     /// also see what was pushed before a rule came to skip it.
@@ -50,6 +53,8 @@ pub struct Scan {
     pub folders: Vec<Folder>,
     /// What killed runs left, by folder and name.
     pub leftovers: Vec<(RelPath, Name, Leftover)>,
+    /// The folders whose names have not changed since a job began.
+    old: HashSet<RelPath>,
 }
 
 impl Scan {
@@ -84,6 +89,8 @@ struct Visit {
     device: u64,
     /// Whether its files' times may come from a cache that has missed another host's writes.
     cached: bool,
+    /// Only what has changed since then is seen.
+    since: Option<Began>,
 }
 
 impl Scanner<'_> {
@@ -107,6 +114,10 @@ impl Scanner<'_> {
             rules: self.rules.cloned(),
             device: 0,
             cached,
+            since: match self.role {
+                Role::Giving(began) => began,
+                _ => None,
+            },
         };
         let (scan, unread) = (Mutex::default(), Mutex::new(Vec::new()));
         parallel::explore(first, THREADS, |visit| {
@@ -131,6 +142,10 @@ impl Scanner<'_> {
                 folder.entries[at] = Entry::only(name, Kind::Unknown);
             }
         }
+        if !scan.old.is_empty() {
+            let old = std::mem::take(&mut scan.old);
+            results::prune(&mut scan, &old);
+        }
         Ok(scan)
     }
 
@@ -145,6 +160,14 @@ impl Scanner<'_> {
         });
         let stat = rustix::fs::fstat(&dir)?;
         visit.device = stat.st_dev;
+        if let Some(began) = visit.since {
+            let is_inside = !self.is_named(&visit.path);
+            if !began.is_before(&stat) {
+                lock(scan).old.insert(visit.path.clone());
+            } else if is_inside && began.is_before_move_of(&stat) {
+                visit.since = None;
+            }
+        }
         let names = self.names(&dir, &mut visit, scan)?;
         let threads = (names.len() / ENTRIES_FOR_A_THREAD).min(THREADS);
         let found = parallel::map(&names, threads, |name| self.entry(&dir, &visit, name));
@@ -194,7 +217,7 @@ impl Scanner<'_> {
                         .and_then(|text| rules.with_file(home, visit.path.as_path(), &text))
                         .map_err(io::Error::other)?;
                 }
-                Role::Giving => {}
+                Role::Giving(_) => {}
                 Role::Receiving(_) => *rules = rules.without_files(),
             }
         }
@@ -229,10 +252,14 @@ impl Scanner<'_> {
             let holds = match self.role {
                 Role::Receiving(Some(records)) => !records.has_pushed_into(&path),
                 Role::Receiving(None) => is_dir || !matches!(rule, Rule::IgnoreFile(_)),
-                Role::Pushing { .. } | Role::Giving => true,
+                Role::Pushing { .. } | Role::Giving(_) => true,
             };
             holds.then_some(rule)
         };
+        let is_hidden = visit.path.is_top() && name.starts_with(b".") && !self.is_named(&path);
+        if visit.since.is_some() && is_hidden {
+            return Err(Kind::Unknown);
+        }
         // These come before the stat, which would hang on a dead mount.
         let listed_as_dir = (*listed_as != FileType::Unknown).then(|| listed_as.is_dir());
         passes(listed_as_dir.and_then(by_name))?;
@@ -249,6 +276,9 @@ impl Scanner<'_> {
             .or(Err(Kind::Unknown))?;
         let stamp = Stamp::of(&stat);
         let is_dir = stamp.kind == Kind::Folder;
+        if !is_dir && visit.since.is_some_and(|began| !began.is_before(&stat)) {
+            return Err(Kind::Unknown);
+        }
         let rule = if stamp.kind == Kind::Skipped {
             Some(Rule::Special)
         } else if is_dir && stat.st_dev != visit.device {
@@ -264,7 +294,7 @@ impl Scanner<'_> {
     fn must_be_fresh(&self, path: &RelPath) -> bool {
         match self.role {
             Role::Pushing { automatic, .. } => !automatic || self.watches(path),
-            Role::Giving | Role::Receiving(_) => false,
+            Role::Giving(_) | Role::Receiving(_) => false,
         }
     }
 

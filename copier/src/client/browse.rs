@@ -28,6 +28,13 @@ impl Session<'_> {
     }
 }
 
+pub fn has(site: &Site, remote: &Remote, path: RelPath) -> Result<bool> {
+    Session::open(site, remote, &Message::Has(path))?.talk(|wire| match wire.receive()? {
+        Message::Found(found) => Ok(found),
+        other => Err(other.out_of_turn()),
+    })
+}
+
 pub fn usage(site: &Site, remote: &Remote) -> Result<Usage> {
     Session::open(site, remote, &Message::Status)?.talk(|wire| match wire.receive()? {
         Message::Usage(usage) => Ok(usage),

@@ -3,6 +3,7 @@
 pub mod attic;
 pub mod browse;
 mod destination;
+pub mod follow;
 mod identity;
 pub mod keep;
 pub mod memory;

@@ -1,7 +1,7 @@
 //! A pull, from the site's end.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use azburst_policy::skip::{Rule, SkipLists, SkipRules};
 
@@ -13,7 +13,7 @@ use crate::fs::{ATTIC, STATE, Scope, Tree};
 use crate::protocol::{Message, Placing, Request, Wire};
 use crate::receive::{self, Receiver, Recorder, Side};
 use crate::records::{Change, Direction, Log};
-use crate::{Amount, Error, RelPath, Report, Result};
+use crate::{Amount, Error, RelPath, Report, Result, Results};
 
 #[derive(Clone, Debug, Default)]
 pub struct PullOptions {
@@ -25,8 +25,10 @@ pub struct PullOptions {
     pub fill: bool,
     /// An absolute path, which gets what the folder holds.
     pub to: Option<PathBuf>,
-    /// Past this, the pull ends in [`Error::OverLimit`] and copies nothing.
+    pub results: Option<Results>,
+    /// Past either, the pull ends in [`Error::OverLimit`] and copies nothing.
     pub max_time: Option<Duration>,
+    pub max_bytes: Option<u64>,
 }
 
 /// Returns the report, and the folder that was written if it is not the one that was named.
@@ -62,7 +64,8 @@ pub(super) fn pull_by(
         (false, Some(_)) => Placing::Elsewhere,
         (false, None) => Placing::InPlace,
     };
-    let request = Request {
+    let began = Instant::now();
+    let mut request = Request {
         placing,
         force: options.force,
         watch: vec![target.clone()],
@@ -72,6 +75,10 @@ pub(super) fn pull_by(
     let turn = (!options.dry_run)
         .then(|| Turn::take(site, progress))
         .flatten();
+    request.results = options.results.map(|results| Results {
+        age: results.age + began.elapsed(),
+        ..results
+    });
     let transfer = Transfer::begin(site, remote, request, progress)?;
 
     let base = checked_base(&transfer)?;
@@ -123,8 +130,12 @@ fn copy(
     turn: Option<&Turn>,
 ) -> Result<Report> {
     let wire = side.wire;
-    let mut plan = receive::plan_pull(side, transfer.kept, options.fill)?;
-    let estimate = transfer.estimate(|tally| plan.tally(tally), None, options.max_time)?;
+    let mut plan = receive::plan_pull(side, transfer.kept, options.fill, transfer.removals)?;
+    let estimate = transfer.estimate(
+        |tally| plan.tally(tally),
+        options.max_bytes,
+        options.max_time,
+    )?;
     if options.dry_run {
         return Ok(transfer.report(estimate, Amount::default()));
     }
@@ -163,7 +174,7 @@ fn copy(
 }
 
 /// A skipped folder can be pulled by its name, since a job may have written there. These cannot.
-fn check_target(target: &RelPath) -> Result<()> {
+pub(super) fn check_target(target: &RelPath) -> Result<()> {
     let names: Vec<_> = target.names().collect();
     let state = names.iter().position(|name| *name == STATE.as_bytes());
     if names.contains(&&b".ssh"[..]) {

@@ -3,6 +3,7 @@
 use azburst_policy::skip::{SkipLists, SkipRules};
 
 use super::{Site, identity};
+use crate::fs::space::Space;
 use crate::protocol::Request;
 use crate::records::Direction;
 use crate::{Error, RelPath, Result};
@@ -13,6 +14,11 @@ impl Site {
         let lists = SkipLists::read(&self.real_home, &self.settings);
         let both = lists.and_then(|lists| SkipRules::new(&lists).map(|rules| (lists, rules)));
         both.map_err(|error| Error::Local(format!("~/{error}")))
+    }
+
+    /// What the user may still store in the home, in bytes, as far as its file system tells.
+    pub fn free_space(&self) -> Option<u64> {
+        Some(Space::of(&self.open().ok()?).ok()?.free)
     }
 
     /// A plain request.
@@ -28,6 +34,7 @@ impl Site {
             direction,
             target,
             placing: Default::default(),
+            results: None,
             force: false,
             automatic: false,
             dry_run,

@@ -11,6 +11,7 @@ use super::{Remote, Site};
 use crate::estimate::{Rates, Tally};
 use crate::protocol::{Message, Request};
 use crate::report::{Meter, Notes};
+use crate::results::Began;
 use crate::{Amount, Error, Estimate, Progress, RelPath, Report, Result};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -30,6 +31,8 @@ pub struct Transfer<'a> {
     pub base: RelPath,
     /// Whether `azsync keep` covers the target.
     pub kept: bool,
+    /// When the job began, if what it has removed is to come back.
+    pub removals: Option<Began>,
     /// What earlier pulls could not record, and whether the server has now stored it.
     pub unstored: Option<Unstored>,
     pub stored: bool,
@@ -51,7 +54,7 @@ impl<'a> Transfer<'a> {
         let began = Instant::now();
         let session = Session::open(site, remote, &Message::Copy(request.clone()))?;
         let unstored = Unstored::of(site, remote);
-        let (base, token, stored, kept) = session.talk(|wire| {
+        let (base, token, stored, kept, removals) = session.talk(|wire| {
             let mut outbox = wire.outbox();
             for change in unstored.iter().flat_map(Unstored::changes) {
                 outbox.add(&Message::Stored(change))?;
@@ -65,7 +68,8 @@ impl<'a> Transfer<'a> {
                         token,
                         stored,
                         kept,
-                    } => return Ok((base, token, stored, kept)),
+                        removals,
+                    } => return Ok((base, token, stored, kept, removals)),
                     other => return Err(other.out_of_turn()),
                 }
             }
@@ -78,6 +82,7 @@ impl<'a> Transfer<'a> {
             notes,
             base,
             kept,
+            removals,
             unstored,
             stored,
             site,

@@ -22,6 +22,7 @@ use crate::fs::attic::Shelf;
 use crate::fs::space::Space;
 use crate::path::{Name, Printable, RelPath};
 use crate::records::{Change, Direction, HomeId};
+use crate::results::{Began, Results};
 use crate::{Amount, Error, Note};
 
 /// The most entries, wants or notes in one message.
@@ -57,6 +58,8 @@ pub enum Message {
         stored: bool,
         /// Whether `azsync keep` covers the target.
         kept: bool,
+        /// When the job began, if what it has removed is to come back.
+        removals: Option<Began>,
     },
     Digests(Vec<u64>),
     Listing(Listing),
@@ -141,6 +144,9 @@ pub enum Message {
     /// Changes the kept paths, or with no path only asks for them.
     Keep(Option<(RelPath, Keeping)>),
     Kept(Vec<RelPath>),
+    /// Asks whether Azure has this path.
+    Has(RelPath),
+    Found(bool),
 }
 
 impl Message {
@@ -168,6 +174,7 @@ pub struct Request {
     pub direction: Direction,
     pub target: RelPath,
     pub placing: Placing,
+    pub results: Option<Results>,
     pub force: bool,
     pub automatic: bool,
     pub dry_run: bool,
@@ -268,6 +275,7 @@ pub struct Listed {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Text {
+    pub stamp: Stamp,
     pub offset: u64,
     #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
@@ -312,6 +320,7 @@ pub enum Failure {
     CannotStore(String),
     Refused(String),
     Usage(String),
+    Missing(String),
 }
 
 impl From<&Error> for Failure {
@@ -320,6 +329,7 @@ impl From<&Error> for Failure {
         match error {
             Error::CannotStore(_) => Self::CannotStore(text),
             Error::Usage(_) => Self::Usage(text),
+            Error::Missing(_) => Self::Missing(text),
             _ => Self::Refused(text),
         }
     }
@@ -331,6 +341,7 @@ impl From<Failure> for Error {
         match failure {
             Failure::CannotStore(text) => Self::CannotStore(format!("Azure {}", clean(text))),
             Failure::Refused(text) => Self::Refused(format!("in Azure: {}", clean(text))),
+            Failure::Missing(text) => Self::Missing(clean(text)),
             Failure::Usage(text) => Self::Usage(clean(text)),
         }
     }

@@ -17,7 +17,7 @@ use crate::{Error, Result};
 
 const SET_GROUP: u16 = 0o2000;
 
-impl Receiver<'_> {
+impl<'a> Receiver<'a> {
     pub(super) fn prepare(&self) -> Result<()> {
         for (path, mode) in &self.plan.read_only {
             self.set_folder_mode(path, mode | 0o200)?;
@@ -88,7 +88,7 @@ impl Receiver<'_> {
         }
     }
 
-    fn links_and_modes(&self, folder: &PlannedFolder) -> Result<()> {
+    fn links_and_modes(&self, folder: &'a PlannedFolder) -> Result<()> {
         let tasks: Vec<_> = folder.tasks.iter().filter(|task| is_chore(task)).collect();
         let Some(dir) = self.open_for(&folder.path, tasks.iter().copied()) else {
             return Ok(());

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Side;
 use super::large::Assembly;
+use super::ordered::Parked;
 use super::plan::{Action, Plan, PlannedFolder, Task};
 use crate::entry::{Hash, Kind, Stamp};
 use crate::error::stops_all_writing;
@@ -47,6 +48,7 @@ pub struct Receiver<'a> {
     pub(super) linked: Mutex<Vec<(RelPath, Change)>>,
     /// The hashes of the files that further names have been made for, by inode.
     pub(super) link_hashes: Mutex<HashMap<u64, Hash>>,
+    pub(super) parked: Mutex<Vec<Parked<'a>>>,
     /// What the sender must send again, in full.
     pub(super) retry: Mutex<Vec<FileId>>,
     /// What has been written so far, whether or not it has its name yet.
@@ -55,8 +57,8 @@ pub struct Receiver<'a> {
 }
 
 /// A whole file or link under a temporary name, which goes unless it is placed.
-pub(super) struct Staged<'a> {
-    dir: &'a Dir,
+pub(super) struct Staged<'d, 'a> {
+    dir: &'d Dir,
     pub task: &'a Task,
     pub temporary: Vec<u8>,
     pub stamp: Stamp,
@@ -66,8 +68,14 @@ pub(super) struct Staged<'a> {
     placed: bool,
 }
 
-impl<'a> Staged<'a> {
-    pub fn new(dir: &'a Dir, task: &'a Task, temporary: Vec<u8>) -> Self {
+impl<'d, 'a> Staged<'d, 'a> {
+    /// Gives up the temporary name, which then stays.
+    pub fn disown(&mut self) -> Vec<u8> {
+        self.placed = true;
+        std::mem::take(&mut self.temporary)
+    }
+
+    pub fn new(dir: &'d Dir, task: &'a Task, temporary: Vec<u8>) -> Self {
         let stamp = task.entry.stamp;
         Self {
             dir,
@@ -81,7 +89,7 @@ impl<'a> Staged<'a> {
     }
 }
 
-impl Drop for Staged<'_> {
+impl Drop for Staged<'_, '_> {
     fn drop(&mut self) {
         if !self.placed {
             // If this fails, the next run clears it.
@@ -111,6 +119,7 @@ impl<'a> Receiver<'a> {
             made: Mutex::default(),
             linked: Mutex::default(),
             link_hashes: Mutex::default(),
+            parked: Mutex::default(),
             retry: Mutex::default(),
             progress: Meter::default(),
             copied: Meter::default(),
@@ -174,6 +183,19 @@ impl<'a> Receiver<'a> {
     }
 
     pub(super) fn deliver(
+        &self,
+        dir: &Dir,
+        folder: &RelPath,
+        staged: Vec<Staged<'_, 'a>>,
+    ) -> Result<()> {
+        if self.side.request.results.is_none() {
+            return self.place_all(dir, folder, staged);
+        }
+        self.park(folder, staged);
+        Ok(())
+    }
+
+    pub(super) fn place_all(
         &self,
         dir: &Dir,
         folder: &RelPath,

@@ -136,7 +136,12 @@ impl<'a> Receiver<'a> {
         self.finish_if_whole(file, &assembly, &mut count)
     }
 
-    fn finish_if_whole(&self, file: FileId, assembly: &Assembly, count: &mut Count) -> Result<()> {
+    fn finish_if_whole(
+        &self,
+        file: FileId,
+        assembly: &Assembly<'a>,
+        count: &mut Count,
+    ) -> Result<()> {
         let Some((_, read)) = count
             .whole
             .filter(|(pieces, _)| *pieces == count.written.len() as u64)

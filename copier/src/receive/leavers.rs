@@ -13,6 +13,8 @@ pub enum Why {
     Removed,
     /// What was pulled stays: it is a result in a place that the user keeps apart.
     Skipped,
+    /// By a job, in a pull of its results.
+    RemovedByJob,
     /// Its folder makes way for a file or a link.
     Replaced,
 }
@@ -31,7 +33,7 @@ pub struct Leaving {
 }
 
 impl Planner<'_> {
-    /// For a push. Returns whether any name leaves this very folder.
+    /// Returns whether any name leaves this very folder.
     pub(super) fn look_at_leavers(
         &mut self,
         theirs: &Folder,
@@ -39,7 +41,11 @@ impl Planner<'_> {
         bases: &Bases,
     ) -> bool {
         let (folder, mut leaving) = (&theirs.path, Leaving::default());
-        for (why, kind) in [(Why::Removed, None), (Why::Skipped, Some(Kind::Skipped))] {
+        let reasons: &[_] = match self.is_push() {
+            true => &[(Why::Removed, None), (Why::Skipped, Some(Kind::Skipped))],
+            false => &[(Why::RemovedByJob, None)],
+        };
+        for &(why, kind) in reasons {
             let is_so = |own: &&Entry| theirs.find(&own.name).map(|e| e.stamp.kind) == kind;
             let entries: Vec<_> = mine.entries.iter().filter(is_so).collect();
             self.gather(folder, &entries, bases, why, &mut leaving);
@@ -66,11 +72,19 @@ impl Planner<'_> {
         for &entry in entries {
             let record = bases.get(&entry.name);
             let record = record.filter(|r| why != Why::Skipped || r.by == Direction::Push);
+            let was_there = |r: &&Record| {
+                let is_hidden = folder.is_top() && entry.name.starts_with(b".");
+                self.history
+                    .removals
+                    .is_some_and(|began| began.had(&r.azure) && !is_hidden)
+            };
+            let record = record.filter(|r| why != Why::RemovedByJob || was_there(r));
             let is_kept = || self.history.kept.covers(&folder.join(&entry.name));
             match (entry.stamp.kind, record) {
                 _ if is_kept() => whole = false,
+                (_, None) if why == Why::RemovedByJob => whole = false,
                 (Kind::Folder, _) => {
-                    let is_base = record.is_some_and(|record| record.azure.kind == Kind::Folder);
+                    let is_base = record.is_some_and(|record| record.site.kind == Kind::Folder);
                     whole &= self.gather_folder(folder.join(&entry.name), is_base, why, leaving);
                 }
                 (Kind::File | Kind::Link, Some(record)) => files.push((entry, record)),
@@ -162,7 +176,7 @@ impl Planner<'_> {
             self.plan.unlock(&folder, mode);
         }
         leaving.stale.into_iter().for_each(|c| self.plan.change(c));
-        for (folder, names) in leaving.changed {
+        for (folder, names) in leaving.changed.into_iter().filter(|_| self.is_push()) {
             let is_secret = |name: &Name| {
                 self.side
                     .rules

@@ -7,6 +7,7 @@ mod deliver;
 mod doubts;
 mod large;
 mod leavers;
+mod ordered;
 mod plan;
 mod planner;
 mod retire;
@@ -26,6 +27,7 @@ use crate::protocol::{MOST_NAMES, MOST_RECORD_BYTES, Message, PAGE, Request, Wir
 use crate::records::kept::Kept;
 use crate::records::{Direction, Records};
 use crate::report::{NoteKind, Notes};
+use crate::results::Began;
 use crate::scan::{Role, Scan, Scanner};
 use crate::{Error, Result, digest};
 
@@ -48,6 +50,8 @@ struct History<'a> {
     fetch: bool,
     /// Whether a pull leaves alone every name that the site has.
     fill: bool,
+    /// When the job began whose removals a pull brings back.
+    removals: Option<Began>,
 }
 
 /// For Azure in a push.
@@ -56,7 +60,7 @@ pub fn plan_push(side: Side, records: &Records, kept: &Kept) -> Result<Plan> {
     let (scope, salt) = (&side.tree.scope, side.request.salt);
     let digest = |folder: &Folder| digest::in_azure(folder, records, scope, Direction::Push, salt);
     let listings = exchange(side, &own, digest, None)?;
-    let (fetch, fill) = (false, false);
+    let (fetch, fill, removals) = (false, false, None);
     plan(
         side,
         History {
@@ -64,6 +68,7 @@ pub fn plan_push(side: Side, records: &Records, kept: &Kept) -> Result<Plan> {
             kept,
             fetch,
             fill,
+            removals,
         },
         own,
         listings,
@@ -71,7 +76,7 @@ pub fn plan_push(side: Side, records: &Records, kept: &Kept) -> Result<Plan> {
 }
 
 /// For the site in a pull, which is sent the records along with the listings.
-pub fn plan_pull(side: Side, fetch: bool, fill: bool) -> Result<Plan> {
+pub fn plan_pull(side: Side, fetch: bool, fill: bool, removals: Option<Began>) -> Result<Plan> {
     let (own, mut records) = (survey(side, None)?, Records::default());
     let digest = |folder: &Folder| Some(digest::at_site(folder, side.request.salt));
     let listings = exchange(side, &own, digest, Some(&mut records))?;
@@ -83,6 +88,7 @@ pub fn plan_pull(side: Side, fetch: bool, fill: bool) -> Result<Plan> {
             kept,
             fetch,
             fill,
+            removals,
         },
         own,
         listings,

@@ -18,6 +18,7 @@ use crate::path::{Name, RelPath};
 use crate::protocol::{FileId, Message, SMALL, Want};
 use crate::records::{Bases, Change, Direction, Record};
 use crate::report::NoteKind;
+use crate::results::Began;
 use crate::scan::Scan;
 
 /// What becomes of a folder that is not on this side.
@@ -100,7 +101,7 @@ impl<'a> Planner<'a> {
             });
         let bases = self.history.records.of(&path);
         let mut sheet = Sheet::default();
-        if self.is_push() && !blocked {
+        if (self.is_push() || self.history.removals.is_some()) && !blocked {
             sheet.has_chores = self.look_at_leavers(&theirs, &mine, &bases);
         }
         let folder = self.plan.folders.len() as u32;
@@ -123,7 +124,15 @@ impl<'a> Planner<'a> {
                     }
                     continue;
                 }
-                let decision = self.decide(&path, (&entry, old), read, &bases, later);
+                let mut decision = self.decide(&path, (&entry, old), read, &bases, later);
+                if let (Verdict::Withhold | Verdict::Resend, Some(record)) =
+                    (decision.verdict, &mut decision.record)
+                    && self.is_push()
+                    && record.azure.kind != Kind::Unknown
+                {
+                    // So that no later job is taken to have removed it.
+                    record.azure = Began::missing_now();
+                }
                 if decision.record.as_ref() != bases.get(&entry.name) {
                     sheet.records.push((entry.name.clone(), decision.record));
                 }
@@ -187,10 +196,10 @@ impl<'a> Planner<'a> {
 
     /// What may be the only copy of something does not make way as a base does.
     fn guarded(&self, aside: Aside, path: &RelPath, changes_kind: bool) -> Verdict {
-        let (kept, force) = (self.history.kept, self.side.request.force);
+        let (kept, request) = (self.history.kept, self.side.request);
         let has_kept = || kept.covers(path) || kept.0.iter().any(|own| own.starts_with(path));
         let has_unseen = || self.unseen.iter().any(|own| own.starts_with(path));
-        match changes_kind && !force {
+        match changes_kind && !request.force {
             true if has_kept() => {
                 Verdict::Keep("`azsync keep` has made it Azure's own; --force replaces it")
             }
@@ -198,6 +207,9 @@ impl<'a> Planner<'a> {
                 "no longer a folder in Azure, and the site's holds what is never pushed; --force sets it aside",
             ),
             _ if kept.covers(path) => Verdict::Replace(Aside::Loser),
+            _ if aside == Aside::No && request.results.is_some_and(|r| r.keep_replaced) => {
+                Verdict::Replace(Aside::Base)
+            }
             _ => Verdict::Replace(aside),
         }
     }

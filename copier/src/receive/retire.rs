@@ -79,6 +79,7 @@ fn reason(why: Why) -> &'static str {
     match why {
         Why::Removed => "removed at the site",
         Why::Skipped => "skipped since it was pushed",
+        Why::RemovedByJob => "removed by the job",
         Why::Replaced => "its folder has become a file or a link",
     }
 }

@@ -21,7 +21,9 @@ impl Receiver<'_> {
     /// Carries out the plan. When it returns well, all that it counts is durable.
     pub fn run(&self) -> Result<Amount> {
         let outcome = self.prepare().and_then(|()| self.take_frames());
-        let outcome = outcome.and_then(|()| self.record_linked());
+        let outcome = outcome
+            .and_then(|()| self.place_parked())
+            .and_then(|()| self.record_linked());
         if let Ok(()) | Err(Error::CannotStore(_)) = outcome {
             // On a full disk, room matters more than a head start.
             self.remove_partials();

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::Offer;
 use crate::entry::{Folder, Hash, Kind};
-use crate::path::RelPath;
+use crate::path::{Name, RelPath};
 use crate::protocol::{FileId, Listing, MOST_NAMES, Message, Outbox, PAGE, Want};
 use crate::receive::Side;
 use crate::records::{Direction, Records};
@@ -18,6 +18,8 @@ pub type Busy<'a> = &'a dyn Fn() -> Result<Vec<RelPath>>;
 pub fn offer(side: Side, scan: Scan, records: Option<&Records>, busy: Busy) -> Result<Offer> {
     let (salt, scope) = (side.request.salt, &side.tree.scope);
     let digest = |folder: &Folder| match records {
+        // What a job has removed shows in no digest.
+        Some(_) if side.request.results.is_some() => None,
         Some(records) => digest::in_azure(folder, records, scope, Direction::Pull, salt),
         None => Some(digest::at_site(folder, salt)),
     };
@@ -49,7 +51,12 @@ pub fn offer(side: Side, scan: Scan, records: Option<&Records>, busy: Busy) -> R
     for &at in &offer.listed {
         let folder = &offer.scan.folders[at as usize];
         if let Some(records) = records {
-            add_records(&mut outbox, folder, records)?;
+            add_records(
+                &mut outbox,
+                folder,
+                records,
+                side.request.results.is_some_and(|r| r.removals),
+            )?;
         }
         outbox.add_listing(folder)?;
     }
@@ -63,14 +70,20 @@ pub fn offer(side: Side, scan: Scan, records: Option<&Records>, busy: Busy) -> R
 }
 
 /// Also those under a name that is a folder no more, by which the site judges what its own holds.
-fn add_records(outbox: &mut Outbox, folder: &Folder, records: &Records) -> Result<()> {
+fn add_records(
+    outbox: &mut Outbox,
+    folder: &Folder,
+    records: &Records,
+    removals: bool,
+) -> Result<()> {
     let bases = records.of(&folder.path);
-    let replaced = folder.entries.iter().filter(|entry| {
-        let was = bases.get(&entry.name).map(|record| record.azure.kind);
-        was == Some(Kind::Folder) && matches!(entry.stamp.kind, Kind::File | Kind::Link)
+    let replaced = bases.all().iter().filter(|(name, record)| {
+        let now = folder.find(name).map(|entry| entry.stamp.kind);
+        record.site.kind == Kind::Folder
+            && now.map_or(removals, |now| matches!(now, Kind::File | Kind::Link))
     });
     let tops: Vec<_> = replaced
-        .map(|entry| folder.path.join(&entry.name))
+        .filter_map(|(name, _)| Some(folder.path.join(&Name::new(name)?)))
         .collect();
     let below = tops.iter().flat_map(|top| records.folders(top));
     let mut pages = below

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::FileExt;
 
 use super::home::{Home, PushLock, kind_of};
-use crate::entry::{Detail, Entry, Folder, Kind};
+use crate::entry::{Detail, Entry, Folder, Kind, Stamp};
 use crate::fs::space::Space;
 use crate::fs::temporary::Leftover;
 use crate::fs::{Dir, STATE, Tree, attic, content};
@@ -71,6 +71,11 @@ pub fn list(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
     outbox.end_with(&Message::End)
 }
 
+pub fn has(wire: &Wire, home: &Home, path: &RelPath) -> Result<()> {
+    let kind = home.open()?.map(|root| kind_of(&root, path, true));
+    wire.send(&Message::Found(kind.transpose()?.flatten().is_some()))
+}
+
 pub fn read(wire: &Wire, home: &Home, path: &RelPath, offset: Option<u64>) -> Result<()> {
     let root = home.open()?;
     let kind = root
@@ -95,7 +100,8 @@ pub fn read(wire: &Wire, home: &Home, path: &RelPath, offset: Option<u64>) -> Re
 
 fn read_text(dir: std::io::Result<Dir>, name: &[u8], offset: Option<u64>) -> std::io::Result<Text> {
     let file = dir?.read(name)?;
-    let size = file.metadata()?.len();
+    let stamp = Stamp::of(&rustix::fs::fstat(&file)?);
+    let size = stamp.size;
     let offset = match offset {
         None => size.saturating_sub(TEXT),
         // A requeued job starts its output again.
@@ -105,7 +111,11 @@ fn read_text(dir: std::io::Result<Dir>, name: &[u8], offset: Option<u64>) -> std
     let mut bytes = vec![0; (size - offset).min(TEXT) as usize];
     let length = file.read_at(&mut bytes, offset)?;
     bytes.truncate(length);
-    Ok(Text { offset, bytes })
+    Ok(Text {
+        stamp,
+        offset,
+        bytes,
+    })
 }
 
 pub fn status(wire: &Wire, home: &Home) -> Result<()> {

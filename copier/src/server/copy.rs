@@ -17,6 +17,7 @@ use crate::protocol::{MOST_RECORD_BYTES, Message, Placing, Request, Wire};
 use crate::receive::{self, Receiver, Side};
 use crate::records::{Change, Direction, Records};
 use crate::report::{NoteKind, Notes};
+use crate::results::Began;
 use crate::scan::Role;
 use crate::send::{self, Sender};
 use crate::{Amount, Error, Result, shelves};
@@ -103,7 +104,7 @@ struct Copy<'a> {
 
 impl Copy<'_> {
     /// The site scans only after this. So whatever the records say that a pull brought, it sees.
-    fn ready(&self, kept: bool) -> Result<()> {
+    fn ready(&self, kept: bool, removals: Option<Began>) -> Result<()> {
         if self.book.is_stranger() {
             let why = "its ~/.azsync/id is new, so azsync does not know what it has removed before now. \
                        `azsync rm --force` takes that from Azure";
@@ -116,6 +117,7 @@ impl Copy<'_> {
             token: self.token,
             stored: !self.side.request.dry_run && self.book.save().is_ok(),
             kept,
+            removals,
         })
     }
 
@@ -154,7 +156,7 @@ impl Copy<'_> {
         let turn = turn.map_err(|cause| home.failed("lock", &cause))?;
         let (records, kept) = (book.open(&pulls, turn.is_some())?, book.kept()?);
         drop(pulls);
-        self.ready(false)?;
+        self.ready(false, None)?;
         let mut plan = receive::plan_push(self.side, &records, &kept)?;
         drop(records);
         book.add(std::mem::take(&mut plan.changes));
@@ -185,8 +187,17 @@ impl Copy<'_> {
             // Records describe a file's own place, and say nothing of what lies at another.
             records = Records::default();
         }
-        self.ready(book.kept()?.covers(&request.target))?;
-        let scan = send::survey(self.side, Role::Giving)?;
+        let began = request.results.as_ref().map(Began::of);
+        let is_freed = |began: &Began| {
+            self.side
+                .tree
+                .root()
+                .is_ok_and(|root| began.is_before_freeing(root))
+        };
+        let removals =
+            began.filter(|began| request.results.is_some_and(|r| r.removals) && !is_freed(began));
+        self.ready(book.kept()?.covers(&request.target), removals)?;
+        let scan = send::survey(self.side, Role::Giving(began))?;
         self.name_originals();
         let no_jobs = &|| Err(Error::protocol("it asks about jobs in a pull"));
         let offer = send::offer(self.side, scan, Some(&records), no_jobs)?;

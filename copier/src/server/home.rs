@@ -154,7 +154,7 @@ impl Home {
             .iter()
             .max_by_key(|each| !each.shelf.has_only_copies());
         Err(best.map_or(Error::not_in_azure(path), |shelved| {
-            Error::Usage(format!(
+            Error::Missing(format!(
                 "{} is not in your Azure home, but its attic has {}. `azsync attic restore` fetches that",
                 path.in_home(),
                 shelved.place()

@@ -64,6 +64,7 @@ fn answer(wire: &Wire, homes: Homes, remote: bool) -> Result<()> {
             Message::Copy(request) => return copy::serve(wire, &home, &request, remote),
             Message::List(path) => browse::list(wire, &home, path)?,
             Message::Read { path, offset } => browse::read(wire, &home, &path, offset)?,
+            Message::Has(path) => browse::has(wire, &home, &path)?,
             Message::Status => browse::status(wire, &home)?,
             Message::Survey { path, hashes, link } => {
                 browse::survey(wire, &home, path, hashes, link)?

@@ -12,6 +12,7 @@ use crate::path::RelPath;
 use crate::protocol::{MOST_NAMES, Message, Wire};
 use crate::records::kept::Kept;
 use crate::report::{Meter, NoteKind, Notes};
+use crate::results::FREED;
 use crate::{Error, Result};
 
 struct Removal {
@@ -74,7 +75,14 @@ pub fn serve(wire: &Wire, home: &Home, top: RelPath, force: bool) -> Result<()> 
     let _turn = state
         .as_ref()
         .map(|state| PushLock::take(state, "a removal", waiting));
+    // Before and after, since a full home may have no room for it before.
+    let mark = || {
+        let marker = state.as_ref().ok()?.open_or_create(FREED).ok()?;
+        marker.set_modified(std::time::SystemTime::now()).ok()
+    };
+    mark();
     removal.run(&folders);
+    mark();
     let is_there =
         |path: &RelPath| kind_of(&removal.root, path, true).is_ok_and(|kind| kind.is_some());
     if let Ok(state) = &state {

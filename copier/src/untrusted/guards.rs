@@ -118,6 +118,7 @@ fn a_pull_takes_only_what_is_part_of_its_folder() {
         token: 0,
         stored: true,
         kept: false,
+        removals: None,
     };
     let cases = wrong_senders()
         .into_iter()

@@ -56,6 +56,7 @@ fn request(direction: Direction, target: &str) -> Message {
         direction,
         target: rel(target),
         placing: Placing::InPlace,
+        results: None,
         force: false,
         automatic: false,
         dry_run: false,
