@@ -13,6 +13,8 @@ typedef struct spank_handle *spank_t;
 
 enum spank_context { S_CTX_LOCAL = 1, S_CTX_REMOTE = 2, S_CTX_ALLOCATOR = 3 };
 
+enum spank_item { S_JOB_ID = 2, S_JOB_STEPID = 3, S_JOB_ARGV = 9 };
+
 struct spank_option {
 	const char *name;
 	const char *arginfo;
@@ -24,6 +26,8 @@ struct spank_option {
 
 enum spank_context spank_context(void);
 int spank_option_register(spank_t spank, struct spank_option *option);
+int spank_get_item(spank_t spank, enum spank_item item, ...);
+int spank_unsetenv(spank_t spank, const char *name);
 int spank_getenv(spank_t spank, const char *name, char *buffer, int size);
 int spank_setenv(spank_t spank, const char *name, const char *value, int overwrite);
 

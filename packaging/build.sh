@@ -25,9 +25,9 @@ put_program() {
     gzip -9n "$tree"/usr/share/man/man1/*.1
 }
 
-# Fills $tree, and sets the summary, the unit, and what it needs: of ours, on Debian, and on Red Hat.
+# Fills $tree, and sets the summary, the units, and what it needs: of ours, on Debian, and on Red Hat.
 stage() {
-    unit='' ours='' on_debian='' on_red_hat=''
+    units='' ours='' on_debian='' on_red_hat=''
     case $name in
     azsync)
         summary="Copies a home to and from Azure, and never loses a file"
@@ -35,8 +35,8 @@ stage() {
         put_program azsync
         ;;
     azburst-login)
-        summary="Azure queues for Slurm: the plugin and azjob, for login nodes"
-        unit=azjob-web.service ours=azsync on_debian=iproute2 on_red_hat=iproute
+        summary="Azure queues for Slurm: the plugin, the mover and azjob, for login nodes"
+        units='azjob-web.service azburst-mover.service' ours=azsync on_debian=iproute2 on_red_hat=iproute
         put_program azjob
         put_binary libspank_azburst.so usr/lib/azburst/spank_azburst.so
         put packaging/plugstack.conf usr/lib/azburst/plugstack.conf
@@ -48,7 +48,7 @@ stage() {
         ;;
     azburst-controller)
         summary="Azure queues for Slurm: burstd, for the controller"
-        unit=burstd.service ours=azburst-login on_debian=ca-certificates on_red_hat=ca-certificates
+        units=burstd.service ours=azburst-login on_debian=ca-certificates on_red_hat=ca-certificates
         put_program burstd
         for example in ./*.example; do put "$example" "usr/share/azburst/$example"; done
         put_folder packaging/azure usr/share/azburst
@@ -67,7 +67,7 @@ stage() {
         put packaging/ssh/sshd_config usr/share/azburst/sshd_config
         ;;
     esac
-    [ -z "$unit" ] || put "packaging/systemd/$unit" "usr/lib/systemd/system/$unit"
+    for unit in $units; do put "packaging/systemd/$unit" "usr/lib/systemd/system/$unit"; done
     put LICENSE "usr/share/doc/$name/copyright"
     chmod -R u+w,go-w,a+rX "$tree"
 }
@@ -96,9 +96,9 @@ Section: admin
 Priority: optional
 Description: $summary
 END
-    if [ -n "$unit" ]; then
-        hook "[ \"\$1\" != configure ] || after_install $unit" >"$tree/DEBIAN/postinst"
-        hook "[ \"\$1\" != remove ] || before_removal $unit" >"$tree/DEBIAN/prerm"
+    if [ -n "$units" ]; then
+        hook "[ \"\$1\" != configure ] || after_install $units" >"$tree/DEBIAN/postinst"
+        hook "[ \"\$1\" != remove ] || before_removal $units" >"$tree/DEBIAN/prerm"
         chmod 755 "$tree"/DEBIAN/p*
     fi
     (cd "$tree" && find usr -type f -exec md5sum {} + >DEBIAN/md5sums)
@@ -111,9 +111,9 @@ make_rpm() {
         printf '%s\n' "Name: $name" "Version: $version" "Release: 1" "Summary: $summary" "License: $licence" \
             "Packager: $packager" "Requires: ${ours:+$ours = $version-1} $on_red_hat" \
             "%description" "$summary." "%install" "cp -a '$tree/usr' %{buildroot}/"
-        if [ -n "$unit" ]; then
-            echo %post && hook "after_install $unit"
-            echo %preun && hook "[ \"\$1\" != 0 ] || before_removal $unit"
+        if [ -n "$units" ]; then
+            echo %post && hook "after_install $units"
+            echo %preun && hook "[ \"\$1\" != 0 ] || before_removal $units"
         fi
         echo %files
         find "$tree" -type d \( -path '*/azburst' -o -path '*/azburst/*' -o -path "*/doc/$name" \) \

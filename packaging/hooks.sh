@@ -1,14 +1,19 @@
 #!/bin/sh
-# What dpkg and rpm run for a package that has a unit. build.sh adds the line that calls one of these.
+# What dpkg and rpm run for a package that has units. build.sh adds the line that calls one of these.
 set -e
 
 has_systemd() { [ -d /run/systemd/system ]; }
 
-# A first installation starts nothing. After an upgrade, the new burstd adopts the old one's machines.
+# A first installation starts only the mover. After an upgrade, the new burstd adopts the old one's machines.
 after_install() {
     if has_systemd; then
         systemctl daemon-reload
-        systemctl try-restart "$1" || echo "$1 did not start again. See: journalctl -u $1" >&2
+        for unit; do
+            action=try-restart
+            # It stays off where it is masked, and until azburst-connect has run.
+            if [ "$unit" = azburst-mover.service ] && systemctl enable "$unit"; then action=restart; fi
+            systemctl $action "$unit" || echo "$unit did not start again. See: journalctl -u $unit" >&2
+        done
     fi
 }
 
@@ -21,6 +26,6 @@ before_removal() {
         exit 1
     fi
     if has_systemd; then
-        systemctl disable --now "$1" || true
+        for unit; do systemctl disable --now "$unit" || true; done
     fi
 }

@@ -9,6 +9,7 @@ use azburst_slurm::JobId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::errand::{Errand, Nudge, Post, Report, Standing};
 use crate::machine::{BootFailed, Heartbeat, HeartbeatReply, Join, Welcome};
 use crate::money::{PriceList, Statement};
 use crate::status::{Order, Status};
@@ -91,12 +92,30 @@ impl Client {
         self.post(route::HEARTBEAT, heartbeat, true)
     }
 
+    /// Hands in an errand, or asks after it again. The answer comes at its end, or in a second.
+    pub fn errand(&self, errand: &Errand) -> Result<Standing, ApiError> {
+        self.post(route::ERRAND, errand, true)
+    }
+
+    pub fn nudge(&self, nudge: Nudge) -> Result<(), ApiError> {
+        self.post(route::NUDGE, &nudge, true)
+    }
+
+    /// For the mover on this host. The answer comes when there is something in it, or in two seconds.
+    pub fn take(&self, host: &str) -> Result<Post, ApiError> {
+        self.post(route::TAKE, &host, true)
+    }
+
+    pub fn report(&self, reports: &[Report]) -> Result<(), ApiError> {
+        self.post(route::REPORT, &reports, true)
+    }
+
     /// Asks for a round now.
     pub fn wake(&self) -> Result<(), ApiError> {
         self.post(route::WAKE, &(), true)
     }
 
-    /// Asks for a machine for the caller's job, which is held for a push that will soon end.
+    /// Asks for a machine for a job that waits for a push that will soon end.
     pub fn prepare(&self, job: JobId) -> Result<(), ApiError> {
         self.post(route::PREPARE, &job, true)
     }

@@ -1,6 +1,7 @@
 //! burstd's messages, their munge signatures, and the client that sends them.
 
 mod client;
+pub mod errand;
 pub mod machine;
 pub mod money;
 mod munge;
@@ -15,6 +16,10 @@ pub mod route {
     pub const JOIN: &str = "/v1/join";
     pub const BOOT_FAILED: &str = "/v1/boot-failed";
     pub const HEARTBEAT: &str = "/v1/heartbeat";
+    pub const ERRAND: &str = "/v1/errand";
+    pub const NUDGE: &str = "/v1/nudge";
+    pub const TAKE: &str = "/v1/take";
+    pub const REPORT: &str = "/v1/report";
     pub const WAKE: &str = "/v1/wake";
     pub const PREPARE: &str = "/v1/prepare";
     pub const STATUS: &str = "/v1/status";

@@ -1,9 +1,10 @@
 //! What a machine and burstd say to each other.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use azburst_policy::config::{HostPort, Mount};
-use azburst_policy::{Config, NodeName, Queue};
+use azburst_policy::{Config, NodeName, Queue, RegionName};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use ring::rand::SystemRandom;
 use serde::{Deserialize, Serialize};
@@ -83,7 +84,7 @@ pub struct Welcome {
     pub site: Site,
 }
 
-/// What only some queues ask of their machines.
+/// What a queue asks of its machines.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Duties {
     pub boot_script: Option<String>,
@@ -91,6 +92,19 @@ pub struct Duties {
     pub gpus: u32,
     /// The metadata service, for a machine that has to watch for its eviction.
     pub metadata_url: Option<String>,
+    pub gate: GateDuties,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GateDuties {
+    pub region: RegionName,
+    /// The folder that holds the users' homes.
+    pub homes: PathBuf,
+    pub slurm_bin_dir: PathBuf,
+    /// The queue's, and the two from `submit`.
+    pub pull: bool,
+    pub gate_wait: Duration,
+    pub results_wait: Duration,
 }
 
 impl Duties {
@@ -99,6 +113,14 @@ impl Duties {
             boot_script: queue.vm.boot_script.clone(),
             gpus: queue.gpus,
             metadata_url: queue.spot.then(|| config.azure.metadata_url.clone()),
+            gate: GateDuties {
+                region: queue.region.clone(),
+                homes: config.region_of(queue).home.mount_at.clone(),
+                slurm_bin_dir: config.slurm.bin_dir.clone(),
+                pull: queue.pull,
+                gate_wait: config.submit.gate_wait.duration(),
+                results_wait: config.submit.results_wait.duration(),
+            },
         }
     }
 }
@@ -128,6 +150,9 @@ pub struct Heartbeat {
     pub health: Health,
     pub site_version: String,
     pub home_percent_full: Option<u8>,
+    /// An image from before the gate does not say this.
+    #[serde(default)]
+    pub has_gate: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,6 +12,12 @@ pub struct Status {
     pub queues: Vec<QueueStatus>,
     /// What needs a person now. Only admins are told.
     pub alerts: Vec<String>,
+    /// The hosts whose movers have called in the last few seconds.
+    #[serde(default)]
+    pub movers: Vec<String>,
+    /// The queues whose last machine had no gate.
+    #[serde(default)]
+    pub gateless: Vec<QueueName>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

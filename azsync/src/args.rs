@@ -128,7 +128,9 @@ pub enum Command {
         #[arg(long)]
         mounted: bool,
     },
-    /// The push that the Slurm plugin starts
+    /// Run the service that copies files for jobs. systemd starts it, as root
+    Mover,
+    /// What the Slurm plugin and the mover start
     #[command(hide = true)]
     Auto { role: azburst_mover::Role },
 }

@@ -51,6 +51,7 @@ fn main() -> ExitCode {
     );
     let outcome = match &arguments.command {
         Command::Auto { role } => return azburst_mover::run(*role),
+        Command::Mover => return azburst_mover::serve(),
         Command::Serve { any_home, mounted } => serve(*any_home, *mounted),
         command => Context::of(&arguments).and_then(|context| context.run(command)),
     };
@@ -181,7 +182,9 @@ impl Context {
                 }) => self.empty_attic(*only, older_than.unwrap_or_default(), *force, *yes),
             },
             Command::Status => self.status(),
-            Command::Serve { .. } | Command::Auto { .. } => unreachable!("they need no context"),
+            Command::Serve { .. } | Command::Auto { .. } | Command::Mover => {
+                unreachable!("they need no context")
+            }
         }
     }
 

@@ -13,7 +13,7 @@ use tracing::{error, info, warn};
 use crate::heartbeat::Heart;
 use crate::site::SiteFiles;
 use crate::slurmd::Slurmd;
-use crate::{admin, duties, eviction, files, mounts, munge};
+use crate::{admin, duties, eviction, files, gate, mounts, munge};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -45,6 +45,7 @@ pub fn run(boot_file: &Path) -> Result<()> {
     let served = check_memory(&welcome)
         .and_then(|()| welcome.mounts.iter().try_for_each(mounts::mount))
         .and_then(|()| duties::prepare(&welcome.duties))
+        .and_then(|()| gate::open(&boot.node, &boot.burstd, &welcome.duties.gate))
         .and_then(|()| {
             home.into_iter().for_each(|home| heart.watch_home(home));
             let mut slurmd = Slurmd::start(&boot.node, &welcome.controller)?;

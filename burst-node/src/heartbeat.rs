@@ -70,6 +70,7 @@ fn beat(client: &Client, vm: VmName, mut site: SiteFiles, inbox: &Receiver<News>
         health: Health::Booting,
         site_version: String::new(),
         home_percent_full: None,
+        has_gate: true,
     };
     let mut in_touch = true;
     loop {

@@ -5,6 +5,7 @@ mod agent;
 mod duties;
 mod eviction;
 mod files;
+mod gate;
 mod heartbeat;
 mod mounts;
 mod munge;

@@ -25,6 +25,9 @@ remove() {
     .azsync/attic/*) ;;
     /* | .azsync/*) echo "A link leads to $real, so nothing was removed." && return 1 ;;
     esac
+    # Tells azsync that this is no job's own removal, which could be repeated at the site.
+    trap 'touch "$HOME"/.azsync/freed 2>/dev/null || true' EXIT
+    touch "$HOME"/.azsync/freed 2>/dev/null || true
     du -sh -- "$folder" && rm -rf --one-file-system -- "$folder" &&
         echo "Removed $folder from the Azure home."
 }

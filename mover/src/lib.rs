@@ -1,44 +1,51 @@
-//! The automatic push: `azsync auto`, which the plugin runs for each Azure job.
+//! The mover: the service that makes every automatic copy, and the two ends that run as a user.
 //!
-//! `submit` speaks for one `sbatch`. It hands the job's ticket to the user's one `worker` on this
-//! host, which outlives it, pushes for all the tickets on its `board`, and releases their jobs.
+//! | part | runs as | does |
+//! |---|---|---|
+//! | [`serve`] | root | takes requests, queues transfers, and releases the jobs that wait for them |
+//! | [`Role::Transfer`] | the files' owner | one batch of copies, for the service |
+//! | [`Role::Submit`], [`after_push`] | whoever typed the command | speaks for `sbatch` and `azsync push` |
+//!
+//! The service opens no path that a user names. It keeps nothing on disk: jobs carry their tickets,
+//! and machines repeat their errands.
 
-mod board;
-mod burstd;
-mod by_hand;
-mod follow_up;
+mod caller;
 mod line;
-mod parents;
-mod paths;
-mod release;
-mod round;
-mod submit;
-mod worker;
+mod service;
+mod transfer;
+mod work;
 
+use std::io;
 use std::process::ExitCode;
 
 use azburst_policy::Config;
 use azburst_policy::pushes::PushLog;
 use azburst_policy::user_home::UserHome;
 use azburst_slurm::Slurm;
-pub use by_hand::{after_push, first_push_notice};
+pub use caller::{after_push, first_push_notice};
 
+/// Each talks on its standard input and output.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Role {
-    /// Answer the plugin, on standard input and output.
+    /// Answer the plugin.
     Submit,
-    /// Serve the listening socket on standard input until no job waits.
-    Work,
-    /// Push for the jobs that are held now, release them, and end.
-    Finish,
+    /// Make copies for the mover.
+    Transfer,
 }
 
 pub fn run(role: Role) -> ExitCode {
-    let done = match role {
-        Role::Submit => submit::run(),
-        Role::Work => worker::serve(),
-        Role::Finish => finish(),
-    };
+    exit_code(match role {
+        Role::Submit => caller::submit(),
+        Role::Transfer => transfer::run(),
+    })
+}
+
+/// Returns only if the service cannot start.
+pub fn serve() -> ExitCode {
+    exit_code(service::run())
+}
+
+fn exit_code(done: io::Result<()>) -> ExitCode {
     match done {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -48,44 +55,27 @@ pub fn run(role: Role) -> ExitCode {
     }
 }
 
-fn finish() -> std::io::Result<()> {
-    let context = Context::load()?;
-    worker::finish(&context, false);
-    follow_up::after_parents(&context).map_err(|error| std::io::Error::other(error.to_string()))
-}
-
-/// What every part of the automatic push works with.
-#[derive(Clone)]
+/// What a process of the user's works with.
 struct Context {
     config: Config,
     home: UserHome,
     log: PushLog,
     slurm: Slurm,
-    host: String,
 }
 
 impl Context {
-    fn load() -> std::io::Result<Self> {
-        Self::new(Config::load().map_err(std::io::Error::other)?)
-    }
-
-    /// A worker can live for days, while the site adds queues or things that must not be pushed.
-    fn refreshed(&self) -> Self {
-        let mut fresh = self.clone();
-        if let Ok(config) = Config::load() {
-            fresh.config = config;
-        }
-        fresh
-    }
-
-    fn new(config: Config) -> std::io::Result<Self> {
+    fn new(config: Config) -> io::Result<Self> {
         let home = UserHome::of_current_user()?;
         Ok(Self {
             log: PushLog::of(&home.path),
             slurm: Slurm::new(&config.slurm.bin_dir),
-            host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
             config,
             home,
         })
     }
+}
+
+fn host_name() -> String {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    name.to_string_lossy().into_owned()
 }

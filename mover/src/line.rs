@@ -1,30 +1,26 @@
-//! The socket between each `sbatch` and the worker, which is started by whoever finds none.
-//!
-//! Its name is abstract, so it needs no writable folder and is gone the moment the worker is.
+//! The socket between a user's commands and the mover on their host.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::OwnedFd;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use azburst_policy::Config;
+use azburst_policy::handoff::MOVER_SOCKET;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::board::Claim;
+use crate::service::Claim;
 
 const LONGEST_MESSAGE: u64 = 1 << 20;
 
+/// Each is for the user whom the kernel names as the caller.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Ask {
     /// Answered with [`Accepted`] and, if that says to wait, with the push's outcome or null.
     Push { claim: Claim, patience: Patience },
-    /// Take on whatever tickets Slurm has. Answered with [`Accepted`].
+    /// The plugin's `handoff::LOOK`.
     Look,
+    /// The user has pushed the whole home by hand. Answered with [`Retried`].
+    Retry,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,34 +36,28 @@ pub struct Accepted {
     pub in_a_run: bool,
 }
 
-/// Sent last, once the plugin has the word that the job needs no hold. Without it the worker looks
-/// for the job, so that a caller who gives up at the last moment leaves none held for ever.
+/// Sent last, once the plugin has the word that the job needs no ticket. Without it the mover looks
+/// for the job, so that a caller who gives up at the last moment leaves none waiting.
 #[derive(Serialize, Deserialize)]
 pub struct NotHeld;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Retried {
+    pub released: Vec<String>,
+    pub still_waiting: usize,
+}
 
 pub struct Line(BufReader<UnixStream>);
 
 impl Line {
-    /// Puts a question to the worker. One that is just leaving drops its last callers, who then
-    /// start the next.
-    pub fn ask(ask: &Ask, deadline: Option<Instant>) -> io::Result<(Self, Accepted)> {
-        let attempt = || {
-            let mut line = Self::open()?;
-            line.send(ask)?;
-            let accepted = line.receive(deadline)?;
-            Ok((line, accepted))
-        };
-        let again = |error: io::Error| match error.kind() {
-            io::ErrorKind::WouldBlock => Err(error),
-            _ => attempt(),
-        };
-        attempt().or_else(again).or_else(again)
+    pub fn new(stream: UnixStream) -> Self {
+        Self(BufReader::new(stream))
     }
 
-    /// `None` if the other end is another user.
-    pub fn trusted(stream: UnixStream) -> Option<Self> {
-        let peer = rustix::net::sockopt::socket_peercred(&stream).ok()?;
-        (peer.uid == rustix::process::geteuid()).then(|| Self(BufReader::new(stream)))
+    /// `None` if no mover runs on this host.
+    pub fn ask(ask: &Ask) -> Option<Self> {
+        let mut line = Self::new(UnixStream::connect(MOVER_SOCKET).ok()?);
+        line.send(ask).ok().map(|()| line)
     }
 
     pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
@@ -80,58 +70,25 @@ impl Line {
         let left = deadline.map(|end| end.saturating_duration_since(Instant::now()));
         let left = left.map(|left| left.max(Duration::from_millis(1)));
         self.0.get_ref().set_read_timeout(left)?;
-        let mut line = Vec::new();
-        match (&mut self.0)
-            .take(LONGEST_MESSAGE)
-            .read_until(b'\n', &mut line)?
-        {
-            0 => Err(io::Error::other("the push was ended from outside")),
-            _ => Ok(serde_json::from_slice(&line)?),
-        }
-    }
-
-    fn open() -> io::Result<Self> {
-        let shared = SocketAddr::from_abstract_name(name())?;
-        let listener = match UnixListener::bind_addr(&shared) {
-            Ok(listener) => listener,
-            Err(_) => match UnixStream::connect_addr(&shared).map(Self::trusted) {
-                Ok(Some(line)) => return Ok(line),
-                // Anyone can take an abstract name. That costs only the sharing of pushes.
-                Ok(None) | Err(_) => {
-                    let own = format!("{}-{:x}", name(), fastrand::u64(..));
-                    UnixListener::bind_addr(&SocketAddr::from_abstract_name(own)?)?
-                }
-            },
-        };
-        let stream = UnixStream::connect_addr(&listener.local_addr()?)?;
-        start_worker(listener)?;
-        Ok(Self(BufReader::new(stream)))
+        read_message(&mut self.0, LONGEST_MESSAGE)
     }
 }
 
-/// One worker serves the callers who would all do the same, and who will live as long.
-fn name() -> String {
-    let mut setting = DefaultHasher::new();
-    let within = ["SLURM_CONF", "SLURMD_NODENAME", "SLURM_JOB_ID"].map(std::env::var_os);
-    (env!("CARGO_PKG_VERSION"), Config::path(), within).hash(&mut setting);
-    let uid = rustix::process::geteuid().as_raw();
-    format!("azsync-auto-{uid}-{:x}", setting.finish())
+pub fn read_message<T: DeserializeOwned>(from: &mut impl BufRead, longest: u64) -> io::Result<T> {
+    let mut line = Vec::new();
+    match from.take(longest).read_until(b'\n', &mut line)? {
+        0 => Err(io::Error::other("it was ended from outside")),
+        _ => Ok(serde_json::from_slice(&line)?),
+    }
 }
 
-fn start_worker(listener: UnixListener) -> io::Result<()> {
-    let config = std::path::absolute(Config::path())?;
-    Command::new(std::env::current_exe()?)
-        .arg0("azsync")
-        .args(["auto", "work"])
-        .env("AZBURST_CONFIG", config)
-        .envs(
-            std::env::var_os("SLURM_CONF")
-                .and_then(|path| Some(("SLURM_CONF", std::path::absolute(path).ok()?))),
-        )
-        .current_dir("/")
-        .stdin(OwnedFd::from(listener))
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-        .map(drop)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_plugins_word_is_understood() {
+        let ask = read_message(&mut { azburst_policy::handoff::LOOK }, 100);
+        assert!(matches!(ask, Ok(Ask::Look)));
+    }
 }

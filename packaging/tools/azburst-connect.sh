@@ -9,7 +9,7 @@ if [ $# -eq 0 ] || [[ $1 == -* ]]; then
     cat >&2 <<END
 Usage: azburst-connect FILE_SERVER... >>hosts.trust
 
-Run it as root on the controller and on each host that submits jobs, naming every file server as
+Run it as root on the controller and on each login node, naming every file server as
 home.server in azburst.yaml does. Give what it prints to 'azburst-files trust' on those servers.
 END
     exit 2
@@ -39,3 +39,6 @@ mkdir -p /etc/ssh/ssh_config.d
 sed "s/^Host .*/Host $*/" /usr/share/azburst/ssh_config >/etc/ssh/ssh_config.d/azburst.conf
 ssh -F /etc/ssh/ssh_config -G -- "$1" | grep -x 'hostbasedauthentication yes' >/dev/null ||
     fail "ssh ignores /etc/ssh/ssh_config.d/azburst.conf. Include it at the top of /etc/ssh/ssh_config"
+
+# The mover has been waiting for this.
+[ ! -d /run/systemd/system ] || systemctl start azburst-mover.service >&2 || true

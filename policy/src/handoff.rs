@@ -11,7 +11,13 @@ use crate::credit::Ask;
 use crate::ticket::Ticket;
 
 /// Both ends come in one package, so they differ only while it is being upgraded.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
+
+/// Where a host's mover listens. On a machine, burst-node passes a [`LOOK`] on.
+pub const MOVER_SOCKET: &str = "/run/azburst/mover.sock";
+
+/// Tells the mover that the caller is about to submit a job with a ticket. It has no answer.
+pub const LOOK: &[u8] = b"\"Look\"\n";
 
 /// A job that fits its queues. Paths are `OsString`s because serde takes any bytes in those.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,8 +35,8 @@ pub struct Submission {
     pub shared_folders: Vec<PathBuf>,
     /// The most that it can be charged, in each of its queues.
     pub costs: Vec<Ask>,
-    pub name: String,
-    pub dependency: Option<String>,
+    /// It needs the results of jobs in another Azure home, and a push after those.
+    pub awaits_parents: bool,
     /// `srun` or `salloc` is asking.
     pub interactive: bool,
     pub wait: Wait,
@@ -49,13 +55,11 @@ pub struct Need {
 pub enum Wait {
     /// `--test-only` and `--no-push`: give the warnings that can be had in this long, and push nothing.
     NoPush(Duration),
-    /// The job is held if the push takes longer than this.
+    /// The job gets a ticket if the push takes longer than this.
     AtMost(Duration),
-    /// An earlier component of this job is held already.
+    /// An earlier component of this job has a ticket already.
     AlreadyHeld,
-    /// `sbatch` runs in a job, whose end would end a detached push.
-    InsideJob,
-    /// The job cannot be given a ticket: it is interactive, its owner holds it, or its comment has no room.
+    /// The job cannot be given a ticket: it is interactive, or its comment has no room.
     ToTheEnd,
 }
 

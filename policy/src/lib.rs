@@ -3,6 +3,7 @@
 mod charge;
 pub mod config;
 pub mod credit;
+pub mod gate;
 pub mod handoff;
 pub mod limits;
 mod names;
@@ -22,7 +23,7 @@ pub use config::{Config, ConfigError, Queue};
 pub use names::{ClusterName, NameText, NodeName, QueueName, RegionName};
 pub use release::SlurmRelease;
 pub use table::counted;
-pub use ticket::Ticket;
+pub use ticket::{Mark, Parents, Ticket, Way};
 pub use units::{Dollars, Period, Size};
 
 /// A file that exists only on an Azure machine. It holds the node's name.

@@ -1,4 +1,4 @@
-//! What the automatic push writes in `~/.azsync/pushes` for `azjob` to read on any login node.
+//! What the mover's transfers write in `~/.azsync/pushes` for `azjob` to read on any login node.
 //!
 //! The tickets themselves are in Slurm, so jobs are pushed for and released even from a full home.
 
@@ -23,7 +23,7 @@ pub const HEARTBEAT: SignedDuration = SignedDuration::from_secs(2);
 /// Longer than NFS remembers a file's old attributes, by default.
 const LONGEST_SILENCE: SignedDuration = SignedDuration::from_secs(75);
 
-/// One push that has ended.
+/// One push that has ended, or a fetch that has failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub began: Timestamp,
@@ -33,6 +33,9 @@ pub struct Record {
     pub files: u64,
     pub bytes: u64,
     pub outcome: Outcome,
+    /// It failed for a reason that may pass, and will be tried again.
+    #[serde(default)]
+    pub will_retry: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +45,8 @@ pub enum Outcome {
     Pushed(Vec<Folder>),
     /// With a sentence on why.
     Failed(String),
+    /// The results that a job waits for were not brought to the site, with a sentence on why.
+    NotFetched(String),
 }
 
 /// The files under a working directory that a job sees otherwise than the site has them.
@@ -139,16 +144,8 @@ impl PushLog {
         alive
     }
 
-    /// Notes the jobs whose tickets are about to be removed, in case their release never follows.
-    pub fn note_releasing(&self, jobs: &[String]) -> io::Result<()> {
-        let name = format!("{}{RELEASING_SUFFIX}", std::process::id());
-        match jobs {
-            [] => fs::remove_file(self.0.join(name)),
-            jobs => self.write(&name, &jobs),
-        }
-    }
-
-    /// The jobs in every such note. The notes are removed.
+    /// The jobs that a version 1 push noted between removing their tickets and lifting their holds.
+    /// The notes are removed.
     pub fn take_releasing(&self) -> Vec<String> {
         let notes = self.newest_first(RELEASING_SUFFIX);
         let jobs = notes.iter().filter_map(|path| {
@@ -223,6 +220,7 @@ mod tests {
                 files: 0,
                 bytes: 0,
                 outcome: Outcome::Failed("no route".into()),
+                will_retry: true,
             };
             log.add(&record).unwrap();
         }

@@ -27,6 +27,7 @@ fn at(minute_and_second: &str) -> Timestamp {
 
 fn record(began: &str, ended: &str, (files, bytes): (u64, u64), outcome: Outcome) -> Record {
     Record {
+        will_retry: false,
         began: at(began),
         ended: at(ended),
         region: "eastus".parse().unwrap(),

@@ -19,6 +19,10 @@ pub enum Service {
     Burstd,
     Slurmctld,
     Slurmdbd,
+    /// On the first login node
+    Mover,
+    /// On the second
+    Mover2,
     /// The network between the site and Azure
     Link,
 }

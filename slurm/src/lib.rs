@@ -3,6 +3,9 @@
 //! It reads their text, which is the same from 22.05 to 26.05. Their JSON is not.
 
 mod command;
+mod dependency;
+mod file_name;
+mod gate_note;
 mod listing;
 mod sacct;
 mod scontrol;
@@ -12,7 +15,10 @@ mod squeue;
 mod tasks;
 
 pub use command::{Slurm, SlurmError, expand_hostlist};
-pub use listing::{JobLabel, ListedJob, Listing};
+pub use dependency::Dependency;
+pub use file_name::expand;
+pub use gate_note::{GateNote, Ran};
+pub use listing::{JobLabel, ListedJob, Listing, Setting};
 pub use sacct::{AttemptFilter, AttemptRecord};
 pub use scontrol::{HoldChange, JobChange, NodeChange};
 pub use settings::Settings;

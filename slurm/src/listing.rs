@@ -1,11 +1,12 @@
-//! What a job's owner sees of it in `squeue`, and does about its hold.
+//! What `squeue` shows of a job's files and of why it waits, and the changes that make it wait or go.
 
 use std::fmt;
 use std::str::FromStr;
 
+use azburst_policy::{Period, Way};
 use jiff::Timestamp;
 
-use crate::{JobId, Slurm, SlurmError, Tasks};
+use crate::{GateNote, JobId, Slurm, SlurmError, Tasks};
 
 /// A job as people name it: `12`, a task `12_3`, or a component `12+1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,6 +15,12 @@ pub enum JobLabel {
     Whole(JobId),
     Task(JobId, u32),
     Component(JobId, u32),
+}
+
+impl Default for JobLabel {
+    fn default() -> Self {
+        Self::Whole(JobId(0))
+    }
 }
 
 impl JobLabel {
@@ -50,12 +57,13 @@ impl fmt::Display for JobLabel {
 }
 
 /// One row of `squeue`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ListedJob {
     pub id: JobId,
     /// The waiting tasks of an array share one row, labelled as the whole array.
     pub label: JobLabel,
     pub uid: u32,
+    pub user: String,
     pub name: String,
     /// As Slurm spells it: `PENDING`, `COMPLETED`.
     pub state: String,
@@ -65,17 +73,25 @@ pub struct ListedJob {
     pub nodes: String,
     pub account: String,
     pub submitted: Option<Timestamp>,
-    /// `--begin`, if it was given.
+    /// When it last became eligible to start, or will: `--begin`, a release, a dependency that is met.
     pub begins: Option<Timestamp>,
+    /// For a job that has nodes.
+    pub started: Option<Timestamp>,
     /// The tasks of an array that this row stands for.
     pub tasks: Option<Tasks>,
     /// The file for its output, perhaps still with patterns such as `%j`.
     pub output: String,
+    pub error: String,
     pub working_directory: String,
     /// What is left of `--dependency`.
     pub dependency: String,
     pub comment: String,
+    /// Without the gate's note.
     pub admin_comment: String,
+    pub gate_note: Option<GateNote>,
+    pub time_limit: Option<Period>,
+    pub has_deadline: bool,
+    pub may_requeue: bool,
 }
 
 impl ListedJob {
@@ -85,6 +101,10 @@ impl ListedJob {
 
     pub fn is_held_by_user(&self) -> bool {
         self.is_pending() && self.reason == "JobHeldUser"
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.is_pending() && self.reason.starts_with("JobHeld")
     }
 
     /// Its processes are gone, and it will not run again by itself.
@@ -99,13 +119,43 @@ pub enum Listing<'a> {
     Mine,
     /// These jobs, with their tasks and components, for as long as slurmctld remembers them.
     Jobs(&'a [JobLabel]),
+    /// The caller's jobs of this name, for as long as that.
+    Named(&'a str),
+    /// Everybody's jobs that have not ended.
+    All,
+    /// These users' jobs that have not ended.
+    Users(&'a [u32]),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Setting<'a> {
+    Comment(&'a str),
+    AdminComment(&'a str),
+    /// In this many seconds.
+    StartIn(u64),
+    StartFarOff,
+    MayRequeue(bool),
+    /// In minutes.
+    TimeLimit(u64),
 }
 
 impl Slurm {
     pub fn list(&self, listing: Listing) -> Result<Vec<ListedJob>, SlurmError> {
         let arguments = match listing {
             Listing::Mine => vec!["--me".into()],
-            Listing::Jobs([]) => return Ok(Vec::new()),
+            Listing::All => Vec::new(),
+            Listing::Named(name) => vec![
+                "--me".into(),
+                format!("--name={name}"),
+                "--states=all".into(),
+            ],
+            Listing::Users(uids @ [_, ..]) => {
+                vec![format!(
+                    "--user={}",
+                    Vec::from_iter(uids.iter().map(u32::to_string)).join(",")
+                )]
+            }
+            Listing::Users([]) | Listing::Jobs([]) => return Ok(Vec::new()),
             Listing::Jobs(jobs) => vec![format!("--jobs={}", joined(jobs)), "--states=all".into()],
         };
         match self.table("squeue", &arguments, FIELDS, parse) {
@@ -117,12 +167,18 @@ impl Slurm {
     }
 
     /// Goes on past a job that it cannot change, and then fails.
-    pub fn set_comments(&self, jobs: &[JobLabel], comment: &str) -> Result<(), SlurmError> {
-        let (jobs, comment) = (
-            format!("job={}", joined(jobs)),
-            format!("comment={comment}"),
-        );
-        self.run("scontrol", &["update", &jobs, &comment]).map(drop)
+    pub fn update(&self, jobs: &[JobLabel], settings: &[Setting]) -> Result<(), SlurmError> {
+        let settings = settings.iter().map(|setting| match setting {
+            Setting::Comment(text) => format!("comment={text}"),
+            Setting::AdminComment(text) => format!("admincomment={text}"),
+            Setting::StartIn(seconds) => format!("starttime=now+{seconds}"),
+            Setting::StartFarOff => format!("starttime={}", Way::FAR_OFF),
+            Setting::MayRequeue(may) => format!("requeue={}", u8::from(*may)),
+            Setting::TimeLimit(minutes) => format!("timelimit={minutes}"),
+        });
+        let mut arguments = vec!["update".into(), format!("job={}", joined(jobs))];
+        arguments.extend(settings);
+        self.run("scontrol", &arguments).map(drop)
     }
 
     /// Goes on past a job that it cannot release, and then fails.
@@ -130,8 +186,22 @@ impl Slurm {
         self.run("scontrol", &["release", &joined(jobs)]).map(drop)
     }
 
-    pub fn submit(&self, arguments: &[String]) -> Result<(), SlurmError> {
-        self.run("sbatch", arguments).map(drop)
+    /// As if its owner had.
+    pub fn hold_for_owner(&self, job: JobLabel) -> Result<(), SlurmError> {
+        self.run("scontrol", &["uhold", &job.to_string()]).map(drop)
+    }
+
+    pub fn requeue(&self, job: JobLabel) -> Result<(), SlurmError> {
+        self.run("scontrol", &["requeue", &job.to_string()])
+            .map(drop)
+    }
+
+    /// Whether `scrontab` runs it.
+    pub fn is_recurring(&self, job: JobLabel) -> Result<bool, SlurmError> {
+        let text = self.run("scontrol", &["show", "job", &job.to_string()])?;
+        Ok(text
+            .lines()
+            .any(|line| line.trim().starts_with("CronJob=Yes")))
     }
 }
 
@@ -145,7 +215,7 @@ pub(crate) fn time(text: &str) -> Option<Timestamp> {
     Timestamp::from_second(text.parse().ok()?).ok()
 }
 
-const FIELDS: [&str; 19] = [
+const FIELDS: [&str; 25] = [
     "JobID",
     "ArrayJobID",
     "ArrayTaskID",
@@ -165,6 +235,12 @@ const FIELDS: [&str; 19] = [
     "Dependency",
     "Comment",
     "admin_comment",
+    "UserName",
+    "StdErr",
+    "TimeLimit",
+    "Deadline",
+    "Requeue",
+    "StartTime",
 ];
 
 fn parse(row: [&str; FIELDS.len()]) -> Result<ListedJob, SlurmError> {
@@ -187,6 +263,7 @@ fn parse(row: [&str; FIELDS.len()]) -> Result<ListedJob, SlurmError> {
         (_, Some(leader @ 1..), Some(part)) => JobLabel::Component(JobId(leader), part),
         _ => JobLabel::Whole(array),
     };
+    let (admin_comment, gate_note) = GateNote::split(cell("admin_comment"));
     Ok(ListedJob {
         id: JobId(needed("JobID")?),
         label,
@@ -204,7 +281,14 @@ fn parse(row: [&str; FIELDS.len()]) -> Result<ListedJob, SlurmError> {
         working_directory: cell("WorkDir").into(),
         dependency: cell("Dependency").into(),
         comment: cell("Comment").into(),
-        admin_comment: cell("admin_comment").into(),
+        admin_comment,
+        gate_note,
+        started: time(cell("StartTime")),
+        user: cell("UserName").into(),
+        error: cell("StdErr").into(),
+        time_limit: crate::squeue::time_limit(cell("TimeLimit")),
+        has_deadline: time(cell("Deadline")).is_some(),
+        may_requeue: number("Requeue") != Some(0),
     })
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::command::{expand_hostlist, rows};
 use crate::listing::time;
 use crate::squeue::{ENDS, listed};
-use crate::{JobId, JobLabel, Slurm, SlurmError};
+use crate::{GateNote, JobId, JobLabel, Slurm, SlurmError};
 
 /// One row of the accounts. A requeued job has one for each time that it was given nodes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,10 +31,13 @@ pub struct AttemptRecord {
     pub submitted: Option<Timestamp>,
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
-    /// `None` if nothing of it started, whatever Slurm gives as its Elapsed.
+    /// Without its waits for files. `None` if nothing of it started, whatever its Elapsed.
     pub seconds_run: Option<u64>,
     pub working_directory: String,
     pub admin_comment: String,
+    /// It was submitted with `--no-pull`.
+    #[serde(skip)]
+    pub results_stay: bool,
 }
 
 impl AttemptRecord {
@@ -150,7 +153,7 @@ impl Slurm {
 
 fn parse(text: &str, mark: &str) -> Result<Vec<AttemptRecord>, SlurmError> {
     let mut attempts: Vec<AttemptRecord> = Vec::new();
-    let mut elapsed = 0;
+    let mut ran = None;
     for row in rows::<{ FIELDS.len() }>("sacct", text, mark)? {
         let cell = |name| {
             FIELDS
@@ -166,11 +169,14 @@ fn parse(text: &str, mark: &str) -> Result<Vec<AttemptRecord>, SlurmError> {
         // its Elapsed is then that wait. The extern step is made without the user's script.
         if let Some((_, step)) = cell("JobID").split_once('.') {
             if let Some(attempt) = attempts.last_mut().filter(|_| step != "extern") {
-                attempt.seconds_run = Some(elapsed);
+                attempt.seconds_run = ran;
             }
             continue;
         }
-        elapsed = number("ElapsedRaw")?.into();
+        let elapsed = number("ElapsedRaw")?.into();
+        let (admin_comment, note) = GateNote::split(cell("AdminComment"));
+        let note = note.unwrap_or_default();
+        ran = note.seconds_run(time(cell("Submit")), elapsed);
         let nodes = Some(cell("NodeList")).filter(|list| !matches!(*list, "" | "None assigned"));
         attempts.push(AttemptRecord {
             id: JobId(number("JobIDRaw")?),
@@ -189,7 +195,8 @@ fn parse(text: &str, mark: &str) -> Result<Vec<AttemptRecord>, SlurmError> {
             ended: time(cell("End")),
             seconds_run: None,
             working_directory: cell("WorkDir").into(),
-            admin_comment: cell("AdminComment").into(),
+            admin_comment,
+            results_stay: note.stays,
         });
     }
     Ok(attempts)

@@ -12,7 +12,9 @@ use crate::listing::time;
 use crate::{Selection, Slurm, SlurmError, Tasks};
 
 /// A job's own number. An array's waiting tasks share one, and each gets its own as it starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Default, Serialize, Deserialize,
+)]
 pub struct JobId(pub u32);
 
 impl FromStr for JobId {
@@ -206,7 +208,7 @@ fn parse(row: [&str; FIELDS.len()], whole: &[&str]) -> Result<Job, SlurmError> {
         nodes: node_names(cell("NodeList"))?,
         batch: number("BatchFlag")? != 0,
         comment: cell("Comment").into(),
-        admin_comment: cell("admin_comment").into(),
+        admin_comment: crate::GateNote::split(cell("admin_comment")).0,
         // Nothing odd in one job's demand may keep the others from being read.
         demand: Demand {
             account: cell("Account").to_lowercase(),
@@ -227,7 +229,7 @@ fn parse(row: [&str; FIELDS.len()], whole: &[&str]) -> Result<Job, SlurmError> {
 }
 
 /// `30:00`, `2:00:00` or `1-00:00:00`. `UNLIMITED` and `NOT_SET` are none.
-fn time_limit(text: &str) -> Option<Period> {
+pub(crate) fn time_limit(text: &str) -> Option<Period> {
     match text.matches(':').count() {
         1 => format!("00:{text}").parse().ok(),
         _ => text.parse().ok(),

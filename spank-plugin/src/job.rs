@@ -1,61 +1,115 @@
-//! What becomes of a new job: it is judged, its home is pushed, and it is held or refused if need be.
+//! What becomes of a new job: it is judged, its home is pushed, and it waits or is refused if need be.
 
 use std::path::Path;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Instant;
 
 use azburst_policy::credit::Ask;
+use azburst_policy::gate::Orders;
 use azburst_policy::handoff::{self, Submission, Wait};
-use azburst_policy::{ON_MACHINE_MARKER, Ticket};
+use azburst_policy::{Mark, ON_MACHINE_MARKER, Parents, Ticket};
 
 use crate::boundary::{self, Level, Options};
 use crate::places::Places;
 use crate::push::{self, Files};
 use crate::target::Target;
-use crate::{Refusal, guarded, panic_if_asked, spread, verdict};
+use crate::{Refusal, guarded, orders, panic_if_asked, parents, spread, verdict, waiting};
 
 /// What lasts from one component of a heterogeneous job to the next.
 struct Call {
     began: Instant,
     ticket: Ticket,
-    held: bool,
+    /// An earlier component waits, with this.
+    mark: Option<Mark>,
 }
 
 static CALL: LazyLock<Mutex<Call>> = LazyLock::new(|| {
-    let host = nix::unistd::gethostname().unwrap_or_default();
-    let now = jiff::Timestamp::now();
     Mutex::new(Call {
         began: Instant::now(),
-        ticket: Ticket::new(&host.to_string_lossy(), std::process::id(), now),
-        held: false,
+        ticket: Ticket::issue(),
+        mark: None,
     })
 });
+
+/// A job that names an Azure queue.
+struct Job<'a> {
+    options: &'a Options,
+    target: &'a Target,
+    orders: Orders,
+    interactive: bool,
+    /// How it can be kept waiting in the queue, if it can.
+    mark: Option<&'a Mark>,
+}
 
 pub fn batch(options: &Options) -> Result<(), Refusal> {
     panic_if_asked("start");
     let mut call = CALL.lock().unwrap_or_else(PoisonError::into_inner);
-    if call.held {
-        // The hold carries over to this component, and its own `--comment` would drop the ticket.
-        hold(options, &call.ticket)?;
-    }
-    let Some(target) = Target::of(options)? else {
+    let target = Target::of(options)?;
+    let for_azure = target
+        .as_ref()
+        .is_some_and(|target| target.site_partitions.is_empty());
+    let orders = orders::give(options, for_azure)?;
+    // Tools read the two streams as one, and take all of it for the job's id.
+    boundary::say_only_errors(options.is_set(c"parsable"));
+    let parents = parents::of(options, target.as_ref());
+    let mut must_wait = parents != Parents::None || call.mark.is_some();
+    if target.is_none() && !must_wait {
         return Ok(());
+    }
+    let mark = match call.mark.clone() {
+        // The wait carries over to this component, and its own `--comment` would drop the ticket.
+        Some(mark) if parents == Parents::None => Some(mark),
+        Some(mark) => Some(Mark {
+            parents: parents.clone(),
+            ..mark
+        }),
+        None => waiting::mark(options, &call.ticket, &parents),
     };
-    let files = judge_and_push(options, &target, &call, false)?;
-    if files == Files::NotYet && !options.is_set(c"hold") {
-        hold(options, &call.ticket)?;
-        call.held = true;
+    if let Some(target) = &target {
+        let job = Job {
+            options,
+            target,
+            orders,
+            interactive: false,
+            mark: mark.as_ref(),
+        };
+        must_wait |= judge_and_push(&job, &call)? == Files::NotYet;
+    }
+    if !must_wait || options.is_set(c"test-only") {
+        return Ok(());
+    }
+    // One that cannot wait here still does at the gate.
+    call.mark = mark
+        .filter(|mark| waiting::apply(options, mark))
+        .or(call.mark.take());
+    match (&call.mark, parents) {
+        (_, Parents::None) => {}
+        (Some(_), _) => waiting::announce(),
+        (None, _) => boundary::log(
+            Level::Notice,
+            "warning: this job may start before the results of its Azure jobs are here. Shorten \
+             --comment, name fewer jobs, or give those --pull.",
+        ),
     }
     Ok(())
 }
 
 /// `srun` or `salloc`, whose user is there to wait for the push.
 pub fn interactive(options: &Options) -> Result<(), Refusal> {
-    let Some(target) = Target::of(options)? else {
+    let target = Target::of(options)?;
+    let orders = orders::give(options, target.is_some())?;
+    let Some(target) = &target else {
         return Ok(());
     };
     let call = CALL.lock().unwrap_or_else(PoisonError::into_inner);
-    match judge_and_push(options, &target, &call, true)? {
+    let job = Job {
+        options,
+        target,
+        orders,
+        interactive: true,
+        mark: None,
+    };
+    match judge_and_push(&job, &call)? {
         Files::AsAsked => Ok(()),
         Files::NotYet => Err(vec![
             "The job was not started, because it would miss files. \
@@ -65,13 +119,8 @@ pub fn interactive(options: &Options) -> Result<(), Refusal> {
     }
 }
 
-fn judge_and_push(
-    options: &Options,
-    target: &Target,
-    call: &Call,
-    interactive: bool,
-) -> Result<Files, Refusal> {
-    guarded(|| try_to_judge_and_push(options, target, call, interactive)).unwrap_or_else(|| {
+fn judge_and_push(job: &Job, call: &Call) -> Result<Files, Refusal> {
+    guarded(|| try_to_judge_and_push(job, call)).unwrap_or_else(|| {
         Err(vec![
             "azburst's plugin failed, so this job's files cannot be sent to Azure. \
              Show your administrator what --verbose prints for it."
@@ -80,16 +129,17 @@ fn judge_and_push(
     })
 }
 
-fn try_to_judge_and_push(
-    options: &Options,
-    target: &Target,
-    call: &Call,
-    interactive: bool,
-) -> Result<Files, Refusal> {
+fn try_to_judge_and_push(job: &Job, call: &Call) -> Result<Files, Refusal> {
     panic_if_asked("push");
+    let &Job {
+        options,
+        target,
+        interactive,
+        ..
+    } = job;
     let (request, places) = match (
         verdict::on(options, target, interactive),
-        Places::of(options, target, interactive),
+        Places::of(options, target, &job.orders.pull, interactive),
     ) {
         (Ok(None), _) => return Ok(Files::AsAsked),
         (Ok(Some(request)), Ok(places)) => (request, places),
@@ -114,7 +164,7 @@ fn try_to_judge_and_push(
         queues: target.queues.clone(),
         home_in_azure: places.home_in_azure.into(),
         working_directory: places.working_directory.into(),
-        needs: match boundary::no_push_was_given() {
+        needs: match job.orders.no_push {
             true => Vec::new(),
             false => places.needs,
         },
@@ -123,55 +173,23 @@ fn try_to_judge_and_push(
             .queues()
             .filter_map(|(name, queue)| Ask::of(&request, name, queue))
             .collect(),
-        name: options.text(c"job-name").unwrap_or_default(),
-        dependency: options.text(c"dependency"),
+        awaits_parents: job.mark.is_some_and(|mark| mark.parents != Parents::None),
         interactive,
-        wait: how_to_wait(options, target, call, interactive),
+        wait: how_to_wait(job, call),
     };
-    let files = push::run(&target.config.programs.bin_dir, &submission)?;
-    if files == Files::NotYet && options.is_set(c"hold") && !call.held && !interactive {
-        let advice = "You hold this job yourself, so run `azsync push` before you release it.";
-        boundary::log(Level::Notice, advice);
-    }
-    Ok(files)
+    push::run(&target.config.programs.bin_dir, &submission)
 }
 
-fn how_to_wait(options: &Options, target: &Target, call: &Call, interactive: bool) -> Wait {
-    let wait = target.config.submit.wait.duration();
+fn how_to_wait(job: &Job, call: &Call) -> Wait {
+    let wait = job.target.config.submit.wait.duration();
     let left = wait.saturating_sub(call.began.elapsed());
-    if options.is_set(c"test-only") || boundary::no_push_was_given() {
+    if job.options.is_set(c"test-only") || job.orders.no_push {
         Wait::NoPush(left)
-    } else if call.held {
+    } else if call.mark.is_some() {
         Wait::AlreadyHeld
-    } else if interactive || options.is_set(c"hold") || with_ticket(options, &call.ticket).is_none()
-    {
+    } else if job.mark.is_none() {
         Wait::ToTheEnd
-    } else if std::env::var_os("SLURMD_NODENAME").is_some() {
-        Wait::InsideJob
     } else {
         Wait::AtMost(left)
-    }
-}
-
-fn hold(options: &Options, ticket: &Ticket) -> Result<(), Refusal> {
-    let comment = with_ticket(options, ticket).ok_or_else(|| {
-        vec![
-            "This job must be held until its files are in Azure, which adds a mark to its comment. \
-             Keep --comment to 900 bytes of UTF-8."
-                .into(),
-        ]
-    })?;
-    options.set(c"comment", comment);
-    options.set(c"hold", "");
-    Ok(())
-}
-
-/// `None` if the comment could not be given back as it was, or has no room.
-fn with_ticket(options: &Options, ticket: &Ticket) -> Option<String> {
-    let comment = options.value(c"comment").unwrap_or_default();
-    let comment = comment.into_string().ok()?;
-    match Ticket::in_comment(&comment) {
-        Some(present) if present == *ticket => Some(comment),
-        _ => ticket.added_to(&comment),
     }
 }

@@ -1,4 +1,4 @@
-//! The SPANK plugin: judges a job for an Azure queue, and has the home pushed before it starts.
+//! The SPANK plugin: judges a job for an Azure queue, has the home pushed, and is the gate on a machine.
 //!
 //! It is loaded by every `sbatch`, `salloc`, `srun` and `slurmstepd` at the site. So it starts no
 //! thread, gives every child a deadline, and lets no failure of its own reach another job.
@@ -8,9 +8,12 @@ mod allocator;
 #[allow(unsafe_code)]
 mod boundary;
 mod deadline;
+mod gate;
 mod gpus;
 mod job;
 mod local;
+mod orders;
+mod parents;
 mod places;
 mod push;
 mod remote;
@@ -19,6 +22,7 @@ mod scontrol;
 mod spread;
 mod target;
 mod verdict;
+mod waiting;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -30,18 +34,19 @@ type Refusal = Vec<String>;
 /// Runs before the command reads its options.
 fn init(spank: &Spank) {
     match boundary::context() {
-        Context::Allocator | Context::Local => allocator::init(spank),
+        Context::Allocator | Context::Local => orders::offer(spank),
         Context::Remote => remote::init(spank),
         Context::Other => {}
     }
 }
 
 /// Runs after it has read them, once for each component of a heterogeneous job.
-fn after_options(_: &Spank) {
+fn after_options(spank: &Spank) {
     let judge = match boundary::context() {
         Context::Allocator => allocator::after_options,
         Context::Local => local::after_options,
-        Context::Remote | Context::Other => return,
+        Context::Remote => return remote::after_options(spank),
+        Context::Other => return,
     };
     let Some(options) = Options::of_command() else {
         let why = "azburst does not know this release of Slurm, and leaves the job alone";

@@ -4,6 +4,7 @@ use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use azburst_policy::gate::Pull;
 use azburst_policy::handoff::Need;
 use azburst_policy::user_home::{UserHome, without_dots};
 
@@ -32,7 +33,12 @@ pub struct Places {
 }
 
 impl Places {
-    pub fn of(options: &Options, target: &Target, interactive: bool) -> Result<Self, Refusal> {
+    pub fn of(
+        options: &Options,
+        target: &Target,
+        pull: &Pull,
+        interactive: bool,
+    ) -> Result<Self, Refusal> {
         let home = UserHome::of_current_user()
             .map_err(|error| vec![format!("Your home cannot be found: {error}.")])?;
         let name = &target.queues[0];
@@ -65,6 +71,13 @@ impl Places {
                 let mend = "Submit from a folder in your home, or name one with --chdir.";
                 refusal.push(outside("working directory", &chdir, mend));
             }
+        }
+        if let Pull::Folder(folder) = pull
+            && refusal.is_empty()
+            && home.relative(&chdir.join(folder)).is_none()
+        {
+            let mend = "Give --pull a folder in your home.";
+            refusal.push(outside("folder of results", &chdir.join(folder), mend));
         }
         // srun opens its files where it runs.
         for (option, role) in FILES.into_iter().filter(|_| !interactive) {

@@ -40,12 +40,12 @@ pub fn run(bin_dir: &Path, submission: &Submission) -> Result<Files, Refusal> {
     }
     let held = match submission.wait {
         Wait::ToTheEnd => "",
-        _ => " The job is held until `azsync push` succeeds.",
+        _ => " The job waits, at no cost, until your home has been pushed.",
     };
     match trouble {
         None => boundary::log(
             Level::Info,
-            "Your home is slow to answer. The job is held until it has been pushed to Azure.",
+            "Your home is slow to answer. The job waits until it has been pushed to Azure.",
         ),
         Some(error) => boundary::log(
             Level::Notice,
@@ -55,12 +55,12 @@ pub fn run(bin_dir: &Path, submission: &Submission) -> Result<Files, Refusal> {
     Ok(Files::NotYet)
 }
 
-/// `None` if time ran out. azsync is then left to finish, and finds the job by its ticket.
+/// `None` if time ran out. azsync is then left to finish, and the mover finds the job by its ticket.
 fn converse(program: &Path, submission: &Submission) -> io::Result<Option<Result<Files, Refusal>>> {
     let patience = match submission.wait {
         Wait::AtMost(wait) | Wait::NoPush(wait) => Some(wait.max(LEAST_PATIENCE)),
         Wait::AlreadyHeld => Some(LEAST_PATIENCE),
-        Wait::InsideJob | Wait::ToTheEnd => None,
+        Wait::ToTheEnd => None,
     };
     let deadline = patience.map(|patience| Instant::now() + patience + GRACE);
 

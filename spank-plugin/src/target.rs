@@ -43,11 +43,7 @@ impl Target {
                 return without_config(&text, &problem, named.as_deref()).map(|()| None);
             }
         };
-        let elsewhere = options.text(c"clusters").is_some_and(|clusters| {
-            let is_ours = |c: &str| c == "all" || c.eq_ignore_ascii_case(config.cluster.as_str());
-            !clusters.split(',').any(is_ours)
-        });
-        if elsewhere || config.queues.is_empty() {
+        if !is_ours(&config, options) {
             return Ok(None);
         }
         let Some(list) = named.or_else(|| Scontrol::new(&config).default_partition()) else {
@@ -69,6 +65,18 @@ impl Target {
         }))
     }
 
+    /// For a job at the site that may have to do with Azure all the same.
+    pub fn config_for(options: &Options) -> Option<Config> {
+        Config::parse(&config_text()?)
+            .ok()
+            .filter(|config| is_ours(config, options))
+    }
+
+    pub fn partitions(&self) -> Vec<String> {
+        let queues = self.queues.iter().map(ToString::to_string);
+        queues.chain(self.site_partitions.iter().cloned()).collect()
+    }
+
     /// The shared folders that the job finds in whichever of its queues it runs.
     pub fn shared_folders(&self) -> Vec<PathBuf> {
         let of = |(_, queue): (_, &Queue)| {
@@ -86,6 +94,13 @@ impl Target {
         let queues = &self.config.queues;
         self.queues.iter().map(move |name| (name, &queues[name]))
     }
+}
+
+/// Whether the job is for this cluster, and that has Azure queues.
+fn is_ours(config: &Config, options: &Options) -> bool {
+    let is_here = |name: &str| name == "all" || name.eq_ignore_ascii_case(config.cluster.as_str());
+    let clusters = options.text(c"clusters");
+    !config.queues.is_empty() && clusters.is_none_or(|clusters| clusters.split(',').any(is_here))
 }
 
 /// Bytes that are not text are replaced, so that a damaged file still shows its queues.
@@ -111,8 +126,8 @@ fn mentions_any(text: &str, partitions: &str) -> bool {
     })
 }
 
-/// burstd runs on with the settings that it read last, so a job let through now would run without
-/// a push. It is refused if the broken file still shows its partition to be an Azure queue.
+/// burstd runs on with the settings that it read last, so a job let through now would run
+/// unjudged. It is refused if the broken file still shows its partition to be an Azure queue.
 fn without_config(text: &str, problem: &str, partitions: Option<&str>) -> Result<(), Refusal> {
     let error = format!("{}: {problem}", Config::path().display());
     boundary::log(Level::Verbose, &format!("azburst: {error}"));

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Stands in for systemctl, which no sandbox host has. It starts burstd as its installed unit says.
+# Stands in for systemctl, which no sandbox host has. It starts burstd and the mover as their units say.
 set -eu
 unit=${*: -1}
 unit=${unit%.service}
@@ -38,7 +38,20 @@ start_burstd() {
     timeout 60 sh -c 'until grep -q READY=1 /run/notified; do sleep 0.1; done' || { cat /var/log/journal.txt && exit 1; }
 }
 
+start_mover() {
+    local command unit_file=/usr/lib/systemd/system/azburst-mover.service
+    [ -e /etc/ssh/ssh_config.d/azburst.conf ] && [ ! -e /usr/bin/burstd ] && [ ! -e /tmp/mover.pid ] || return 0
+    read -ra command <<<"$(sed -n 's/^ExecStart=//p' $unit_file)"
+    # shellcheck disable=SC2016
+    setsid -f sh -c 'echo $$ >/tmp/mover.pid; exec "$@"' sh "${command[@]}" </dev/null &>>/var/log/journal.txt
+}
+
+stop_mover() { [ ! -e /tmp/mover.pid ] || { stop /tmp/mover.pid && rm /tmp/mover.pid; }; }
+
 case "$1 $unit" in
+"start azburst-mover") start_mover ;;
+"restart azburst-mover") stop_mover && start_mover ;;
+"disable azburst-mover") stop_mover ;;
 "enable burstd") start_burstd ;;
 "try-restart burstd") [ ! -e /tmp/burstd.pid ] || { stop /tmp/burstd.pid && start_burstd; } ;;
 "disable burstd") stop /tmp/burstd.pid && rm /tmp/burstd.pid ;;
@@ -49,6 +62,6 @@ case "$1 $unit" in
     ;;
 "try-restart slurmd") stop /run/slurmd.pid && slurmd </dev/null &>/dev/null ;;
 "try-reload-or-restart ssh") kill -HUP "$(cat /run/sshd.pid)" ;;
-"daemon-reload daemon-reload" | "try-restart azjob-web" | "disable azjob-web") ;;
+"daemon-reload daemon-reload" | "enable azburst-mover" | "try-restart azjob-web" | "disable azjob-web") ;;
 *) echo "the stand-in for systemctl cannot $*" >&2 && exit 1 ;;
 esac

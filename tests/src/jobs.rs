@@ -14,22 +14,16 @@ pub const LONG_WAIT: &str = "submit: {wait: 60s}";
 pub const WITHOUT_PLUGIN: &str =
     "mkdir -p bare && cp /etc/slurm/slurm.conf bare/ && export SLURM_CONF=$PWD/bare/slurm.conf";
 
-/// Ends a user's worker, which is the process that the note in their home names. The worker may
-/// write that note after `sbatch` has returned.
-pub const KILL_THE_PUSH: &str = r#"
-    timeout 60 sh -c 'until ls .azsync/pushes/*.now1.json >/dev/null 2>&1; do sleep 0.1; done'
-    kill -9 $(ls .azsync/pushes | sed -n 's/.*-\([0-9]*\)\.now1\.json$/\1/p')"#;
-
 /// Slurm alone can take 30 s to start a job on a machine that has come up.
 pub const COLD_JOB_SECONDS: u64 = 120;
 
 impl Shell<'_> {
-    /// Runs `sbatch --parsable` for the reference queue, and returns the job with what was said.
+    /// Runs `sbatch` for the reference queue, and returns the job with what was said.
     #[track_caller]
     pub fn submit_to_azure(&self, arguments: &str) -> (JobId, String) {
-        let Outcome { stdout, stderr, .. } =
-            self.run(&format!("sbatch --parsable {AZURE} {arguments}"));
+        let Outcome { stdout, stderr, .. } = self.run(&format!("sbatch {AZURE} {arguments}"));
         let job = stdout
+            .trim_start_matches("Submitted batch job")
             .trim()
             .parse()
             .unwrap_or_else(|_| panic!("sbatch {arguments}: {stdout}{stderr}"));
@@ -73,9 +67,10 @@ impl Sandbox {
         self.wait_for_state(job, "COMPLETED", COLD_JOB_SECONDS);
     }
 
+    /// Whether it waits for the mover.
     #[track_caller]
     pub fn is_held(&self, job: JobId) -> bool {
-        self.job_field(job, "Reason") == "JobHeldUser"
+        self.job_field(job, "Comment").contains("[azsync")
     }
 
     #[track_caller]

@@ -22,7 +22,7 @@ pub use azburst_sandbox::{Release, Service};
 pub use azure::Azure;
 pub use browser::Browser;
 pub use builder::Builder;
-pub use jobs::{AZURE, COLD_JOB_SECONDS, KILL_THE_PUSH, LONG_WAIT, WITHOUT_PLUGIN, assert_says};
+pub use jobs::{AZURE, COLD_JOB_SECONDS, LONG_WAIT, WITHOUT_PLUGIN, assert_says};
 pub use machines::WITH_ALERTS;
 pub use nix::sys::signal::Signal;
 pub use sandbox::Sandbox;

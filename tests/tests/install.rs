@@ -209,6 +209,7 @@ fn systemd_accepts_the_units() {
     for unit in [
         "burstd.service",
         "azjob-web.service",
+        "azburst-mover.service",
         "azburst-rebooted.service",
     ] {
         // It insists that the program exists.
@@ -231,7 +232,8 @@ fn systemd_accepts_the_units() {
             verdict.succeeded() && !verdict.stderr.contains(unit),
             "{verdict:#?}"
         );
-        if unit == "azburst-rebooted.service" {
+        // These two need root's powers.
+        if ["azburst-rebooted.service", "azburst-mover.service"].contains(&unit) {
             continue;
         }
         // On a scale from 0 to 100, where a unit with no restriction has 96.

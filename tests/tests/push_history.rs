@@ -23,7 +23,9 @@ fn a_second_run_starts_afresh_on_the_inputs_that_are_left() {
     assert!(!sandbox.in_azure().exists(".kube"));
     assert_says(&user.ok("azsync attic"), &["3 files", "~/run"]);
     assert_says(&user.ok("azsync rm run/out --yes"), &["Removed 1 file"]);
-    assert_eq!(run(), "c\n");
+    let (_, said) = user.submit_to_azure("-D run --begin=tomorrow --wrap true");
+    assert_says(&said, &["run/out", "pulled, then removed"]);
+    assert!(!sandbox.in_azure().exists("run/out") && user.exists("run/out/all"));
 }
 
 #[test]

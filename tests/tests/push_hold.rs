@@ -1,8 +1,6 @@
 //! The automatic push: a job starts only when its files are in Azure, and is otherwise as submitted.
 
-use azburst_tests::{
-    AZURE, JobId, KILL_THE_PUSH, LONG_WAIT, Sandbox, Service, assert_says, wait_until,
-};
+use azburst_tests::{AZURE, JobId, LONG_WAIT, Sandbox, Service, assert_says, wait_until};
 
 /// With this `sbatch` never waits, so every job is held for its push.
 const NO_WAIT: &str = "submit: {wait: 0}";
@@ -17,7 +15,7 @@ fn with_the_link_down_a_job_stays_held_with_no_machine_until_a_push_succeeds() {
     sandbox.stop(Service::Link);
     let (job, said) =
         user.submit_to_azure("--comment='mine, all mine' --wrap 'cp input.txt output.txt'");
-    assert_says(&said, &["The job is held"]);
+    assert_says(&said, &["The job waits"]);
     let report = user.wait_for_azjob(job, "The push failed");
     assert_says(
         &report,
@@ -55,13 +53,10 @@ fn the_push_outlives_ctrl_c_and_logout_and_retries_a_dropped_link() {
     sandbox.start(Service::Link);
     sandbox.wait_for_release(job);
     assert_eq!(sandbox.in_azure().read("input.txt"), "arrived");
-    wait_until("the worker ends", 30, || {
-        !user.ok("cat /proc/*/cmdline; true").contains("auto\0work")
-    });
 }
 
 #[test]
-fn jobs_wait_out_a_reconfigure_a_restart_and_a_killed_push_and_then_run_once() {
+fn jobs_wait_out_a_reconfigure_a_restart_and_a_killed_mover_and_then_run_once() {
     let sandbox = Sandbox::builder().yaml("sync: {timeout: 2s}").up();
     let user = sandbox.user1();
     let submit = |name: &str| {
@@ -71,13 +66,14 @@ fn jobs_wait_out_a_reconfigure_a_restart_and_a_killed_push_and_then_run_once() {
     };
     sandbox.stop(Service::Link);
     let killed = submit("a");
-    user.ok(KILL_THE_PUSH);
-    user.wait_for_azjob(killed, "azsync push");
+    sandbox.stop(Service::Mover);
+    user.wait_for_azjob(killed, "It waits");
     sandbox.start(Service::Link);
     sandbox.admin().ok("scontrol reconfigure; sleep 3");
     assert!(sandbox.is_held(killed));
 
     sandbox.stop(Service::Link);
+    sandbox.start(Service::Mover);
     let restarted = submit("b");
     // slurmctld saves its jobs every few seconds, and a stop is abrupt.
     sandbox.admin().ok("sleep 6");
@@ -126,6 +122,12 @@ fn a_held_job_keeps_its_comment_output_exit_code_and_other_options() {
             ),
             ("PENDING", "0")
         );
+        let start = user.ok(&format!(
+            "SLURM_TIME_FORMAT=%s squeue -hj {job} -O EligibleTime"
+        ));
+        let midnight = user.ok("date -d 'tomorrow 0' +%s");
+        let [start, midnight] = [start, midnight].map(|time| time.trim().parse::<i64>().unwrap());
+        assert!((start - midnight).abs() < 10, "{start} {midnight}");
     }
 
     let (array, _) =
@@ -140,9 +142,7 @@ fn a_held_job_keeps_its_comment_output_exit_code_and_other_options() {
     );
 
     let het = user.submit("-A azr_test -p local --comment=first : -p eus-test --comment=second : -p local --comment=third --wrap true");
-    wait_until("the components are released", 30, || {
-        !sandbox.job_field(het, "Reason").contains("Held")
-    });
+    wait_until("the components are released", 30, || !sandbox.is_held(het));
     assert_eq!(
         user.ok(&format!("squeue -hj {het} -t all -S i -o %k")),
         "first\nsecond\nthird\n"
@@ -155,11 +155,8 @@ fn sbatch_and_azjob_name_the_files_that_the_job_will_see_differently() {
     let user = sandbox.user1();
     user.ok("mkdir run other && touch run/{newer,deleted,same} other/deleted && echo '*.big' >.azsyncignore");
     let (job, said) = user.submit_to_azure("-D run --comment=mine --wrap true");
-    assert_eq!(said.lines().count(), 2, "{said}");
-    assert_says(
-        &said,
-        &["Pushed your home to Azure: 5 files", "state CF are normal"],
-    );
+    assert_eq!(said.lines().count(), 1, "{said}");
+    assert_says(&said, &["Pushed your home to Azure: 5 files"]);
     assert_eq!(
         (
             sandbox.is_held(job),
@@ -204,29 +201,72 @@ fn no_push_skips_the_push_and_the_users_own_hold_waits_for_it_and_stays() {
     assert_eq!((sandbox.is_held(job), said.as_str()), (false, ""));
     assert_eq!(sandbox.on("files", "root").ok("ls -A /export/home"), "");
 
-    let (job, said) = user.submit_to_azure("--hold --wrap true");
-    assert_says(&said, &["Pushed your home"]);
+    let (job, _) = user.submit_to_azure("--hold --wrap true");
+    sandbox.wait_for_release(job);
     assert!(sandbox.in_azure().exists("job.sh"));
     user.ok("azsync push");
-    assert!(sandbox.is_held(job));
+    assert_eq!(sandbox.job_field(job, "Reason"), "JobHeldUser");
 }
 
 #[test]
-fn an_administrators_hold_outlasts_the_push() {
+fn what_users_and_admins_do_to_holds_during_the_push_stands() {
     let sandbox = Sandbox::builder()
         .without_burstd()
         .yaml("sync: {timeout: 2s}")
         .up();
+    let user = sandbox.user1();
     sandbox.stop(Service::Link);
-    let (job, _) = sandbox
-        .user1()
-        .submit_to_azure("--comment=mine --wrap true");
-    sandbox.admin().ok(&format!("scontrol hold {job}"));
+    let submit = |options: &str| {
+        user.submit_to_azure(&format!("{options} --comment=mine --wrap true"))
+            .0
+    };
+    let [by_admin, by_user, released] = [""; 3].map(submit);
+    let with_deadline = submit("-t5 --deadline=now+1day");
+    sandbox.admin().ok(&format!("scontrol hold {by_admin}"));
+    user.ok(&format!(
+        "scontrol hold {by_user} && scontrol release {released} && sleep 4"
+    ));
+    assert_eq!(
+        [released, with_deadline].map(|job| sandbox.job_field(job, "State")),
+        ["PENDING"; 2]
+    );
     sandbox.start(Service::Link);
-    wait_until("the ticket is gone", 60, || {
-        sandbox.job_field(job, "Comment") == "mine"
+    for job in [by_admin, by_user, released, with_deadline] {
+        wait_until("the ticket is gone", 60, || {
+            sandbox.job_field(job, "Comment") == "mine"
+        });
+    }
+    let reasons = [by_admin, by_user].map(|job| sandbox.job_field(job, "Reason"));
+    assert_eq!(reasons, ["JobHeldAdmin", "JobHeldUser"]);
+    sandbox.wait_for_state(with_deadline, "CONFIGURING", 60);
+}
+
+#[test]
+fn a_job_that_version_1_left_held_is_pushed_for_and_released() {
+    let sandbox = Sandbox::builder().without_burstd().up();
+    let user = sandbox.user1();
+    user.write("input.txt", "arrived");
+    let ticket = "--hold --comment='my note [azsync1:login:543:1798602748139]'";
+    let job = user.submit(&format!("{AZURE} --no-push {ticket} --wrap true"));
+    sandbox.wait_for_state(job, "CONFIGURING", 60);
+    sandbox.wait_for_release(job);
+    assert_eq!(sandbox.job_field(job, "Comment"), "my note");
+    assert_eq!(sandbox.in_azure().read("input.txt"), "arrived");
+}
+
+#[test]
+fn sbatch_says_only_what_is_news_and_with_parsable_only_the_id() {
+    let sandbox = Sandbox::builder().yaml(LONG_WAIT).up();
+    let user = sandbox.user1();
+    let (cold, said) = user.submit_to_azure("--wrap true");
+    assert_says(&said, &["state CF are normal"]);
+    sandbox.wait_for_success(cold);
+    wait_until("the machine is warm", 30, || {
+        user.ok("burstd status").contains("idle")
     });
-    assert_eq!(sandbox.job_field(job, "Reason"), "JobHeldAdmin");
+    assert_eq!(user.submit_to_azure("--wrap true").1, "");
+    user.ok("touch new && ln -s /nowhere/else dangling");
+    JobId::of(&user.ok(&format!("sbatch --parsable {AZURE} --wrap true 2>&1")));
 }
 
 #[test]

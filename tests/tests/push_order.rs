@@ -1,8 +1,6 @@
 //! Each job sees the files as of its submission or later, wherever and however fast jobs are submitted.
 
-use azburst_tests::{
-    AZURE, JobId, KILL_THE_PUSH, LONG_WAIT, Sandbox, assert_says, wait_for, wait_until,
-};
+use azburst_tests::{AZURE, JobId, LONG_WAIT, Sandbox, assert_says, wait_for, wait_until};
 
 fn pushes(sandbox: &Sandbox) -> Vec<(String, String)> {
     let records = sandbox
@@ -27,10 +25,10 @@ fn five_hundred_submissions_take_a_few_pushes_and_none_is_released_before_its_fi
         .spawn()
         .unwrap();
     wait_until("all 500 are released", 600, || {
-        let jobs = user.ok("squeue -h -o '%j %r'");
+        let jobs = user.ok("squeue -h -o '%j %k'");
         let released: Vec<&str> = jobs
             .lines()
-            .filter(|job| !job.contains("Held"))
+            .filter(|job| !job.contains("azsync"))
             .filter_map(|job| job.split(' ').next())
             .collect();
         let in_azure = sandbox
@@ -92,20 +90,13 @@ fn a_job_that_depends_on_one_at_the_site_reads_what_that_job_wrote() {
     let sandbox = Sandbox::builder().yaml(LONG_WAIT).up();
     let user = sandbox.user1();
     let parent = user.submit("--wrap 'until test -e go; do sleep 0.2; done; echo made >input.txt'");
-    let (child, said) = user.submit_to_azure(&format!(
+    let (child, _) = user.submit_to_azure(&format!(
         "-d afterok:{parent} --wrap 'cp input.txt middle.txt'"
     ));
-    assert_says(&said, &["depends on", "held until then"]);
     let (grandchild, _) = user.submit_to_azure(&format!(
         "-d afterok:{child} --wrap 'cp middle.txt output.txt'"
     ));
-    sandbox.wait_for_release(grandchild);
-    user.wait_for_azjob(child, "follows the jobs at the site");
-    assert_says(
-        &user.ok("azsync push 2>&1"),
-        &["One job is held for another push"],
-    );
-    assert!(sandbox.is_held(child));
+    user.wait_for_azjob(child, "waits for other jobs");
 
     user.write("go", "");
     sandbox.wait_for_success(grandchild);
@@ -113,10 +104,9 @@ fn a_job_that_depends_on_one_at_the_site_reads_what_that_job_wrote() {
 }
 
 #[test]
-fn a_job_at_the_site_can_submit_even_its_own_successor_and_a_job_in_azure_never_pushes() {
+fn a_job_at_the_site_can_submit_even_its_own_successor_and_so_can_a_job_in_azure() {
     let sandbox = Sandbox::up();
     let user = sandbox.user1();
-    // The first job kills its worker, as Slurm does at a site that tracks processes by cgroup.
     user.write(
         "site.sh",
         format!(
@@ -125,8 +115,6 @@ fn a_job_at_the_site_can_submit_even_its_own_successor_and_a_job_in_azure_never_
         other=$(sbatch --parsable --wrap 'until test -e go; do sleep 0.2; done; echo later >>late.txt')
         sbatch --parsable {AZURE} --wrap 'cp early.txt saw-early.txt' >first
         sbatch --parsable {AZURE} -d afterok:$SLURM_JOB_ID:$other azure.sh >successor
-        sleep 1
-        {KILL_THE_PUSH}
         echo late >late.txt
     "#
         ),
@@ -142,16 +130,6 @@ fn a_job_at_the_site_can_submit_even_its_own_successor_and_a_job_in_azure_never_
         ),
     );
     sandbox.wait_for_success(user.submit("--no-push site.sh"));
-    wait_until(
-        "a follow-up has left another for the second parent",
-        90,
-        || {
-            user.ok("squeue -h -t all -o %j")
-                .matches("azsync-after")
-                .count()
-                == 2
-        },
-    );
     user.write("go", "");
     for job in ["first", "successor"] {
         sandbox.wait_for_success(JobId::of(&user.read(job)));

@@ -136,7 +136,7 @@ fn a_hung_or_missing_helper_delays_nobody_for_long_and_leaves_an_azure_job_held(
         let outcome = user.run(&format!(
             "AZBURST_CONFIG={config} sbatch --parsable {AZURE} --wrap true"
         ));
-        assert_says(&outcome.stderr, &[words, "The job is held"]);
+        assert_says(&outcome.stderr, &[words, "The job waits"]);
         assert!(sandbox.is_held(azburst_tests::JobId::of(&outcome.stdout)));
     }
     assert!(

@@ -139,7 +139,12 @@ impl Report {
         ] = listed.or(recorded).unwrap_or_default();
         let (admin_comment, _) = split_hold(&admin_comment);
         let trouble = admin_comment.split_once("azburst: ");
-        self.machine_trouble = trouble.map(|(_, cause)| cause.into());
+        self.machine_trouble = trouble.map(|(_, cause)| {
+            match cause.starts_with(azburst_policy::gate::RESULTS_STAYED) {
+                true => format!("{cause} They are safe in Azure."),
+                false => cause.into(),
+            }
+        });
 
         let mut partitions: Vec<&String> = match history.listed.as_slice() {
             [] => (history.records().iter().flat_map(|r| &r.partitions)).collect(),

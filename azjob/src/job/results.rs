@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use azburst_policy::user_home::without_dots;
 use azburst_policy::{Config, RegionName};
-use azburst_slurm::JobLabel;
+use azburst_slurm::{JobLabel, expand};
 use serde::{Serialize, Serializer};
 
 use super::history::History;
@@ -86,30 +86,6 @@ pub fn output(history: &History) -> Option<PathBuf> {
         _ => None,
     });
     Some(without_dots(&Path::new(&job.working_directory).join(file)))
-}
-
-/// Slurm's patterns for file names, such as `%j` and `%4a`.
-fn expand(pattern: &str, value: impl Fn(char) -> Option<String>) -> String {
-    let (mut name, mut rest) = (String::new(), pattern);
-    while let Some((before, after)) = rest.split_once('%') {
-        let mut letters = after
-            .trim_start_matches(|c: char| c.is_ascii_digit())
-            .chars();
-        let width = after[..after.len() - letters.as_str().len()]
-            .parse()
-            .unwrap_or(0)
-            .min(10);
-        name += before;
-        name += &match letters.next() {
-            None | Some('%') => "%".into(),
-            Some(letter @ ('A' | 'a' | 'j')) => {
-                value(letter).map_or("*".into(), |n| format!("{n:0>width$}"))
-            }
-            Some(letter) => value(letter).unwrap_or("*".into()),
-        };
-        rest = letters.as_str();
-    }
-    name + rest
 }
 
 /// The file, or the folder that holds all those which it stands for.

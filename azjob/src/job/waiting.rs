@@ -1,8 +1,8 @@
 //! Why a job has not started, in plain words.
 
 use azburst_policy::credit::{Balance, split_hold};
-use azburst_policy::pushes::{Doing, Outcome, PushLog};
-use azburst_policy::{Config, Period, Ticket};
+use azburst_policy::pushes::{Doing, Outcome, PushLog, Record};
+use azburst_policy::{Config, Mark, Parents, Period, Ticket};
 use azburst_slurm::ListedJob;
 use jiff::Timestamp;
 
@@ -16,14 +16,11 @@ pub fn why(config: &Config, history: &History, log: Option<&PushLog>) -> Option<
     let with_ticket = listed
         .iter()
         .filter(|job| job.is_pending())
-        .find_map(|job| {
-            let ticket = Ticket::in_comment(&job.comment)?;
-            job.reason.starts_with("JobHeld").then_some((job, ticket))
-        });
-    if let Some((job, ticket)) = with_ticket {
+        .find_map(|job| Some((job, Mark::in_comment(&job.comment)?)));
+    if let Some((job, mark)) = with_ticket {
         return Some(match log {
-            Some(log) => for_its_files(job, &ticket, log),
-            None => "It is held until its owner's home has been pushed to Azure.".into(),
+            Some(log) => for_its_files(config, job, &mark, log),
+            None => "It waits until its owner's files have been copied.".into(),
         });
     }
     if let Some(job) = listed
@@ -48,18 +45,29 @@ pub fn why(config: &Config, history: &History, log: Option<&PushLog>) -> Option<
     })
 }
 
-fn for_its_files(job: &ListedJob, ticket: &Ticket, log: &PushLog) -> String {
+fn for_its_files(config: &Config, job: &ListedJob, mark: &Mark, log: &PushLog) -> String {
+    let (ticket, now) = (&mark.ticket, Timestamp::now());
     let host = nix::unistd::gethostname().unwrap_or_default();
-    let mut activities = log.activities(&host.to_string_lossy(), Timestamp::now());
+    let mut activities = log.activities(&host.to_string_lossy(), now);
     activities.sort_by_key(|activity| Ticket::host_label(&activity.host) != ticket.host());
-    let last = log.records().next();
-    let failure = last
-        .filter(|record| record.ended >= ticket.issued())
-        .and_then(|record| match record.outcome {
-            Outcome::Failed(why) => Some(why),
-            Outcome::Pushed(_) => None,
-        });
-    let held = "It is held, at no cost, until your home has been pushed to Azure.";
+    let since = log
+        .records()
+        .take_while(|record| record.ended >= ticket.issued());
+    let failure = since
+        .filter_map(|record| verdict(job, mark, record, now))
+        .next()
+        .flatten();
+    let (waits, copy) = match &mark.parents {
+        Parents::None => ("your home has been pushed to Azure".into(), "push"),
+        Parents::From(id) => (
+            format!("what job {id} has written in Azure is at the site"),
+            "copy",
+        ),
+        parents => (
+            format!("the results of these Azure jobs are at the site: {parents}"),
+            "copy",
+        ),
+    };
     let state = match (activities.first().map(|activity| &activity.doing), failure) {
         (
             Some(Doing::Copying {
@@ -69,23 +77,60 @@ fn for_its_files(job: &ListedJob, ticket: &Ticket, log: &PushLog) -> String {
             _,
         ) => {
             let left = Period::from_seconds(*seconds_left);
-            format!("The push is {percent}% done, with about {left} left.")
+            format!("The {copy} is {percent}% done, with about {left} left.")
         }
-        (Some(Doing::Retrying(why)), _) => {
-            format!("The push failed: {why} It keeps trying, and `azsync push` tries now.")
+        (_, Some((why, true))) => {
+            format!("The {copy} failed: {why} It keeps trying, and `azsync push` tries now.")
         }
-        (Some(Doing::Starting), _) => "The push is starting.".into(),
-        (_, Some(why)) => format!("The push failed: {why} A good `azsync push` releases the job."),
-        (Some(Doing::Waiting), None) if !job.dependency.is_empty() => format!(
-            "The push follows the jobs at the site that it depends on: {}.",
-            job.dependency
-        ),
-        (Some(Doing::Waiting), None) => "The push is starting.".into(),
-        (None, None) => {
-            "The push was interrupted. Run `azsync push`, which releases the job.".into()
+        (_, Some((why, false))) if mark.parents != Parents::None => {
+            format!(
+                "The copy failed: {why} It goes ahead when you have mended that, or pulled them yourself."
+            )
         }
+        (_, Some((why, false))) => {
+            format!("The push failed: {why} A good `azsync push` releases the job.")
+        }
+        (Some(_), None) => format!("The {copy} is starting."),
+        (None, None) => match crate::burstd(config).and_then(|burstd| burstd.status()) {
+            Ok(status) if status.movers.is_empty() => {
+                "No mover is running at the site, so nothing is copied. Tell your administrator."
+                    .into()
+            }
+            _ if !job.dependency.is_empty() && mark.parents != Parents::None => {
+                "They come when those end.".into()
+            }
+            _ => format!("The {copy} is starting."),
+        },
     };
-    format!("{held} {state}")
+    format!("It waits, at no cost, until {waits}. {state}")
+}
+
+/// `None` if the record says nothing of this job. Else its failure, if any, and whether that is retried.
+fn verdict(
+    job: &ListedJob,
+    mark: &Mark,
+    record: Record,
+    now: Timestamp,
+) -> Option<Option<(String, bool)>> {
+    // The mover's longest pause is half of this.
+    let will_retry = record.will_retry && now.duration_since(record.ended).as_mins() < 1;
+    match record.outcome {
+        Outcome::Failed(why) => Some(Some((why, will_retry))),
+        Outcome::NotFetched(why) => {
+            (mark.parents != Parents::None).then_some(Some((why, will_retry)))
+        }
+        Outcome::Pushed(folders) => {
+            let directory = std::path::Path::new(&job.working_directory);
+            let own = folders
+                .into_iter()
+                .filter(|folder| directory.ends_with(&folder.path));
+            Some(
+                own.max_by_key(|folder| folder.path.len())?
+                    .unfit
+                    .map(|why| (why, false)),
+            )
+        }
+    }
 }
 
 fn for_credit(job: &ListedJob, history: &History) -> String {

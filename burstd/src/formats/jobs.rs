@@ -1,7 +1,7 @@
 //! The sample of what waiting jobs carry through an upgrade: tickets, holds and burstd's notes.
 
 use azburst_policy::credit::{Balance, Credit, split_hold};
-use azburst_policy::{SlurmRelease, Ticket};
+use azburst_policy::{Mark, SlurmRelease, Way};
 use azburst_slurm::{Job, JobFilter, Listing, Slurm};
 use jiff::Timestamp;
 
@@ -58,7 +58,8 @@ fn holds_changed_with(left: Credit) -> Vec<String> {
 fn version_1_tickets_are_found_with_their_holds_and_give_the_comments_back() {
     let listed = slurm().list(Listing::Mine).unwrap();
     let ticketed = listed.iter().filter_map(|job| {
-        let (ticket, comment) = Ticket::taken_from(&job.comment)?;
+        let (Mark { ticket, way, .. }, comment) = Mark::taken_from(&job.comment)?;
+        assert_eq!(way, Way::Held);
         let (host, pid, issued) = (ticket.host(), ticket.pid(), ticket.issued());
         let (job, for_push) = (job.label, job.is_held_by_user());
         Some(format!(

@@ -93,6 +93,7 @@ impl Ledger {
                 seconds_held(record, &machines).filter(|_| queue.is_some_and(|q| q.interactive))
             }),
             admin_comment: String::new(),
+            results_stay: false,
             ..record.clone()
         };
         let used = CoreMinutes::for_attempt(attempt.cores, attempt.ran());
@@ -249,6 +250,7 @@ fn charge(row: &Row) -> rusqlite::Result<Charge> {
             seconds_run: row.get("seconds_run")?,
             working_directory: row.get("folder")?,
             admin_comment: String::new(),
+            results_stay: false,
         },
         core_minutes: CoreMinutes::new(row.get("core_minutes")?),
         dollars: dollars(row.get("dollars")?),

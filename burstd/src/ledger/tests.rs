@@ -56,6 +56,7 @@ impl Books {
             seconds_run: Some(seconds.unsigned_abs()),
             working_directory: "/home/user1".into(),
             admin_comment: String::new(),
+            results_stay: false,
         }
     }
 

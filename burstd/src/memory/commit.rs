@@ -84,7 +84,7 @@ impl Memory {
             }
             Note::ForgetSetback(scope) => self.setbacks.retain(|setback| setback.scope != *scope),
             Note::Prepared(job) => {
-                self.run.prepared.entry(*job).and_modify(|ask| ask.1 = true);
+                self.run.prepared.entry(*job).and_modify(|ask| *ask = true);
             }
             Note::ForgetPrepared(job) => drop(self.run.prepared.remove(job)),
             Note::ForgetRequeued(job) => drop(self.requeued.remove(job)),

@@ -89,6 +89,17 @@ impl Memory {
         }
     }
 
+    /// A queue's newest machine speaks for its image.
+    pub fn note_gate(&mut self, vm: &VmName, has_gate: bool) {
+        let Some(machine) = self.machines.get(vm).filter(|m| m.contact.heard.is_none()) else {
+            return;
+        };
+        match has_gate {
+            true => self.run.gateless.remove(&machine.queue),
+            false => self.run.gateless.insert(machine.queue.clone()),
+        };
+    }
+
     /// Ends an admin's pause, and whatever of burstd's own holds the queue back.
     pub fn unpause(&mut self, name: &QueueName, queue: Option<&Queue>) {
         self.paused.remove(name);

@@ -65,8 +65,11 @@ pub struct Run {
     /// Since when lists have failed, and the latest fault.
     pub azure_failing: Option<(Timestamp, Fault)>,
     pub slurm_read: Option<Timestamp>,
-    /// Held jobs that a machine was asked for, with the uid that asked and whether it was answered.
-    pub prepared: BTreeMap<JobId, (u32, bool)>,
+    /// Waiting jobs that a machine was asked for, and whether each was answered.
+    pub prepared: BTreeMap<JobId, bool>,
+    pub mover_seen: Option<Timestamp>,
+    /// The queues whose image has no gate.
+    pub gateless: BTreeSet<QueueName>,
     /// When an interactive job was last cancelled.
     pub cancelled: Option<Timestamp>,
     /// From the ledger. With none, no job is held or let go.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use azburst_policy::Mark;
 use jiff::tz::TimeZone;
 
 use super::{Action, Note, Outlook, Round, SlurmView, outlook, some_of};
@@ -9,6 +10,8 @@ use crate::memory::{Machine, Scope};
 
 /// Long enough to sit out a restart of slurmctld, a blip of the link or a slow delete.
 const PATIENCE: u64 = 10 * 60;
+/// Long enough to sit out an upgrade of the mover's package.
+const MOVER_PATIENCE: u64 = 60;
 const SECRET_WARNING_DAYS: i64 = 14;
 const HOME_FULL_PERCENT: u8 = 90;
 const HOME_ROOMY_PERCENT: u8 = 85;
@@ -24,6 +27,7 @@ pub(super) fn raise(round: &Round, slurm: Option<&SlurmView>) -> Vec<Action> {
     controller(round, slurm, &mut concerns);
     secret(round, &mut concerns);
     homes(round, &mut concerns);
+    copies(round, slurm, &mut concerns);
     let raised = &round.memory.alerts;
     let resolved = raised.keys().filter(|key| !concerns.contains_key(*key));
     let mut actions: Vec<Action> = resolved
@@ -179,6 +183,31 @@ fn controller(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns)
             billing(unknown())
         );
         concerns.insert("unknown-nodes".into(), Some(message));
+    }
+}
+
+fn copies(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns) {
+    let run = &round.memory.run;
+    if run
+        .mover_seen
+        .is_none_or(|seen| round.age(seen) >= MOVER_PATIENCE)
+    {
+        let due = round.age(run.began) >= MOVER_PATIENCE;
+        let waiting = slurm.iter().flat_map(|slurm| &slurm.jobs);
+        let waiting = waiting.filter(|job| Mark::in_comment(&job.comment).is_some());
+        let message = format!(
+            "No mover is running, so no Azure job starts and no results come back. Jobs that wait \
+             for it now: {}. Run `systemctl enable --now azburst-mover` on a login node.",
+            waiting.count()
+        );
+        concerns.insert("mover".into(), due.then_some(message));
+    }
+    for queue in &run.gateless {
+        let message = format!(
+            "The image of {queue} has no gate, so its jobs can start on old files and their results \
+             do not come back. Build it again with this release's azburst-image."
+        );
+        concerns.insert(format!("gate-{queue}"), Some(message));
     }
 }
 

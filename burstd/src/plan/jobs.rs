@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use azburst_policy::{QueueName, Ticket};
+use azburst_policy::{Mark, QueueName};
 use azburst_slurm::{Job, JobId, JobState, NodeChange, Power};
 
 use super::{Action, MARK, Note, Outlook, Round, SlurmView, outlook};
@@ -75,7 +75,12 @@ pub(super) fn restart_requeued(round: &Round, slurm: &SlurmView) -> Vec<Action> 
     let (mut actions, mut due) = (Vec::new(), Vec::new());
     for (id, since) in &round.memory.requeued {
         match (jobs.get(id).copied(), round.age(*since)) {
-            (Some(job), REVOKED_FOR..) if job.state == JobState::Pending => due.push(job.clone()),
+            // The gate may have put its start off, and then the mover brings it forward.
+            (Some(job), REVOKED_FOR..)
+                if job.state == JobState::Pending && Mark::in_comment(&job.comment).is_none() =>
+            {
+                due.push(job.clone())
+            }
             (Some(_), ..REQUEUE_PATIENCE) => {}
             _ => actions.push(Note::ForgetRequeued(*id).into()),
         }
@@ -90,11 +95,9 @@ pub(super) fn prepare(round: &Round, slurm: &SlurmView) -> Vec<Action> {
     let jobs = by_id(slurm, &round.memory.run.prepared);
     let mut actions = Vec::new();
     let mut asking: BTreeMap<&QueueName, Vec<(JobId, bool)>> = BTreeMap::new();
-    for (&id, &(uid, answered)) in &round.memory.run.prepared {
+    for (&id, &answered) in &round.memory.run.prepared {
         let held = jobs.get(&id).filter(|job| {
-            job.uid == uid
-                && job.state == JobState::Pending
-                && Ticket::in_comment(&job.comment).is_some()
+            job.state == JobState::Pending && Mark::in_comment(&job.comment).is_some()
         });
         match held.and_then(|job| sole_queue(round, job)) {
             Some(queue) => asking.entry(queue).or_default().push((id, answered)),

@@ -73,6 +73,7 @@ pub async fn heartbeat(
             .machines
             .get(&beat.vm)
             .is_some_and(|machine| machine.is_vacated());
+        state.memory.note_gate(&beat.vm, beat.has_gate);
         app.shared.learn_locked(
             &mut state,
             Event::Heard(beat.vm, beat.health, beat.home_percent_full),

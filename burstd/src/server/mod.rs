@@ -1,6 +1,8 @@
 //! burstd's one TLS listener.
 
 mod caller;
+mod desk;
+mod errands;
 mod listener;
 mod machines;
 mod metrics;
@@ -20,6 +22,8 @@ use crate::daemon::Shared;
 
 /// The largest real request is a failed boot's account, of a few kB.
 const LARGEST_BODY: usize = 16 << 10;
+/// But for an errand, with four paths of any length, and a mover's reports on hundreds.
+const LARGEST_ERRANDS: usize = 256 << 10;
 
 type Refusal = (StatusCode, String);
 
@@ -27,6 +31,9 @@ type Refusal = (StatusCode, String);
 struct App {
     shared: Arc<Shared>,
     rates: Arc<caller::Rates>,
+    desk: Arc<parking_lot::Mutex<desk::Desk>>,
+    /// Wakes the movers that wait for something on the desk.
+    news: Arc<tokio::sync::Notify>,
 }
 
 pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
@@ -34,11 +41,18 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
     let app = App {
         shared,
         rates: Arc::default(),
+        desk: Arc::default(),
+        news: Arc::default(),
     };
+    let roomy = DefaultBodyLimit::max(LARGEST_ERRANDS);
     let router = Router::new()
         .route(route::JOIN, post(machines::join))
         .route(route::BOOT_FAILED, post(machines::boot_failed))
         .route(route::HEARTBEAT, post(machines::heartbeat))
+        .route(route::ERRAND, post(errands::errand).layer(roomy))
+        .route(route::NUDGE, post(errands::nudge))
+        .route(route::TAKE, post(errands::take))
+        .route(route::REPORT, post(errands::report).layer(roomy))
         .route(route::WAKE, post(people::wake))
         .route(route::PREPARE, post(people::prepare))
         .route(route::STATUS, post(people::status))

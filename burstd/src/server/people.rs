@@ -12,8 +12,8 @@ use super::{App, Refusal, status as report};
 use crate::memory::one_line;
 use crate::plan::{self, Action};
 
-/// More held jobs than this are not worth a machine each.
-const PREPARED_PER_USER: usize = 1000;
+/// More waiting jobs than this are not worth a machine each.
+const MOST_PREPARED: usize = 1000;
 
 pub async fn wake(State(app): State<App>, signed: Signed<()>) -> Result<Json<()>, Refusal> {
     signed.by_admin()?;
@@ -21,29 +21,26 @@ pub async fn wake(State(app): State<App>, signed: Signed<()>) -> Result<Json<()>
     Ok(Json(()))
 }
 
-/// The planner checks that the job is the caller's, and is held for a push.
+/// For a mover. The planner checks that the job waits for a push.
 pub async fn prepare(State(app): State<App>, signed: Signed<JobId>) -> Result<Json<()>, Refusal> {
+    let job = signed.by_admin()?;
     let prepared = &mut app.shared.state.lock().memory.run.prepared;
-    if prepared
-        .values()
-        .filter(|(uid, _)| *uid == signed.uid)
-        .count()
-        >= PREPARED_PER_USER
-    {
-        let refusal =
-            format!("machines are already being prepared for {PREPARED_PER_USER} of your jobs");
+    if prepared.len() >= MOST_PREPARED {
+        let refusal = format!("machines are already being prepared for {MOST_PREPARED} jobs");
         return Err((StatusCode::TOO_MANY_REQUESTS, refusal));
     }
-    prepared
-        .entry(signed.message)
-        .or_insert((signed.uid, false));
+    prepared.entry(job).or_insert(false);
     app.shared.wake();
     Ok(Json(()))
 }
 
 pub async fn status(State(app): State<App>, signed: Signed<()>) -> Json<Status> {
     let only = (!signed.admin).then_some(signed.uid);
-    Json(report::of(&app.shared, only))
+    let movers = app.desk.lock().movers(std::time::Instant::now());
+    Json(Status {
+        movers,
+        ..report::of(&app.shared, only)
+    })
 }
 
 /// From the readings of the last round, which are at most seconds old when anything is going on.

@@ -84,6 +84,8 @@ pub fn of(shared: &Shared, only: Option<u32>) -> Status {
     }
     Status {
         queues: queues.into_values().collect(),
+        movers: Vec::new(),
+        gateless: memory.run.gateless.iter().cloned().collect(),
         alerts: memory
             .alerts
             .values()

@@ -53,6 +53,18 @@ pub struct Config {
 }
 
 impl Config {
+    /// The region whose home a partition's jobs have. `None` is the site.
+    pub fn home_of(&self, partition: &str) -> Option<&RegionName> {
+        self.queues.get(partition).map(|queue| &queue.region)
+    }
+
+    /// Whether a job in one of the first partitions may write in an Azure home that a job in one of
+    /// the second does not have. An empty list is the site.
+    pub fn results_must_move(&self, from: &[String], to: &[String]) -> bool {
+        let mut homes = from.iter().filter_map(|partition| self.home_of(partition));
+        homes.any(|home| to.is_empty() || to.iter().any(|to| self.home_of(to) != Some(home)))
+    }
+
     /// The region of one of this configuration's queues.
     pub fn region_of(&self, queue: &Queue) -> &Region {
         &self.regions[&queue.region]

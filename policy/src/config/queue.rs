@@ -51,6 +51,9 @@ pub struct Queue {
     /// Whether `srun` and `salloc` may use it.
     #[serde(default)]
     pub interactive: bool,
+    /// Whether its jobs' results come back as if each had `--pull`.
+    #[serde(default)]
+    pub pull: bool,
     #[serde(default = "one")]
     pub machines_per_job: u32,
     pub max_time: Period,

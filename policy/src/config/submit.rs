@@ -7,7 +7,7 @@ use crate::{Period, Size};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct SubmitConfig {
-    /// How long `sbatch` waits for the push before it submits the job held.
+    /// How long `sbatch` waits for the push before it leaves the job to wait in the queue.
     pub wait: Period,
     /// An automatic push of more than this copies nothing.
     pub largest_push: Size,
@@ -15,6 +15,10 @@ pub struct SubmitConfig {
     pub retry_for: Period,
     /// How long a machine usually takes to start. A push asks for one when it has this long left.
     pub boot_time: Period,
+    /// How long a job waits for its files on a machine before it goes back to the queue.
+    pub gate_wait: Period,
+    /// How long a job's end waits for results that make no progress.
+    pub results_wait: Period,
     /// Shown to each user until their home has been pushed once.
     pub first_push_notice: Option<String>,
     /// No automatic push runs until the user has made one with `azsync push`.
@@ -28,6 +32,8 @@ impl Default for SubmitConfig {
             largest_push: Size::from_megabytes(50 * 1024),
             retry_for: Period::from_minutes(60),
             boot_time: Period::from_minutes(3),
+            gate_wait: Period::from_seconds(60),
+            results_wait: Period::from_minutes(10),
             first_push_notice: None,
             first_push_by_hand: false,
         }

@@ -1,4 +1,4 @@
-//! The controller's daemons that can be stopped and started.
+//! The site's daemons that can be stopped and started.
 
 use std::collections::HashMap;
 use std::process::Child;
@@ -14,13 +14,15 @@ use crate::Service;
 
 pub struct Daemons {
     controller: Arc<Host>,
+    logins: Vec<Arc<Host>>,
     running: Mutex<HashMap<Service, Child>>,
 }
 
 impl Daemons {
-    pub fn new(controller: Arc<Host>) -> Self {
+    pub fn new(controller: Arc<Host>, logins: Vec<Arc<Host>>) -> Self {
         Self {
             controller,
+            logins,
             running: Mutex::default(),
         }
     }
@@ -33,15 +35,41 @@ impl Daemons {
             // which it does every five minutes.
             Service::Slurmctld => (["/usr/sbin/slurmctld", "-Di"], SLURMCTLD_PORT),
             Service::Slurmdbd => (["/usr/sbin/slurmdbd", "-D"], 6819),
+            Service::Mover => return self.start_mover(service, 0, "mover"),
+            Service::Mover2 => return self.start_mover(service, 1, "mover2"),
             Service::Link => bail!("the link is not a daemon"),
         };
+        let name = command[0].trim_start_matches("/usr/sbin/");
+        let spawn = || self.controller.spawn(name, "slurm", &command);
+        self.keep(service, name, spawn, || self.controller.listens(port))
+    }
+
+    fn start_mover(&self, service: Service, login: usize, name: &str) -> Result<()> {
+        let host = self
+            .logins
+            .get(login)
+            .context("this sandbox has one login node")?;
+        let spawn = || host.spawn(name, "root", &["azsync", "mover"]);
+        let listens = || {
+            host.run(&["grep", "-q", "azburst/mover.sock", "/proc/net/unix"])
+                .is_ok()
+        };
+        self.keep(service, name, spawn, listens)
+    }
+
+    fn keep(
+        &self,
+        service: Service,
+        name: &str,
+        spawn: impl FnOnce() -> Result<Child>,
+        ready: impl Fn() -> bool,
+    ) -> Result<()> {
         let mut running = self.running.lock().unwrap();
         if running.get(&service).and_then(process_of).is_some() {
             return Ok(());
         }
-        let name = command[0].trim_start_matches("/usr/sbin/");
-        let mut daemon = self.controller.spawn(name, "slurm", &command)?;
-        let outcome = await_daemon(name, &mut daemon, || self.controller.listens(port));
+        let mut daemon = spawn()?;
+        let outcome = await_daemon(name, &mut daemon, ready);
         if let Some(mut ended) = running.insert(service, daemon) {
             ended.wait()?;
         }

@@ -34,7 +34,7 @@ pub fn shared_folders() -> String {
 
 pub struct Site {
     controller: Arc<Host>,
-    logins: Vec<(&'static str, Host)>,
+    logins: Vec<(&'static str, Arc<Host>)>,
     files: Host,
     /// Only a bare site has one.
     workbench: Option<Host>,
@@ -65,6 +65,12 @@ impl Site {
         if !options.without_burstd && !options.bare {
             site.daemons.start(Service::Burstd)?;
         }
+        if !options.bare {
+            let movers = [Service::Mover, Service::Mover2].into_iter();
+            for mover in movers.take(site.logins.len()) {
+                site.daemons.start(mover)?;
+            }
+        }
         Ok(site)
     }
 
@@ -76,13 +82,13 @@ impl Site {
         mount_memory(&others, "755")?;
         mount_memory(&shared, "755")?;
         let controller = Arc::new(Host::start(image, "controller", network::CONTROLLER, &[])?);
-        let logins = [("login", network::LOGIN), ("login2", network::LOGIN2)]
+        let logins: Vec<_> = [("login", network::LOGIN), ("login2", network::LOGIN2)]
             .into_iter()
             .take(1 + usize::from(options.second_login))
             .map(|(name, address)| {
                 Ok((
                     name,
-                    Host::start(image, name, address, &[(&homes, "/home")])?,
+                    Arc::new(Host::start(image, name, address, &[(&homes, "/home")])?),
                 ))
             })
             .collect::<Result<_>>()?;
@@ -102,7 +108,10 @@ impl Site {
             .bare
             .then(|| Host::start(image, "image", WORKBENCH, &[]));
         Ok(Self {
-            daemons: Daemons::new(controller.clone()),
+            daemons: Daemons::new(
+                controller.clone(),
+                logins.iter().map(|(_, host)| host.clone()).collect(),
+            ),
             controller,
             logins,
             files,
@@ -117,7 +126,7 @@ impl Site {
     fn slurm_hosts(&self) -> impl Iterator<Item = (&str, &Host)> {
         self.logins
             .iter()
-            .map(|(name, host)| (*name, host))
+            .map(|(name, host)| (*name, &**host))
             .chain([("controller", &*self.controller)])
     }
 

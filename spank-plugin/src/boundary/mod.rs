@@ -1,6 +1,7 @@
 //! All of the plugin's `unsafe`: the hooks that Slurm calls, and safe forms of our calls to it.
 
 mod options;
+mod step;
 mod version;
 
 #[allow(dead_code, non_camel_case_types, unused_unsafe)]
@@ -9,14 +10,14 @@ mod sys {
     include!(concat!(env!("OUT_DIR"), "/slurm.rs"));
 }
 
-use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int};
-use std::os::unix::ffi::OsStrExt;
-use std::sync::LazyLock;
+use std::ffi::{CStr, CString, OsStr, c_char, c_int};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, Mutex};
 
 use libloading::os::unix::Library;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, sigaction};
 pub use options::Options;
+pub use step::{fail_job, vanish};
 pub use version::release;
 
 /// Slurm's functions, in the program that loaded us. A call to a missing one is a caught panic.
@@ -25,7 +26,17 @@ static SLURM: LazyLock<sys::Slurm> = LazyLock::new(|| {
     unsafe { sys::Slurm::from_library(Library::this()) }.expect("no symbol is required")
 });
 
-static NO_PUSH: AtomicBool = AtomicBool::new(false);
+static ONLY_ERRORS: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy)]
+pub enum OwnOption {
+    NoPush,
+    Pull,
+    NoPull,
+}
+
+/// The argument of each that was given, in that order.
+static GIVEN: Mutex<[Option<String>; 3]> = Mutex::new([None, None, None]);
 
 #[unsafe(no_mangle)]
 extern "C" fn slurm_spank_init(spank: sys::spank_t, _: c_int, _: *const *const c_char) -> c_int {
@@ -45,6 +56,20 @@ extern "C" fn slurm_spank_init_post_opt(
     _: *const *const c_char,
 ) -> c_int {
     run_hook(crate::after_options, spank)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn slurm_spank_task_init(
+    spank: sys::spank_t,
+    _: c_int,
+    _: *const *const c_char,
+) -> c_int {
+    run_hook(crate::gate::before_a_task, spank)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn slurm_spank_exit(spank: sys::spank_t, _: c_int, _: *const *const c_char) -> c_int {
+    run_hook(crate::gate::after_the_step, spank)
 }
 
 /// Always reports success: on a node, a failed hook fails the job and can drain the node.
@@ -86,6 +111,7 @@ pub enum Level {
 pub fn log(level: Level, text: &str) {
     let function = match level {
         Level::Error => &SLURM.slurm_error,
+        Level::Notice | Level::Info if ONLY_ERRORS.load(Ordering::Relaxed) => &SLURM.slurm_verbose,
         Level::Notice => &SLURM.slurm_spank_log,
         Level::Info => &SLURM.slurm_info,
         Level::Verbose => &SLURM.slurm_verbose,
@@ -127,46 +153,68 @@ pub fn with_default_signals<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-pub fn no_push_was_given() -> bool {
-    NO_PUSH.load(Ordering::Relaxed)
+/// The rest is then shown only with `--verbose`.
+pub fn say_only_errors(only: bool) {
+    ONLY_ERRORS.store(only, Ordering::Relaxed);
+}
+
+/// Its argument, which may be empty.
+pub fn given(option: OwnOption) -> Option<String> {
+    GIVEN.lock().ok()?[option as usize].clone()
 }
 
 /// The handle that Slurm gave the running hook.
 pub struct Spank(sys::spank_t);
 
 impl Spank {
-    pub fn offer_no_push(&self) {
-        extern "C" fn given(_: c_int, _: *const c_char, _: c_int) -> c_int {
-            NO_PUSH.store(true, Ordering::Relaxed);
+    pub fn offer_options(&self) {
+        extern "C" fn note(option: c_int, argument: *const c_char, _: c_int) -> c_int {
+            // SAFETY: Slurm gives null or a C string, which lives until this returns.
+            let argument = (!argument.is_null()).then(|| unsafe { CStr::from_ptr(argument) });
+            if let Ok(mut given) = GIVEN.lock() {
+                // Of two that contradict each other, the later stands: an argument beats a directive.
+                if option == OwnOption::Pull as c_int {
+                    given[OwnOption::NoPull as usize] = None;
+                }
+                if let Some(place) = given.get_mut(option as usize) {
+                    *place = Some(argument.unwrap_or_default().to_string_lossy().into_owned());
+                }
+            }
             0
         }
-        let mut option = sys::spank_option {
-            name: c"no-push".as_ptr(),
-            arginfo: std::ptr::null(),
-            usage: c"do not push the home to Azure before this job".as_ptr(),
-            has_arg: 0,
-            val: 0,
-            cb: Some(given),
-        };
-        // SAFETY: the handle is live during its hook, and Slurm copies the option.
-        unsafe { SLURM.spank_option_register(self.0, &raw mut option) };
-    }
-
-    /// A variable of the job that `slurmstepd` is about to start.
-    pub fn job_variable(&self, name: &str) -> Option<OsString> {
-        const SIZE: c_int = libc::PATH_MAX;
-        let (name, mut buffer) = (CString::new(name).ok()?, [0u8; SIZE as usize]);
-        let start = buffer.as_mut_ptr().cast();
-        // SAFETY: the handle is live during its hook, and the buffer has the stated size.
-        let failed = unsafe { SLURM.spank_getenv(self.0, name.as_ptr(), start, SIZE) } != 0;
-        let value = CStr::from_bytes_until_nul(&buffer).ok()?;
-        (!failed).then(|| OsStr::from_bytes(value.to_bytes()).into())
-    }
-
-    pub fn set_job_variable(&self, name: &CStr, value: &OsStr) {
-        if let Ok(value) = CString::new(value.as_bytes()) {
-            // SAFETY: the handle is live during its hook, and Slurm copies both strings.
-            unsafe { SLURM.spank_setenv(self.0, name.as_ptr(), value.as_ptr(), 1) };
+        for (own, name, usage) in [
+            (
+                OwnOption::NoPush,
+                c"no-push",
+                c"do not push the home to Azure before this job",
+            ),
+            (
+                OwnOption::Pull,
+                c"pull",
+                c"bring this job's results back from Azure when it ends",
+            ),
+            (
+                OwnOption::NoPull,
+                c"no-pull",
+                c"leave this job's results in Azure, whatever waits for them",
+            ),
+        ] {
+            let takes_folder = matches!(own, OwnOption::Pull);
+            let mut option = sys::spank_option {
+                name: name.as_ptr(),
+                arginfo: if takes_folder {
+                    c"folder".as_ptr()
+                } else {
+                    std::ptr::null()
+                },
+                usage: usage.as_ptr(),
+                // 2 is an argument that may be left out.
+                has_arg: if takes_folder { 2 } else { 0 },
+                val: own as c_int,
+                cb: Some(note),
+            };
+            // SAFETY: the handle is live during its hook, and Slurm copies the option.
+            unsafe { SLURM.spank_option_register(self.0, &raw mut option) };
         }
     }
 }

@@ -19,6 +19,11 @@ impl Options {
         Some(Self(symbol.into_raw().cast()))
     }
 
+    pub fn is_sbatch(&self) -> bool {
+        // Only sbatch has this option.
+        self.text(c"array").as_deref() != Some("invalid-context")
+    }
+
     /// Whether a directive, a variable or an argument gave the option.
     pub fn is_set(&self, name: &CStr) -> bool {
         // SAFETY: this is a known release's own `opt`. It answers false to a name that it lacks.

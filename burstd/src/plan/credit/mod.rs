@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use azburst_policy::credit::{Ask, Balance, Credit, split_hold, with_hold};
-use azburst_policy::{Config, NodeName, Ticket, counted};
+use azburst_policy::{Config, Mark, NodeName, Way, counted};
 use azburst_slurm::{Job, JobId, JobState, Selection};
 use jiff::Timestamp;
 
@@ -76,14 +76,15 @@ fn is_marked(job: &Job) -> bool {
     split_hold(&job.admin_comment).1.is_some()
 }
 
-/// The push takes the ticket off a job that an admin holds, and leaves the hold.
+/// The mover takes the ticket off a job that an admin holds, and leaves the hold.
 fn has_ticket(job: &Job) -> bool {
-    Ticket::in_comment(&job.comment).is_some()
+    Mark::in_comment(&job.comment).is_some()
 }
 
 /// A job that its owner or an admin holds takes no credit, and its hold is not ours to touch.
 fn competes(job: &Job) -> bool {
-    let held_for_push = has_ticket(job) && job.reason == "JobHeldUser";
+    let held_for_push = job.reason == "JobHeldUser"
+        && Mark::in_comment(&job.comment).is_some_and(|mark| mark.way == Way::Held);
     match job.state {
         JobState::Configuring => true,
         JobState::Pending => !job.demand.held || is_marked(job) || held_for_push,
@@ -100,7 +101,11 @@ fn started_with_nothing_left(job: &Job, memory: &Memory) -> bool {
 
 /// Nothing in it depends on a hold, which would make holds flap.
 fn turn(job: &Job, now: Timestamp) -> impl Ord + use<> {
-    let not_yet = job.demand.has_dependency || job.demand.eligible > Some(now);
+    let begins = match Mark::in_comment(&job.comment).map(|mark| mark.way) {
+        Some(Way::Deferred { begin }) => begin,
+        _ => job.demand.eligible,
+    };
+    let not_yet = job.demand.has_dependency || begins > Some(now);
     let task = job.demand.tasks.as_ref().and_then(|tasks| tasks.lowest());
     let waits = job.state == JobState::Pending;
     (waits, waits && not_yet, job.array, task)

@@ -89,7 +89,7 @@ fn a_hold_that_is_not_burstds_is_neither_lifted_nor_given_credit() {
 #[test]
 fn a_grant_does_not_release_a_job_that_still_has_its_ticket() {
     let mut ticketed = held(job(1), "JobHeldUser", None);
-    ticketed.comment = Ticket::new("login", 1, Timestamp::UNIX_EPOCH).to_string();
+    ticketed.comment = "[azsync2:login:1:0:held:]".into();
     assert_eq!(decided(0, vec![ticketed.clone()]), ["hold job 1"]);
     assert!(decided(100, vec![held_by_burstd(ticketed)]).is_empty());
 }

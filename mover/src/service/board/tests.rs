@@ -27,11 +27,7 @@ fn after_parents(number: u32) -> Claim {
 }
 
 fn pushed() -> Answer {
-    Answer::Pushed {
-        copied: Amount::default(),
-        folders: Vec::new(),
-        not_copied: 0,
-    }
+    Answer::done()
 }
 
 fn failed(will_retry: bool) -> Answer {
@@ -107,10 +103,10 @@ fn a_job_that_slurm_refused_is_forgotten_soon_after_its_sbatch_ends() {
     scene.submit_held(claim(1));
     scene.push(&pushed());
     scene.look(&[], false);
-    assert!(scene.board.is_busy(true));
+    assert_eq!(scene.board.tickets(), 1);
     scene.pass(20_000);
     scene.look(&[], false);
-    assert!(!scene.board.is_busy(true));
+    assert_eq!(scene.board.tickets(), 0);
 }
 
 #[test]
@@ -122,7 +118,7 @@ fn a_job_that_was_told_in_time_is_not_looked_for() {
     scene.push(&pushed());
     assert_eq!(scene.board.answer(&claim(1).ticket), Some(&pushed()));
     scene.board.caller_left(&claim(1).ticket, false, scene.now);
-    assert!(!scene.board.is_busy(true));
+    assert_eq!(scene.board.tickets(), 0);
 }
 
 #[test]
@@ -204,7 +200,7 @@ fn a_region_that_hangs_or_fails_holds_up_only_the_jobs_that_need_it() {
     assert_eq!(scene.look(&[both.clone(), claim(2)], false), [2]);
     scene.board.end_push(&west, &failed(true), scene.now);
     assert_eq!(scene.look(&[both], false), [0; 0]);
-    assert!(scene.board.retrying().is_some());
+    assert!(scene.board.next_push().is_some());
 }
 
 #[test]
@@ -215,11 +211,11 @@ fn a_dropped_link_is_retried_for_the_configured_time_and_no_longer() {
     for second in 0..700 {
         tries += usize::from(scene.push(&failed(true)));
         assert_eq!(scene.look(&[claim(1)], false), [0; 0]);
-        assert!(second >= 600 || scene.board.retrying().is_some());
+        assert!(second >= 600 || scene.board.next_push().is_some());
         scene.pass(1000);
     }
     assert!((20..50).contains(&tries), "{tries}");
-    assert!(!scene.board.is_busy(true));
+    assert_eq!(scene.board.next_push(), None);
 }
 
 #[test]
@@ -243,4 +239,23 @@ fn a_cancelled_job_ends_the_retries() {
     scene.look(&[claim(1)], false);
     scene.look(&[], false);
     assert_eq!(scene.board.next_push(), None);
+}
+
+#[test]
+fn a_job_that_is_given_another_folder_or_the_sites_partition_no_longer_waits_in_vain() {
+    let mut scene = Scene::new();
+    scene.look(&[claim(1), claim(2)], false);
+    scene.push(&failed(false));
+    let moved = Claim {
+        regions: BTreeSet::new(),
+        folders: BTreeSet::new(),
+        ..claim(1)
+    };
+    let mended = Claim {
+        folders: [OsString::from("other")].into(),
+        ..claim(2)
+    };
+    assert_eq!(scene.look(&[moved, mended.clone()], false), [1]);
+    assert!(scene.push(&pushed()));
+    assert_eq!(scene.look(&[mended], false), [2]);
 }

@@ -1,23 +1,25 @@
-//! Answers the plugin for one job: checks its paths, has the home pushed, and says whether to hold it.
+//! Answers the plugin for one job: checks its paths, has the home pushed, and says whether it must wait.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use azburst_policy::counted;
 use azburst_policy::handoff::{self, Reply, Submission, Wait};
 use azburst_policy::pushes::Folder;
+use azburst_policy::{Config, counted};
 
-use super::board::{Answer, Claim};
 use super::burstd::Burstd;
-use super::line::{Ask, Line, NotHeld, Patience};
-use super::parents::Dependency;
+use super::first_push_notice;
 use super::paths::Paths;
-use super::{Context, first_push_notice, follow_up};
+use crate::Context;
+use crate::line::{Accepted, Ask, Line, NotHeld, Patience};
+use crate::service::Claim;
+use crate::work::Answer;
 
 /// For a look at links, which is not worth delaying a job for.
 const A_MOMENT: Duration = Duration::from_millis(100);
 
-/// For a worker to start, or Slurm or burstd to answer, however short the wait.
+/// For burstd to answer, however short the wait.
 const A_WHILE: Duration = Duration::from_millis(400);
 
 /// A burstd that hangs must not add more than this to `sbatch`, however long its wait.
@@ -42,12 +44,18 @@ pub fn run() -> io::Result<()> {
         .as_ref()
         .filter(|job| job.version == handoff::VERSION)
         .ok_or_else(|| io::Error::other("the plugin and azsync are of different versions"))
-        .and_then(|job| answer(&Context::load()?, job, began));
+        .and_then(|job| {
+            answer(
+                &Context::new(Config::load().map_err(io::Error::other)?)?,
+                job,
+                began,
+            )
+        });
     if let Err(error) = result {
         let problem = format!("Your home was not pushed to Azure: {error}.");
         let is_held = job.is_none_or(|job| job.wait != Wait::ToTheEnd);
         let held = if is_held {
-            " The job is held until `azsync push` succeeds."
+            " The job waits, at no cost, until it has been."
         } else {
             ""
         };
@@ -68,7 +76,7 @@ fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()>
     let burstd_patience = match job.wait {
         Wait::AtMost(wait) | Wait::NoPush(wait) => wait.clamp(A_WHILE, LONGEST_FOR_BURSTD),
         Wait::AlreadyHeld => A_WHILE,
-        Wait::InsideJob | Wait::ToTheEnd => LONGEST_FOR_BURSTD,
+        Wait::ToTheEnd => LONGEST_FOR_BURSTD,
     };
     let mut burstd = Burstd::new(&context.config, burstd_patience);
     let paths = Paths::new(context, job);
@@ -78,9 +86,9 @@ fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()>
         return Ok(());
     }
     if let Wait::NoPush(_) = job.wait {
-        let pauses = burstd.pauses(job.queues.clone());
+        let news = burstd.news(job.queues.clone());
         warn(paths.dangling_links(Instant::now() + A_MOMENT));
-        warn(pauses(began + burstd_patience));
+        warn(news(began + burstd_patience).warnings);
         tell(Reply::Go);
         return Ok(());
     }
@@ -91,13 +99,17 @@ fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()>
     if job.wait == Wait::ToTheEnd {
         tell(Reply::Say(PUSH_IS_FIRST.into()));
     }
-    let dependency = Dependency::of_new_job(job);
-    let slurm = context.slurm.clone().with_deadline(A_WHILE);
-    let awaits_parents = dependency.awaits_site_jobs(&context.config, &slurm);
-    let (mut line, accepted) = Line::ask(&ask_for_push(context, job, awaits_parents, began), None)?;
+    let mut line = Line::ask(&ask_for_push(context, job, began));
+    let accepted = line
+        .as_mut()
+        .and_then(|line| line.receive::<Accepted>(None).ok());
+    if accepted.is_none() {
+        burstd.nudge_movers();
+    }
+    let accepted = accepted.unwrap_or_default();
 
     // In a run, the first few were told.
-    let pauses = (!accepted.in_a_run).then(|| burstd.pauses(job.queues.clone()));
+    let news = (!accepted.in_a_run).then(|| burstd.news(job.queues.clone()));
     let moment = A_MOMENT / if accepted.in_a_run { 20 } else { 1 };
     let deadline = match job.wait {
         Wait::AtMost(wait) => Some(began + wait),
@@ -107,53 +119,53 @@ fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()>
         .map_or(Instant::now(), |end| end - A_MOMENT / 2)
         .min(Instant::now());
     warn(paths.dangling_links(last_look + moment));
-    let outcome = match accepted.worth_waiting.then(|| line.receive(deadline)) {
-        Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => None,
-        received => received.transpose()?.flatten(),
-    };
+    let waited_for = line.as_mut().filter(|_| accepted.worth_waiting);
+    // If the mover has gone, the next one finds the job by its ticket.
+    let outcome: Option<Answer> = waited_for.and_then(|line| line.receive(deadline).ok()?);
 
     let next = what_is_next(job, outcome.as_ref());
-    let may_start = describe(job, outcome, awaits_parents);
-    let pauses = pauses.map_or_else(Vec::new, |pauses| pauses(began + burstd_patience));
-    if let Some(next) = next.filter(|_| pauses.is_empty()) {
+    // A job that cannot wait in the queue waits at the gate.
+    let may_start = (outcome.is_none() && job.wait == Wait::ToTheEnd) || describe(job, outcome);
+    let news = news
+        .map(|news| news(began + burstd_patience))
+        .unwrap_or_default();
+    if let Some(next) = next.filter(|_| news.is_cold && news.warnings.is_empty()) {
         tell(Reply::Say(next.into()));
     }
-    warn(pauses);
+    warn(news.warnings);
 
-    if may_start {
-        if tell(Reply::Go) {
-            // If the worker has gone, so has its interest.
-            let _ = line.send(&NotHeld);
-        }
-        return Ok(());
-    }
-    if job.wait == Wait::InsideJob
-        && let Err(error) = follow_up::after_this_job(context)
+    if !may_start {
+        tell(Reply::Hold);
+    } else if tell(Reply::Go)
+        && let Some(line) = &mut line
     {
-        tell(Reply::Insist(format!(
-            "If the job is still held when this one has ended, run `azsync push`: {error}"
-        )));
+        // If the mover has gone, so has its interest.
+        let _ = line.send(&NotHeld);
     }
-    tell(Reply::Hold);
     Ok(())
 }
 
-fn ask_for_push(context: &Context, job: &Submission, awaits_parents: bool, began: Instant) -> Ask {
-    let patience = match (job.wait, awaits_parents) {
-        (Wait::ToTheEnd, _) | (Wait::InsideJob, false) => Patience::Endless,
-        (Wait::AtMost(wait), false) => Patience::For(wait.saturating_sub(began.elapsed())),
+fn ask_for_push(context: &Context, job: &Submission, began: Instant) -> Ask {
+    let patience = match job.wait {
+        Wait::ToTheEnd => Patience::Endless,
+        Wait::AtMost(wait) if !job.awaits_parents => {
+            Patience::For(wait.saturating_sub(began.elapsed()))
+        }
         _ => Patience::None,
     };
-    let queues = job
+    let regions = job
         .queues
         .iter()
-        .filter_map(|name| context.config.queues.get(name));
+        .filter_map(|name| context.config.home_of(name.as_str()));
     let claim = Claim {
         ticket: job.ticket.clone(),
-        regions: queues.map(|queue| queue.region.clone()).collect(),
-        folders: [job.working_directory.clone()].into(),
+        regions: regions.cloned().collect(),
+        folders: [Path::new(&job.home_in_azure)
+            .join(&job.working_directory)
+            .into()]
+        .into(),
         needs: job.needs.iter().map(|need| need.path.clone()).collect(),
-        awaits_parents: awaits_parents && job.wait != Wait::ToTheEnd,
+        awaits_parents: job.awaits_parents && job.wait != Wait::ToTheEnd,
     };
     Ask::Push { claim, patience }
 }
@@ -168,56 +180,42 @@ fn what_is_next(job: &Submission, outcome: Option<&Answer>) -> Option<&'static s
 }
 
 /// Says how the push stands, and returns whether the job may start.
-fn describe(job: &Submission, outcome: Option<Answer>, awaits_parents: bool) -> bool {
-    let say = |text: &str| tell(Reply::Say(text.into()));
+fn describe(job: &Submission, outcome: Option<Answer>) -> bool {
     match outcome {
-        Some(Answer::Pushed {
+        Some(Answer::Done {
             copied,
             folders,
             not_copied,
         }) => {
-            match copied.files {
-                0 => say("Pushed your home to Azure: nothing had changed."),
-                _ => say(&format!("Pushed your home to Azure: {copied}.")),
-            };
-            warn(folders.iter().flat_map(differences).collect());
-            let named: usize = folders.iter().map(|folder| folder.not_copied).sum();
+            if copied.files > 0 {
+                tell(Reply::Say(format!("Pushed your home to Azure: {copied}.")));
+            }
+            let folders = || folders.iter().map(|(_, folder)| folder);
+            warn(folders().flat_map(differences).collect());
+            let named: usize = folders().map(|folder| folder.not_copied).sum();
             if not_copied > named {
                 warn(vec![format!(
                     "{} elsewhere in your home could not be copied; `azsync push` says why.",
                     counted((not_copied - named) as i64, "file")
                 )]);
             }
-            if awaits_parents {
-                let later =
-                    "What the jobs that it depends on write at the site needs another push.";
-                tell(Reply::Insist(later.into()));
-                return false;
-            }
             return true;
         }
         Some(Answer::Failed { why, will_retry }) => {
             let next = match (job.wait, will_retry) {
                 (Wait::ToTheEnd, _) => "",
-                (_, true) => " The job is held, at no cost, while the push keeps trying.",
-                (_, false) => " The job is held, at no cost, until `azsync push` succeeds.",
+                (_, true) => " The job waits, at no cost, while the push keeps trying.",
+                (_, false) => " The job waits, at no cost, until `azsync push` succeeds.",
             };
             tell(Reply::Insist(format!(
                 "Your home was not pushed to Azure: {why}{next}"
             )));
         }
-        None if job.wait == Wait::AlreadyHeld && !awaits_parents => {}
-        None if awaits_parents => {
-            say(
-                "Your home is being pushed to Azure, and will be again when the jobs that this one \
-                 depends on have ended. It is held until then.",
-            );
-        }
+        None if job.wait == Wait::AlreadyHeld => {}
         None => {
-            say(
-                "Your home is being pushed to Azure. The job is held until its files are there; \
-                 `azjob JOBID` shows how far the push is.",
-            );
+            let text = "Your home is being pushed to Azure. The job waits until its files are \
+                        there; `azjob JOBID` shows how far the push is.";
+            tell(Reply::Say(text.into()));
         }
     }
     false

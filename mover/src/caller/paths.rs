@@ -10,7 +10,7 @@ use azburst_policy::handoff::Submission;
 use azburst_policy::skip::{Rule, SkipRules};
 use azburst_policy::user_home::{resolve, without_dots};
 
-use super::Context;
+use crate::Context;
 
 /// What a machine has of its own. A virtual environment's `python` is a link into one of them.
 const SYSTEM_FOLDERS: [&str; 9] = [

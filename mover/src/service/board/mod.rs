@@ -1,4 +1,4 @@
-//! The tickets that a worker has taken on, and what each needs next. It does no I/O and has no clock.
+//! The tickets of one user that the mover has taken on, and what each needs next. It does no I/O and has no clock.
 //!
 //! A push covers a ticket only if the ticket was on the board before the push began. That is an
 //! order of events in one process, so the clocks of login nodes are never compared.
@@ -11,11 +11,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
-use azburst_copier::Amount;
-use azburst_policy::pushes::Folder;
 use azburst_policy::{RegionName, Ticket};
 use pace::Pace;
 use serde::{Deserialize, Serialize};
+
+use crate::work::Answer;
 
 /// slurmctld may still record a job whose `sbatch` gave up on it or was killed.
 const LATE_ARRIVAL: Duration = Duration::from_secs(15);
@@ -25,40 +25,12 @@ const LATE_ARRIVAL: Duration = Duration::from_secs(15);
 pub struct Claim {
     pub ticket: Ticket,
     pub regions: BTreeSet<RegionName>,
-    /// Its working directories, relative to the home.
+    /// Its working directories, as Slurm has them.
     pub folders: BTreeSet<OsString>,
-    /// Other paths that it cannot start without.
+    /// Paths in the home that it cannot start without.
     pub needs: BTreeSet<OsString>,
-    /// It depends on a job at the site that has not ended, after which it needs another push.
+    /// Its parents' results are not at the site yet. When they are, it needs another push.
     pub awaits_parents: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Answer {
-    Pushed {
-        copied: Amount,
-        folders: Vec<Folder>,
-        not_copied: usize,
-    },
-    Failed {
-        why: String,
-        will_retry: bool,
-    },
-}
-
-impl Answer {
-    /// What a push means for the job with these working directories.
-    fn for_job(&self, own: &BTreeSet<OsString>) -> Self {
-        let mut answer = self.clone();
-        if let Self::Pushed { folders, .. } = &mut answer {
-            folders.retain(|folder| own.iter().any(|own| own.to_string_lossy() == folder.path));
-            if let Some(why) = folders.iter().find_map(|folder| folder.unfit.clone()) {
-                let will_retry = false;
-                return Self::Failed { why, will_retry };
-            }
-        }
-        answer
-    }
 }
 
 /// One push to make.
@@ -110,7 +82,7 @@ impl Entry {
 pub struct Board {
     entries: BTreeMap<Ticket, Entry>,
     /// Each region has one push at a time, so that one which is slow or down holds up no other.
-    pushing: BTreeSet<RegionName>,
+    pushing: BTreeMap<RegionName, Instant>,
     pace: Pace,
     retry_for: Duration,
 }
@@ -119,7 +91,7 @@ impl Board {
     pub fn new(retry_for: Duration) -> Self {
         Self {
             entries: BTreeMap::new(),
-            pushing: BTreeSet::new(),
+            pushing: BTreeMap::new(),
             pace: Pace::default(),
             retry_for,
         }
@@ -166,6 +138,38 @@ impl Board {
         }
     }
 
+    /// The user waits to hear, so nothing is put off.
+    pub fn hurry(&mut self, now: Instant) {
+        for entry in self
+            .entries
+            .values_mut()
+            .filter(|entry| !entry.missing.is_empty())
+        {
+            (entry.due, entry.given_up, entry.answer) = (now, false, None);
+        }
+    }
+
+    /// Its job has been released.
+    pub fn forget(&mut self, ticket: &Ticket) {
+        if self
+            .entries
+            .get(ticket)
+            .is_some_and(|entry| entry.callers == 0)
+        {
+            self.entries.remove(ticket);
+        }
+    }
+
+    pub fn has(&self, ticket: &Ticket) -> bool {
+        self.entries.contains_key(ticket)
+    }
+
+    /// How long the oldest push under way to one of these regions has taken.
+    pub fn pushing_for(&self, regions: &BTreeSet<RegionName>, now: Instant) -> Duration {
+        let began = regions.iter().filter_map(|region| self.pushing.get(region));
+        began.min().map_or(Duration::ZERO, |began| now - *began)
+    }
+
     pub fn next_push(&self) -> Option<Instant> {
         self.needing_a_push().map(|(due, _)| due).min()
     }
@@ -188,7 +192,7 @@ impl Board {
                 batch.needs.extend(entry.claim.needs.iter().cloned());
             }
         }
-        self.pushing.insert(batch.region.clone());
+        self.pushing.insert(batch.region.clone(), now);
         Some(batch)
     }
 
@@ -199,8 +203,8 @@ impl Board {
                 continue;
             }
             match answer.for_job(&entry.claim.folders) {
-                Answer::Pushed { .. } if !entry.is_covered() => {}
-                pushed @ Answer::Pushed { .. } => {
+                Answer::Done { .. } if !entry.is_covered() => {}
+                pushed @ Answer::Done { .. } => {
                     (entry.failing_since, entry.given_up) = (None, false);
                     entry.answer = Some(pushed);
                 }
@@ -232,7 +236,15 @@ impl Board {
         let tickets: BTreeSet<Ticket> = listed.iter().map(|claim| claim.ticket.clone()).collect();
         for claim in listed {
             let (awaits_parents, due) = (claim.awaits_parents, first_push_of(&claim.ticket));
+            let (regions, folders) = (claim.regions.clone(), claim.folders.clone());
             let entry = self.merge(claim, Job::Listed, due);
+            // Its owner may have given it another partition, or another working directory.
+            if entry.job == Job::Listed && entry.given_up && entry.claim.folders != folders {
+                entry.renew(asked);
+            }
+            entry.missing.retain(|region| regions.contains(region));
+            entry.pushing.retain(|region| regions.contains(region));
+            (entry.claim.regions, entry.claim.folders) = (regions, folders);
             entry.job = Job::Listed;
             if entry.claim.awaits_parents && !awaits_parents {
                 entry.renew(asked);
@@ -271,28 +283,23 @@ impl Board {
         })
     }
 
-    /// Why the last push failed, if it is to be tried again.
-    pub fn retrying(&self) -> Option<&str> {
-        self.entries.values().find_map(|entry| match &entry.answer {
-            Some(Answer::Failed {
-                why,
-                will_retry: true,
-            }) => Some(why.as_str()),
-            _ => None,
+    /// Whether a job that only needs a push has yet to be released, or to hear that one failed.
+    pub fn is_busy(&self) -> bool {
+        let mut listed = self
+            .entries
+            .values()
+            .filter(|entry| entry.job == Job::Listed);
+        listed.any(|entry| {
+            !entry.claim.awaits_parents && !matches!(entry.answer, Some(Answer::Failed { .. }))
         })
     }
 
-    /// Whether anything is left to do. `with_parents` counts waiting for jobs at the site.
-    pub fn is_busy(&self, with_parents: bool) -> bool {
-        self.entries.values().any(|entry| {
-            let only_waits = entry.claim.awaits_parents && entry.pushing.is_empty();
-            entry.callers > 0 || (!entry.given_up && (with_parents || !only_waits))
-        })
-    }
-
-    /// Until then, another submission would be one of a run.
-    pub fn end_of_run(&self) -> Option<Instant> {
-        self.pace.end_of_run()
+    pub fn waiting_for_a_push(&self) -> usize {
+        let listed = self
+            .entries
+            .values()
+            .filter(|entry| entry.job == Job::Listed);
+        listed.filter(|entry| !entry.claim.awaits_parents).count()
     }
 
     pub fn tickets(&self) -> usize {
@@ -309,7 +316,13 @@ impl Board {
         entries.filter_map(|entry| {
             let end_of_run = self.pace.end_of_run().filter(|_| entry.in_a_run);
             let due = end_of_run.map_or(entry.due, |end| entry.due.min(end));
-            Some((due, entry.missing.difference(&self.pushing).next()?))
+            Some((
+                due,
+                entry
+                    .missing
+                    .iter()
+                    .find(|region| !self.pushing.contains_key(*region))?,
+            ))
         })
     }
 

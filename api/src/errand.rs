@@ -1,0 +1,103 @@
+//! The copies that machines ask for, which burstd passes to a mover.
+
+use std::time::Duration;
+
+use azburst_policy::RegionName;
+use azburst_slurm::JobId;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// An errand that its mover has not reported on for this long goes to the next mover that asks.
+pub const LEASE: Duration = Duration::from_secs(8);
+
+/// Paths are absolute, as Slurm has them. Only a process of the job's owner ever follows one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Errand {
+    /// Chosen at random by the machine, which sends the errand again until it has an answer.
+    pub id: u64,
+    /// For a task, its array.
+    pub job: JobId,
+    pub uid: u32,
+    pub region: RegionName,
+    pub task: Task,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Task {
+    /// Push the folders now, and the whole home unless that has been done since the job became
+    /// eligible. The first folder is the working directory.
+    Start {
+        folders: Vec<String>,
+        /// By the controller's clock. `None` stands for now.
+        eligible: Option<Timestamp>,
+    },
+    /// Push the folders again, for a job that has begun.
+    Refresh {
+        folders: Vec<String>,
+    },
+    /// Bring what these files have gained.
+    Logs {
+        files: Vec<String>,
+    },
+    Results(Results),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Results {
+    pub folders: Vec<String>,
+    pub logs: Vec<String>,
+    /// How long ago the job passed the gate.
+    pub age: Duration,
+    /// What the job removed goes to the site's attic.
+    pub removals: bool,
+    /// Nobody named these results, so what they replace goes to the attic.
+    pub keep_replaced: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standing {
+    /// No mover has it.
+    Unclaimed,
+    /// The number changes for as long as the owner's transfers get anywhere.
+    Working(u64),
+    Done,
+    Failed {
+        why: String,
+        /// The cause may pass by itself.
+        will_retry: bool,
+    },
+}
+
+impl Standing {
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Done | Self::Failed { .. })
+    }
+}
+
+pub type Report = (u64, Standing);
+
+/// A reason for movers to look at one user's jobs sooner than they would.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Nudge {
+    /// A job with a ticket is on its way, or the user has mended something.
+    Look(u32),
+    /// One of the user's Azure jobs is ending.
+    Ending(u32),
+}
+
+impl Nudge {
+    pub fn uid(self) -> u32 {
+        let (Self::Look(uid) | Self::Ending(uid)) = self;
+        uid
+    }
+}
+
+/// What burstd has for a mover.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Post {
+    /// Each with how long it has lain with burstd.
+    pub errands: Vec<(Errand, Duration)>,
+    pub nudges: Vec<Nudge>,
+    /// By the controller's clock, so that no two clocks are compared.
+    pub now: Timestamp,
+}

@@ -1,0 +1,185 @@
+//! What the gate tells Slurm of a job: that a wait is not the job's own time, or that it must go back.
+
+use std::time::{Duration, Instant};
+
+use azburst_policy::{Mark, Parents, Ticket, Way};
+use azburst_slurm::{GateNote, JobId, JobLabel, ListedJob, Listing, Ran, Setting, SlurmError};
+
+use super::Gate;
+
+/// Slurm looks for jobs past their limit every 30 s.
+const MARGIN: Duration = Duration::from_secs(45);
+
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// How often a controller that answers may refuse a requeue before that is believed.
+const REQUEUE_TRIES: u32 = 3;
+
+/// A batch script's, or one step's.
+pub struct Attempt<'a> {
+    pub gate: &'a Gate,
+    pub job: ListedJob,
+    pub is_batch: bool,
+    pub arrived: Instant,
+    pub note: GateNote,
+    /// What Slurm was last told.
+    written: Option<String>,
+}
+
+impl<'a> Attempt<'a> {
+    /// Waits for a controller that is away. `None` if the job no longer runs.
+    pub fn begin(gate: &'a Gate, id: JobId, is_batch: bool) -> Option<Self> {
+        let arrived = Instant::now();
+        let job = loop {
+            match running(gate, id) {
+                Ok(job) => break job?,
+                Err(_) => std::thread::sleep(RETRY_AFTER),
+            }
+        };
+        let note = GateNote {
+            submitted: job.submitted.unwrap_or_default(),
+            returns: job.gate_note.map_or(0, |note| note.returns),
+            ..GateNote::default()
+        };
+        let raised_from = job
+            .gate_note
+            .and_then(|note| note.limit)
+            .filter(|_| is_batch);
+        let mut attempt = Self {
+            gate,
+            job,
+            is_batch,
+            arrived,
+            note,
+            written: None,
+        };
+        if let Some(minutes) = raised_from {
+            attempt.tell(&[Setting::TimeLimit(minutes)]);
+            attempt.is_over();
+        }
+        Some(attempt)
+    }
+
+    /// Whether it has been cancelled, has timed out or was requeued. Silence from Slurm is a no.
+    pub fn is_over(&mut self) -> bool {
+        match running(self.gate, self.job.id) {
+            Ok(Some(job)) => self.job = job,
+            Ok(None) => return true,
+            Err(_) => {}
+        }
+        false
+    }
+
+    pub fn count_as(&mut self, ran: Ran) {
+        self.note.ran = ran;
+        self.tell(&[]);
+    }
+
+    /// When Slurm may soon end it for its time limit.
+    pub fn nears_limit_at(&self) -> Option<Instant> {
+        let limit = self.job.time_limit.filter(|_| self.is_batch)?.duration();
+        self.arrived.checked_add(limit.saturating_sub(MARGIN))
+    }
+
+    /// Only when the limit is near, since a job past its partition's limit cannot start again.
+    pub fn make_room(&mut self, minutes: u64) {
+        let is_near = self
+            .nears_limit_at()
+            .is_some_and(|time| time <= Instant::now());
+        if let Some(limit) = self.job.time_limit.filter(|_| is_near) {
+            self.note.limit.get_or_insert(limit.minutes());
+            self.tell(&[Setting::TimeLimit(limit.minutes() + minutes)]);
+            self.is_over();
+        }
+    }
+
+    /// Leaves a sentence for `azjob`, after what the site has there.
+    pub fn explain(&mut self, sentence: &str) {
+        let site = self
+            .job
+            .admin_comment
+            .split("azburst: ")
+            .next()
+            .unwrap_or_default();
+        let sentence = sentence.replace(|c: char| c.is_control() || c == '[', " ");
+        let gap = if site.is_empty() || site.ends_with(' ') {
+            ""
+        } else {
+            " "
+        };
+        self.job.admin_comment = format!("{site}{gap}azburst: {sentence}");
+        self.tell(&[]);
+    }
+
+    /// Puts it back in the queue with a ticket, even with `--no-requeue`, since none of it has run.
+    /// Returns false for a job that Slurm cannot do that with.
+    pub fn send_back(&mut self) -> bool {
+        let (slurm, label) = (&self.gate.slurm, self.job.label);
+        if !self.is_batch || slurm.is_recurring(label) == Ok(true) {
+            return false;
+        }
+        let (may_requeue, limit) = (self.job.may_requeue, self.note.limit.take());
+        (self.note.ran, self.note.returns) = (Ran::Not, self.note.returns + 1);
+        let whole = match label {
+            JobLabel::Component(leader, _) => JobLabel::Whole(leader),
+            label => label,
+        };
+        let mut refusals = 0;
+        while !(self.tell(&[Setting::MayRequeue(true)]) && slurm.requeue(whole).is_ok()) {
+            match running(self.gate, self.job.id) {
+                // It was requeued after all, or is gone, which the changes below will show.
+                Ok(None) => break,
+                Ok(Some(_)) if refusals == REQUEUE_TRIES => return false,
+                Ok(Some(_)) => refusals += 1,
+                Err(_) => {}
+            }
+            std::thread::sleep(RETRY_AFTER);
+        }
+
+        // If any of this fails, the job comes to the gate again in two minutes.
+        let way = match self.job.has_deadline {
+            true => Way::Held,
+            false => Way::Deferred { begin: None },
+        };
+        let ticket = Ticket::new(
+            self.gate.node.as_str(),
+            self.job.id.0,
+            jiff::Timestamp::now(),
+        );
+        let own =
+            Mark::taken_from(&self.job.comment).map_or(self.job.comment.clone(), |(_, own)| own);
+        let comment = Mark {
+            ticket,
+            way,
+            parents: Parents::None,
+        }
+        .added_to(&own);
+        let mut settings = vec![Setting::MayRequeue(may_requeue)];
+        settings.extend(limit.map(Setting::TimeLimit));
+        settings.extend(comment.as_deref().map(Setting::Comment));
+        settings.extend((comment.is_some() && way != Way::Held).then_some(Setting::StartFarOff));
+        if self.tell(&settings) && comment.is_some() && way == Way::Held {
+            let _ = slurm.hold_for_owner(label);
+        }
+        true
+    }
+
+    /// Makes these changes, and brings the note up to date. What fails goes with the next call.
+    fn tell(&mut self, settings: &[Setting]) -> bool {
+        let comment = format!("{}{}", self.job.admin_comment, self.note);
+        if !self.is_batch || (settings.is_empty() && self.written.as_ref() == Some(&comment)) {
+            return true;
+        }
+        let all = [settings, &[Setting::AdminComment(&comment)]].concat();
+        let told = self.gate.slurm.update(&[self.job.label], &all).is_ok();
+        self.written = told.then_some(comment);
+        told
+    }
+}
+
+fn running(gate: &Gate, id: JobId) -> Result<Option<ListedJob>, SlurmError> {
+    let jobs = gate.slurm.list(Listing::Jobs(&[JobLabel::Whole(id)]))?;
+    let runs =
+        |job: &ListedJob| !(job.has_ended() || job.is_pending() || job.state == "COMPLETING");
+    Ok(jobs.into_iter().find(|job| job.id == id).filter(runs))
+}

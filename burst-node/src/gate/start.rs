@@ -1,0 +1,161 @@
+//! Whether a job may run its first line.
+
+use std::ops::ControlFlow;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+use azburst_api::errand::{Nudge, Task};
+use azburst_api::machine::GateDuties;
+use azburst_policy::gate::{Orders, Pull, Verdict};
+use azburst_policy::user_home::without_dots;
+use azburst_slurm::Ran;
+use nix::unistd::{Uid, setfsuid};
+use tracing::info;
+
+use super::attempt::Attempt;
+use super::courier::Wait;
+use super::returns::Plan;
+
+const LOGIN_FILES: [&str; 9] = [
+    ".bash_login",
+    ".bash_profile",
+    ".bashrc",
+    ".cshrc",
+    ".login",
+    ".profile",
+    ".tcshrc",
+    ".zprofile",
+    ".zshenv",
+];
+
+/// Slurm counts whole seconds, and a shorter wait is not worth a call to it.
+pub const WORTH_NOTING: Duration = Duration::from_secs(1);
+
+/// The checks that a job must pass are made here, in order.
+pub fn admit(
+    attempt: &mut Attempt,
+    plan: &Plan,
+    orders: &Orders,
+    has_read_login_files: bool,
+) -> Verdict {
+    let home = attempt.gate.duties.homes.join(&attempt.job.user);
+    let uid = attempt.job.uid;
+    let login_files = || has_read_login_files.then(|| login_files(&home, uid));
+    let before = login_files();
+    let is_in_home = without_dots(Path::new(&attempt.job.working_directory)).starts_with(&home);
+    let mut passed = Ok(());
+    if plan.pushes || !is_in_home {
+        passed = fresh_files(attempt, plan, orders);
+    }
+    if passed.is_ok() && login_files() != before && attempt.note.returns == 0 {
+        passed = Err(Some("the login files that it has read are old.".into()));
+    }
+    match passed {
+        Ok(()) => {
+            let waited = attempt.arrived.elapsed();
+            attempt.note.stays = orders.pull == Pull::Never;
+            if waited >= WORTH_NOTING || attempt.note.stays || attempt.note.ran == Ran::Not {
+                attempt.count_as(Ran::AllBut(waited.as_secs_f64().ceil() as u64));
+            }
+            Verdict::Go {
+                returns: attempt.note.returns,
+            }
+        }
+        Err(None) => Verdict::Requeued,
+        Err(Some(why)) => {
+            info!(job = attempt.job.id.0, why, "a job does not start");
+            if attempt.send_back() {
+                // Without it, a mover finds the job some seconds later.
+                let _ = attempt.gate.burstd.nudge(Nudge::Look(uid));
+                return Verdict::Requeued;
+            }
+            let sentence = format!("it was not started, as its files are not in Azure: {why}");
+            attempt.note.ran = Ran::Not;
+            attempt.explain(&sentence);
+            Verdict::Refused(sentence)
+        }
+    }
+}
+
+/// Fails with a sentence, or with none if the job has gone meanwhile.
+fn fresh_files(attempt: &mut Attempt, plan: &Plan, orders: &Orders) -> Result<(), Option<String>> {
+    let (gate, job) = (attempt.gate, attempt.job.clone());
+    // A step's folder may be any, and the job's own time says nothing of when it was typed.
+    let eligible = job.begins.filter(|_| orders.for_azure && attempt.is_batch);
+    let task = || Task::Start {
+        folders: plan.folders.clone(),
+        eligible,
+    };
+    gate.see_through(&job, task, |wait| {
+        attempt.count_as(Ran::Not);
+        if attempt.is_over() {
+            return ControlFlow::Break(None);
+        }
+        attempt.make_room(1);
+        let must_stay = !attempt.is_batch || attempt.note.returns > 0;
+        match is_too_long(&wait, &gate.duties, must_stay) {
+            true => ControlFlow::Break(Some(wait.trouble.unwrap_or("the push is slow.".into()))),
+            false => ControlFlow::Continue(()),
+        }
+    })
+}
+
+/// A job that has been back to the queue stays while its push runs, or a slow home would never do.
+fn is_too_long(wait: &Wait, duties: &GateDuties, must_stay: bool) -> bool {
+    let is_under_way = wait.trouble.is_none() && wait.stalled_for < duties.results_wait;
+    wait.is_hopeless || (wait.so_far >= duties.gate_wait && !(must_stay && is_under_way))
+}
+
+/// As their owner, whom the file server trusts where it does not trust root. This thread alone changes.
+fn login_files(home: &Path, uid: u32) -> Vec<Option<(u64, i64, i64)>> {
+    let before = setfsuid(Uid::from_raw(uid));
+    // Opening a file gets past NFS's cache of its attributes.
+    let stamp = |name| {
+        let path = Some(home.join(name)).filter(|path| path.is_file())?;
+        let found = std::fs::File::open(path).ok()?.metadata().ok()?;
+        Some((found.ino(), found.ctime(), found.ctime_nsec()))
+    };
+    let stamps = LOGIN_FILES.map(stamp).into();
+    setfsuid(before);
+    stamps
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_leaves_the_gate_when_waiting_there_is_of_no_use() {
+        let seconds = Duration::from_secs;
+        let duties = GateDuties {
+            region: "eastus".parse().unwrap(),
+            homes: "/home".into(),
+            slurm_bin_dir: "/usr/bin".into(),
+            pull: false,
+            gate_wait: seconds(60),
+            results_wait: seconds(600),
+        };
+        for (so_far, stalled_for, has_trouble, is_hopeless, must_stay, leaves) in [
+            (1, 1, true, true, true, true),
+            (59, 59, true, false, false, false),
+            (60, 0, false, false, false, true),
+            (60, 60, true, false, true, true),
+            (900, 599, false, false, true, false),
+            (900, 600, false, false, true, true),
+        ] {
+            let (so_far, stalled_for) = (seconds(so_far), seconds(stalled_for));
+            let wait = Wait {
+                so_far,
+                stalled_for,
+                trouble: has_trouble.then(String::new),
+                is_hopeless,
+            };
+            assert_eq!(
+                is_too_long(&wait, &duties, must_stay),
+                leaves,
+                "{so_far:?} {stalled_for:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The routes by which machines reach movers, which open no port of their own.
+
+use std::time::{Duration, Instant};
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use azburst_api::errand::{Errand, Nudge, Post, Report, Standing};
+use jiff::Timestamp;
+use tokio::time::timeout_at;
+
+use super::caller::Signed;
+use super::{App, Refusal};
+
+/// How long a call is kept open for news. A machine looks at its job between calls.
+const MACHINE_WAITS: Duration = Duration::from_secs(1);
+const MOVER_WAITS: Duration = Duration::from_secs(2);
+
+/// An errand reaches a user's files, which SlurmUser cannot otherwise do.
+fn by_root<T>(signed: Signed<T>) -> Result<T, Refusal> {
+    match signed.uid {
+        0 => Ok(signed.message),
+        _ => Err((StatusCode::FORBIDDEN, "only root may do this".into())),
+    }
+}
+
+pub async fn errand(
+    State(app): State<App>,
+    signed: Signed<Errand>,
+) -> Result<Json<Standing>, Refusal> {
+    let (errand, now) = (by_root(signed)?, Instant::now());
+    let standing = app.desk.lock().hand_in(errand, now);
+    let full = || {
+        (
+            StatusCode::TOO_MANY_REQUESTS,
+            "too many errands wait".into(),
+        )
+    };
+    let mut standing = standing.ok_or_else(full)?;
+    app.news.notify_waiters();
+    let end = standing.wait_for(Standing::is_final);
+    let _ = timeout_at((now + MACHINE_WAITS).into(), end).await;
+    Ok(Json(standing.borrow().clone()))
+}
+
+pub async fn nudge(State(app): State<App>, signed: Signed<Nudge>) -> Result<Json<()>, Refusal> {
+    let nudge = match signed.message.uid() == signed.uid {
+        true => signed.message,
+        false => by_root(signed)?,
+    };
+    app.desk.lock().nudge(nudge, Instant::now());
+    app.news.notify_waiters();
+    Ok(Json(()))
+}
+
+pub async fn take(State(app): State<App>, signed: Signed<String>) -> Result<Json<Post>, Refusal> {
+    let (host, end) = (by_root(signed)?, Instant::now() + MOVER_WAITS);
+    app.shared.state.lock().memory.run.mover_seen = Some(Timestamp::now());
+    loop {
+        let news = app.news.notified();
+        let (errands, nudges) = app.desk.lock().take(&host, Instant::now());
+        let now = Timestamp::now();
+        if !errands.is_empty() || !nudges.is_empty() || timeout_at(end.into(), news).await.is_err()
+        {
+            return Ok(Json(Post {
+                errands,
+                nudges,
+                now,
+            }));
+        }
+    }
+}
+
+pub async fn report(
+    State(app): State<App>,
+    signed: Signed<Vec<Report>>,
+) -> Result<Json<()>, Refusal> {
+    let reports = by_root(signed)?;
+    app.desk.lock().report(reports, Instant::now());
+    Ok(Json(()))
+}

@@ -1,0 +1,178 @@
+//! Takes the machines' errands from burstd, and tells it how they stand.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use azburst_api::Client;
+use azburst_api::errand::{Errand, LEASE, Nudge, Standing, Task};
+use jiff::Timestamp;
+use parking_lot::{Condvar, Mutex};
+
+use super::transfers::{Event, Waiter};
+use super::{Complaint, Mover};
+use crate::work::{Answer, Pushing, Work};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+
+/// So that a call stays within what burstd takes.
+const REPORTS_AT_ONCE: usize = 100;
+const LONGEST_REASON: usize = 500;
+
+/// The errands that burstd has not been told the end of.
+#[derive(Default)]
+struct Open {
+    /// With each one's user, and its end if it has one.
+    errands: Mutex<HashMap<u64, (u32, Option<Standing>)>>,
+    ended: Condvar,
+}
+
+impl Mover {
+    pub fn run_errands(&'static self) {
+        let open = Arc::new(Open::default());
+        let reported = open.clone();
+        std::thread::spawn(move || self.report(&reported));
+        let mut complaint = Complaint::about("burstd");
+        loop {
+            // Made anew after each failure, since burstd may have a new address or certificate.
+            let client = Client::from_config(&self.settings().config, PATIENCE);
+            let take = || {
+                client
+                    .as_ref()
+                    .map_err(ToString::to_string)?
+                    .take(&self.host)
+                    .map_err(|e| e.to_string())
+            };
+            while let Some(post) = complaint.track(take()) {
+                post.nudges.into_iter().for_each(|nudge| self.heed(nudge));
+                for (errand, lain) in post.errands {
+                    if open
+                        .errands
+                        .lock()
+                        .insert(errand.id, (errand.uid, None))
+                        .is_none()
+                    {
+                        self.begin(&open, errand, lain, post.now);
+                    }
+                }
+            }
+            std::thread::sleep(RETRY_AFTER);
+        }
+    }
+
+    fn heed(&self, nudge: Nudge) {
+        let now = Instant::now();
+        match nudge {
+            Nudge::Look(uid) => self.with_user(uid, |user| user.expect_news(now)),
+            Nudge::Ending(uid) => {
+                if let Some(user) = self.users.lock().get_mut(&uid) {
+                    user.note_event(now);
+                    self.changed.notify_all();
+                }
+            }
+        }
+    }
+
+    fn begin(
+        &'static self,
+        open: &Arc<Open>,
+        errand: Errand,
+        lain: Duration,
+        now_there: Timestamp,
+    ) {
+        let Errand {
+            id,
+            job,
+            uid,
+            region,
+            task,
+        } = errand;
+        let asked = Instant::now();
+        let paths = |folders: Vec<String>| folders.into_iter().map(OsString::from);
+        let (mut working, mut for_job) = (BTreeSet::new(), None);
+        let work = match task {
+            Task::Start { folders, eligible } => {
+                let mut folders = paths(folders);
+                working.extend(folders.next());
+                let age = eligible.and_then(|then| now_there.duration_since(then).try_into().ok());
+                for_job = age.and_then(|age| Some((job, asked.checked_sub(age)?)));
+                if eligible.is_none() {
+                    // It may have been moved here, and then its dependants have no tickets.
+                    self.with_user(uid, |user| user.look_now(asked));
+                }
+                let (working, others) = (working.clone(), folders.collect());
+                Work::Push(Pushing {
+                    whole_home: true,
+                    working,
+                    others,
+                    ..Pushing::default()
+                })
+            }
+            Task::Refresh { folders } => Work::Push(Pushing {
+                others: paths(folders).collect(),
+                ..Pushing::default()
+            }),
+            Task::Logs { files } => Work::Logs(files),
+            Task::Results(mut results) => {
+                results.age += lain;
+                Work::Results(results)
+            }
+        };
+        let open = open.clone();
+        let hear = Box::new(move |event: Event| {
+            let Event::Ended(answer) = event else {
+                return;
+            };
+            let end = match answer.for_job(&working) {
+                Answer::Done { .. } => Standing::Done,
+                Answer::Failed { why, will_retry } => Standing::Failed {
+                    why: why.chars().take(LONGEST_REASON).collect(),
+                    will_retry,
+                },
+            };
+            open.errands.lock().insert(id, (uid, Some(end)));
+            open.ended.notify_one();
+        });
+        self.transfer(
+            uid,
+            region,
+            Waiter {
+                work,
+                for_job,
+                asked,
+                hear,
+            },
+        );
+    }
+
+    /// An end that burstd does not hear costs a second transfer, with nothing to copy.
+    fn report(&self, open: &Open) {
+        let (mut client, mut next_renewal) = (None, Instant::now());
+        loop {
+            let mut errands = open.errands.lock();
+            let none_has_ended =
+                |all: &mut HashMap<_, (_, Option<_>)>| all.values().all(|(_, end)| end.is_none());
+            open.ended
+                .wait_while_until(&mut errands, none_has_ended, next_renewal);
+            let ended = errands.extract_if(|_, (_, end)| end.is_some());
+            let mut reports: Vec<_> = ended
+                .filter_map(|(id, (_, end))| Some((id, end?)))
+                .collect();
+            if next_renewal <= Instant::now() {
+                next_renewal = Instant::now() + LEASE / 8;
+                let headway = &self.transfers.lock().headway;
+                let standing = |uid| Standing::Working(headway.get(uid).copied().unwrap_or(0));
+                reports.extend(errands.iter().map(|(id, (uid, _))| (*id, standing(uid))));
+            }
+            drop(errands);
+            for some in reports.chunks(REPORTS_AT_ONCE) {
+                let connect = || Client::from_config(&self.settings().config, PATIENCE).ok();
+                client = client
+                    .or_else(connect)
+                    .filter(|client| client.report(some).is_ok());
+            }
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! What one user's jobs, as Slurm lists them, need of the mover. It does no I/O and has no clock.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use azburst_policy::{Config, Mark, Parents, Ticket, Way};
+use azburst_slurm::{Dependency, GateNote, JobId, JobLabel, ListedJob};
+use jiff::{SignedDuration, Timestamp};
+
+use super::Claim;
+
+/// A start time further off than this is ours. Any other is one that the owner has set since.
+const OURS_BEYOND: SignedDuration = SignedDuration::from_hours(5 * 365 * 24);
+
+pub struct Sighting<'a> {
+    config: &'a Config,
+    /// Each job that has not ended, by its own id and by its array's.
+    alive: HashMap<JobId, Vec<&'a ListedJob>>,
+    jobs: &'a [ListedJob],
+    marked: BTreeMap<Ticket, Vec<Marked<'a>>>,
+}
+
+struct Marked<'a> {
+    job: &'a ListedJob,
+    mark: Mark,
+    /// As it was before the mark.
+    comment: String,
+}
+
+/// What is done to a job whose files are there. Jobs that are treated alike share one `scontrol`.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Release<'a> {
+    pub comment: &'a str,
+    pub start_in: Option<u64>,
+    pub lift_hold: bool,
+}
+
+impl<'a> Sighting<'a> {
+    pub fn of(config: &'a Config, jobs: &'a [ListedJob]) -> Self {
+        let (mut alive, mut marked) = (HashMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        for job in jobs {
+            for id in BTreeSet::from([job.id, job.label.job()]) {
+                alive.entry(id).or_default().push(job);
+            }
+            if let Some((mark, comment)) = Mark::taken_from(&job.comment) {
+                marked
+                    .entry(mark.ticket.clone())
+                    .or_default()
+                    .push(Marked { job, mark, comment });
+            }
+        }
+        Self {
+            config,
+            alive,
+            jobs,
+            marked,
+        }
+    }
+
+    pub fn has_tickets(&self) -> bool {
+        !self.marked.is_empty()
+    }
+
+    pub fn claims(&self, has_results: impl Fn(&Ticket) -> bool) -> Vec<Claim> {
+        let claims = self.marked.iter().map(|(ticket, rows)| {
+            let waiting = || rows.iter().filter(|row| row.job.is_pending());
+            let homes =
+                |job: &'a ListedJob| job.partitions.iter().filter_map(|p| self.config.home_of(p));
+            let in_azure = waiting().filter(|row| homes(row.job).next().is_some());
+            Claim {
+                ticket: ticket.clone(),
+                regions: waiting().flat_map(|row| homes(row.job)).cloned().collect(),
+                folders: in_azure
+                    .map(|row| row.job.working_directory.clone().into())
+                    .collect(),
+                needs: BTreeSet::new(),
+                awaits_parents: !has_results(ticket)
+                    && waiting().any(|row| row.mark.parents != Parents::None),
+            }
+        });
+        claims.collect()
+    }
+
+    /// The marks whose parents' results can be fetched now, each with all its components' parents.
+    pub fn fetchable(&self) -> impl Iterator<Item = Mark> {
+        self.marked.values().filter_map(|rows| {
+            let may_go = |row: &Marked| match &row.mark.parents {
+                // With `?`, or a task for a parent, Slurm needs less than all of them.
+                Parents::After(ids) => {
+                    row.job.dependency.is_empty()
+                        || !ids.iter().any(|id| self.alive.contains_key(&JobId(*id)))
+                }
+                Parents::None | Parents::From(_) => true,
+            };
+            let waiting = || rows.iter().filter(|row| row.job.is_pending());
+            let mut mark = waiting()
+                .find(|row| row.mark.parents != Parents::None)?
+                .mark
+                .clone();
+            if let Parents::After(ids) = &mut mark.parents {
+                ids.extend(waiting().flat_map(|row| row.mark.parents.ids()));
+            }
+            waiting().all(may_go).then_some(mark)
+        })
+    }
+
+    /// The dependants of Azure jobs that `sbatch` could not know for such, and how each is to wait.
+    pub fn unmarked_dependants(&self, now: Timestamp) -> Vec<(&'a ListedJob, Way, Parents)> {
+        let waiting = self
+            .jobs
+            .iter()
+            .filter(|job| job.is_pending() && !job.dependency.is_empty());
+        let found = waiting
+            .filter(|job| Mark::in_comment(&job.comment).is_none())
+            .filter_map(|job| {
+                let dependency = Dependency::parse(&job.dependency);
+                let named = dependency
+                    .ends_of
+                    .iter()
+                    .filter_map(|id| self.alive.get(id));
+                let all = self
+                    .jobs
+                    .iter()
+                    .take(if dependency.singleton { usize::MAX } else { 0 });
+                let earlier = all.filter(|other| other.label.job() < job.label.job());
+                let candidates = named.flatten().copied().chain(earlier);
+                let parents = dependency.parents_elsewhere(
+                    self.config,
+                    (&job.name, &job.partitions),
+                    candidates,
+                );
+                let way = match job.has_deadline {
+                    // Its release would lift its owner's hold. It is found again when they lift it.
+                    true if job.is_held() => return None,
+                    true => Way::Held,
+                    false => Way::Deferred {
+                        begin: job.begins.filter(|begin| *begin > now),
+                    },
+                };
+                (!parents.is_empty()).then_some((job, way, Parents::After(parents)))
+            });
+        found.collect()
+    }
+
+    /// The jobs that were requeued with a time limit that the gate had raised, and their own limits.
+    pub fn overlong(&self) -> impl Iterator<Item = (&'a ListedJob, GateNote, u64)> {
+        let waiting = self.jobs.iter().filter(|job| job.is_pending());
+        waiting.filter_map(|job| {
+            let mut note = job.gate_note?;
+            let minutes = note.limit.take()?;
+            Some((job, note, minutes))
+        })
+    }
+
+    pub fn releases(
+        &self,
+        ready: &BTreeSet<Ticket>,
+        now: Timestamp,
+    ) -> BTreeMap<Release<'_>, Vec<&'a ListedJob>> {
+        let mut releases = BTreeMap::<_, Vec<_>>::new();
+        // One that is completing is on its way back from the gate.
+        let rows = ready.iter().flat_map(|ticket| &self.marked[ticket]);
+        for Marked { job, mark, comment } in rows.filter(|row| row.job.state != "COMPLETING") {
+            let is_put_off = job.is_pending()
+                && job
+                    .begins
+                    .is_none_or(|time| time.duration_since(now) > OURS_BEYOND);
+            let start_in = match mark.way {
+                Way::Deferred { begin } if is_put_off => {
+                    let left = begin.map_or(0, |begin| begin.as_second() - now.as_second());
+                    Some(left.try_into().unwrap_or(0))
+                }
+                _ => None,
+            };
+            // An administrator's hold stays.
+            let lift_hold = mark.way == Way::Held && job.is_held_by_user();
+            releases
+                .entry(Release {
+                    comment,
+                    start_in,
+                    lift_hold,
+                })
+                .or_default()
+                .push(*job);
+        }
+        releases
+    }
+
+    /// One job in each queue that will run as soon as the push ends.
+    pub fn next_to_run(&self, is_next: impl Fn(&Ticket) -> bool, now: Timestamp) -> Vec<JobId> {
+        let mut first_in_queue = BTreeMap::new();
+        let rows = self.marked.iter().filter(|(ticket, _)| is_next(ticket));
+        for Marked { job, mark, .. } in rows.flat_map(|(_, rows)| rows) {
+            let is_free = match mark.way {
+                Way::Deferred { begin } => job.is_pending() && !job.is_held() && begin <= Some(now),
+                Way::Held => job.is_held_by_user() && job.begins <= Some(now),
+            };
+            // With a list of partitions, Slurm may well choose another.
+            if let [queue] = job.partitions.as_slice()
+                && self.config.home_of(queue).is_some()
+                && is_free
+                && job.dependency.is_empty()
+            {
+                first_in_queue.entry(queue).or_insert(job.id);
+            }
+        }
+        first_in_queue.into_values().collect()
+    }
+}
+
+pub fn labels(jobs: &[&ListedJob]) -> Vec<JobLabel> {
+    jobs.iter().map(|job| job.label).collect()
+}
+
+#[cfg(test)]
+mod tests;

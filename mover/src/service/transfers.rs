@@ -1,0 +1,184 @@
+//! Runs each batch of copies in a process of its user's.
+
+use std::collections::HashMap;
+use std::io::{self, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+use std::time::Instant;
+
+use azburst_policy::pushes::Doing;
+use azburst_policy::{Config, RegionName};
+use azburst_slurm::JobId;
+use nix::unistd::{Uid, User};
+
+use super::Mover;
+use super::freshness::{Freshness, WholePush};
+use super::queue::{Kind, Lane, Queue};
+use crate::line::read_message;
+use crate::work::{Answer, Batch, Word, Work};
+
+/// Of what a transfer says, which its user can forge.
+const LONGEST_WORD: u64 = 64 << 20;
+
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+pub enum Event<'a> {
+    Progress(&'a Doing),
+    Ended(&'a Answer),
+}
+
+pub struct Waiter {
+    pub work: Work,
+    /// For a push at the gate: the job, and when it became eligible.
+    pub for_job: Option<(JobId, Instant)>,
+    /// When the work's ages were true.
+    pub asked: Instant,
+    pub hear: Box<dyn Fn(Event) + Send>,
+}
+
+#[derive(Default)]
+pub struct Transfers {
+    queue: Queue<Waiter>,
+    pub freshness: Freshness,
+    /// For each user, a count that grows while any of their transfers gets anywhere.
+    pub headway: HashMap<u32, u64>,
+}
+
+impl Mover {
+    pub fn transfer(&'static self, uid: u32, region: RegionName, waiter: Waiter) {
+        let kind = match waiter.work {
+            Work::Push(_) => Kind::Push,
+            Work::Logs(_) => Kind::Logs,
+            Work::Results(_) | Work::Parents { .. } => Kind::Pull,
+        };
+        self.transfers
+            .lock()
+            .queue
+            .add(Lane { uid, region, kind }, waiter);
+        self.begin_transfers();
+    }
+
+    fn begin_transfers(&'static self) {
+        let mut transfers = self.transfers.lock();
+        while let Some((lane, mut waiters)) = transfers.queue.begin() {
+            for waiter in &mut waiters {
+                match (&mut waiter.work, waiter.for_job) {
+                    (Work::Push(push), Some((job, eligible))) => {
+                        push.whole_home =
+                            !transfers
+                                .freshness
+                                .covers(lane.uid, &lane.region, job, eligible);
+                    }
+                    (Work::Results(results), _) => results.age += waiter.asked.elapsed(),
+                    _ => {}
+                }
+            }
+            std::thread::spawn(move || self.serve(&lane, waiters));
+        }
+    }
+
+    fn serve(&'static self, lane: &Lane, waiters: Vec<Waiter>) {
+        let began = Instant::now();
+        let mut answers = self.converse(lane, &waiters).unwrap_or_else(|error| {
+            eprintln!("a transfer for uid {} failed: {error}", lane.uid);
+            let why = format!("the copy on {} failed: {error}.", self.host);
+            let will_retry = error.kind() != io::ErrorKind::PermissionDenied;
+            vec![Answer::Failed { why, will_retry }]
+        });
+        // Works that share an outcome have one answer.
+        answers.truncate(waiters.len());
+        let is_whole =
+            |waiter: &Waiter| matches!(&waiter.work, Work::Push(push) if push.whole_home);
+        let mut transfers = self.transfers.lock();
+        if let Some(Answer::Done { copied, .. }) = answers.first() {
+            *transfers.headway.entry(lane.uid).or_default() += u64::from(copied.files > 0);
+            if waiters.iter().any(is_whole) {
+                let (took, copied) = (began.elapsed(), *copied);
+                transfers.freshness.pushed(
+                    lane.uid,
+                    &lane.region,
+                    WholePush {
+                        began,
+                        took,
+                        copied,
+                    },
+                );
+            }
+        }
+        transfers.queue.end(lane);
+        drop(transfers);
+        for (waiter, answer) in waiters.iter().zip(answers.iter().cycle()) {
+            (waiter.hear)(Event::Ended(answer));
+        }
+        self.begin_transfers();
+    }
+
+    fn converse(&self, lane: &Lane, waiters: &[Waiter]) -> io::Result<Vec<Answer>> {
+        let settings = self.settings();
+        let batch = Batch {
+            config: settings.text.clone(),
+            region: lane.region.clone(),
+            by_hand: self
+                .users
+                .lock()
+                .get(&lane.uid)
+                .is_some_and(|user| user.has_pushed_by_hand),
+            works: waiters.iter().map(|waiter| waiter.work.clone()).collect(),
+        };
+        let mut child = start_as(lane.uid, &settings.config)?;
+        // It stays open, since a transfer ends when its mover has gone.
+        let mut input = child.stdin.take().expect("it was asked for");
+        let mut output = BufReader::new(child.stdout.take().expect("it was asked for"));
+        let mut listen = || loop {
+            match read_message(&mut output, LONGEST_WORD)? {
+                Word::Progress(doing) => {
+                    if doing != Doing::Starting {
+                        *self.transfers.lock().headway.entry(lane.uid).or_default() += 1;
+                    }
+                    waiters
+                        .iter()
+                        .for_each(|waiter| (waiter.hear)(Event::Progress(&doing)));
+                }
+                Word::Answers(answers) if !answers.is_empty() => return Ok(answers),
+                Word::Answers(_) => return Err(io::Error::other("it gave no answer")),
+            }
+        };
+        let batch = serde_json::to_string(&batch)? + "\n";
+        let answers = input.write_all(batch.as_bytes()).and_then(|()| listen());
+        // It is ours and not yet waited for, so this cannot reach another process.
+        let _ = child.kill();
+        let _ = child.wait();
+        answers
+    }
+}
+
+/// With the user's groups, and nothing of this process's environment but where the settings are.
+fn start_as(uid: u32, config: &Config) -> io::Result<Child> {
+    let denied = |why: &str| io::Error::new(io::ErrorKind::PermissionDenied, why);
+    let user = User::from_uid(Uid::from_raw(uid))?;
+    let user = user.ok_or_else(|| io::Error::other(format!("it knows no user {uid}")))?;
+    if user.uid.is_root() {
+        return Err(denied(
+            "root's files are never copied. Submit as another user",
+        ));
+    }
+    let passed_on =
+        ["SLURM_CONF", "AZBURST_CONFIG"].map(|name| Some((name, std::env::var_os(name)?)));
+    Command::new("setpriv")
+        .args([format!("--reuid={uid}"), format!("--regid={}", user.gid)])
+        .args(["--init-groups", "--inh-caps=-all", "--"])
+        .arg(config.programs.bin_dir.join("azsync"))
+        .args(["auto", "transfer"])
+        .env_clear()
+        .envs([
+            ("PATH", PATH),
+            ("USER", &user.name),
+            ("LOGNAME", &user.name),
+        ])
+        .env("HOME", &user.dir)
+        .envs(passed_on.into_iter().flatten())
+        .current_dir("/")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+}

@@ -1,0 +1,233 @@
+//! The mover's dealings with Slurm: finding the jobs with tickets, and letting them go.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use azburst_api::Client;
+use azburst_policy::pushes::process_runs;
+use azburst_policy::{Config, Mark, Ticket, Way};
+use azburst_slurm::{ListedJob, Listing, Setting, Slurm, SlurmError};
+use jiff::Timestamp;
+
+use super::sighting::{Sighting, labels};
+use super::user::{Fetch, Machines};
+use super::{Complaint, Mover};
+
+/// Between looks at all jobs, which find whatever nobody has announced.
+const ROUND: Duration = Duration::from_secs(15);
+
+/// Time for another login node's mover to deal with a ticket of its own.
+const COURTESY: Duration = Duration::from_secs(2);
+
+/// The first jobs of a long run start while the others are still being released.
+const JOBS_AT_ONCE: usize = 50;
+
+const BURSTD_PATIENCE: Duration = Duration::from_secs(5);
+
+impl Mover {
+    pub fn watch_slurm(&'static self) {
+        let mut complaint = Complaint::about("Slurm");
+        let mut next_round = Instant::now();
+        loop {
+            let (mut users, now) = (self.users.lock(), Instant::now());
+            users.retain(|_, user| !user.can_be_forgotten(now));
+            let looks = users
+                .iter()
+                .filter_map(|(uid, user)| Some((user.next_look(now)?, *uid)));
+            let (due, later): (Vec<_>, Vec<_>) = looks.partition(|(at, _)| *at <= now);
+            let is_round = next_round <= now;
+            if due.is_empty() && !is_round {
+                let next = later
+                    .into_iter()
+                    .map(|(at, _)| at)
+                    .chain([next_round])
+                    .min();
+                self.pause(&mut users, next);
+                continue;
+            }
+            let uids: Vec<u32> = match is_round {
+                true => users.keys().copied().collect(),
+                false => due.into_iter().map(|(_, uid)| uid).collect(),
+            };
+            drop(users);
+            let listing = if is_round {
+                Listing::All
+            } else {
+                Listing::Users(&uids)
+            };
+            let Some(jobs) = complaint.track(self.slurm().list(listing)) else {
+                // What was missed meanwhile is found by a look at all jobs.
+                std::thread::sleep(Duration::from_secs(1));
+                next_round = now;
+                continue;
+            };
+            let mut by_user = BTreeMap::from_iter(uids.iter().map(|uid| (*uid, Vec::new())));
+            for job in jobs {
+                by_user.entry(job.uid).or_default().push(job);
+            }
+            let settings = self.settings();
+            for (uid, jobs) in by_user {
+                self.tend(&settings.config, uid, &jobs, now, uids.contains(&uid));
+            }
+            if is_round {
+                next_round = now + ROUND;
+                self.transfers.lock().freshness.forget_old(now);
+            }
+        }
+    }
+
+    /// `asked` is from before Slurm was asked. Whatever fails here is found again by a later look.
+    fn tend(
+        &'static self,
+        config: &Config,
+        uid: u32,
+        jobs: &[ListedJob],
+        asked: Instant,
+        is_known: bool,
+    ) {
+        let (sighting, slurm) = (
+            Sighting::of(config, jobs),
+            Slurm::new(&config.slurm.bin_dir),
+        );
+        for (job, note, minutes) in sighting.overlong() {
+            let comment = format!("{}{note}", job.admin_comment);
+            let _ = slurm.update(
+                &[job.label],
+                &[Setting::TimeLimit(minutes), Setting::AdminComment(&comment)],
+            );
+        }
+        let dependants = sighting.unmarked_dependants(Timestamp::now());
+        if !is_known && !sighting.has_tickets() && dependants.is_empty() {
+            return;
+        }
+        let mut has_adopted = false;
+        for (job, way, parents) in dependants {
+            has_adopted |= adopt(&slurm, job, way, parents).is_some();
+        }
+        let ready = self.observe(uid, &sighting, asked);
+        let released = self.release(&slurm, &sighting, &ready);
+        self.ask_for_machines(config, uid, &sighting);
+        self.with_user(uid, |user| {
+            for (job, ticket) in released {
+                user.board.forget(&ticket);
+                user.released.extend((user.callers > 0).then_some(job));
+            }
+            user.looked = Some(asked);
+            if has_adopted {
+                user.look_now(Instant::now());
+            }
+        });
+    }
+
+    /// Starts the fetches that are due, and returns the tickets whose jobs may start.
+    fn observe(&'static self, uid: u32, sighting: &Sighting, asked: Instant) -> BTreeSet<Ticket> {
+        let here = Ticket::host_label(&self.host);
+        let first_push_of = |ticket: &Ticket| match ticket.host() == here {
+            true => asked,
+            false => asked + COURTESY,
+        };
+        let sbatch_runs = |ticket: &Ticket| process_runs(ticket.pid());
+        let mut fetchable: Vec<Mark> = sighting.fetchable().collect();
+        let ready = self.with_user(uid, |user| {
+            let claims = sighting.claims(|ticket| user.fetches.get(ticket) == Some(&Fetch::Done));
+            let ready = user
+                .board
+                .observe(claims, asked, sbatch_runs, first_push_of);
+            user.fetches.retain(|ticket, fetch| match fetch {
+                Fetch::Failed(again) => asked < *again,
+                Fetch::UnderWay | Fetch::Done => user.board.has(ticket),
+            });
+            fetchable.retain(|mark| !user.fetches.contains_key(&mark.ticket));
+            user.fetches.extend(
+                fetchable
+                    .iter()
+                    .map(|mark| (mark.ticket.clone(), Fetch::UnderWay)),
+            );
+            ready
+        });
+        fetchable
+            .into_iter()
+            .for_each(|mark| self.fetch_parents(uid, mark));
+        ready
+    }
+
+    fn release(
+        &self,
+        slurm: &Slurm,
+        sighting: &Sighting,
+        ready: &BTreeSet<Ticket>,
+    ) -> Vec<(azburst_slurm::JobLabel, Ticket)> {
+        let mut released = Vec::new();
+        for (release, jobs) in sighting.releases(ready, Timestamp::now()) {
+            for some in jobs.chunks(JOBS_AT_ONCE) {
+                let mut transfers = self.transfers.lock();
+                // Another hold, or a dependency, will make it eligible later than this does.
+                let is_free = |job: &&&ListedJob| {
+                    (release.lift_hold || !job.is_held()) && job.dependency.is_empty()
+                };
+                for job in some.iter().filter(is_free) {
+                    transfers
+                        .freshness
+                        .released(job.label.job(), Instant::now());
+                }
+                drop(transfers);
+                // The ticket goes last, so that no job waits without one.
+                if release.lift_hold && slurm.release_jobs(&labels(some)).is_err() {
+                    continue;
+                }
+                let mut settings = vec![Setting::Comment(release.comment)];
+                settings.extend(release.start_in.map(Setting::StartIn));
+                if slurm.update(&labels(some), &settings).is_ok() {
+                    let tickets = some.iter().filter_map(|job| {
+                        Some((job.label, Mark::in_comment(&job.comment)?.ticket))
+                    });
+                    released.extend(tickets);
+                }
+            }
+        }
+        released
+    }
+
+    fn ask_for_machines(&self, config: &Config, uid: u32, sighting: &Sighting) {
+        let jobs = self.with_user(uid, |user| {
+            let mut jobs = Vec::new();
+            for (region, machines) in user
+                .pushes
+                .iter_mut()
+                .filter(|(_, m)| **m == Machines::Wanted)
+            {
+                let is_next = |ticket: &Ticket| user.board.is_last_push_for(ticket, region);
+                let next = sighting.next_to_run(is_next, Timestamp::now());
+                if !next.is_empty() {
+                    *machines = Machines::AskedFor;
+                }
+                jobs.extend(next);
+            }
+            jobs
+        });
+        for job in jobs {
+            // Without it, the machine is made when the job is released.
+            let _ =
+                Client::from_config(config, BURSTD_PATIENCE).and_then(|burstd| burstd.prepare(job));
+        }
+    }
+}
+
+fn adopt(slurm: &Slurm, job: &ListedJob, way: Way, parents: azburst_policy::Parents) -> Option<()> {
+    // The job's id keeps apart the tickets of one millisecond.
+    let ticket = Ticket::new(&crate::host_name(), job.id.0, Timestamp::now());
+    let comment = Mark {
+        ticket,
+        way,
+        parents,
+    }
+    .added_to(&job.comment)?;
+    let (jobs, comment) = ([job.label], Setting::Comment(&comment));
+    let done: Result<(), SlurmError> = match way {
+        Way::Deferred { .. } => slurm.update(&jobs, &[comment, Setting::StartFarOff]),
+        Way::Held => slurm
+            .update(&jobs, &[comment])
+            .and_then(|()| slurm.hold_for_owner(job.label)),
+    };
+    done.ok()
+}

@@ -1,0 +1,103 @@
+//! One batch of copies, made as the files' owner.
+
+mod parents;
+mod place;
+mod push;
+mod results;
+
+use std::io::{self, BufRead, Write};
+use std::time::Instant;
+
+use azburst_copier::{Error, Progress};
+use azburst_policy::Config;
+use azburst_policy::pushes::{Activity, Doing, HEARTBEAT};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use crate::line::read_message;
+use crate::work::{Answer, Batch, Word, Work};
+use crate::{Context, host_name};
+
+type OnProgress<'a> = &'a (dyn Fn(Progress) + Sync);
+
+pub fn run() -> io::Result<()> {
+    let began = Instant::now();
+    let batch: Batch = read_message(&mut io::stdin().lock(), u64::MAX)?;
+    std::thread::spawn(|| {
+        // The mover has gone, and the next one would find this in its way.
+        let _ = io::stdin().lock().fill_buf();
+        std::process::exit(1)
+    });
+    let context = &Context::new(Config::parse(&batch.config).map_err(io::Error::other)?)?;
+    let reporter = Reporter::default();
+    let progress = &|progress| reporter.note(progress);
+    let (finished, wait) = std::sync::mpsc::channel::<()>();
+    let answers = std::thread::scope(|scope| {
+        let reporter = &reporter;
+        scope.spawn(move || {
+            // Most end sooner, and are spared the note.
+            let mut pause = HEARTBEAT.unsigned_abs() / 8;
+            while wait.recv_timeout(pause) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+                reporter.show(context);
+                pause = HEARTBEAT.unsigned_abs();
+            }
+            // Without the note, or with one that is left, `azjob` says less.
+            let _ = context.log.withdraw(&host_name(), std::process::id());
+        });
+        let _finished = finished;
+        match batch.works.first() {
+            Some(Work::Push(_)) => vec![push::run(context, &batch, progress)],
+            _ => results::run(context, &batch, began, progress),
+        }
+    });
+    say(&Word::Answers(answers))
+}
+
+fn say(word: &Word) -> io::Result<()> {
+    writeln!(io::stdout().lock(), "{}", serde_json::to_string(word)?)
+}
+
+/// Tells the mover whenever bytes have moved, and `azjob` how far they are.
+#[derive(Default)]
+struct Reporter(Mutex<Option<(u64, Doing)>>);
+
+impl Reporter {
+    fn note(&self, progress: Progress) {
+        let Progress::Copying { done, total, left } = progress else {
+            return;
+        };
+        let percent = done.bytes.saturating_mul(100).checked_div(total.bytes);
+        let doing = Doing::Copying {
+            percent: percent.unwrap_or(100).min(99) as u8,
+            seconds_left: left.as_secs() + 1,
+        };
+        let moved = done.bytes + done.files;
+        let before = self.0.lock().replace((moved, doing.clone()));
+        if moved > 0 && before.is_none_or(|(before, _)| before != moved) {
+            // If the mover has gone, this process is about to.
+            let _ = say(&Word::Progress(doing));
+        }
+    }
+
+    fn show(&self, context: &Context) {
+        let doing = self
+            .0
+            .lock()
+            .clone()
+            .map_or(Doing::Starting, |(_, doing)| doing);
+        let (host, pid, at) = (host_name(), std::process::id(), Timestamp::now());
+        let _ = context.log.show(&Activity {
+            host,
+            pid,
+            at,
+            doing,
+        });
+    }
+}
+
+fn failure(why: String, error: &Error) -> Answer {
+    Answer::Failed {
+        why: format!("{}.", why.trim_end_matches('.')),
+        will_retry: matches!(error, Error::Unreachable(_)),
+    }
+}

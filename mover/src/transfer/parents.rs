@@ -1,0 +1,147 @@
+//! Finds out from Slurm where jobs that others wait for have left their results.
+
+use std::collections::BTreeSet;
+
+use azburst_api::errand::Results;
+use azburst_copier::Error;
+use azburst_policy::RegionName;
+use azburst_policy::pushes::{Outcome, Record};
+use azburst_slurm::{AttemptFilter, JobId, JobLabel, Listing, SlurmError, expand_hostlist};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::Context;
+use crate::work::{Answer, Work};
+
+/// Slurm gives whole seconds.
+const ROUNDING: SignedDuration = SignedDuration::from_secs(1);
+
+/// One of the user's own jobs, or a task of it, that has been given a machine.
+struct Parent {
+    job: JobId,
+    has_ended: bool,
+    region: RegionName,
+    folder: String,
+    logs: Vec<String>,
+    /// It wrote nothing before this.
+    since: Timestamp,
+}
+
+pub struct Finder<'a> {
+    context: &'a Context,
+    found: Result<Vec<Parent>, SlurmError>,
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(context: &'a Context, works: &[Work]) -> Self {
+        let named = works.iter().filter_map(|work| match work {
+            Work::Parents { jobs, .. } => Some(jobs),
+            _ => None,
+        });
+        let found = find(context, named.flatten().copied().map(JobId).collect());
+        Self { context, found }
+    }
+
+    pub fn results(
+        &self,
+        jobs: &BTreeSet<u32>,
+        so_far: bool,
+    ) -> Result<Vec<(RegionName, Results)>, Error> {
+        let unknown =
+            |error| Error::Unreachable(format!("Slurm does not say where they are: {error}"));
+        let found = self.found.as_ref().map_err(unknown)?.iter();
+        let wanted =
+            found.filter(|parent| jobs.contains(&parent.job.0) && (so_far || parent.has_ended));
+        let results = wanted.map(|parent| {
+            let age = Timestamp::now().duration_since(parent.since) + ROUNDING;
+            let results = Results {
+                folders: vec![parent.folder.clone()],
+                logs: parent.logs.clone(),
+                age: age.try_into().unwrap_or_default(),
+                removals: false,
+                keep_replaced: true,
+            };
+            (parent.region.clone(), results)
+        });
+        Ok(results.collect())
+    }
+
+    /// For `azjob`, which has no other way to learn why a dependant waits.
+    pub fn note(&self, region: &RegionName, answer: &Answer) {
+        if let Answer::Failed { why, will_retry } = answer {
+            let now = Timestamp::now();
+            // In a home that is full, `azjob` says less.
+            let _ = self.context.log.add(&Record {
+                began: now,
+                ended: now,
+                region: region.clone(),
+                files: 0,
+                bytes: 0,
+                outcome: Outcome::NotFetched(why.clone()),
+                will_retry: *will_retry,
+            });
+        }
+    }
+}
+
+fn find(context: &Context, mut ids: BTreeSet<JobId>) -> Result<Vec<Parent>, SlurmError> {
+    let (config, uid) = (&context.config, nix::unistd::getuid().as_raw());
+    let region = |partitions: &[String]| config.home_of(partitions.first()?).cloned();
+    let labels: Vec<_> = ids.iter().copied().map(JobLabel::Whole).collect();
+    let listed = context.slurm.list(Listing::Jobs(&labels))?;
+    let own = listed
+        .iter()
+        .filter(|job| job.uid == uid && !job.gate_note.is_some_and(|note| note.stays));
+    let parents = own.filter_map(|job| {
+        let node = expand_hostlist(&job.nodes)
+            .ok()?
+            .into_iter()
+            .next()
+            .unwrap_or_default();
+        let logs = job.logs(&node).into_iter();
+        Some(Parent {
+            job: if ids.contains(&job.id) {
+                job.id
+            } else {
+                job.label.job()
+            },
+            has_ended: job.has_ended(),
+            region: region(&job.partitions)?,
+            folder: job.working_directory.clone(),
+            logs: logs.map(|log| log.to_string_lossy().into_owned()).collect(),
+            // One that was cancelled while it waited has no node, and no results.
+            since: job.started.filter(|_| !node.is_empty())?,
+        })
+    });
+    let mut parents: Vec<Parent> = parents.collect();
+
+    // slurmctld forgets a job within minutes, and knows only its last attempt.
+    let asked = Vec::from_iter(ids.iter().copied());
+    for job in &listed {
+        ids.remove(&job.id);
+        ids.remove(&job.label.job());
+    }
+    let attempts = match context.slurm.attempts(AttemptFilter::Ids(&asked)) {
+        Err(_) if ids.is_empty() => Vec::new(),
+        attempts => attempts?,
+    };
+    let own = attempts
+        .into_iter()
+        .filter(|attempt| attempt.uid == uid && !attempt.results_stay);
+    parents.extend(own.filter_map(|attempt| {
+        let attempt = attempt.filled_in(config);
+        attempt.ended.and(attempt.seconds_run)?;
+        Some(Parent {
+            job: if asked.contains(&attempt.id) {
+                attempt.id
+            } else {
+                attempt.whole()
+            },
+            has_ended: true,
+            region: region(&attempt.partitions)?,
+            since: attempt.started?,
+            folder: attempt.working_directory,
+            logs: Vec::new(),
+        })
+    }));
+    Ok(parents)
+}

@@ -1,0 +1,179 @@
+//! Brings jobs' results and logs to the site.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use azburst_api::errand::Results;
+use azburst_copier::{self as copier, Asker, Error, NoteKind, PullOptions, RelPath, Remote, Site};
+use azburst_policy::{RegionName, Size};
+
+use super::place::{in_home, outermost};
+use super::{OnProgress, failure, parents};
+use crate::Context;
+use crate::work::{Answer, Batch, Work};
+
+/// One pull: from where, of what, and whether it takes removals and keeps what it replaces.
+type Pull = (RegionName, RelPath, bool, bool);
+
+pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgress) -> Vec<Answer> {
+    let site = match Site::at(context.home.path.clone(), Some(&context.config)) {
+        Ok(site) => site,
+        Err(error) => return vec![failure(error.to_string(), &error)],
+    };
+    let finder = parents::Finder::new(context, &batch.works);
+    let mut logs = Vec::new();
+    let wanted = batch.works.iter().map(|work| match work {
+        Work::Results(results) => {
+            // What `tail -f` has open gets its last lines before a pull can replace it.
+            logs.extend(results.logs.iter().filter(|_| !results.keep_replaced));
+            Ok(pulls(context, &batch.region, results))
+        }
+        Work::Parents { jobs, so_far } => {
+            let found = finder.results(jobs, *so_far)?.into_iter();
+            Ok(found
+                .flat_map(|(region, results)| pulls(context, &region, &results))
+                .collect())
+        }
+        Work::Logs(files) => {
+            logs.extend(files);
+            Ok(Vec::new())
+        }
+        Work::Push(_) => Ok(Vec::new()),
+    });
+    let wanted: Vec<Result<Vec<(Pull, Duration)>, Error>> = wanted.collect();
+    let is_last = !matches!(batch.works.first(), Some(Work::Logs(_)));
+    // A pull brings whatever this misses.
+    let _ = follow(context, &site, &batch.region, &logs, is_last);
+
+    let mut ages = BTreeMap::<&Pull, Duration>::new();
+    for (pull, age) in wanted.iter().flatten().flatten() {
+        let oldest = ages.entry(pull).or_default();
+        *oldest = *age.max(oldest);
+    }
+    // The jobs' folders come after their logs, since a folder's last file may say that all is done.
+    let mut order = Vec::from_iter(ages);
+    order.sort_by_cached_key(|((_, path, ..), _)| {
+        context.home.real_path.join(path.as_path()).is_dir()
+    });
+    let outcomes: BTreeMap<_, _> = (order.into_iter())
+        .map(|(pull, age)| {
+            (
+                pull,
+                bring(context, &site, pull, age + began.elapsed(), progress),
+            )
+        })
+        .collect();
+    let answers = wanted.iter().zip(&batch.works).map(|(pulls, work)| {
+        let error = match pulls {
+            Ok(pulls) => pulls
+                .iter()
+                .find_map(|(pull, _)| outcomes[pull].as_ref().err()),
+            Err(error) => Some(error),
+        };
+        let answer = error.map_or_else(Answer::done, |error| failure(error.to_string(), error));
+        if let Work::Parents { .. } = work {
+            finder.note(&batch.region, &answer);
+        }
+        answer
+    });
+    answers.collect()
+}
+
+fn pulls(context: &Context, region: &RegionName, results: &Results) -> Vec<(Pull, Duration)> {
+    let place = |path: &String| in_home(context, region, Path::new(path)).ok();
+    let folders = outermost(results.folders.iter().filter_map(place).collect());
+    let comes_anyway = |log: &RelPath| {
+        let is_hidden = log.as_bytes().starts_with(b".");
+        folders
+            .iter()
+            .any(|folder| log.starts_with(folder) && !(folder.is_top() && is_hidden))
+    };
+    let logs = results
+        .logs
+        .iter()
+        .filter_map(place)
+        .filter(|log| !comes_anyway(log));
+    let paths = logs.chain(folders.iter().cloned());
+    paths
+        .map(|path| {
+            (
+                (
+                    region.clone(),
+                    path,
+                    results.removals,
+                    results.keep_replaced,
+                ),
+                results.age,
+            )
+        })
+        .collect()
+}
+
+/// With `only_begun`, those that the site has a part of.
+fn follow(
+    context: &Context,
+    site: &Site,
+    region: &RegionName,
+    logs: &[&String],
+    only_begun: bool,
+) -> Result<(), Error> {
+    let logs = logs
+        .iter()
+        .filter_map(|log| in_home(context, region, Path::new(log)).ok());
+    let is_begun = |log: &RelPath| context.home.real_path.join(log.as_path()).exists();
+    let logs = outermost(logs.filter(|log| !only_begun || is_begun(log)).collect());
+    if logs.is_empty() {
+        return Ok(());
+    }
+    let remote = Remote::of_region(&context.config, region.as_str())?;
+    let mut asker = Asker::new(site, &remote)?;
+    for log in logs {
+        // One log that cannot be written does not stop the others.
+        if let Err(error @ Error::Unreachable(_)) = copier::follow(&mut asker, &log) {
+            return Err(error);
+        }
+    }
+    Ok(())
+}
+
+fn bring(
+    context: &Context,
+    site: &Site,
+    pull: &Pull,
+    age: Duration,
+    progress: OnProgress,
+) -> Result<(), Error> {
+    let &(ref region, ref folder, removals, keep_replaced) = pull;
+    let largest = context.config.submit.largest_push.bytes();
+    let most = site.free_space().map_or(largest, |free| free.min(largest));
+    let options = PullOptions {
+        folder: folder.clone(),
+        results: Some(copier::Results {
+            age,
+            removals,
+            keep_replaced,
+        }),
+        max_bytes: Some(most),
+        ..PullOptions::default()
+    };
+    let remote = Remote::of_region(&context.config, region.as_str())?;
+    let report = match copier::pull(site, &remote, &options, progress) {
+        Err(Error::Missing(_)) => return Ok(()),
+        Err(Error::OverLimit(estimate)) => {
+            let limit = match most == largest {
+                true => "an automatic copy takes at most",
+                false => "your home has room for",
+            };
+            let (total, most) = (estimate.total, Size::from_bytes(most));
+            return Err(Error::Refused(format!(
+                "they are {total}, and {limit} {most}"
+            )));
+        }
+        other => other?.0,
+    };
+    // Another job in the folder may be writing a file, or have just removed it.
+    let is_lost = |kind| !matches!(kind, NoteKind::Changing | NoteKind::Vanished);
+    let lost = report.failures().find(|note| is_lost(note.kind));
+    lost.map_or(Ok(()), |note| Err(Error::Refused(note.to_string())))
+}

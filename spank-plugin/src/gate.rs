@@ -1,0 +1,110 @@
+//! Asks burst-node whether a step may start, and tells it when the step has ended.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::{Mutex, PoisonError};
+
+use azburst_policy::gate::{self, Call, Ending, Verdict};
+use serde::de::DeserializeOwned;
+
+use crate::boundary::{self, Level, Spank};
+use crate::guarded;
+
+const BATCH_STEP: u32 = 0xffff_fffb;
+/// It only holds the allocation, and runs nothing of the user's.
+const EXTERN_STEP: u32 = 0xffff_fffc;
+
+enum Passage {
+    Unasked,
+    Passed(u32, UnixStream),
+    Refused(String),
+}
+
+static PASSAGE: Mutex<Passage> = Mutex::new(Passage::Unasked);
+
+fn replace_passage(new: Passage) -> Passage {
+    std::mem::replace(
+        &mut PASSAGE.lock().unwrap_or_else(PoisonError::into_inner),
+        new,
+    )
+}
+
+/// Slurm has not yet opened the step's files, nor entered its folder. An error from this hook is
+/// ignored or drains the node, so a step that may not run is ended in other ways.
+pub fn before_the_step(spank: &Spank) {
+    let asked =
+        guarded(|| ask(spank)).unwrap_or_else(|| Err(io::Error::other("the plugin failed")));
+    let refused = |error| {
+        Passage::Refused(format!(
+            "it was not started, as the gate did not answer: {error}"
+        ))
+    };
+    replace_passage(asked.unwrap_or_else(refused));
+}
+
+fn ask(spank: &Spank) -> io::Result<Passage> {
+    let (job, step) = spank
+        .job_and_step()
+        .ok_or_else(|| io::Error::other("Slurm names no job"))?;
+    let has_passed = spank
+        .job_variable(gate::PASSED)
+        .is_some_and(|passed| *passed == *job.to_string());
+    if step == EXTERN_STEP || (step != BATCH_STEP && has_passed) {
+        return Ok(Passage::Unasked);
+    }
+    let orders = spank.job_variable(gate::ORDERS);
+    let orders = orders.and_then(|text| serde_json::from_slice(text.as_encoded_bytes()).ok());
+    let line = UnixStream::connect(gate::SOCKET)?;
+    let call = Call::MayStart {
+        job,
+        script: (step == BATCH_STEP).then(|| spank.program().unwrap_or_default()),
+        orders: orders.unwrap_or_default(),
+        has_read_login_files: step == BATCH_STEP
+            && spank.job_variable("SLURM_GET_USER_ENV").is_some(),
+    };
+    Ok(match converse(&line, &call)? {
+        Verdict::Go { returns } => {
+            spank.set_job_variable(gate::PASSED, job.to_string().as_ref());
+            hide_restarts(spank, returns);
+            Passage::Passed(job, line)
+        }
+        // Were this hook to return, Slurm would empty the log of the job's last run.
+        Verdict::Requeued => boundary::vanish(0),
+        Verdict::Refused(why) => Passage::Refused(why),
+    })
+}
+
+/// A script that resumes from a checkpoint when it is restarted has none after a return from the gate.
+fn hide_restarts(spank: &Spank, returns: u32) -> Option<()> {
+    const COUNT: &str = "SLURM_RESTART_COUNT";
+    let restarts: u32 = spank.job_variable(COUNT)?.to_str()?.parse().ok()?;
+    match restarts.saturating_sub(returns) {
+        0 => spank.unset_job_variable(COUNT),
+        own => spank.set_job_variable(COUNT, own.to_string().as_ref()),
+    }
+    Some(())
+}
+
+/// In each task's own process, whose errors go to the user.
+pub fn before_a_task(_: &Spank) {
+    if let Ok(Passage::Refused(why)) = PASSAGE.try_lock().as_deref() {
+        boundary::log(Level::Error, &format!("azburst: {why}"));
+        boundary::vanish(gate::FAILURE_CODE.into());
+    }
+}
+
+/// To `squeue`, `sacct` and the job's dependants, it is still running.
+pub fn after_the_step(_: &Spank) {
+    if let Passage::Passed(job, line) = replace_passage(Passage::Unasked)
+        && converse(&line, &Call::HasEnded).is_ok_and(|ending: Ending| ending == Ending::Failed)
+    {
+        boundary::fail_job(job, gate::FAILURE_CODE);
+    }
+}
+
+fn converse<T: DeserializeOwned>(mut line: &UnixStream, call: &Call) -> io::Result<T> {
+    line.write_all((serde_json::to_string(call)? + "\n").as_bytes())?;
+    let mut answer = String::new();
+    BufReader::new(line).read_line(&mut answer)?;
+    Ok(serde_json::from_str(&answer)?)
+}

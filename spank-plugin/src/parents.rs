@@ -1,0 +1,71 @@
+//! Which Azure jobs' results a new job needs, in a home that they were not written to.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::Duration;
+
+use azburst_policy::{Config, ON_MACHINE_MARKER, Parents};
+use azburst_slurm::{AttemptFilter, Dependency, JobId, Listing, Slurm};
+
+use crate::boundary::{self, Options};
+use crate::target::Target;
+
+/// For each question. A parent that is missed is found by the mover, unless it has ended by then.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Costs a job with no dependency nothing.
+pub fn of(options: &Options, target: Option<&Target>) -> Parents {
+    let dependency = Dependency::parse(&options.text(c"dependency").unwrap_or_default());
+    let node = std::env::var_os("SLURM_JOB_ID")
+        .and_then(|_| std::fs::read_to_string(Path::new(ON_MACHINE_MARKER)).ok());
+    if dependency.is_empty() && node.is_none() {
+        return Parents::None;
+    }
+    let Some(config) = Target::config_for(options) else {
+        return Parents::None;
+    };
+    let partitions = target.map(Target::partitions).unwrap_or_default();
+    let ids = boundary::with_default_signals(|| named(&config, options, &dependency, &partitions));
+    let submitter = node.and_then(|node| {
+        let (queue, _) = config.queue_of(node.trim())?;
+        let id = std::env::var("SLURM_JOB_ID").ok()?.parse().ok();
+        id.filter(|_| config.results_must_move(&[queue.to_string()], &partitions))
+    });
+    match (ids.is_empty(), submitter) {
+        (false, _) => Parents::After(ids),
+        (true, Some(id)) => Parents::From(id),
+        (true, None) => Parents::None,
+    }
+}
+
+fn named(
+    config: &Config,
+    options: &Options,
+    dependency: &Dependency,
+    partitions: &[String],
+) -> BTreeSet<u32> {
+    let slurm = Slurm::new(&config.slurm.bin_dir).with_deadline(PATIENCE);
+    let uid = nix::unistd::getuid().as_raw();
+    let name = options.text(c"job-name").unwrap_or_default();
+    let mut jobs = slurm
+        .list(Listing::Jobs(&dependency.labels()))
+        .unwrap_or_default();
+    let listed: BTreeSet<JobId> = jobs
+        .iter()
+        .flat_map(|job| [job.id, job.label.job()])
+        .collect();
+    if dependency.singleton && !name.is_empty() {
+        jobs.extend(slurm.list(Listing::Named(&name)).unwrap_or_default());
+    }
+    let own = jobs.iter().filter(|job| job.uid == uid);
+    let mut ids = dependency.parents_elsewhere(config, (&name, partitions), own);
+
+    let forgotten = Vec::from_iter(dependency.ends_of.difference(&listed).copied());
+    let attempts = slurm
+        .attempts(AttemptFilter::Ids(&forgotten))
+        .unwrap_or_default();
+    let own = attempts.iter().filter(|attempt| attempt.uid == uid);
+    let elsewhere = own.filter(|attempt| config.results_must_move(&attempt.partitions, partitions));
+    ids.extend(elsewhere.map(|attempt| attempt.whole().0));
+    ids
+}
