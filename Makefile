@@ -17,7 +17,7 @@ CARGO := env cargo
 # End-to-end tests mostly wait for Slurm, so one runs for each GB of memory, up to 16, whatever the cores.
 export RUST_TEST_THREADS ?= $(shell awk '/MemTotal/ { n = int($$2 / 1e6) + 1; print (n > 16 ? 16 : n) }' /proc/meminfo)
 
-.PHONY: build packages demo test lint bench bench-burstd bench-money bench-submit bench-sync chaos simulate setup setup-tests
+.PHONY: base build packages demo test lint bench bench-burstd bench-money bench-submit bench-sync chaos simulate setup setup-tests
 # Measurements must not overlap.
 .NOTPARALLEL:
 
@@ -58,13 +58,16 @@ bench-burstd: build
 	$(BENCH) plan
 	$(BENCH) burst
 
-# `make bench-submit ONLY="warm cold"` measures those parts.
-bench-submit: build
+base: build
+	scripts/build-base.sh $(TARGET) $(BASE)
+
+# `make bench-submit ONLY="warm cold"` measures those parts. `BASE=461953f` races that commit's programs too.
+bench-submit: base
 	$(BENCH) submit -- $(ONLY)
 
 # `make bench-sync ONLY="small large"` measures those cases. `BASE=461953f` races that commit's azsync too.
-bench-sync: build setup-tests
-	azsync/benches/copy/prepare.sh $(TARGET) $(BASE)
+bench-sync: base setup-tests
+	azsync/benches/copy/prepare.sh $(TARGET)
 	$(AS_ROOT) $(TARGET)/release/azburst-sandbox prepare --slurm 24.11
 	$(BENCH) copy -- $(ONLY)
 

@@ -15,8 +15,9 @@ pub const LEASE: Duration = Duration::from_secs(8);
 pub struct Errand {
     /// Chosen at random by the machine, which sends the errand again until it has an answer.
     pub id: u64,
-    /// For a task, its array.
     pub job: JobId,
+    /// The array that it is a task of, or else its own id.
+    pub whole: JobId,
     pub uid: u32,
     pub region: RegionName,
     pub task: Task,

@@ -8,6 +8,7 @@ use azburst_api::errand::Results;
 use azburst_copier::Amount;
 use azburst_policy::RegionName;
 use azburst_policy::pushes::{Doing, Folder};
+use azburst_slurm::JobId;
 use serde::{Deserialize, Serialize};
 
 /// The works of one batch are all of one kind.
@@ -18,6 +19,8 @@ pub struct Batch {
     pub region: RegionName,
     /// The user has pushed by hand, even if a full home could not note it.
     pub by_hand: bool,
+    /// The jobs that this mover has let through the gate in the last seconds.
+    pub just_passed: BTreeSet<JobId>,
     pub works: Vec<Work>,
 }
 

@@ -37,6 +37,8 @@ pub struct Submission {
     pub costs: Vec<Ask>,
     /// It needs the results of jobs in another Azure home, and a push after those.
     pub awaits_parents: bool,
+    /// It has no hold, dependency or start time of its owner's.
+    pub is_free: bool,
     /// `srun` or `salloc` is asking.
     pub interactive: bool,
     pub wait: Wait,

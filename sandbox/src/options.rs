@@ -66,6 +66,9 @@ pub struct Options {
     /// Leave burstd stopped until `start NAME burstd`
     #[arg(long)]
     pub without_burstd: bool,
+    /// Leave the movers stopped until `start NAME mover`
+    #[arg(long)]
+    pub without_mover: bool,
     /// Install nothing of azburst, and add the host `image`, which the VMs are copies of
     #[arg(long)]
     pub bare: bool,

@@ -16,7 +16,11 @@ const EXTERN_STEP: u32 = 0xffff_fffc;
 
 enum Passage {
     Unasked,
-    Passed(u32, UnixStream),
+    Passed {
+        job: u32,
+        returns: u32,
+        line: UnixStream,
+    },
     Refused(String),
 }
 
@@ -65,8 +69,7 @@ fn ask(spank: &Spank) -> io::Result<Passage> {
     Ok(match converse(&line, &call)? {
         Verdict::Go { returns } => {
             spank.set_job_variable(gate::PASSED, job.to_string().as_ref());
-            hide_restarts(spank, returns);
-            Passage::Passed(job, line)
+            Passage::Passed { job, returns, line }
         }
         // Were this hook to return, Slurm would empty the log of the job's last run.
         Verdict::Requeued => boundary::vanish(0),
@@ -86,16 +89,20 @@ fn hide_restarts(spank: &Spank, returns: u32) -> Option<()> {
 }
 
 /// In each task's own process, whose errors go to the user.
-pub fn before_a_task(_: &Spank) {
-    if let Ok(Passage::Refused(why)) = PASSAGE.try_lock().as_deref() {
-        boundary::log(Level::Error, &format!("azburst: {why}"));
-        boundary::vanish(gate::FAILURE_CODE.into());
+pub fn before_a_task(spank: &Spank) {
+    match PASSAGE.try_lock().as_deref() {
+        Ok(Passage::Refused(why)) => {
+            boundary::log(Level::Error, &format!("azburst: {why}"));
+            boundary::vanish(gate::FAILURE_CODE.into());
+        }
+        Ok(Passage::Passed { returns, .. }) => drop(hide_restarts(spank, *returns)),
+        Ok(Passage::Unasked) | Err(_) => {}
     }
 }
 
 /// To `squeue`, `sacct` and the job's dependants, it is still running.
 pub fn after_the_step(_: &Spank) {
-    if let Passage::Passed(job, line) = replace_passage(Passage::Unasked)
+    if let Passage::Passed { job, line, .. } = replace_passage(Passage::Unasked)
         && converse(&line, &Call::HasEnded).is_ok_and(|ending: Ending| ending == Ending::Failed)
     {
         boundary::fail_job(job, gate::FAILURE_CODE);

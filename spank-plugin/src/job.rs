@@ -151,6 +151,11 @@ fn try_to_judge_and_push(job: &Job, call: &Call) -> Result<Files, Refusal> {
                 .collect());
         }
     };
+    if nix::unistd::getuid().is_root() && !job.orders.no_push && !options.is_set(c"test-only") {
+        let why =
+            "root's files are never copied to Azure. Submit as another user, or add --no-push.";
+        return Err(vec![why.into()]);
+    }
     places.respell(options);
     spread::bound(options, target, &request);
 
@@ -174,6 +179,9 @@ fn try_to_judge_and_push(job: &Job, call: &Call) -> Result<Files, Refusal> {
             .filter_map(|(name, queue)| Ask::of(&request, name, queue))
             .collect(),
         awaits_parents: job.mark.is_some_and(|mark| mark.parents != Parents::None),
+        is_free: ![c"hold", c"dependency", c"begin"]
+            .into_iter()
+            .any(|name| options.is_set(name)),
         interactive,
         wait: how_to_wait(job, call),
     };

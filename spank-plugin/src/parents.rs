@@ -10,15 +10,17 @@ use azburst_slurm::{AttemptFilter, Dependency, JobId, Listing, Slurm};
 use crate::boundary::{self, Options};
 use crate::target::Target;
 
-/// For each question. A parent that is missed is found by the mover, unless it has ended by then.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// `sbatch` has to wait for a busy controller anyway, but not for the accounts.
+const FOR_THE_CONTROLLER: Duration = Duration::from_secs(30);
+const FOR_THE_ACCOUNTS: Duration = Duration::from_secs(3);
 
 /// Costs a job with no dependency nothing.
 pub fn of(options: &Options, target: Option<&Target>) -> Parents {
     let dependency = Dependency::parse(&options.text(c"dependency").unwrap_or_default());
     let node = std::env::var_os("SLURM_JOB_ID")
         .and_then(|_| std::fs::read_to_string(Path::new(ON_MACHINE_MARKER)).ok());
-    if dependency.is_empty() && node.is_none() {
+    // Nothing is ever copied for root.
+    if (dependency.is_empty() && node.is_none()) || nix::unistd::getuid().is_root() {
         return Parents::None;
     }
     let Some(config) = Target::config_for(options) else {
@@ -32,7 +34,7 @@ pub fn of(options: &Options, target: Option<&Target>) -> Parents {
         id.filter(|_| config.results_must_move(&[queue.to_string()], &partitions))
     });
     match (ids.is_empty(), submitter) {
-        (false, _) => Parents::After(ids),
+        (false, _) => Parents::After(ids.into_iter().chain(submitter).collect()),
         (true, Some(id)) => Parents::From(id),
         (true, None) => Parents::None,
     }
@@ -44,7 +46,7 @@ fn named(
     dependency: &Dependency,
     partitions: &[String],
 ) -> BTreeSet<u32> {
-    let slurm = Slurm::new(&config.slurm.bin_dir).with_deadline(PATIENCE);
+    let slurm = Slurm::new(&config.slurm.bin_dir).with_deadline(FOR_THE_CONTROLLER);
     let uid = nix::unistd::getuid().as_raw();
     let name = options.text(c"job-name").unwrap_or_default();
     let mut jobs = slurm
@@ -62,6 +64,7 @@ fn named(
 
     let forgotten = Vec::from_iter(dependency.ends_of.difference(&listed).copied());
     let attempts = slurm
+        .with_deadline(FOR_THE_ACCOUNTS)
         .attempts(AttemptFilter::Ids(&forgotten))
         .unwrap_or_default();
     let own = attempts.iter().filter(|attempt| attempt.uid == uid);

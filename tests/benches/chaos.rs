@@ -1,4 +1,5 @@
-//! Runs 100 jobs on real Slurm under random faults and SIGKILLs of burstd. AZBURST_SEED picks the schedule.
+//! Runs 100 jobs on real Slurm under random faults and SIGKILLs of the daemons, and checks each one's answer.
+//! AZBURST_SEED picks the schedule.
 
 use std::collections::BTreeMap;
 use std::thread::sleep;
@@ -30,7 +31,7 @@ fn disturb(sandbox: &Sandbox, rng: &mut Rng) -> &'static str {
         .into_iter()
         .filter(|vm| vm.power == "running");
     let victim = rng.choice(running.collect::<Vec<_>>()).map(|vm| vm.name);
-    let (kind, seconds) = (rng.u8(..12), rng.u64(1..8));
+    let (kind, seconds) = (rng.u8(..17), rng.u64(1..8));
     let stop_for_a_while = |service| {
         sandbox.stop(service);
         sleep(Duration::from_secs(seconds));
@@ -49,7 +50,17 @@ fn disturb(sandbox: &Sandbox, rng: &mut Rng) -> &'static str {
             azure.tell(&format!("{trouble} {class} {}", 3 * seconds));
             "throttling or an outage"
         }
-        (6, _) => {
+        (8..11, _) => {
+            stop_for_a_while(Service::Mover);
+            "SIGKILL of the mover"
+        }
+        (11, _) => {
+            // slurmctld saves its jobs every few seconds, and forgets those that it has not.
+            sleep(Duration::from_secs(6));
+            stop_for_a_while(Service::Slurmctld);
+            "SIGKILL of slurmctld"
+        }
+        (6 | 12, _) => {
             stop_for_a_while(Service::Link);
             "a cut link"
         }
@@ -65,6 +76,63 @@ fn disturb(sandbox: &Sandbox, rng: &mut Rng) -> &'static str {
     }
 }
 
+/// An Azure job in a folder of its own, whose input is edited after it has been submitted.
+struct Trial {
+    folder: String,
+    job: JobId,
+    may_requeue: bool,
+    /// The site's job that depends on it. One that has none has `--pull`.
+    dependant: Option<JobId>,
+}
+
+impl Trial {
+    fn submit(sandbox: &Sandbox, number: usize, rng: &mut Rng) -> Self {
+        let (user, folder) = (sandbox.user1(), format!("trial{number}"));
+        let (cores, seconds, may_requeue, pulls) =
+            (rng.u8(1..=2), rng.u8(..15), rng.u8(..10) > 0, rng.bool());
+        let requeue = if may_requeue { "" } else { "--no-requeue" };
+        let pull = if pulls { "--pull" } else { "" };
+        for file in ["input", "answer"] {
+            user.write(&format!("{folder}/{file}"), "stale");
+        }
+        let script = format!("seen=$(cat input); sleep {seconds}; printf $seen >answer");
+        let options =
+            format!("--hold -D {folder} -t5 -c{cores} {requeue} {pull} --wrap '{script}'");
+        let (job, _) = user.submit_to_azure(&options);
+        let dependant = (!pulls).then(|| {
+            user.submit(&format!(
+                "-D {folder} -d afterany:{job} --wrap 'cp answer seen'"
+            ))
+        });
+        user.ok(&format!(
+            "printf {folder} >{folder}/input && scontrol release {job}"
+        ));
+        Self {
+            folder,
+            job,
+            may_requeue,
+            dependant,
+        }
+    }
+
+    /// Returns how it ended.
+    fn check(&self, sandbox: &Sandbox) -> String {
+        let Self { folder, job, .. } = self;
+        let state = sandbox.job_field(*job, "State");
+        if state == "NODE_FAIL" && !self.may_requeue {
+            return state;
+        }
+        assert_eq!(state, "COMPLETED", "job {job}");
+        let file = self.dependant.map_or("answer", |_| "seen");
+        assert_eq!(
+            &sandbox.user1().read(&format!("{folder}/{file}")),
+            folder,
+            "job {job}"
+        );
+        state
+    }
+}
+
 fn main() {
     let seed = std::env::var("AZBURST_SEED").map_or(1, |seed| seed.parse().unwrap());
     let (mut rng, began) = (Rng::with_seed(seed), Instant::now());
@@ -73,6 +141,7 @@ fn main() {
         .boot(3)
         .idle(2)
         .yaml(&format!("queues: {{eus-test: {queue}}}"))
+        .yaml("{sync: {timeout: 5s}, submit: {gate_wait: 6s}}")
         .slurm_conf("MinJobAge=86400")
         .azure("retry_after=1")
         .azure("list_lag=20")
@@ -82,20 +151,17 @@ fn main() {
     let (user, azure) = (sandbox.user1(), sandbox.azure());
     user.ok("azsync push");
 
-    let (mut jobs, mut faults) = (Vec::<(JobId, bool)>::new(), BTreeMap::<_, u32>::new());
+    let (mut jobs, mut faults) = (Vec::<Trial>::new(), BTreeMap::<_, u32>::new());
     while jobs.len() < JOBS {
         // Bursts and lulls, so that machines come and go.
         for _ in 0..rng.usize(5..15).min(JOBS - jobs.len()) {
-            let (cores, seconds, requeue) = (rng.u8(1..=2), rng.u8(..15), rng.u8(..10) > 0);
-            let flag = if requeue { "" } else { "--no-requeue" };
-            let script = format!("sleep {seconds}; touch $SLURM_JOB_ID.done");
-            let options = format!("--no-push -t5 -c{cores} {flag} --wrap '{script}'");
-            jobs.push((user.submit_to_azure(&options).0, requeue));
+            jobs.push(Trial::submit(&sandbox, jobs.len(), &mut rng));
         }
         for _ in 0..8 {
             *faults.entry(disturb(&sandbox, &mut rng)).or_default() += 1;
             sleep(Duration::from_secs(rng.u64(1..8)));
             assert!(azure.machines().len() <= MACHINES, "the cap is passed");
+            sandbox.wait_for_state(user.submit("-t1 --wrap true"), "COMPLETED", 60);
         }
     }
 
@@ -105,12 +171,8 @@ fn main() {
     });
     azure.wait_until_empty(300);
     let mut ends = BTreeMap::<_, u32>::new();
-    for (job, requeue) in jobs {
-        let state = sandbox.job_field(job, "State");
-        let done = sandbox.in_azure().exists(&format!("{job}.done"));
-        let right = (state == "COMPLETED" && done) || (state == "NODE_FAIL" && !requeue);
-        assert!(right, "job {job} ended {state}");
-        *ends.entry(state).or_default() += 1;
+    for trial in jobs {
+        *ends.entry(trial.check(&sandbox)).or_default() += 1;
     }
     println!("seed {seed}, {:.0?}: {faults:#?}", began.elapsed());
     let created = azure.names_created().len();

@@ -12,6 +12,8 @@ use crate::{Sandbox, programs};
 pub struct Builder {
     #[command(flatten)]
     options: Options,
+    #[arg(skip = programs())]
+    programs: std::path::PathBuf,
 }
 
 impl Default for Builder {
@@ -65,6 +67,17 @@ impl Builder {
         self
     }
 
+    pub fn without_mover(mut self) -> Self {
+        self.options.without_mover = true;
+        self
+    }
+
+    /// Another folder of built programs.
+    pub fn programs(mut self, folder: std::path::PathBuf) -> Self {
+        self.programs = folder;
+        self
+    }
+
     /// A site that has yet to install azburst.
     pub fn bare(mut self) -> Self {
         self.options.bare = true;
@@ -74,7 +87,7 @@ impl Builder {
     #[track_caller]
     pub fn up(self) -> Sandbox {
         let (name, release) = (Sandbox::fresh_name(), self.options.slurm);
-        let lease = Lease::up(&name, &programs(), self.options).unwrap();
+        let lease = Lease::up(&name, &self.programs, self.options).unwrap();
         Sandbox {
             handle: Handle::open(&name).unwrap(),
             release,

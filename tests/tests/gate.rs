@@ -38,6 +38,7 @@ fn a_job_that_came_by_another_way_than_a_plain_sbatch_sees_the_edit() {
     let held = user.submit(&format!("--hold {azure_job}"));
     sandbox.wait_for_release(held);
     edit("released");
+    user.ok("azsync push && azsync rm run/input --yes");
     user.ok(&format!("scontrol release {held}"));
     saw(held, "released");
 
@@ -127,17 +128,13 @@ fn with_no_mover_or_no_burstd_a_job_goes_back_to_the_queue_uncharged_and_later_r
         sandbox.stop(service);
         user.write("run/input", format!("{service:?}"));
         user.ok(&format!("scontrol release {job}"));
-        wait_until("it is sent back", 60, || {
-            sandbox
-                .log("vm-")
-                .contains(&format!("does not start job={job}"))
-        });
+        wait_until("it is sent back", 60, || sandbox.is_held(job));
         assert_eq!(azure.read("run/log"), "the last run's");
         sandbox.wait_for_success(user.submit("--wrap true"));
         if service == Service::Mover {
             user.wait_for_azjob(job, "No mover is running");
             assert_says(
-                &sandbox.admin().run("burstd check host").stdout,
+                &sandbox.admin().run("burstd check files").stdout,
                 &["no mover has called"],
             );
         }

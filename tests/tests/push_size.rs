@@ -14,7 +14,12 @@ fn an_automatic_push_above_the_limit_copies_nothing_until_the_user_pushes() {
     let job = JobId::of(&user.ok("squeue -ho %i"));
     assert_says(
         &said,
-        &["at most 1 MB", "nothing was copied", "data/", "held"],
+        &[
+            "at most 1 MB",
+            "nothing was copied",
+            "data/",
+            "The job waits",
+        ],
     );
     user.wait_for_azjob(job, "at most 1 MB");
     assert_eq!(

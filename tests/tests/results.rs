@@ -211,6 +211,8 @@ fn results_that_cannot_come_fail_the_job_free_its_machine_and_stay_safe() {
         &user.ok(&format!("azjob {stalled}")),
         &["safe in Azure", "no mover", "azsync pull stalled"],
     );
-    assert_eq!(sandbox.admin().ok("sinfo -h -n eus-test-1 -o %t"), "idle\n");
+    wait_until("its machine is free", 30, || {
+        sandbox.admin().ok("sinfo -h -n eus-test-1 -o %t") == "idle\n"
+    });
     user.ok("azsync pull stalled && test -e stalled/result");
 }

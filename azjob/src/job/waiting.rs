@@ -54,7 +54,7 @@ fn for_its_files(config: &Config, job: &ListedJob, mark: &Mark, log: &PushLog) -
         .records()
         .take_while(|record| record.ended >= ticket.issued());
     let failure = since
-        .filter_map(|record| verdict(job, mark, record, now))
+        .filter_map(|record| verdict(config, job, mark, record, now))
         .next()
         .flatten();
     let (waits, copy) = match &mark.parents {
@@ -107,6 +107,7 @@ fn for_its_files(config: &Config, job: &ListedJob, mark: &Mark, log: &PushLog) -
 
 /// `None` if the record says nothing of this job. Else its failure, if any, and whether that is retried.
 fn verdict(
+    config: &Config,
     job: &ListedJob,
     mark: &Mark,
     record: Record,
@@ -115,7 +116,16 @@ fn verdict(
     // The mover's longest pause is half of this.
     let will_retry = record.will_retry && now.duration_since(record.ended).as_mins() < 1;
     match record.outcome {
-        Outcome::Failed(why) => Some(Some((why, will_retry))),
+        Outcome::Failed(why) => {
+            let failing_for = record
+                .ended
+                .duration_since(mark.ticket.issued())
+                .unsigned_abs();
+            Some(Some((
+                why,
+                will_retry && failing_for < config.submit.retry_for.duration(),
+            )))
+        }
         Outcome::NotFetched(why) => {
             (mark.parents != Parents::None).then_some(Some((why, will_retry)))
         }

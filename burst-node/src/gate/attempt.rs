@@ -21,6 +21,8 @@ pub struct Attempt<'a> {
     pub job: ListedJob,
     pub is_batch: bool,
     pub arrived: Instant,
+    /// Its last attempt ended at the gate.
+    pub has_just_returned: bool,
     pub note: GateNote,
     /// What Slurm was last told.
     written: Option<String>,
@@ -46,6 +48,7 @@ impl<'a> Attempt<'a> {
             .and_then(|note| note.limit)
             .filter(|_| is_batch);
         let mut attempt = Self {
+            has_just_returned: job.gate_note.is_some_and(|note| note.ran == Ran::Not),
             gate,
             job,
             is_batch,

@@ -35,7 +35,8 @@ impl Gate {
             let (uid, region, asked) = (job.uid, self.duties.region.clone(), Instant::now());
             let errand = Errand {
                 id,
-                job: job.label.job(),
+                job: job.id,
+                whole: job.label.job(),
                 uid,
                 region,
                 task: task(),

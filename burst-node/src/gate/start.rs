@@ -48,14 +48,20 @@ pub fn admit(
     if plan.pushes || !is_in_home {
         passed = fresh_files(attempt, plan, orders);
     }
-    if passed.is_ok() && login_files() != before && attempt.note.returns == 0 {
-        passed = Err(Some("the login files that it has read are old.".into()));
+    // One that cannot go back is better run than failed.
+    if passed.is_ok() && login_files() != before && !attempt.has_just_returned && send_back(attempt)
+    {
+        return Verdict::Requeued;
     }
     match passed {
         Ok(()) => {
             let waited = attempt.arrived.elapsed();
             attempt.note.stays = orders.pull == Pull::Never;
-            if waited >= WORTH_NOTING || attempt.note.stays || attempt.note.ran == Ran::Not {
+            if waited >= WORTH_NOTING
+                || attempt.note.stays
+                || attempt.has_just_returned
+                || attempt.note.ran == Ran::Not
+            {
                 attempt.count_as(Ran::AllBut(waited.as_secs_f64().ceil() as u64));
             }
             Verdict::Go {
@@ -65,9 +71,7 @@ pub fn admit(
         Err(None) => Verdict::Requeued,
         Err(Some(why)) => {
             info!(job = attempt.job.id.0, why, "a job does not start");
-            if attempt.send_back() {
-                // Without it, a mover finds the job some seconds later.
-                let _ = attempt.gate.burstd.nudge(Nudge::Look(uid));
+            if send_back(attempt) {
                 return Verdict::Requeued;
             }
             let sentence = format!("it was not started, as its files are not in Azure: {why}");
@@ -76,6 +80,13 @@ pub fn admit(
             Verdict::Refused(sentence)
         }
     }
+}
+
+fn send_back(attempt: &mut Attempt) -> bool {
+    let is_back = attempt.send_back();
+    // Without it, a mover finds the job some seconds later.
+    let _ = attempt.gate.burstd.nudge(Nudge::Look(attempt.job.uid));
+    is_back
 }
 
 /// Fails with a sentence, or with none if the job has gone meanwhile.
@@ -93,7 +104,7 @@ fn fresh_files(attempt: &mut Attempt, plan: &Plan, orders: &Orders) -> Result<()
             return ControlFlow::Break(None);
         }
         attempt.make_room(1);
-        let must_stay = !attempt.is_batch || attempt.note.returns > 0;
+        let must_stay = !attempt.is_batch || attempt.has_just_returned;
         match is_too_long(&wait, &gate.duties, must_stay) {
             true => ControlFlow::Break(Some(wait.trouble.unwrap_or("the push is slow.".into()))),
             false => ControlFlow::Continue(()),

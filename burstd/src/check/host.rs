@@ -154,18 +154,6 @@ fn daemon(config: &Config, found: &mut Findings) {
             );
         }
     };
-    if status.movers.is_empty() {
-        found.error(
-            "no mover has called burstd, so no Azure job can start",
-            "Run `systemctl enable --now azburst-mover` on a login node, and see its journal.",
-        );
-    }
-    for queue in &status.gateless {
-        found.error(
-            format!("the last machine of {queue} had no gate"),
-            "Build its image again with this release's azburst-image.",
-        );
-    }
     for alert in status.alerts {
         found.warning(alert, "operations.md gives the mend for each alert.");
     }

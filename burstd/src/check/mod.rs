@@ -2,6 +2,7 @@
 
 mod accounts;
 mod azure;
+mod copies;
 mod file_server;
 mod findings;
 mod host;
@@ -26,7 +27,7 @@ pub enum Area {
     Accounts,
     /// Sign-in, rights, subnets, images, sizes and quotas
     Azure,
-    /// ssh and azsync on the file servers
+    /// The mover, the machines' gate, and ssh and azsync on the file servers
     Files,
 }
 
@@ -45,7 +46,10 @@ pub fn run(config: &Config, config_path: &Path, areas: &[Area]) -> Result<String
             Area::Slurm => slurm::check(config, &mut found),
             Area::Accounts => accounts::check(config, &mut found),
             Area::Azure => azure::check(config, &mut found),
-            Area::Files => file_server::check(config, config_path, &mut found),
+            Area::Files => {
+                copies::check(config, &mut found);
+                file_server::check(config, config_path, &mut found)
+            }
         };
         if let Err(error) = outcome {
             found.error(

@@ -205,7 +205,7 @@ fn copies(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns) {
     for queue in &run.gateless {
         let message = format!(
             "The image of {queue} has no gate, so its jobs can start on old files and their results \
-             do not come back. Build it again with this release's azburst-image."
+             do not come back. Build it again with this release's azburst-node."
         );
         concerns.insert(format!("gate-{queue}"), Some(message));
     }

@@ -132,6 +132,7 @@ mod tests {
         Errand {
             id: 7,
             job: JobId(1),
+            whole: JobId(1),
             uid: 1000,
             region,
             task,

@@ -165,6 +165,7 @@ fn ask_for_push(context: &Context, job: &Submission, began: Instant) -> Ask {
             .into()]
         .into(),
         needs: job.needs.iter().map(|need| need.path.clone()).collect(),
+        is_free: job.is_free,
         awaits_parents: job.awaits_parents && job.wait != Wait::ToTheEnd,
     };
     Ask::Push { claim, patience }

@@ -1,5 +1,6 @@
 //! Takes the machines' errands from burstd, and tells it how they stand.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -48,12 +49,11 @@ impl Mover {
             while let Some(post) = complaint.track(take()) {
                 post.nudges.into_iter().for_each(|nudge| self.heed(nudge));
                 for (errand, lain) in post.errands {
-                    if open
-                        .errands
-                        .lock()
-                        .insert(errand.id, (errand.uid, None))
-                        .is_none()
-                    {
+                    // One that is open is handed out again when burstd has restarted.
+                    let mut errands = open.errands.lock();
+                    if let Entry::Vacant(place) = errands.entry(errand.id) {
+                        place.insert((errand.uid, None));
+                        drop(errands);
                         self.begin(&open, errand, lain, post.now);
                     }
                 }
@@ -85,6 +85,7 @@ impl Mover {
         let Errand {
             id,
             job,
+            whole,
             uid,
             region,
             task,
@@ -97,7 +98,7 @@ impl Mover {
                 let mut folders = paths(folders);
                 working.extend(folders.next());
                 let age = eligible.and_then(|then| now_there.duration_since(then).try_into().ok());
-                for_job = age.and_then(|age| Some((job, asked.checked_sub(age)?)));
+                for_job = age.and_then(|age| Some((whole, asked.checked_sub(age)?)));
                 if eligible.is_none() {
                     // It may have been moved here, and then its dependants have no tickets.
                     self.with_user(uid, |user| user.look_now(asked));
@@ -132,6 +133,9 @@ impl Mover {
                     will_retry,
                 },
             };
+            if end == Standing::Done && !working.is_empty() {
+                self.transfers.lock().freshness.passed(job, Instant::now());
+            }
             open.errands.lock().insert(id, (uid, Some(end)));
             open.ended.notify_one();
         });

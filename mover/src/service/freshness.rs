@@ -1,6 +1,6 @@
 //! Whether a job at the gate needs a push of the whole home. It does no I/O and has no clock.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use azburst_copier::Amount;
@@ -16,6 +16,7 @@ const WORTH_A_CREDIT: Duration = Duration::from_secs(5);
 /// Between our release and the time that Slurm gives it.
 const RELEASE_TAKES: Duration = Duration::from_secs(2);
 
+const JUST_NOW: Duration = Duration::from_secs(10);
 const REMEMBERED: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Clone, Copy)]
@@ -31,6 +32,8 @@ pub struct Freshness {
     /// Each home's last good one, and how long the one before it took.
     pushes: HashMap<(u32, RegionName), (WholePush, Duration)>,
     releases: HashMap<JobId, Instant>,
+    /// When each job or task was let through the gate, for as long as Slurm's times cannot tell.
+    passages: Vec<(JobId, Instant)>,
 }
 
 impl Freshness {
@@ -45,8 +48,18 @@ impl Freshness {
         self.releases.insert(job, now);
     }
 
+    pub fn passed(&mut self, job: JobId, now: Instant) {
+        self.passages.retain(|(_, at)| now - *at < JUST_NOW);
+        self.passages.push((job, now));
+    }
+
+    pub fn just_passed(&self) -> BTreeSet<JobId> {
+        self.passages.iter().map(|(job, _)| *job).collect()
+    }
+
     pub fn forget_old(&mut self, now: Instant) {
         self.releases.retain(|_, at| now - *at < REMEMBERED);
+        self.passages.retain(|(_, at)| now - *at < JUST_NOW);
     }
 
     pub fn covers(&self, uid: u32, region: &RegionName, job: JobId, eligible: Instant) -> bool {

@@ -114,7 +114,9 @@ impl Mover {
 
     fn converse(&self, lane: &Lane, waiters: &[Waiter]) -> io::Result<Vec<Answer>> {
         let settings = self.settings();
+        let just_passed = self.transfers.lock().freshness.just_passed();
         let batch = Batch {
+            just_passed,
             config: settings.text.clone(),
             region: lane.region.clone(),
             by_hand: self

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use azburst_api::Client;
 use azburst_policy::pushes::process_runs;
-use azburst_policy::{Config, Mark, Ticket, Way};
-use azburst_slurm::{ListedJob, Listing, Setting, Slurm, SlurmError};
+use azburst_policy::{Config, Mark, Parents, Ticket, Way};
+use azburst_slurm::{JobLabel, ListedJob, Listing, Setting, Slurm, SlurmError};
 use jiff::Timestamp;
 
 use super::sighting::{Sighting, labels};
@@ -96,16 +96,16 @@ impl Mover {
                 &[Setting::TimeLimit(minutes), Setting::AdminComment(&comment)],
             );
         }
-        let dependants = sighting.unmarked_dependants(Timestamp::now());
-        if !is_known && !sighting.has_tickets() && dependants.is_empty() {
+        let unmarked = sighting.unmarked(Timestamp::now());
+        if !is_known && !sighting.has_tickets() && unmarked.is_empty() {
             return;
         }
         let mut has_adopted = false;
-        for (job, way, parents) in dependants {
+        for (job, way, parents) in unmarked {
             has_adopted |= adopt(&slurm, job, way, parents).is_some();
         }
         let ready = self.observe(uid, &sighting, asked);
-        let released = self.release(&slurm, &sighting, &ready);
+        let released = self.release(uid, &slurm, &sighting, &ready);
         self.ask_for_machines(config, uid, &sighting);
         self.with_user(uid, |user| {
             for (job, ticket) in released {
@@ -129,7 +129,10 @@ impl Mover {
         let sbatch_runs = |ticket: &Ticket| process_runs(ticket.pid());
         let mut fetchable: Vec<Mark> = sighting.fetchable().collect();
         let ready = self.with_user(uid, |user| {
-            let claims = sighting.claims(|ticket| user.fetches.get(ticket) == Some(&Fetch::Done));
+            let claims = sighting.claims(
+                |ticket| user.fetches.get(ticket) == Some(&Fetch::Done),
+                Timestamp::now(),
+            );
             let ready = user
                 .board
                 .observe(claims, asked, sbatch_runs, first_push_of);
@@ -153,24 +156,26 @@ impl Mover {
 
     fn release(
         &self,
+        uid: u32,
         slurm: &Slurm,
         sighting: &Sighting,
         ready: &BTreeSet<Ticket>,
-    ) -> Vec<(azburst_slurm::JobLabel, Ticket)> {
+    ) -> Vec<(JobLabel, Ticket)> {
         let mut released = Vec::new();
         for (release, jobs) in sighting.releases(ready, Timestamp::now()) {
             for some in jobs.chunks(JOBS_AT_ONCE) {
-                let mut transfers = self.transfers.lock();
-                // Another hold, or a dependency, will make it eligible later than this does.
-                let is_free = |job: &&&ListedJob| {
-                    (release.lift_hold || !job.is_held()) && job.dependency.is_empty()
-                };
-                for job in some.iter().filter(is_free) {
-                    transfers
-                        .freshness
-                        .released(job.label.job(), Instant::now());
+                let tickets = some
+                    .iter()
+                    .filter_map(|job| Some((job.label, Mark::in_comment(&job.comment)?.ticket)));
+                let tickets: Vec<_> = tickets.collect();
+                for (job, ticket) in &tickets {
+                    if self.with_user(uid, |user| user.board.was_free(ticket)) {
+                        self.transfers
+                            .lock()
+                            .freshness
+                            .released(job.job(), Instant::now());
+                    }
                 }
-                drop(transfers);
                 // The ticket goes last, so that no job waits without one.
                 if release.lift_hold && slurm.release_jobs(&labels(some)).is_err() {
                     continue;
@@ -178,9 +183,6 @@ impl Mover {
                 let mut settings = vec![Setting::Comment(release.comment)];
                 settings.extend(release.start_in.map(Setting::StartIn));
                 if slurm.update(&labels(some), &settings).is_ok() {
-                    let tickets = some.iter().filter_map(|job| {
-                        Some((job.label, Mark::in_comment(&job.comment)?.ticket))
-                    });
                     released.extend(tickets);
                 }
             }
@@ -213,7 +215,7 @@ impl Mover {
     }
 }
 
-fn adopt(slurm: &Slurm, job: &ListedJob, way: Way, parents: azburst_policy::Parents) -> Option<()> {
+fn adopt(slurm: &Slurm, job: &ListedJob, way: Way, parents: Parents) -> Option<()> {
     // The job's id keeps apart the tickets of one millisecond.
     let ticket = Ticket::new(&crate::host_name(), job.id.0, Timestamp::now());
     let comment = Mark {

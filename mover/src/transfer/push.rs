@@ -10,7 +10,7 @@ use azburst_copier::{
 use azburst_policy::Size;
 use azburst_policy::pushes::{Folder, Outcome, Record};
 use azburst_policy::skip::{Rule, SkipRules, is_credential};
-use azburst_slurm::Listing;
+use azburst_slurm::{ListedJob, Listing};
 use jiff::Timestamp;
 
 use super::place::{in_home, outermost};
@@ -108,7 +108,7 @@ fn copy(
             ..Default::default()
         };
         let push = Push::begin(&site, &remote, options, progress)?;
-        reports.push(push.run_beside(&|| busy_folders(context))?);
+        reports.push(push.run_beside(&|| busy_folders(context, batch))?);
     }
     let mut folders = Vec::new();
     for path in &all.working {
@@ -176,7 +176,7 @@ fn skipped(context: &Context, folder: &RelPath) -> Option<Rule> {
 }
 
 /// Where the user's jobs are running in Azure, and may be moving files about.
-fn busy_folders(context: &Context) -> Result<Vec<RelPath>, Error> {
+fn busy_folders(context: &Context, batch: &Batch) -> Result<Vec<RelPath>, Error> {
     let (config, home) = (&context.config, &context.home);
     let mine = context.slurm.list(Listing::Mine).map_err(|error| {
         Error::Unreachable(format!(
@@ -185,12 +185,24 @@ fn busy_folders(context: &Context) -> Result<Vec<RelPath>, Error> {
     })?;
     let running = mine.iter().filter(|job| {
         let in_azure = |name: &String| config.queues.contains_key(name.as_str());
-        !job.is_pending() && job.state != "CONFIGURING" && job.partitions.iter().any(in_azure)
+        !job.is_pending()
+            && job.state != "CONFIGURING"
+            && job.partitions.iter().any(in_azure)
+            && (batch.just_passed.contains(&job.id) || !is_at_the_gate(job))
     });
     let folders =
         running.filter_map(|job| home.folder_of_job(config, job.working_directory.as_ref()));
     let folders: BTreeSet<_> = folders.filter_map(|f| RelPath::from_path(&f)).collect();
     Ok(folders.into_iter().collect())
+}
+
+/// To Slurm it is running. The gate takes a second or two to note that it is not.
+fn is_at_the_gate(job: &ListedJob) -> bool {
+    let is_new = |started| Timestamp::now().duration_since(started).as_secs() < 3;
+    job.started.is_some_and(is_new)
+        || job
+            .gate_note
+            .is_some_and(|note| note.seconds_run(job.submitted, 0).is_none())
 }
 
 fn differences(context: &Context, reports: &[Report], place: &RelPath, is_there: bool) -> Folder {

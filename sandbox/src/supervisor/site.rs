@@ -65,7 +65,7 @@ impl Site {
         if !options.without_burstd && !options.bare {
             site.daemons.start(Service::Burstd)?;
         }
-        if !options.bare {
+        if !options.without_mover && !options.bare {
             let movers = [Service::Mover, Service::Mover2].into_iter();
             for mover in movers.take(site.logins.len()) {
                 site.daemons.start(mover)?;

@@ -31,6 +31,8 @@ pub struct Claim {
     pub needs: BTreeSet<OsString>,
     /// Its parents' results are not at the site yet. When they are, it needs another push.
     pub awaits_parents: bool,
+    /// Nothing but its files has ever been seen to keep it waiting.
+    pub is_free: bool,
 }
 
 /// One push to make.
@@ -158,6 +160,13 @@ impl Board {
         {
             self.entries.remove(ticket);
         }
+    }
+
+    /// Whether its push began after all else that it has waited for.
+    pub fn was_free(&self, ticket: &Ticket) -> bool {
+        self.entries
+            .get(ticket)
+            .is_some_and(|entry| entry.claim.is_free)
     }
 
     pub fn has(&self, ticket: &Ticket) -> bool {
@@ -351,6 +360,7 @@ impl Board {
         entry.claim.folders.extend(claim.folders);
         entry.claim.needs.extend(claim.needs);
         entry.claim.awaits_parents |= claim.awaits_parents;
+        entry.claim.is_free &= claim.is_free;
         entry
     }
 }

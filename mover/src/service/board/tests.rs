@@ -16,6 +16,7 @@ fn claim(number: u32) -> Claim {
         folders: [OsString::from("run")].into(),
         needs: BTreeSet::new(),
         awaits_parents: false,
+        is_free: true,
     }
 }
 
@@ -258,4 +259,20 @@ fn a_job_that_is_given_another_folder_or_the_sites_partition_no_longer_waits_in_
     assert_eq!(scene.look(&[moved, mended.clone()], false), [1]);
     assert!(scene.push(&pushed()));
     assert_eq!(scene.look(&[mended], false), [2]);
+}
+
+#[test]
+fn a_job_that_became_free_during_its_push_gets_no_credit_for_it() {
+    let mut scene = Scene::new();
+    scene.submit_held(Claim {
+        is_free: false,
+        ..claim(1)
+    });
+    scene.submit_held(claim(2));
+    scene.push(&pushed());
+    assert_eq!(scene.look(&[claim(1), claim(2)], false), [1, 2]);
+    assert_eq!(
+        [1, 2].map(|n| scene.board.was_free(&claim(n).ticket)),
+        [false, true]
+    );
 }

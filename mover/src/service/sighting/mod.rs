@@ -26,6 +26,18 @@ struct Marked<'a> {
     comment: String,
 }
 
+impl Marked<'_> {
+    /// Whether it waits for nothing but its files.
+    fn is_free(&self, now: Timestamp) -> bool {
+        let job = self.job;
+        job.dependency.is_empty()
+            && match self.mark.way {
+                Way::Deferred { begin } => job.is_pending() && !job.is_held() && begin <= Some(now),
+                Way::Held => job.is_held_by_user() && job.begins <= Some(now),
+            }
+    }
+}
+
 /// What is done to a job whose files are there. Jobs that are treated alike share one `scontrol`.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Release<'a> {
@@ -60,7 +72,7 @@ impl<'a> Sighting<'a> {
         !self.marked.is_empty()
     }
 
-    pub fn claims(&self, has_results: impl Fn(&Ticket) -> bool) -> Vec<Claim> {
+    pub fn claims(&self, has_results: impl Fn(&Ticket) -> bool, now: Timestamp) -> Vec<Claim> {
         let claims = self.marked.iter().map(|(ticket, rows)| {
             let waiting = || rows.iter().filter(|row| row.job.is_pending());
             let homes =
@@ -73,6 +85,7 @@ impl<'a> Sighting<'a> {
                     .map(|row| row.job.working_directory.clone().into())
                     .collect(),
                 needs: BTreeSet::new(),
+                is_free: waiting().all(|row| row.is_free(now)),
                 awaits_parents: !has_results(ticket)
                     && waiting().any(|row| row.mark.parents != Parents::None),
             }
@@ -103,12 +116,10 @@ impl<'a> Sighting<'a> {
         })
     }
 
-    /// The dependants of Azure jobs that `sbatch` could not know for such, and how each is to wait.
-    pub fn unmarked_dependants(&self, now: Timestamp) -> Vec<(&'a ListedJob, Way, Parents)> {
-        let waiting = self
-            .jobs
-            .iter()
-            .filter(|job| job.is_pending() && !job.dependency.is_empty());
+    /// The jobs that need a mark, and how each is to wait: the dependants of Azure jobs that `sbatch`
+    /// could not know for such, and the jobs whose owners have replaced a marked comment.
+    pub fn unmarked(&self, now: Timestamp) -> Vec<(&'a ListedJob, Way, Parents)> {
+        let waiting = self.jobs.iter().filter(|job| job.is_pending());
         let found = waiting
             .filter(|job| Mark::in_comment(&job.comment).is_none())
             .filter_map(|job| {
@@ -133,10 +144,17 @@ impl<'a> Sighting<'a> {
                     true if job.is_held() => return None,
                     true => Way::Held,
                     false => Way::Deferred {
-                        begin: job.begins.filter(|begin| *begin > now),
+                        begin: job.begins.filter(|begin| *begin > now && !is_put_off(job)),
                     },
                 };
-                (!parents.is_empty()).then_some((job, way, Parents::After(parents)))
+                let in_azure = job
+                    .partitions
+                    .iter()
+                    .any(|name| self.config.home_of(name).is_some());
+                match parents.is_empty() {
+                    true => (in_azure && is_put_off(job)).then_some((job, way, Parents::None)),
+                    false => Some((job, way, Parents::After(parents))),
+                }
             });
         found.collect()
     }
@@ -160,12 +178,12 @@ impl<'a> Sighting<'a> {
         // One that is completing is on its way back from the gate.
         let rows = ready.iter().flat_map(|ticket| &self.marked[ticket]);
         for Marked { job, mark, comment } in rows.filter(|row| row.job.state != "COMPLETING") {
-            let is_put_off = job.is_pending()
+            let is_ours = job.is_pending()
                 && job
                     .begins
                     .is_none_or(|time| time.duration_since(now) > OURS_BEYOND);
             let start_in = match mark.way {
-                Way::Deferred { begin } if is_put_off => {
+                Way::Deferred { begin } if is_ours => {
                     let left = begin.map_or(0, |begin| begin.as_second() - now.as_second());
                     Some(left.try_into().unwrap_or(0))
                 }
@@ -189,22 +207,27 @@ impl<'a> Sighting<'a> {
     pub fn next_to_run(&self, is_next: impl Fn(&Ticket) -> bool, now: Timestamp) -> Vec<JobId> {
         let mut first_in_queue = BTreeMap::new();
         let rows = self.marked.iter().filter(|(ticket, _)| is_next(ticket));
-        for Marked { job, mark, .. } in rows.flat_map(|(_, rows)| rows) {
-            let is_free = match mark.way {
-                Way::Deferred { begin } => job.is_pending() && !job.is_held() && begin <= Some(now),
-                Way::Held => job.is_held_by_user() && job.begins <= Some(now),
-            };
+        for row in rows.flat_map(|(_, rows)| rows) {
+            let job = row.job;
             // With a list of partitions, Slurm may well choose another.
             if let [queue] = job.partitions.as_slice()
                 && self.config.home_of(queue).is_some()
-                && is_free
-                && job.dependency.is_empty()
+                && row.is_free(now)
             {
                 first_in_queue.entry(queue).or_insert(job.id);
             }
         }
         first_in_queue.into_values().collect()
     }
+}
+
+/// Whether its start time is `Way::FAR_OFF` from about its submission.
+fn is_put_off(job: &ListedJob) -> bool {
+    let delay = job
+        .begins
+        .zip(job.submitted)
+        .map(|(begins, submitted)| begins.duration_since(submitted));
+    delay.is_some_and(|delay| (delay.as_hours() - 520 * 7 * 24).abs() <= 2)
 }
 
 pub fn labels(jobs: &[&ListedJob]) -> Vec<JobLabel> {

@@ -122,7 +122,7 @@ fn results_are_fetched_when_the_parents_have_ended_or_slurm_needs_no_more() {
             usize::from(fetched),
             "{parents} {alive:?}"
         );
-        let [claim] = &sighting.claims(|_| false)[..] else {
+        let [claim] = &sighting.claims(|_| false, at(NOW))[..] else {
             panic!()
         };
         assert_eq!(claim.awaits_parents, !parents.is_empty());
@@ -153,7 +153,7 @@ fn a_dependant_is_adopted_only_if_its_parents_results_are_in_another_home() {
             ..job(9, "PENDING", own)
         };
         let (config, jobs) = (config(), [job(7, "RUNNING", parent), dependant]);
-        let found = Sighting::of(&config, &jobs).unmarked_dependants(at(NOW));
+        let found = Sighting::of(&config, &jobs).unmarked(at(NOW));
         let expected = (
             &jobs[1],
             Way::Deferred { begin: None },
@@ -163,6 +163,30 @@ fn a_dependant_is_adopted_only_if_its_parents_results_are_in_another_home() {
             found,
             Vec::from_iter(adopted.then_some(expected)),
             "{parent} {own} {dependency}"
+        );
+    }
+}
+
+#[test]
+fn an_azure_job_that_has_lost_its_mark_gets_another_and_no_other_job_does() {
+    for (partition, begins, found) in [
+        ("eus-test", FAR, 1),
+        ("eus-test", FAR - 86_400, 0),
+        ("local", FAR, 0),
+    ] {
+        let (submitted, begins) = (Some(at(NOW)), Some(at(begins)));
+        let (config, jobs) = (
+            config(),
+            [ListedJob {
+                submitted,
+                begins,
+                ..job(1, "PENDING", partition)
+            }],
+        );
+        let expected = vec![(&jobs[0], Way::Deferred { begin: None }, Parents::None); found];
+        assert_eq!(
+            Sighting::of(&config, &jobs).unmarked(at(NOW + 60)),
+            expected
         );
     }
 }

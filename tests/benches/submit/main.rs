@@ -2,6 +2,8 @@
 //!
 //! With arguments, it measures only the parts that they name.
 
+mod gate;
+
 use std::thread::sleep;
 use std::time::{Duration, SystemTime};
 
@@ -9,13 +11,15 @@ use azburst_tests::{
     AZURE, Builder, Sample, Sandbox, Service, Shell, in_turn, wait_for, wait_until,
 };
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 8] = [
     ("site", at_the_site),
     ("unchanged", unchanged_home),
     ("any", any_home),
     ("loop", in_a_loop),
     ("warm", warm_job),
     ("cold", cold_job),
+    ("gate", gate::warm_job_and_result),
+    ("array", gate::array),
 ];
 
 /// 12,000 files of 1 to 4 kB in 120 folders.
@@ -28,7 +32,7 @@ const FILL_HOME: &str = r#"
 /// A job that stays in the queue, so that only its submission is measured.
 const LATER: &str = "--begin=tomorrow --wrap true";
 
-/// Longer than a worker stays, so that each call starts its own.
+/// So that the calls are not taken for a run.
 const A_FEW_SECONDS: &str = "sleep 2";
 
 fn show(what: &str, sample: &Sample) {
@@ -142,14 +146,21 @@ fn any_home() {
         .up();
     let user = sandbox.user1();
     user.ok(FILL_HOME);
-    // With no record of earlier pushes and none under way, sbatch waits in full.
-    let afresh = "while pgrep -f 'azsync auto wor[k]' >/dev/null; do sleep 0.2; done; scancel --me; rm -rf .azsync/pushes";
+    // With none under way, and no slow one remembered, sbatch waits in full.
     let call = format!("sbatch {AZURE} {LATER}");
-    let change = format!("{afresh}; head -c 20M /dev/urandom >data");
-    let [large] = in_turn(&user, 10, &change, [&call]);
-    user.ok(afresh);
+    let afresh = |before: &str| {
+        let once = |_| {
+            sandbox.stop(Service::Mover);
+            user.ok("scancel --me");
+            sandbox.start(Service::Mover);
+            let [sample] = in_turn(&user, 1, before, [&call]);
+            sample.median()
+        };
+        Sample((0..10).map(once).collect())
+    };
+    let large = afresh("head -c 20M /dev/urandom >data");
     sandbox.stop(Service::Link);
-    let [no_link] = in_turn(&user, 10, afresh, [&call]);
+    let no_link = afresh(":");
     show("20 MB to send at 10 MB/s", &large);
     show("the link is down", &no_link);
     judge(
@@ -168,7 +179,7 @@ fn in_a_loop() {
     let [ours] = in_turn(&user, 500, ":", [&format!("sbatch {AZURE} {LATER}")]);
     let ended = SystemTime::now();
     wait_until("all are released", 120, || {
-        !user.ok("squeue -h -o %r").contains("Held")
+        !user.ok("squeue -h -o %k").contains("azsync")
     });
     let (released, pushes) = (
         ended.elapsed().unwrap(),
