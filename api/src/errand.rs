@@ -49,6 +49,8 @@ pub struct Results {
     pub logs: Vec<String>,
     /// How long ago the job passed the gate.
     pub age: Duration,
+    /// The job, if it has run before. What its earlier attempts wrote comes too.
+    pub restarted: Option<JobId>,
     /// What the job removed goes to the site's attic.
     pub removals: bool,
     /// Nobody named these results, so what they replace goes to the attic.
@@ -59,7 +61,7 @@ pub struct Results {
 pub enum Standing {
     /// No mover has it.
     Unclaimed,
-    /// The number changes for as long as the owner's transfers get anywhere.
+    /// The number changes for as long as its transfer, or the one ahead of it, gets anywhere.
     Working(u64),
     Done,
     Failed {

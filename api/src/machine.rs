@@ -101,6 +101,7 @@ pub struct GateDuties {
     /// The folder that holds the users' homes.
     pub homes: PathBuf,
     pub slurm_bin_dir: PathBuf,
+    pub plugin: PathBuf,
     /// The queue's, and the two from `submit`.
     pub pull: bool,
     pub gate_wait: Duration,
@@ -117,6 +118,7 @@ impl Duties {
                 region: queue.region.clone(),
                 homes: config.region_of(queue).home.mount_at.clone(),
                 slurm_bin_dir: config.slurm.bin_dir.clone(),
+                plugin: config.programs.plugin.clone(),
                 pull: queue.pull,
                 gate_wait: config.submit.gate_wait.duration(),
                 results_wait: config.submit.results_wait.duration(),

@@ -59,7 +59,8 @@ impl Began {
         let marker = home
             .child(STATE.as_bytes())
             .and_then(|state| state.stat(FREED));
-        marker.is_ok_and(|marker| self.is_before(&marker))
+        // A clean-up that is under way has dated it in the future.
+        marker.is_ok_and(|marker| self.is_before(&marker) || marker.st_mtime > self.0.as_second())
     }
 
     /// The stamp that a record has for Azure's side once a push has found the file missing there.

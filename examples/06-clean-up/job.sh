@@ -27,7 +27,7 @@ remove() {
     esac
     # Tells azsync that this is no job's own removal, which could be repeated at the site.
     trap 'touch "$HOME"/.azsync/freed 2>/dev/null || true' EXIT
-    touch "$HOME"/.azsync/freed 2>/dev/null || true
+    touch -d '1 hour' "$HOME"/.azsync/freed 2>/dev/null || true
     du -sh -- "$folder" && rm -rf --one-file-system -- "$folder" &&
         echo "Removed $folder from the Azure home."
 }

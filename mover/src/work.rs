@@ -6,8 +6,8 @@ use std::path::Path;
 
 use azburst_api::errand::Results;
 use azburst_copier::Amount;
-use azburst_policy::RegionName;
 use azburst_policy::pushes::{Doing, Folder};
+use azburst_policy::{Parents, RegionName};
 use azburst_slurm::JobId;
 use serde::{Deserialize, Serialize};
 
@@ -30,11 +30,7 @@ pub enum Work {
     Logs(Vec<String>),
     Results(Results),
     /// The results of these jobs, from whichever region each ran in.
-    Parents {
-        jobs: BTreeSet<u32>,
-        /// Also of those that are still running.
-        so_far: bool,
-    },
+    Parents(Parents),
 }
 
 /// Folders are absolute, as Slurm has them.

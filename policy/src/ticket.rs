@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::str::FromStr;
 
 use jiff::Timestamp;
@@ -81,12 +81,12 @@ impl Way {
 }
 
 /// The Azure jobs whose results a job waits for.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Parents {
     #[default]
     None,
     /// It depends on these. Slurm drops each from its own list as it ends.
-    After(BTreeSet<u32>),
+    After(Vec<RangeInclusive<u32>>),
     /// This one submitted it, and need not have ended.
     From(u32),
 }
@@ -170,12 +170,27 @@ impl fmt::Display for Mark {
 }
 
 impl Parents {
-    pub fn ids(&self) -> BTreeSet<u32> {
+    pub fn after(ids: BTreeSet<u32>) -> Self {
+        let ids = Vec::from_iter(ids);
+        let runs = ids.chunk_by(|a, b| a + 1 == *b);
+        Self::After(runs.map(|run| run[0]..=run[run.len() - 1]).collect())
+    }
+
+    pub fn runs(&self) -> Vec<RangeInclusive<u32>> {
         match self {
-            Self::None => BTreeSet::new(),
-            Self::After(ids) => ids.clone(),
-            Self::From(id) => [*id].into(),
+            Self::None => Vec::new(),
+            Self::After(runs) => runs.clone(),
+            Self::From(id) => vec![*id..=*id],
         }
+    }
+
+    pub fn contains(&self, id: u32) -> bool {
+        self.runs().iter().any(|run| run.contains(&id))
+    }
+
+    /// Anybody can type a mark with long runs, so only their own processes call this.
+    pub fn ids(&self) -> impl Iterator<Item = u32> + use<> {
+        self.runs().into_iter().flatten().take(MOST_PARENTS)
     }
 }
 
@@ -185,10 +200,9 @@ impl fmt::Display for Parents {
         if let Self::From(id) = self {
             return write!(f, "from{id}");
         }
-        let ids = Vec::from_iter(self.ids());
-        let runs = ids.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-            [first, .., last] => format!("{first}-{last}"),
-            _ => run[0].to_string(),
+        let runs = self.runs().into_iter().map(|run| match run.into_inner() {
+            (first, last) if first == last => first.to_string(),
+            (first, last) => format!("{first}-{last}"),
         });
         f.write_str(&Vec::from_iter(runs).join(","))
     }
@@ -208,9 +222,7 @@ impl FromStr for Parents {
             let (first, last) = run.split_once('-').unwrap_or((run, run));
             Ok(first.parse::<u32>()?..=last.parse()?)
         });
-        let runs = runs.collect::<Result<Vec<_>, Self::Err>>()?;
-        let ids = runs.into_iter().flatten().take(MOST_PARENTS);
-        Ok(Self::After(ids.collect()))
+        runs.collect::<Result<_, _>>().map(Self::After)
     }
 }
 
@@ -235,7 +247,7 @@ mod tests {
     #[test]
     fn each_written_form_reads_back() {
         let begin = Timestamp::from_second(1_800_000_000).ok();
-        let after = Parents::After([7, 8, 9, 12].into());
+        let after = Parents::after([7, 8, 9, 12].into());
         for (mark, end) in [
             (plain(), ":"),
             (mark(Way::Deferred { begin }, after), "1800000000:7-9,12"),
@@ -300,6 +312,6 @@ mod tests {
     #[test]
     fn a_typed_mark_cannot_name_billions_of_parents() {
         let read = Mark::in_comment("[azsync2:a:1:2::1-4000000000]").unwrap();
-        assert_eq!(read.parents.ids().len(), MOST_PARENTS);
+        assert_eq!(read.parents.ids().count(), MOST_PARENTS);
     }
 }

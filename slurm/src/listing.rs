@@ -92,6 +92,8 @@ pub struct ListedJob {
     pub time_limit: Option<Period>,
     pub has_deadline: bool,
     pub may_requeue: bool,
+    /// It has run before. A return from the gate does not count.
+    pub has_restarted: bool,
 }
 
 impl ListedJob {
@@ -215,7 +217,7 @@ pub(crate) fn time(text: &str) -> Option<Timestamp> {
     Timestamp::from_second(text.parse().ok()?).ok()
 }
 
-const FIELDS: [&str; 25] = [
+const FIELDS: [&str; 26] = [
     "JobID",
     "ArrayJobID",
     "ArrayTaskID",
@@ -241,6 +243,7 @@ const FIELDS: [&str; 25] = [
     "Deadline",
     "Requeue",
     "StartTime",
+    "RestartCnt",
 ];
 
 fn parse(row: [&str; FIELDS.len()]) -> Result<ListedJob, SlurmError> {
@@ -287,6 +290,7 @@ fn parse(row: [&str; FIELDS.len()]) -> Result<ListedJob, SlurmError> {
         user: cell("UserName").into(),
         error: cell("StdErr").into(),
         time_limit: crate::squeue::time_limit(cell("TimeLimit")),
+        has_restarted: number("RestartCnt") > Some(gate_note.map_or(0, |note| note.returns)),
         has_deadline: time(cell("Deadline")).is_some(),
         may_requeue: number("Requeue") != Some(0),
     })

@@ -153,7 +153,7 @@ impl Slurm {
 
 fn parse(text: &str, mark: &str) -> Result<Vec<AttemptRecord>, SlurmError> {
     let mut attempts: Vec<AttemptRecord> = Vec::new();
-    let mut ran = None;
+    let (mut elapsed, mut ran, mut first_step) = (0, None, None);
     for row in rows::<{ FIELDS.len() }>("sacct", text, mark)? {
         let cell = |name| {
             FIELDS
@@ -169,11 +169,19 @@ fn parse(text: &str, mark: &str) -> Result<Vec<AttemptRecord>, SlurmError> {
         // its Elapsed is then that wait. The extern step is made without the user's script.
         if let Some((_, step)) = cell("JobID").split_once('.') {
             if let Some(attempt) = attempts.last_mut().filter(|_| step != "extern") {
+                // Whoever runs steps in a job that waits for its files is not waiting.
+                let (start, end) = (time(cell("Start")), time(cell("End")));
+                if let Some((start, end)) = start.zip(end).filter(|_| step != "batch") {
+                    let span = end
+                        .duration_since(*first_step.get_or_insert(start))
+                        .as_secs();
+                    ran = ran.max(Some(u64::try_from(span).unwrap_or(0).min(elapsed)));
+                }
                 attempt.seconds_run = ran;
             }
             continue;
         }
-        let elapsed = number("ElapsedRaw")?.into();
+        (elapsed, first_step) = (number("ElapsedRaw")?.into(), None);
         let (admin_comment, note) = GateNote::split(cell("AdminComment"));
         let note = note.unwrap_or_default();
         ran = note.seconds_run(time(cell("Submit")), elapsed);

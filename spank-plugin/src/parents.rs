@@ -34,7 +34,7 @@ pub fn of(options: &Options, target: Option<&Target>) -> Parents {
         id.filter(|_| config.results_must_move(&[queue.to_string()], &partitions))
     });
     match (ids.is_empty(), submitter) {
-        (false, _) => Parents::After(ids.into_iter().chain(submitter).collect()),
+        (false, _) => Parents::after(ids.into_iter().chain(submitter).collect()),
         (true, Some(id)) => Parents::From(id),
         (true, None) => Parents::None,
     }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 fn submit_past_the_plugin(sandbox: &Sandbox, arguments: &str) -> JobId {
     JobId::of(&sandbox.user1().ok(&format!(
-        "{WITHOUT_PLUGIN}; sbatch --parsable {AZURE} --chdir=/tmp {arguments}"
+        "{WITHOUT_PLUGIN}; sbatch --parsable {AZURE} {arguments}"
     )))
 }
 
@@ -230,9 +230,9 @@ fn the_ledger_catches_up_after_burstd_or_slurmdbd_was_down() {
     sandbox.start(Service::Slurmdbd);
     sandbox.wait_for_balance(json!([94, 0, 6]), 90);
 
-    // burstd never sees this one, and sbatch does not wait for it.
+    // burstd never sees this one, and sbatch does not wait for it. Nor does the gate, with no push.
     sandbox.stop(Service::Burstd);
-    let (unseen, _) = user.submit_to_azure("--time=1 --wrap true");
+    let (unseen, _) = user.submit_to_azure("--no-push --time=1 --wrap true");
     wait_until("only slurmdbd knows the job", 120, || {
         forgotten()
             && user

@@ -97,6 +97,12 @@ fn each_kind_of_script_that_the_builder_writes_runs() {
         ),
     ];
     let jobs = kinds.map(|(options, _)| {
+        // Another job's push would send the folder again.
+        if options.starts_with("clean-up") {
+            azburst_tests::wait_until("the others have ended", 300, || {
+                user.ok("squeue -h").is_empty()
+            });
+        }
         let build = format!("cd work && azjob new {options} --time 5m -o job.sh --force >&2");
         JobId::of(&user.ok(&format!("{build} && sbatch --parsable job.sh")))
     });

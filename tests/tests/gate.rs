@@ -1,6 +1,6 @@
 //! By whatever way a job reaches a machine, it starts on the site's files or not at all.
 
-use azburst_tests::{AZURE, JobId, Sandbox, Service, assert_says, wait_until};
+use azburst_tests::{AZURE, JobId, Sandbox, Service, WITH_ALERTS, assert_says, wait_until};
 
 const SHORT_GATE: &str = "{sync: {timeout: 2s}, submit: {gate_wait: 6s}}";
 
@@ -224,4 +224,38 @@ fn the_mover_copies_as_the_user_and_only_root_reaches_the_gate() {
         .on("eus-test-1", "root")
         .ok("stat -c %a /run/azburst/gate.sock");
     assert_eq!(modes, "600\n");
+}
+
+#[test]
+fn a_job_that_a_job_submit_plugin_sends_to_azure_sees_the_edit() {
+    let sandbox = Sandbox::builder()
+        .slurm_conf("JobSubmitPlugins=all_partitions")
+        .up();
+    warm(&sandbox);
+    let user = sandbox.user1();
+    sandbox
+        .admin()
+        .ok("scontrol update partitionname=local state=down");
+    user.ok("printf new | tee run/input >lib/shared");
+    let job = user.submit("-A azr_test -t5 -D run run/job.sh");
+    sandbox.wait_for_success(job);
+    assert_eq!(sandbox.in_azure().read(&format!("run/saw-{job}")), "newnew");
+}
+
+#[test]
+fn a_site_with_no_mover_is_alerted_once_and_loses_no_job() {
+    let sandbox = Sandbox::builder().without_mover().yaml(WITH_ALERTS).up();
+    sandbox.collect_alerts();
+    let user = sandbox.user1();
+    user.write("input", "here");
+    let (job, _) = user.submit_to_azure("--wrap 'grep here input'");
+    sandbox.wait_for_success(user.submit("--wrap true"));
+    wait_until("the alert", 150, || !sandbox.alerts().is_empty());
+    assert!(sandbox.azure().creates().is_empty());
+    sandbox.start(Service::Mover);
+    sandbox.wait_for_success(job);
+    let [alert] = &sandbox.alerts()[..] else {
+        panic!("{:?}", sandbox.alerts())
+    };
+    assert_says(alert, &["No mover is running", "for it now: 1"]);
 }

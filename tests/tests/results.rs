@@ -216,3 +216,26 @@ fn results_that_cannot_come_fail_the_job_free_its_machine_and_stay_safe() {
     });
     user.ok("azsync pull stalled && test -e stalled/result");
 }
+
+#[test]
+fn what_an_earlier_attempt_wrote_comes_back_too() {
+    let sandbox = Sandbox::up();
+    let (user, azure) = (sandbox.user1(), sandbox.in_azure());
+    let script = "test -e part1 || { touch part1; sleep 600; }; touch part2";
+    let job = user.submit(&format!("{AZURE} --pull --wrap '{script}'"));
+    wait_until("it has begun", 120, || azure.exists("part1"));
+    sandbox.stop(Service::Mover);
+    sandbox.admin().ok(&format!("scontrol requeuehold {job}"));
+    sandbox.wait_for_state(job, "PENDING", 60);
+    // The machine takes the first attempt's errand with it.
+    sandbox.admin().ok("burstd purge eus-test --force");
+    sandbox.azure().wait_until_empty(120);
+    sandbox.admin().ok("sleep 16; burstd unpause eus-test");
+    sandbox.start(Service::Mover);
+    assert!(!user.exists("part1"));
+    sandbox.admin().ok(&format!(
+        "scontrol release {job} && scontrol update job={job} starttime=now"
+    ));
+    sandbox.wait_for_success(job);
+    assert!(user.exists("part1") && user.exists("part2"));
+}

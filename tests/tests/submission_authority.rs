@@ -62,6 +62,7 @@ fn sbatch_and_azjob_give_the_cause_and_the_way_out_of_a_pause_a_quota_and_a_lack
     let unpause = "`burstd unpause eus-test`";
     admin.ok("burstd pause eus-test --reason 'moving house'");
     wait_for_warning(&sandbox, "moving house");
+    user.write("input", "new");
     let (job, said) = user.submit_to_azure("--wrap true");
     for told in [&said, &user.wait_for_azjob(job, "is paused")] {
         assert_says(told, &["eus-test is paused", "moving house", unpause]);

@@ -30,14 +30,11 @@ fn srun_and_salloc_wait_for_the_push_and_the_machine_and_say_so() {
     ] {
         user.write("run/input.txt", text);
         let said = user.ok(&format!("exec 2>&1; cd run; {command} cat input.txt"));
-        assert_says(
-            &said,
-            &[
-                "Waiting for your home",
-                "Pushed your home",
-                "Waiting for a machine",
-                text,
-            ],
+        assert_says(&said, &["Waiting for your home", "Pushed your home", text]);
+        assert_eq!(
+            said.contains("Waiting for a machine"),
+            text == "first",
+            "{said}"
         );
     }
     let outside = user.refused("cd /tmp; srun -p eus-test -A azr_test true");

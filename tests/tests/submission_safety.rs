@@ -119,6 +119,7 @@ fn under_an_unknown_release_the_plugin_loads_and_calls_nothing_internal() {
 fn a_hung_or_missing_helper_delays_nobody_for_long_and_leaves_an_azure_job_held() {
     let sandbox = Sandbox::builder().without_burstd().up();
     let user = sandbox.user1();
+    sandbox.stop(azburst_tests::Service::Mover);
     user.write("hung/scontrol", "#!/bin/sh\nexec sleep 600\n");
     user.ok(&format!(
         "chmod +x hung/scontrol && cp hung/scontrol hung/azsync
@@ -134,19 +135,22 @@ fn a_hung_or_missing_helper_delays_nobody_for_long_and_leaves_an_azure_job_held(
     ] {
         user.ok(&format!("AZBURST_CONFIG={config} sbatch --wrap true"));
         let outcome = user.run(&format!(
-            "AZBURST_CONFIG={config} sbatch --parsable {AZURE} --wrap true"
+            "AZBURST_CONFIG={config} sbatch {AZURE} --wrap true"
         ));
         assert_says(&outcome.stderr, &[words, "The job waits"]);
-        assert!(sandbox.is_held(azburst_tests::JobId::of(&outcome.stdout)));
+        assert!(sandbox.is_held(azburst_tests::JobId::of(
+            outcome.stdout.rsplit(' ').next().unwrap()
+        )));
     }
     assert!(
         began.elapsed() < Duration::from_secs(500),
         "nothing waited for the sleep"
     );
-    assert_says(
-        &user.run("azsync push --yes 2>&1").stdout,
-        &["Released 2 jobs"],
-    );
+    sandbox.start(azburst_tests::Service::Mover);
+    azburst_tests::wait_until("both are released", 60, || {
+        !user.ok("squeue -h -o %k").contains("azsync")
+    });
+    assert!(sandbox.in_azure().exists("gone.yaml"));
 }
 
 #[test]
@@ -158,6 +162,6 @@ fn the_plugin_exports_only_what_slurm_looks_for() {
         .output();
     assert_eq!(
         String::from_utf8(listing.unwrap().stdout).unwrap(),
-        "plugin_name\nplugin_type\nplugin_version\nslurm_spank_init\nslurm_spank_init_post_opt\n"
+        "plugin_name\nplugin_type\nplugin_version\nslurm_spank_exit\nslurm_spank_init\nslurm_spank_init_post_opt\nslurm_spank_task_init\n"
     );
 }

@@ -97,6 +97,7 @@ fn the_verdict_is_on_the_job_that_slurm_records_however_the_queue_is_named() {
             in_azure,
             "{call}: {too_long:?}"
         );
+        user.ok("echo more >>input");
         let fits = user.run(&with(5));
         assert_eq!(
             fits.stderr.contains("to Azure"),

@@ -12,8 +12,8 @@ const MARGIN: Duration = Duration::from_secs(45);
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// How often a controller that answers may refuse a requeue before that is believed.
-const REQUEUE_TRIES: u32 = 3;
+/// How often a controller that answers may refuse a change before that is believed.
+const TRIES: u32 = 3;
 
 /// A batch script's, or one step's.
 pub struct Attempt<'a> {
@@ -78,6 +78,18 @@ impl<'a> Attempt<'a> {
         self.tell(&[]);
     }
 
+    /// For the note that lets a run be charged. It waits for a controller that is away.
+    pub fn start_counting(&mut self, waited: u64) {
+        self.note.ran = Ran::AllBut(waited);
+        let mut refusals = 0;
+        while !self.tell(&[]) && refusals < TRIES {
+            match running(self.gate, self.job.id) {
+                Ok(_) => refusals += 1,
+                Err(_) => std::thread::sleep(RETRY_AFTER),
+            }
+        }
+    }
+
     /// When Slurm may soon end it for its time limit.
     pub fn nears_limit_at(&self) -> Option<Instant> {
         let limit = self.job.time_limit.filter(|_| self.is_batch)?.duration();
@@ -132,7 +144,7 @@ impl<'a> Attempt<'a> {
             match running(self.gate, self.job.id) {
                 // It was requeued after all, or is gone, which the changes below will show.
                 Ok(None) => break,
-                Ok(Some(_)) if refusals == REQUEUE_TRIES => return false,
+                Ok(Some(_)) if refusals == TRIES => return false,
                 Ok(Some(_)) => refusals += 1,
                 Err(_) => {}
             }

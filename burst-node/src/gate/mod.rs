@@ -17,7 +17,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use attempt::Attempt;
 use azburst_api::machine::GateDuties;
 use azburst_api::{Client, Endpoint};
@@ -40,6 +40,12 @@ struct Gate {
 
 /// Call before slurmd starts.
 pub fn open(node: &NodeName, burstd: &Endpoint, duties: &GateDuties) -> Result<()> {
+    let plugin = &duties.plugin;
+    ensure!(
+        plugin.exists(),
+        "its image has no {}, so no job would pass the gate. Install azburst-login there",
+        plugin.display()
+    );
     let gate = Arc::new(Gate {
         node: node.clone(),
         duties: duties.clone(),

@@ -14,7 +14,7 @@ use azburst_slurm::ListedJob;
 const MANAGERS: [&[&str]; 3] = [
     &["snakemake", "--target-jobs"],
     &["submitit.core._submit"],
-    &["NEXTFLOW TASK", ".exitcode"],
+    &["nxf_main", ".exitcode"],
 ];
 
 const MOST_READ: u64 = 1 << 20;
@@ -75,6 +75,7 @@ impl Plan {
             folders: returned,
             logs: logs.iter().map(|log| text(log)).collect(),
             age: Duration::ZERO,
+            restarted: job.has_restarted.then_some(job.id),
             removals: is_managed,
             keep_replaced: !is_named,
         });

@@ -62,7 +62,7 @@ pub fn admit(
                 || attempt.has_just_returned
                 || attempt.note.ran == Ran::Not
             {
-                attempt.count_as(Ran::AllBut(waited.as_secs_f64().ceil() as u64));
+                attempt.start_counting(waited.as_secs_f64().ceil() as u64);
             }
             Verdict::Go {
                 returns: attempt.note.returns,
@@ -143,6 +143,7 @@ mod tests {
             region: "eastus".parse().unwrap(),
             homes: "/home".into(),
             slurm_bin_dir: "/usr/bin".into(),
+            plugin: "/plugin.so".into(),
             pull: false,
             gate_wait: seconds(60),
             results_wait: seconds(600),

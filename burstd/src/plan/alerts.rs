@@ -243,3 +243,40 @@ fn homes(round: &Round, concerns: &mut Concerns) {
         concerns.insert(format!("home-{name}"), message);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use azburst_api::machine::{Heartbeat, VmName};
+    use azburst_policy::Config;
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::memory::Memory;
+
+    #[test]
+    fn an_image_from_before_the_gate_is_reported_until_a_newer_machine_has_one() {
+        let config = &Config::parse(include_str!("../../../azburst.yaml.example")).unwrap();
+        let (name, queue) = config.queues.first_key_value().unwrap();
+        let (mut memory, now) = (Memory::new(config), Timestamp::UNIX_EPOCH);
+        for (vm, rest, is_reported) in [("old", "", true), ("new", r#","has_gate":true"#, false)] {
+            let beat = format!(r#"{{"vm":"{vm}","health":"booting","site_version":""{rest}}}"#);
+            let beat: Heartbeat = serde_json::from_str(&beat).unwrap();
+            let (vm, offer): (VmName, _) = (beat.vm, crate::plan::offers(queue).next().unwrap());
+            let machine = Machine::new(vm.clone(), name.node(1), name.clone(), offer, now);
+            memory.machines.insert(vm.clone(), machine.into());
+            memory.note_gate(&vm, beat.has_gate);
+            let (azure, mut concerns) = (&Default::default(), Concerns::new());
+            copies(
+                &Round {
+                    config,
+                    azure,
+                    memory: &memory,
+                    now,
+                },
+                None,
+                &mut concerns,
+            );
+            assert_eq!(concerns.contains_key("gate-eus-test"), is_reported);
+        }
+    }
+}

@@ -18,8 +18,9 @@ const OVERLAP: u64 = 4096;
 const MOST_READS: usize = 256;
 
 /// Appends what Azure's file has gained. A site file that is not its beginning goes to the attic.
-/// Nothing happens while Azure has no such file.
-pub fn follow(asker: &mut Asker, path: &RelPath) -> Result<()> {
+/// Nothing happens while Azure has no such file, or it is longer than `longest`, or the rest of it would
+/// take over half of the site's free space.
+pub fn follow(asker: &mut Asker, path: &RelPath, longest: u64) -> Result<()> {
     check_target(path)?;
     let (folder, name) = path.split().ok_or_else(|| Error::not_in_azure(path))?;
     let tree = Tree::in_place(Some(asker.site.open()?), path.clone());
@@ -34,6 +35,11 @@ pub fn follow(asker: &mut Asker, path: &RelPath) -> Result<()> {
         let Some(text) = read(asker, path, size.saturating_sub(OVERLAP))? else {
             return Ok(());
         };
+        let rest = text.stamp.size.saturating_sub(size);
+        if text.stamp.size > longest || asker.site.free_space().is_some_and(|free| rest > free / 2)
+        {
+            return Ok(());
+        }
         let dir = tree
             .root()
             .and_then(|root| root.make_all(folder.names(), 0o777));

@@ -1,9 +1,9 @@
 //! Takes the machines' errands from burstd, and tells it how they stand.
 
-use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use azburst_api::Client;
@@ -11,6 +11,7 @@ use azburst_api::errand::{Errand, LEASE, Nudge, Standing, Task};
 use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 
+use super::queue::Lane;
 use super::transfers::{Event, Waiter};
 use super::{Complaint, Mover};
 use crate::work::{Answer, Pushing, Work};
@@ -25,8 +26,8 @@ const LONGEST_REASON: usize = 500;
 /// The errands that burstd has not been told the end of.
 #[derive(Default)]
 struct Open {
-    /// With each one's user, and its end if it has one.
-    errands: Mutex<HashMap<u64, (u32, Option<Standing>)>>,
+    /// With each one's lane, and its end if it has one.
+    errands: Mutex<HashMap<u64, (Lane, Option<Standing>)>>,
     ended: Condvar,
 }
 
@@ -47,17 +48,16 @@ impl Mover {
                     .map_err(|e| e.to_string())
             };
             while let Some(post) = complaint.track(take()) {
+                self.hears_burstd.store(true, Ordering::Relaxed);
                 post.nudges.into_iter().for_each(|nudge| self.heed(nudge));
                 for (errand, lain) in post.errands {
                     // One that is open is handed out again when burstd has restarted.
-                    let mut errands = open.errands.lock();
-                    if let Entry::Vacant(place) = errands.entry(errand.id) {
-                        place.insert((errand.uid, None));
-                        drop(errands);
+                    if !open.errands.lock().contains_key(&errand.id) {
                         self.begin(&open, errand, lain, post.now);
                     }
                 }
             }
+            self.hears_burstd.store(false, Ordering::Relaxed);
             std::thread::sleep(RETRY_AFTER);
         }
     }
@@ -121,7 +121,8 @@ impl Mover {
                 Work::Results(results)
             }
         };
-        let open = open.clone();
+        let (open, lane) = (open.clone(), Lane::of(uid, region.clone(), &work));
+        open.errands.lock().insert(id, (lane.clone(), None));
         let hear = Box::new(move |event: Event| {
             let Event::Ended(answer) = event else {
                 return;
@@ -136,7 +137,7 @@ impl Mover {
             if end == Standing::Done && !working.is_empty() {
                 self.transfers.lock().freshness.passed(job, Instant::now());
             }
-            open.errands.lock().insert(id, (uid, Some(end)));
+            open.errands.lock().insert(id, (lane.clone(), Some(end)));
             open.ended.notify_one();
         });
         self.transfer(
@@ -167,8 +168,8 @@ impl Mover {
             if next_renewal <= Instant::now() {
                 next_renewal = Instant::now() + LEASE / 8;
                 let headway = &self.transfers.lock().headway;
-                let standing = |uid| Standing::Working(headway.get(uid).copied().unwrap_or(0));
-                reports.extend(errands.iter().map(|(id, (uid, _))| (*id, standing(uid))));
+                let standing = |lane| Standing::Working(headway.get(lane).copied().unwrap_or(0));
+                reports.extend(errands.iter().map(|(id, (lane, _))| (*id, standing(lane))));
             }
             drop(errands);
             for some in reports.chunks(REPORTS_AT_ONCE) {

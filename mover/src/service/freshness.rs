@@ -31,7 +31,7 @@ pub struct WholePush {
 pub struct Freshness {
     /// Each home's last good one, and how long the one before it took.
     pushes: HashMap<(u32, RegionName), (WholePush, Duration)>,
-    releases: HashMap<JobId, Instant>,
+    releases: HashMap<(JobId, RegionName), Instant>,
     /// When each job or task was let through the gate, for as long as Slurm's times cannot tell.
     passages: Vec<(JobId, Instant)>,
 }
@@ -44,8 +44,8 @@ impl Freshness {
     }
 
     /// Our release makes a job eligible anew, but the push that it waited for still counts.
-    pub fn released(&mut self, job: JobId, now: Instant) {
-        self.releases.insert(job, now);
+    pub fn released(&mut self, job: JobId, region: RegionName, now: Instant) {
+        self.releases.insert((job, region), now);
     }
 
     pub fn passed(&mut self, job: JobId, now: Instant) {
@@ -68,7 +68,7 @@ impl Freshness {
         };
         let by_us = self
             .releases
-            .get(&job)
+            .get(&(job, region.clone()))
             .is_some_and(|at| eligible <= *at + RELEASE_TAKES);
         last.began >= eligible + ROUNDING || (by_us && last.took >= WORTH_A_CREDIT)
     }
@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn a_job_is_covered_by_a_later_push_or_by_the_slow_one_that_it_was_released_for() {
-        let (start, region) = (Instant::now(), "eastus".parse().unwrap());
+        let (start, region) = (Instant::now(), "eastus".parse::<RegionName>().unwrap());
         let at = |seconds| start + Duration::from_secs(seconds);
         // The push began at 100.
         for (took, released, eligible, covered) in [
@@ -115,7 +115,7 @@ mod tests {
             freshness.pushed(1, &region, push(at(100), took, 0));
             released
                 .into_iter()
-                .for_each(|time| freshness.released(JobId(7), at(time)));
+                .for_each(|time| freshness.released(JobId(7), region.clone(), at(time)));
             let covers = |uid| freshness.covers(uid, &region, JobId(7), at(eligible));
             assert_eq!(
                 (covers(1), covers(2)),

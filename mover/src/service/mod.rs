@@ -15,6 +15,7 @@ mod watcher;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use azburst_policy::Config;
@@ -38,6 +39,7 @@ struct Mover {
     users: Mutex<Users>,
     changed: Condvar,
     transfers: Mutex<Transfers>,
+    hears_burstd: AtomicBool,
 }
 
 pub fn run() -> io::Result<()> {
@@ -59,6 +61,7 @@ pub fn run() -> io::Result<()> {
         users: Mutex::default(),
         changed: Condvar::new(),
         transfers: Mutex::default(),
+        hears_burstd: AtomicBool::new(false),
     }));
     eprintln!("the mover has started");
     std::thread::spawn(|| mover.watch_slurm());

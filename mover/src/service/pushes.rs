@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use azburst_policy::Mark;
 use azburst_policy::pushes::Doing;
-use azburst_policy::{Mark, Parents};
 
 use super::Mover;
 use super::board::Batch;
@@ -86,10 +86,7 @@ impl Mover {
         let Some(region) = self.settings().config.regions.keys().next().cloned() else {
             return;
         };
-        let work = Work::Parents {
-            jobs: mark.parents.ids(),
-            so_far: matches!(mark.parents, Parents::From(_)),
-        };
+        let work = Work::Parents(mark.parents);
         let hear = Box::new(move |event: Event| {
             let now = Instant::now();
             let fetch = match event {

@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use azburst_policy::RegionName;
 
+use crate::work::Work;
+
 const AT_ONCE_FOR_A_USER: usize = 4;
 
 /// Past this, only a user who has none gets one. So nobody's stuck transfers can stop another's.
@@ -24,6 +26,17 @@ pub enum Kind {
     Pull,
     /// Apart from pulls, so that a large result does not stop `tail -f`.
     Logs,
+}
+
+impl Lane {
+    pub fn of(uid: u32, region: RegionName, work: &Work) -> Self {
+        let kind = match work {
+            Work::Push(_) => Kind::Push,
+            Work::Logs(_) => Kind::Logs,
+            Work::Results(_) | Work::Parents(_) => Kind::Pull,
+        };
+        Self { uid, region, kind }
+    }
 }
 
 pub struct Queue<W> {

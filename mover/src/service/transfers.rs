@@ -1,6 +1,6 @@
 //! Runs each batch of copies in a process of its user's.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io::{self, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
@@ -12,7 +12,7 @@ use nix::unistd::{Uid, User};
 
 use super::Mover;
 use super::freshness::{Freshness, WholePush};
-use super::queue::{Kind, Lane, Queue};
+use super::queue::{Lane, Queue};
 use crate::line::read_message;
 use crate::work::{Answer, Batch, Word, Work};
 
@@ -39,21 +39,14 @@ pub struct Waiter {
 pub struct Transfers {
     queue: Queue<Waiter>,
     pub freshness: Freshness,
-    /// For each user, a count that grows while any of their transfers gets anywhere.
-    pub headway: HashMap<u32, u64>,
+    /// For each lane, a count that grows while its transfers get anywhere.
+    pub headway: BTreeMap<Lane, u64>,
 }
 
 impl Mover {
     pub fn transfer(&'static self, uid: u32, region: RegionName, waiter: Waiter) {
-        let kind = match waiter.work {
-            Work::Push(_) => Kind::Push,
-            Work::Logs(_) => Kind::Logs,
-            Work::Results(_) | Work::Parents { .. } => Kind::Pull,
-        };
-        self.transfers
-            .lock()
-            .queue
-            .add(Lane { uid, region, kind }, waiter);
+        let lane = Lane::of(uid, region, &waiter.work);
+        self.transfers.lock().queue.add(lane, waiter);
         self.begin_transfers();
     }
 
@@ -90,7 +83,7 @@ impl Mover {
             |waiter: &Waiter| matches!(&waiter.work, Work::Push(push) if push.whole_home);
         let mut transfers = self.transfers.lock();
         if let Some(Answer::Done { copied, .. }) = answers.first() {
-            *transfers.headway.entry(lane.uid).or_default() += u64::from(copied.files > 0);
+            *transfers.headway.entry(lane.clone()).or_default() += u64::from(copied.files > 0);
             if waiters.iter().any(is_whole) {
                 let (took, copied) = (began.elapsed(), *copied);
                 transfers.freshness.pushed(
@@ -134,7 +127,12 @@ impl Mover {
             match read_message(&mut output, LONGEST_WORD)? {
                 Word::Progress(doing) => {
                     if doing != Doing::Starting {
-                        *self.transfers.lock().headway.entry(lane.uid).or_default() += 1;
+                        *self
+                            .transfers
+                            .lock()
+                            .headway
+                            .entry(lane.clone())
+                            .or_default() += 1;
                     }
                     waiters
                         .iter()

@@ -1,6 +1,7 @@
 //! The mover's dealings with Slurm: finding the jobs with tickets, and letting them go.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use azburst_api::Client;
@@ -61,6 +62,7 @@ impl Mover {
                 next_round = now;
                 continue;
             };
+            let took = now.elapsed();
             let mut by_user = BTreeMap::from_iter(uids.iter().map(|uid| (*uid, Vec::new())));
             for job in jobs {
                 by_user.entry(job.uid).or_default().push(job);
@@ -69,6 +71,12 @@ impl Mover {
             for (uid, jobs) in by_user {
                 self.tend(&settings.config, uid, &jobs, now, uids.contains(&uid));
             }
+            // However many events come, listing takes at most a third of the time.
+            std::thread::sleep(
+                took.saturating_mul(2)
+                    .saturating_sub(now.elapsed() - took)
+                    .min(ROUND),
+            );
             if is_round {
                 next_round = now + ROUND;
                 self.transfers.lock().freshness.forget_old(now);
@@ -104,7 +112,10 @@ impl Mover {
         for (job, way, parents) in unmarked {
             has_adopted |= adopt(&slurm, job, way, parents).is_some();
         }
-        let ready = self.observe(uid, &sighting, asked);
+        let mut ready = self.observe(uid, &sighting, asked);
+        // It would only come back again, and keep its machine up.
+        let hears_burstd = self.hears_burstd.load(Ordering::Relaxed);
+        ready.retain(|ticket| hears_burstd || !sighting.is_back_from_the_gate(ticket));
         let released = self.release(uid, &slurm, &sighting, &ready);
         self.ask_for_machines(config, uid, &sighting);
         self.with_user(uid, |user| {
@@ -169,11 +180,11 @@ impl Mover {
                     .filter_map(|job| Some((job.label, Mark::in_comment(&job.comment)?.ticket)));
                 let tickets: Vec<_> = tickets.collect();
                 for (job, ticket) in &tickets {
-                    if self.with_user(uid, |user| user.board.was_free(ticket)) {
+                    for region in self.with_user(uid, |user| user.board.credited(ticket)) {
                         self.transfers
                             .lock()
                             .freshness
-                            .released(job.job(), Instant::now());
+                            .released(job.job(), region, Instant::now());
                     }
                 }
                 // The ticket goes last, so that no job waits without one.

@@ -1,12 +1,15 @@
 //! Finds out from Slurm where jobs that others wait for have left their results.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use azburst_api::errand::Results;
 use azburst_copier::Error;
-use azburst_policy::RegionName;
 use azburst_policy::pushes::{Outcome, Record};
-use azburst_slurm::{AttemptFilter, JobId, JobLabel, Listing, SlurmError, expand_hostlist};
+use azburst_policy::{Parents, RegionName};
+use azburst_slurm::{
+    AttemptFilter, JobId, JobLabel, ListedJob, Listing, SlurmError, expand_hostlist,
+};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::Context;
@@ -34,29 +37,24 @@ pub struct Finder<'a> {
 impl<'a> Finder<'a> {
     pub fn new(context: &'a Context, works: &[Work]) -> Self {
         let named = works.iter().filter_map(|work| match work {
-            Work::Parents { jobs, .. } => Some(jobs),
+            Work::Parents(parents) => Some(parents.ids()),
             _ => None,
         });
-        let found = find(context, named.flatten().copied().map(JobId).collect());
+        let found = find(context, named.flatten().map(JobId).collect());
         Self { context, found }
     }
 
-    pub fn results(
-        &self,
-        jobs: &BTreeSet<u32>,
-        so_far: bool,
-    ) -> Result<Vec<(RegionName, Results)>, Error> {
-        let unknown =
-            |error| Error::Unreachable(format!("Slurm does not say where they are: {error}"));
+    pub fn results(&self, parents: &Parents) -> Result<Vec<(RegionName, Results)>, Error> {
+        let so_far = matches!(parents, Parents::From(_));
         let found = self.found.as_ref().map_err(unknown)?.iter();
         let wanted =
-            found.filter(|parent| jobs.contains(&parent.job.0) && (so_far || parent.has_ended));
+            found.filter(|parent| parents.contains(parent.job.0) && (so_far || parent.has_ended));
         let results = wanted.map(|parent| {
-            let age = Timestamp::now().duration_since(parent.since) + ROUNDING;
             let results = Results {
                 folders: vec![parent.folder.clone()],
                 logs: parent.logs.clone(),
-                age: age.try_into().unwrap_or_default(),
+                age: age_of(parent.since),
+                restarted: None,
                 removals: false,
                 keep_replaced: true,
             };
@@ -116,7 +114,8 @@ fn find(context: &Context, mut ids: BTreeSet<JobId>) -> Result<Vec<Parent>, Slur
 
     // slurmctld forgets a job within minutes, and knows only its last attempt.
     let asked = Vec::from_iter(ids.iter().copied());
-    for job in &listed {
+    let is_all_there = |job: &&ListedJob| job.tasks.is_none() && !job.has_restarted;
+    for job in listed.iter().filter(is_all_there) {
         ids.remove(&job.id);
         ids.remove(&job.label.job());
     }
@@ -144,4 +143,27 @@ fn find(context: &Context, mut ids: BTreeSet<JobId>) -> Result<Vec<Parent>, Slur
         })
     }));
     Ok(parents)
+}
+
+/// How long ago a job that was requeued first began.
+pub fn since_first_start(context: &Context, job: JobId) -> Result<Duration, Error> {
+    let attempts = context.slurm.attempts(AttemptFilter::Ids(&[job]));
+    let own = attempts
+        .map_err(|error| unknown(&error))?
+        .into_iter()
+        .filter(|attempt| attempt.id == job);
+    let first = own
+        .filter_map(|attempt| attempt.seconds_run.and(attempt.started))
+        .min();
+    Ok(first.map(age_of).unwrap_or_default())
+}
+
+fn age_of(time: Timestamp) -> Duration {
+    (Timestamp::now().duration_since(time) + ROUNDING)
+        .try_into()
+        .unwrap_or_default()
+}
+
+fn unknown(error: &SlurmError) -> Error {
+    Error::Unreachable(format!("Slurm does not say what belongs to them: {error}"))
 }

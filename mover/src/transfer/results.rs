@@ -27,10 +27,21 @@ pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgres
         Work::Results(results) => {
             // What `tail -f` has open gets its last lines before a pull can replace it.
             logs.extend(results.logs.iter().filter(|_| !results.keep_replaced));
-            Ok(pulls(context, &batch.region, results))
+            let earlier = results
+                .restarted
+                .map(|job| parents::since_first_start(context, job));
+            let age = earlier.transpose()?.unwrap_or_default().max(results.age);
+            Ok(pulls(
+                context,
+                &batch.region,
+                &Results {
+                    age,
+                    ..results.clone()
+                },
+            ))
         }
-        Work::Parents { jobs, so_far } => {
-            let found = finder.results(jobs, *so_far)?.into_iter();
+        Work::Parents(parents) => {
+            let found = finder.results(parents)?.into_iter();
             Ok(found
                 .flat_map(|(region, results)| pulls(context, &region, &results))
                 .collect())
@@ -72,7 +83,7 @@ pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgres
             Err(error) => Some(error),
         };
         let answer = error.map_or_else(Answer::done, |error| failure(error.to_string(), error));
-        if let Work::Parents { .. } = work {
+        if let Work::Parents(_) = work {
             finder.note(&batch.region, &answer);
         }
         answer
@@ -130,7 +141,9 @@ fn follow(
     let mut asker = Asker::new(site, &remote)?;
     for log in logs {
         // One log that cannot be written does not stop the others.
-        if let Err(error @ Error::Unreachable(_)) = copier::follow(&mut asker, &log) {
+        if let Err(error @ Error::Unreachable(_)) =
+            copier::follow(&mut asker, &log, context.config.submit.largest_push.bytes())
+        {
             return Err(error);
         }
     }

@@ -162,11 +162,12 @@ impl Board {
         }
     }
 
-    /// Whether its push began after all else that it has waited for.
-    pub fn was_free(&self, ticket: &Ticket) -> bool {
-        self.entries
-            .get(ticket)
-            .is_some_and(|entry| entry.claim.is_free)
+    /// The regions whose pushes began after all else that it has waited for.
+    pub fn credited(&self, ticket: &Ticket) -> BTreeSet<RegionName> {
+        let entry = self.entries.get(ticket).filter(|entry| entry.claim.is_free);
+        entry
+            .map(|entry| entry.claim.regions.clone())
+            .unwrap_or_default()
     }
 
     pub fn has(&self, ticket: &Ticket) -> bool {

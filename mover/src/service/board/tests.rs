@@ -272,7 +272,7 @@ fn a_job_that_became_free_during_its_push_gets_no_credit_for_it() {
     scene.push(&pushed());
     assert_eq!(scene.look(&[claim(1), claim(2)], false), [1, 2]);
     assert_eq!(
-        [1, 2].map(|n| scene.board.was_free(&claim(n).ticket)),
-        [false, true]
+        [1, 2].map(|n| scene.board.credited(&claim(n).ticket).len()),
+        [0, 1]
     );
 }

@@ -1,9 +1,10 @@
 //! What one user's jobs, as Slurm lists them, need of the mover. It does no I/O and has no clock.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use azburst_policy::{Config, Mark, Parents, Ticket, Way};
-use azburst_slurm::{Dependency, GateNote, JobId, JobLabel, ListedJob};
+use azburst_slurm::{Dependency, GateNote, JobId, JobLabel, ListedJob, Ran};
 use jiff::{SignedDuration, Timestamp};
 
 use super::Claim;
@@ -14,7 +15,7 @@ const OURS_BEYOND: SignedDuration = SignedDuration::from_hours(5 * 365 * 24);
 pub struct Sighting<'a> {
     config: &'a Config,
     /// Each job that has not ended, by its own id and by its array's.
-    alive: HashMap<JobId, Vec<&'a ListedJob>>,
+    alive: BTreeMap<JobId, Vec<&'a ListedJob>>,
     jobs: &'a [ListedJob],
     marked: BTreeMap<Ticket, Vec<Marked<'a>>>,
 }
@@ -48,7 +49,7 @@ pub struct Release<'a> {
 
 impl<'a> Sighting<'a> {
     pub fn of(config: &'a Config, jobs: &'a [ListedJob]) -> Self {
-        let (mut alive, mut marked) = (HashMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        let (mut alive, mut marked) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
         for job in jobs {
             for id in BTreeSet::from([job.id, job.label.job()]) {
                 alive.entry(id).or_default().push(job);
@@ -70,6 +71,13 @@ impl<'a> Sighting<'a> {
 
     pub fn has_tickets(&self) -> bool {
         !self.marked.is_empty()
+    }
+
+    pub fn is_back_from_the_gate(&self, ticket: &Ticket) -> bool {
+        let mut notes = self.marked[ticket]
+            .iter()
+            .filter_map(|row| row.job.gate_note);
+        notes.any(|note| note.ran == Ran::Not)
     }
 
     pub fn claims(&self, has_results: impl Fn(&Ticket) -> bool, now: Timestamp) -> Vec<Claim> {
@@ -98,9 +106,12 @@ impl<'a> Sighting<'a> {
         self.marked.values().filter_map(|rows| {
             let may_go = |row: &Marked| match &row.mark.parents {
                 // With `?`, or a task for a parent, Slurm needs less than all of them.
-                Parents::After(ids) => {
-                    row.job.dependency.is_empty()
-                        || !ids.iter().any(|id| self.alive.contains_key(&JobId(*id)))
+                Parents::After(runs) => {
+                    let first_alive = |start: &u32| self.alive.range(JobId(*start)..).next();
+                    let has_alive = |run: &RangeInclusive<u32>| {
+                        first_alive(run.start()).is_some_and(|(id, _)| run.contains(&id.0))
+                    };
+                    row.job.dependency.is_empty() || !runs.iter().any(has_alive)
                 }
                 Parents::None | Parents::From(_) => true,
             };
@@ -109,8 +120,8 @@ impl<'a> Sighting<'a> {
                 .find(|row| row.mark.parents != Parents::None)?
                 .mark
                 .clone();
-            if let Parents::After(ids) = &mut mark.parents {
-                ids.extend(waiting().flat_map(|row| row.mark.parents.ids()));
+            if let Parents::After(runs) = &mut mark.parents {
+                *runs = waiting().flat_map(|row| row.mark.parents.runs()).collect();
             }
             waiting().all(may_go).then_some(mark)
         })
@@ -153,7 +164,7 @@ impl<'a> Sighting<'a> {
                     .any(|name| self.config.home_of(name).is_some());
                 match parents.is_empty() {
                     true => (in_azure && is_put_off(job)).then_some((job, way, Parents::None)),
-                    false => Some((job, way, Parents::After(parents))),
+                    false => Some((job, way, Parents::after(parents))),
                 }
             });
         found.collect()

@@ -157,7 +157,7 @@ fn a_dependant_is_adopted_only_if_its_parents_results_are_in_another_home() {
         let expected = (
             &jobs[1],
             Way::Deferred { begin: None },
-            Parents::After([7].into()),
+            Parents::after([7].into()),
         );
         assert_eq!(
             found,
