@@ -257,5 +257,5 @@ fn a_site_with_no_mover_is_alerted_once_and_loses_no_job() {
     let [alert] = &sandbox.alerts()[..] else {
         panic!("{:?}", sandbox.alerts())
     };
-    assert_says(alert, &["No mover is running", "for it now: 1"]);
+    assert_says(alert, &["No mover is running", "azburst-mover"]);
 }

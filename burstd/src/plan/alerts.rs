@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use azburst_policy::Mark;
 use jiff::tz::TimeZone;
 
 use super::{Action, Note, Outlook, Round, SlurmView, outlook, some_of};
@@ -27,7 +26,7 @@ pub(super) fn raise(round: &Round, slurm: Option<&SlurmView>) -> Vec<Action> {
     controller(round, slurm, &mut concerns);
     secret(round, &mut concerns);
     homes(round, &mut concerns);
-    copies(round, slurm, &mut concerns);
+    copies(round, &mut concerns);
     let raised = &round.memory.alerts;
     let resolved = raised.keys().filter(|key| !concerns.contains_key(*key));
     let mut actions: Vec<Action> = resolved
@@ -186,21 +185,16 @@ fn controller(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns)
     }
 }
 
-fn copies(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns) {
+fn copies(round: &Round, concerns: &mut Concerns) {
     let run = &round.memory.run;
     if run
         .mover_seen
         .is_none_or(|seen| round.age(seen) >= MOVER_PATIENCE)
     {
         let due = round.age(run.began) >= MOVER_PATIENCE;
-        let waiting = slurm.iter().flat_map(|slurm| &slurm.jobs);
-        let waiting = waiting.filter(|job| Mark::in_comment(&job.comment).is_some());
-        let message = format!(
-            "No mover is running, so no Azure job starts and no results come back. Jobs that wait \
-             for it now: {}. Run `systemctl enable --now azburst-mover` on a login node.",
-            waiting.count()
-        );
-        concerns.insert("mover".into(), due.then_some(message));
+        let message = "No mover is running, so no Azure job starts and no results come back. Run \
+                       `systemctl enable --now azburst-mover` on a login node.";
+        concerns.insert("mover".into(), due.then(|| message.into()));
     }
     for queue in &run.gateless {
         let message = format!(
@@ -273,7 +267,6 @@ mod tests {
                     memory: &memory,
                     now,
                 },
-                None,
                 &mut concerns,
             );
             assert_eq!(concerns.contains_key("gate-eus-test"), is_reported);
