@@ -133,3 +133,17 @@ fn version_1_names_the_jobs_that_were_half_released() {
     let (log, _home) = home_with("v1/pushes/releasing");
     assert_eq!(log.take_releasing(), ["7"]);
 }
+
+#[test]
+fn the_movers_records_say_what_failed_and_that_it_is_tried_again() {
+    let (log, _home) = home_with("v2/pushes");
+    let why = no_server("it did not answer in time");
+    let found = log
+        .records()
+        .map(|record| (record.outcome, record.will_retry));
+    let expected = [Outcome::NotFetched(why.clone()), Outcome::Failed(why)];
+    assert_eq!(
+        Vec::from_iter(found),
+        expected.map(|outcome| (outcome, true))
+    );
+}

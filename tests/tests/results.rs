@@ -239,3 +239,37 @@ fn what_an_earlier_attempt_wrote_comes_back_too() {
     sandbox.wait_for_success(job);
     assert!(user.exists("part1") && user.exists("part2"));
 }
+
+#[test]
+fn only_a_managers_own_removals_reach_the_site_and_only_its_attic() {
+    let sandbox = Sandbox::up();
+    let (user, azure) = (sandbox.user1(), sandbox.in_azure());
+    let manager = ": snakemake --target-jobs";
+    let at_site = || user.ok("ls run | tr '\\n' ' '");
+    let submit = |options: &str, script: &str| {
+        user.submit(&format!(
+            "{AZURE} -D run -o /dev/null {options} --wrap '{script}'"
+        ))
+    };
+    user.ok("mkdir run && touch run/{plain,temporary}");
+    sandbox.wait_for_success(submit("--pull", "touch freed earlier; rm plain"));
+    assert_eq!(at_site(), "earlier freed plain temporary ");
+
+    azure.ok("rm run/earlier");
+    sandbox.wait_for_success(submit("", &format!("{manager}; rm temporary")));
+    assert_eq!(at_site(), "earlier freed plain ");
+    assert_eq!(
+        user.ok("find .azsync/attic -type f -printf %f"),
+        "temporary"
+    );
+
+    let job = submit(
+        "",
+        &format!("{manager}; touch ~/began; until test -e ~/go; do sleep 0.2; done"),
+    );
+    wait_until("it has begun", 60, || azure.exists("began"));
+    user.ok("azsync rm run/freed --yes");
+    azure.write("go", "");
+    sandbox.wait_for_success(job);
+    assert_eq!(at_site(), "earlier freed plain ");
+}

@@ -1,0 +1,64 @@
+//! Opens the samples in `fixtures/` of what the plugin and the gate leave on a job.
+
+use azburst_policy::gate::{Orders, Pull};
+use azburst_policy::{Mark, Way};
+use azburst_slurm::{GateNote, Ran};
+
+fn column(number: usize) -> impl Iterator<Item = &'static str> {
+    let rows = include_str!("../../fixtures/v2/jobs/comments.txt").lines();
+    rows.map(move |row| row.split('|').nth(number).unwrap())
+}
+
+#[test]
+fn version_2_tickets_give_their_ways_their_parents_and_the_comments_back() {
+    let marks = column(1).filter_map(Mark::taken_from);
+    let found =
+        marks.map(|(mark, comment)| (mark.way, Vec::from_iter(mark.parents.ids()), comment));
+    let (at_once, begin) = (
+        Way::Deferred { begin: None },
+        "2030-01-01T00:00Z".parse().ok(),
+    );
+    assert_eq!(
+        Vec::from_iter(found),
+        [
+            (at_once, vec![], "".into()),
+            (Way::Deferred { begin }, vec![], "my note".into()),
+            (Way::Held, vec![], "".into()),
+            (at_once, vec![1, 2, 4], "".into()),
+            (at_once, vec![1], "".into()),
+        ]
+    );
+}
+
+#[test]
+fn version_1_of_the_gates_note_says_what_is_charged() {
+    let notes = column(2).filter_map(|comment| GateNote::split(comment).1);
+    let found = notes.map(|note| {
+        (
+            note.submitted.as_second(),
+            note.ran,
+            note.returns,
+            note.stays,
+        )
+    });
+    let expected = [
+        (1798608775, Ran::Not, 1, false),
+        (1798608775, Ran::AllBut(1), 0, true),
+    ];
+    assert_eq!(Vec::from_iter(found), expected);
+}
+
+#[test]
+fn version_1_of_a_jobs_orders_is_read_whole() {
+    let orders = serde_json::from_str(include_str!("../../fixtures/v2/jobs/orders.json"));
+    let (for_azure, no_push, pull, awaited) = (true, false, Pull::Folder(".".into()), true);
+    assert_eq!(
+        orders.ok(),
+        Some(Orders {
+            for_azure,
+            no_push,
+            pull,
+            awaited
+        })
+    );
+}
