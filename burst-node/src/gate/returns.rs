@@ -95,6 +95,16 @@ mod tests {
     const SNAKEMAKE: &str = "python -m snakemake --snakefile S --target-jobs 'a:'";
 
     #[test]
+    fn nextflow_is_recognised_by_its_old_header_and_its_new_one() {
+        for header in ["# NEXTFLOW TASK: a", "### ---\n### name: 'a'\n### ..."] {
+            let script = format!("{header}\nNXF_ENTRY=${{1:-nxf_main}}\nprintf 0 >/h/.exitcode");
+            let (job, orders) = (ListedJob::default(), Orders::default());
+            let plan = Plan::of(&job, &[], &orders, false, &script);
+            assert!(plan.results.is_some(), "{header}");
+        }
+    }
+
+    #[test]
     fn what_comes_back_is_as_the_manual_says() {
         let job = ListedJob {
             working_directory: "/h/run".into(),
