@@ -5,7 +5,9 @@ use std::io::{Write, stdout};
 use std::os::unix::process::CommandExt;
 
 use anyhow::{Context, Result};
-use azburst_sandbox::{Handle, Lease, Options, Release, Service, azure, ensure_root, supervisor};
+use azburst_sandbox::{
+    Handle, Lease, Options, Release, Service, azure, ensure_managers, supervisor,
+};
 use clap::Parser;
 
 /// Real Slurm and a simulated Azure, in namespaces on this machine. Needs root.
@@ -50,7 +52,7 @@ pub enum Cli {
     },
     /// Remove a sandbox and everything in it
     Down { name: String },
-    /// Build the Debian root for a release now, rather than at the first `up`
+    /// Build the Debian root for a release now, and add the workflow managers that the tests run
     Prepare {
         #[arg(long, value_enum, default_value_t, env = Release::VARIABLE)]
         slurm: Release,
@@ -100,7 +102,7 @@ impl Cli {
                 Ok(())
             }
             Self::Down { name } => Handle::open(&name)?.down(),
-            Self::Prepare { slurm } => ensure_root(slurm),
+            Self::Prepare { slurm } => ensure_managers(slurm),
             Self::Supervise => supervisor::run(),
         }
     }

@@ -15,8 +15,8 @@ use serde::de::DeserializeOwned;
 
 use crate::process::{PATH, enter_as};
 use crate::protocol::{Detach, Launch, Reply, Request, address, receive, root_peer, send};
-use crate::root::{WORK, require_root_user};
-use crate::{Options, Service, azure, ensure_root};
+use crate::root::{WORK, ensure_root, require_root_user};
+use crate::{Options, Service, azure};
 
 /// Keeps a sandbox up. It goes down when this is dropped, or when this process dies in any way.
 pub struct Lease(Child);

@@ -1,5 +1,6 @@
 //! The cached Debian roots, one for each Slurm release.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -22,6 +23,15 @@ pub(crate) fn root_of(release: Release) -> PathBuf {
     Path::new(CACHE).join(format!("{}-{RECIPE}", release.suite()))
 }
 
+/// Raise this with every change to build-managers.sh or managers.txt.
+const MANAGERS_RECIPE: u32 = 1;
+
+/// The layer that adds the workflow managers to a root.
+pub(crate) fn managers_of(release: Release) -> PathBuf {
+    let suite = release.suite();
+    Path::new(CACHE).join(format!("{suite}-{RECIPE}-managers-{MANAGERS_RECIPE}"))
+}
+
 pub(crate) fn require_root_user() -> Result<()> {
     ensure!(
         nix::unistd::geteuid().is_root(),
@@ -31,25 +41,44 @@ pub(crate) fn require_root_user() -> Result<()> {
 }
 
 /// Builds the root for `release` unless it is cached.
-pub fn ensure_root(release: Release) -> Result<()> {
+pub(crate) fn ensure_root(release: Release) -> Result<()> {
     require_root_user()?;
     // The roots hold set-user-id programs that get no updates, so other users stay out.
     fs::DirBuilder::new()
         .recursive(true)
         .mode(0o700)
         .create(WORK)?;
-    let root = root_of(release);
-    let lock = File::create(root.with_extension("lock"))?;
+    let (root, number) = (root_of(release), release.number());
+    let what = format!("a Debian root with Slurm {number}");
+    let script = include_str!("../assets/build-root.sh");
+    build_once(&what, &root, script, release.suite().as_ref(), "").with_context(|| {
+        let place = root.display();
+        format!("cannot build the root for Slurm {number}. Mend what apt reports below, or put a root of your own at {place}")
+    })
+}
+
+/// Builds the root for `release`, and the workflow managers for it, unless they are cached.
+pub fn ensure_managers(release: Release) -> Result<()> {
+    ensure_root(release)?;
+    build_once(
+        "Snakemake, submitit and dask-jobqueue",
+        &managers_of(release),
+        include_str!("../assets/build-managers.sh"),
+        root_of(release).as_ref(),
+        include_str!("../assets/managers.txt"),
+    )
+    .context("cannot install the workflow managers. Mend what pip reports below")
+}
+
+/// The script is given `argument` and the folder to fill.
+fn build_once(what: &str, place: &Path, script: &str, argument: &OsStr, input: &str) -> Result<()> {
+    let lock = File::create(place.with_extension("lock"))?;
     lock.lock()?;
-    if root.exists() {
+    if place.exists() {
         return Ok(());
     }
-    let number = release.number();
-    eprintln!(
-        "Building a Debian root with Slurm {number} in {}, once.",
-        root.display()
-    );
-    let partial = root.with_extension("partial");
+    eprintln!("Building {what} in {}, once.", place.display());
+    let partial = place.with_extension("partial");
     if partial.exists() {
         fs::remove_dir_all(&partial)?;
     }
@@ -58,15 +87,9 @@ pub fn ensure_root(release: Release) -> Result<()> {
     build
         .env("PATH", PATH)
         .args(["--mount-proc", "--pid", "--kill-child", "sh", "-c"])
-        .args([
-            include_str!("../assets/build-root.sh"),
-            "build-root.sh",
-            release.suite(),
-        ])
+        .args([script, "build"])
+        .arg(argument)
         .arg(&partial);
-    run(&mut build, "").with_context(|| {
-        let place = root.display();
-        format!("cannot build the root for Slurm {number}. Mend what apt reports below, or put a root of your own at {place}")
-    })?;
-    Ok(fs::rename(partial, root)?)
+    run(&mut build, input)?;
+    Ok(fs::rename(partial, place)?)
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::Options;
 use crate::process::run;
-use crate::root::{WORK, root_of};
+use crate::root::{WORK, managers_of, root_of};
 
 /// What is installed in the image: the name that cargo gives it, and its place.
 const PROGRAMS: [(&str, &str); 5] = [
@@ -52,10 +52,13 @@ impl Image {
             })?;
             fs::set_permissions(to, Permissions::from_mode(0o755))?;
         }
-        Ok(Self {
-            layers: format!("{}:{root}", layer.display()),
-            bare,
-        })
+        // Only `prepare` builds the managers, so that a first `up` need not wait for them.
+        let managers = managers_of(options.slurm);
+        let layers = match managers.exists() {
+            true => format!("{}:{}:{root}", layer.display(), managers.display()),
+            false => format!("{}:{root}", layer.display()),
+        };
+        Ok(Self { layers, bare })
     }
 
     /// What VMs boot. In a bare sandbox, that is the workbench as it was at the first boot.
