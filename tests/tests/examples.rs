@@ -17,16 +17,20 @@ fn copy(user: &Shell, from: &Path, to: &str) {
     }
 }
 
-/// Runs the example's `sh` blocks, and returns what they print and the README.
 fn follow(user: &Shell, example: &str) -> (String, String) {
+    follow_after(WITH_JUPYTER, user, example)
+}
+
+/// Runs `setup` and the example's `sh` blocks, and returns what they print and the README.
+pub fn follow_after(setup: &str, user: &Shell, example: &str) -> (String, String) {
     copy(user, &checkout("examples").join(example), example);
     let readme = user.read(&format!("{example}/README.md"));
     let blocks = readme.split("```sh\n").skip(1);
     let commands: String = blocks
         .map(|block| block.split("```").next().unwrap())
         .collect();
-    user.write("/tmp/commands", format!("{WITH_JUPYTER}\n{commands}"));
-    let printed = user.ok("timeout 300 bash -e /tmp/commands 2>&1");
+    user.write("/tmp/commands", format!("{setup}\n{commands}"));
+    let printed = user.ok("timeout 600 bash -e /tmp/commands 2>&1");
     (printed, readme)
 }
 

@@ -14,6 +14,7 @@ mod job_report;
 mod machine_crashes;
 mod machine_faults;
 mod machine_life;
+mod managers;
 mod operator;
 mod push_history;
 mod push_hold;
