@@ -57,7 +57,7 @@ show squeue
 show_azure
 await job_is CD
 
-say "The job has ended. Its results stay in the Azure home until they are pulled."
+say "The job has ended. Nothing waits for its results, so they stay in the Azure home until they are pulled."
 show ls
 show 'azsync pull ~/01-serial-job'
 show ls
@@ -83,6 +83,17 @@ say "One input is removed, and another is replaced by an older version. The next
 show 'rm days/wrong && seq 1 3 >days/mon && touch -d "last year" days/mon'
 total 41
 show 'azsync attic'
+
+say "Jobs can be chained from the site to Azure and back. Each finds what the one before it wrote, with no pull."
+"$program" exec "$name" -- bash -c 'cat >01-serial-job/chain.sh' <<'END'
+first=$(sbatch --parsable --wrap 'seq 1 100 >numbers && echo "made on $(hostname)" >story')
+second=$(sbatch --parsable --dependency=afterok:$first --partition=eus-test --account=azr_test --time=5 \
+    --wrap 'grep -c 7 numbers >sevens && echo "searched on $(hostname)" >>story')
+sbatch --wait --dependency=afterok:$second --wrap 'echo "$(cat sevens) have a 7, read on $(hostname)" >>story'
+END
+show 'cat chain.sh'
+show 'timeout 180 bash -e chain.sh && cat story' || fail "the chain did not end well"
+[[ $(as_user 'cat story') == *'searched on eus-test-'*'19 have a 7, read on login' ]] || fail "the chain's answer is wrong"
 
 say "The machine is deleted after $idle idle seconds (five minutes by default), with its NIC and disk."
 await azure_is_empty
