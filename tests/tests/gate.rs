@@ -191,6 +191,10 @@ fn a_job_that_has_read_old_login_files_starts_again_with_the_new() {
 #[test]
 fn a_job_from_scrontab_sees_the_edit() {
     let sandbox = Sandbox::up();
+    // Debian's package of that release leaves the command out.
+    if sandbox.release == azburst_tests::Release::V22_05 {
+        return;
+    }
     warm(&sandbox);
     let user = sandbox.user1();
     let enable = "echo ScronParameters=enable >>/etc/slurm/slurm.conf";
