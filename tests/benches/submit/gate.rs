@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use azburst_tests::{AZURE, Builder, Sample, Sandbox, programs, wait_for, wait_until};
 
-use crate::{judge, milliseconds, pause, show, submit, with_pushed_home};
+use crate::{judge, milliseconds, show, submit, with_pushed_home};
 
 const TASKS: usize = 1000;
 
@@ -43,36 +43,36 @@ fn race(
     Some((samples[0].median(), samples.get(1)?.median()))
 }
 
-/// From the call of `sbatch`, and from the making of the job's step on the machine.
-fn first_line(sandbox: &Sandbox, options: &str) -> (f64, f64) {
+/// The time that `sbatch` takes, and that from Slurm's launch of the script to its first line. Between
+/// them is Slurm's own wait for its next round, of up to 1 s or 30 s, which would drown both.
+fn own_time(sandbox: &Sandbox) -> f64 {
     let script = "date +%s.%N; stat -c %.3Y $0";
-    let (job, called) = submit(&sandbox.user1(), &format!("{options} --wrap '{script}'"));
-    sleep(Duration::from_secs(1));
-    wait_for("the job", 120, || {
+    let timed = format!(
+        "echo $EPOCHREALTIME; sbatch --parsable {AZURE} --wrap '{script}'; echo $EPOCHREALTIME"
+    );
+    let said = sandbox.user1().ok(&timed);
+    let [called, job, returned] = said.lines().collect::<Vec<_>>()[..] else {
+        panic!("{said}");
+    };
+    sleep(Duration::from_millis(1500));
+    let at_the_gate = wait_for("the job", 120, || {
         let output = sandbox
             .in_azure()
             .run(&format!("cat slurm-{job}.out"))
             .stdout;
         let (began, launched) = output.split_once('\n')?;
-        let (began, launched) = (milliseconds(began)?, milliseconds(launched)?);
-        Some((began - called, began - launched))
-    })
+        Some(milliseconds(began)? - milliseconds(launched)?)
+    });
+    milliseconds(returned).unwrap() - milliseconds(called).unwrap() + at_the_gate
 }
 
 pub fn warm_job_and_result() {
-    let (sides, mut random) = (sides(Sandbox::builder), fastrand::Rng::with_seed(1));
-    // Slurm's loop of 30 s would drown any difference in the whole wait.
-    println!("Cold job, home of 12,000 files: from Slurm's launch to the first line");
-    if let Some((ours, earlier)) = race(&sides, 1, |sandbox| first_line(sandbox, "").1) {
-        judge("ms more", ours - earlier, 0.0);
-    }
-    println!("Warm job: from the call to the first line");
-    let warm = race(&sides, 20, |sandbox| {
-        pause(&mut random);
-        first_line(sandbox, "").0
-    });
-    if let Some((ours, earlier)) = warm {
-        judge("ms more", ours - earlier, 300.0);
+    let sides = sides(Sandbox::builder);
+    for (kind, rounds, target) in [("Cold", 1, 0.0), ("Warm", 20, 300.0)] {
+        println!("{kind} job, home of 12,000 files: to the first line, without Slurm's own wait");
+        if let Some((ours, earlier)) = race(&sides, rounds, own_time) {
+            judge("ms more", ours - earlier, target);
+        }
     }
 
     println!("A small result: from the job's last line to its arrival at the site");
