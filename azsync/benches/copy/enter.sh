@@ -6,7 +6,7 @@ azsync=$1 benchmark=$2
 shift 2
 cache=/var/cache/azburst-sandbox
 work=$cache/work root=$cache/work/root
-debian=$(find "$cache" -maxdepth 1 -type d -name 'trixie-*[0-9]' | sort -V | tail -1)
+debian=$(find "$cache" -maxdepth 1 -type d -regex '.*/trixie-[0-9]+' | sort -V | tail -1)
 
 mount -t tmpfs -o size=90%,nr_inodes=0 bench "$work"
 mkdir -p "$root" "$work"/{upper,overlay,data}

@@ -123,7 +123,7 @@ impl Mover {
         };
         let (open, lane) = (open.clone(), Lane::of(uid, region.clone(), &work));
         open.errands.lock().insert(id, (lane.clone(), None));
-        let hear = Box::new(move |event: Event| {
+        let hear = move |event: Event| {
             let Event::Ended(answer) = event else {
                 return;
             };
@@ -139,15 +139,13 @@ impl Mover {
             }
             open.errands.lock().insert(id, (lane.clone(), Some(end)));
             open.ended.notify_one();
-        });
+        };
         self.transfer(
             uid,
             region,
             Waiter {
-                work,
                 for_job,
-                asked,
-                hear,
+                ..Waiter::new(work, hear)
             },
         );
     }

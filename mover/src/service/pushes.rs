@@ -51,7 +51,7 @@ impl Mover {
             needs: batch.needs.clone(),
             ..Pushing::default()
         });
-        let hear = Box::new(move |event: Event| match event {
+        let hear = move |event: Event| match event {
             Event::Progress(&Doing::Copying { seconds_left, .. })
                 if seconds_left <= boot_time && asked.elapsed() > MEASURED_AFTER =>
             {
@@ -68,18 +68,8 @@ impl Mover {
                 user.board.end_push(&batch, answer, Instant::now());
                 user.note_event(Instant::now());
             }),
-        });
-        let for_job = None;
-        self.transfer(
-            uid,
-            region,
-            Waiter {
-                work,
-                for_job,
-                asked,
-                hear,
-            },
-        );
+        };
+        self.transfer(uid, region, Waiter::new(work, hear));
     }
 
     pub fn fetch_parents(&'static self, uid: u32, mark: Mark) {
@@ -87,7 +77,7 @@ impl Mover {
             return;
         };
         let work = Work::Parents(mark.parents);
-        let hear = Box::new(move |event: Event| {
+        let hear = move |event: Event| {
             let now = Instant::now();
             let fetch = match event {
                 Event::Progress(_) => return,
@@ -101,17 +91,7 @@ impl Mover {
                 user.fetches.insert(mark.ticket.clone(), fetch);
                 user.look_now(now);
             });
-        });
-        let (for_job, asked) = (None, Instant::now());
-        self.transfer(
-            uid,
-            region,
-            Waiter {
-                work,
-                for_job,
-                asked,
-                hear,
-            },
-        );
+        };
+        self.transfer(uid, region, Waiter::new(work, hear));
     }
 }

@@ -35,6 +35,17 @@ pub struct Waiter {
     pub hear: Box<dyn Fn(Event) + Send>,
 }
 
+impl Waiter {
+    pub fn new(work: Work, hear: impl Fn(Event) + Send + 'static) -> Self {
+        Self {
+            work,
+            for_job: None,
+            asked: Instant::now(),
+            hear: Box::new(hear),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Transfers {
     queue: Queue<Waiter>,
