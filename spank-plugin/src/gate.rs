@@ -62,7 +62,7 @@ fn ask(spank: &Spank) -> io::Result<Passage> {
     let call = Call::MayStart {
         job,
         script: (step == BATCH_STEP).then(|| spank.program().unwrap_or_default()),
-        orders: orders.unwrap_or_default(),
+        orders: orders.unwrap_or_else(crate::orders::of_options),
         has_read_login_files: step == BATCH_STEP
             && spank.job_variable("SLURM_GET_USER_ENV").is_some(),
     };

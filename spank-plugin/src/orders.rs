@@ -18,26 +18,32 @@ pub fn offer(spank: &Spank) {
     }
 }
 
+/// As far as azburst's own options tell. A job of version 1 carries only those.
+pub fn of_options() -> Orders {
+    let pull = match boundary::given(OwnOption::NoPull) {
+        Some(_) => Pull::Never,
+        None => boundary::given(OwnOption::Pull).map_or(Pull::Unsaid, Pull::Folder),
+    };
+    let no_push = boundary::given(OwnOption::NoPush).is_some();
+    Orders {
+        no_push,
+        pull,
+        ..Orders::default()
+    }
+}
+
 /// Every job gets them, since any may be moved to Azure later.
 pub fn give(options: &Options, for_azure: bool) -> Result<Orders, Refusal> {
-    let pull = match (
-        boundary::given(OwnOption::NoPull),
-        boundary::given(OwnOption::Pull),
-    ) {
-        (Some(_), _) => Pull::Never,
-        (None, Some(folder)) => Pull::Folder(folder),
-        (None, None) => match pull_of(&std::env::var(PULL_VARIABLE).unwrap_or_default()) {
+    let mut orders = of_options();
+    if orders.pull == Pull::Unsaid {
+        orders.pull = match pull_of(&std::env::var(PULL_VARIABLE).unwrap_or_default()) {
             Err(refusal) if for_azure => return Err(refusal),
             // A job at the site is never refused.
             pull => pull.unwrap_or_default(),
-        },
-    };
-    let orders = Orders {
-        for_azure,
-        no_push: boundary::given(OwnOption::NoPush).is_some(),
-        pull,
-        awaited: options.is_set(c"wait") && options.is_sbatch(),
-    };
+        };
+    }
+    (orders.for_azure, orders.awaited) =
+        (for_azure, options.is_set(c"wait") && options.is_sbatch());
     let text = serde_json::to_string(&orders)
         .ok()
         .filter(|_| orders != Orders::default());

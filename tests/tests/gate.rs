@@ -1,6 +1,8 @@
 //! By whatever way a job reaches a machine, it starts on the site's files or not at all.
 
-use azburst_tests::{AZURE, JobId, Sandbox, Service, WITH_ALERTS, assert_says, wait_until};
+use azburst_tests::{
+    AZURE, JobId, Sandbox, Service, WITH_ALERTS, WITHOUT_PLUGIN, assert_says, wait_until,
+};
 
 const SHORT_GATE: &str = "{sync: {timeout: 2s}, submit: {gate_wait: 6s}}";
 
@@ -262,4 +264,20 @@ fn a_site_with_no_mover_is_alerted_once_and_loses_no_job() {
         panic!("{:?}", sandbox.alerts())
     };
     assert_says(alert, &["No mover is running", "azburst-mover"]);
+}
+
+#[test]
+fn a_job_that_carries_only_its_options_as_in_version_1_keeps_its_no_push() {
+    let sandbox = Sandbox::up();
+    warm(&sandbox);
+    let user = sandbox.user1();
+    user.write("run/input", "new");
+    let script = "echo orders=$SLURM_AZBURST_JOB $(cat input) >saw";
+    // This is how Slurm passes a plugin's option on.
+    let option = "_SLURM_SPANK_OPTION_azburst_no_push=";
+    let job = JobId::of(&user.ok(&format!(
+        "{WITHOUT_PLUGIN}; {option} sbatch --parsable {AZURE} -D run --wrap '{script}'"
+    )));
+    sandbox.wait_for_success(job);
+    assert_eq!(sandbox.in_azure().read("run/saw"), "orders= old\n");
 }
