@@ -201,6 +201,8 @@ impl<'a> World<'a> {
     fn round(&mut self, slurm: Option<&SlurmView>, azure: &AzureView) -> Verdict {
         let time = self.time();
         let memory = &mut self.daemon.as_mut().unwrap().memory;
+        // The simulated site has a mover, which calls between any two rounds.
+        memory.run.mover_seen = Some(time);
         let mut actions = (self.planner)(self.config, slurm, azure, memory, time);
         for action in &mut actions {
             if let Action::Note(Note::Launch(machine)) = action {
