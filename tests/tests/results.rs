@@ -84,7 +84,9 @@ fn sbatch_wait_returns_with_the_results_and_keeps_its_exit_code() {
     );
     assert_eq!(wait("--wrap 'echo partial >result; exit 7'"), Some(7));
     assert_eq!(user.read("result"), "partial\n");
-    for ending in ["scancel $SLURM_JOB_ID", "touch limit"] {
+    // `sbatch --wait` exits 0 if it looks between a cancel and the end of the script's step. It looks
+    // after 2, 10 and 42 s.
+    for ending in ["sleep 12; scancel $SLURM_JOB_ID", "touch limit"] {
         assert_ne!(
             wait(&format!("-t1 --wrap '{ending}; sleep 600'")),
             Some(0),
