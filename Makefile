@@ -17,7 +17,7 @@ CARGO := env cargo
 # End-to-end tests mostly wait for Slurm, so one runs for each GB of memory, up to 16, whatever the cores.
 export RUST_TEST_THREADS ?= $(shell awk '/MemTotal/ { n = int($$2 / 1e6) + 1; print (n > 16 ? 16 : n) }' /proc/meminfo)
 
-.PHONY: base build packages demo test lint bench bench-burstd bench-money bench-submit bench-sync chaos simulate setup setup-tests
+.PHONY: base build packages demo test test-vm lint bench bench-burstd bench-money bench-submit bench-sync chaos simulate setup setup-tests
 # Measurements must not overlap.
 .NOTPARALLEL:
 
@@ -37,6 +37,13 @@ test: setup-tests
 	$(CARGO) build --locked --workspace --all-targets
 	$(AS_ROOT) $(TARGET)/debug/azburst-sandbox prepare
 	$(CARGO) test --locked --workspace --no-fail-fast --config 'target."cfg(unix)".runner=["$(AS_ROOT)"]' -- $(ONLY)
+
+# The tests with real NFS, systemd, cloud-init and cgroups, in emulated guests. It takes ONLY too.
+test-vm: setup-tests
+	$(CARGO) build --locked --workspace --all-targets
+	$(AS_ROOT) $(TARGET)/debug/azburst-sandbox prepare --guests
+	$(CARGO) test --locked --workspace --test guests --config 'target."cfg(unix)".runner=["$(AS_ROOT)"]' -- \
+		--ignored --test-threads=1 --show-output $(ONLY)
 
 lint: setup-tests
 	$(CARGO) fmt --all --check

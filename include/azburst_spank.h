@@ -13,7 +13,7 @@ typedef struct spank_handle *spank_t;
 
 enum spank_context { S_CTX_LOCAL = 1, S_CTX_REMOTE = 2, S_CTX_ALLOCATOR = 3 };
 
-enum spank_item { S_JOB_ID = 2, S_JOB_STEPID = 3, S_JOB_ARGV = 9 };
+enum spank_item { S_JOB_UID = 0, S_JOB_ID = 2, S_JOB_STEPID = 3, S_JOB_ARGV = 9 };
 
 struct spank_option {
 	const char *name;

@@ -57,12 +57,16 @@ stage() {
         summary="Azure queues for Slurm: burst-node, for the machines' image"
         ours=azburst-login on_debian=passwd on_red_hat=shadow-utils
         put_program burst-node
-        put packaging/systemd/azburst-rebooted.service usr/lib/systemd/system/azburst-rebooted.service
+        # No hook starts or stops these: an image is made, and never upgraded in place.
+        for unit in burst-node azburst-munged azburst-slurmd azburst-rebooted; do
+            put "packaging/systemd/$unit.service" "usr/lib/systemd/system/$unit.service"
+        done
+        put packaging/sysctl.conf usr/lib/sysctl.d/60-azburst.conf
         put_tool azburst-image
         ;;
     azburst-files)
         summary="Azure queues for Slurm: the set-up of the file server in Azure"
-        ours=azsync on_debian=openssh-server on_red_hat=openssh-server
+        units=azburst-files-expire.service ours=azsync on_debian=openssh-server on_red_hat=openssh-server
         put_tool azburst-files
         put packaging/ssh/sshd_config usr/share/azburst/sshd_config
         ;;

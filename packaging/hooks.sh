@@ -4,14 +4,16 @@ set -e
 
 has_systemd() { [ -d /run/systemd/system ]; }
 
-# A first installation starts only the mover. After an upgrade, the new burstd adopts the old one's machines.
+# A first installation starts only what waits for its set-up. After an upgrade, the new burstd adopts the old one's machines.
 after_install() {
     if has_systemd; then
         systemctl daemon-reload
         for unit; do
             action=try-restart
-            # It stays off where it is masked, and until azburst-connect has run.
-            if [ "$unit" = azburst-mover.service ] && systemctl enable "$unit"; then action=restart; fi
+            # These stay off where they are masked, and until azburst-connect or `azburst-files setup` has run.
+            case $unit in
+            azburst-mover.service | azburst-files-expire.service) systemctl enable "$unit" && action=restart ;;
+            esac
             systemctl $action "$unit" || echo "$unit did not start again. See: journalctl -u $unit" >&2
         done
     fi

@@ -18,7 +18,7 @@ if [ "${1:-}" = --packages ]; then
     packages+=(rpm)
 elif [ "${1:-}" = --tests ]; then
     tests=true
-    packages+=(chromium chromium-driver fonts-dejavu-core openssh-client rpm rsync shellcheck strace systemd)
+    packages+=(chromium chromium-driver e2fsprogs fonts-dejavu-core openssh-client rpm rsync shellcheck strace systemd)
 fi
 
 missing=()

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::errand::{Errand, Nudge, Post, Report, Standing};
 use crate::machine::{BootFailed, Heartbeat, HeartbeatReply, Join, Welcome};
 use crate::money::{PriceList, Statement};
+use crate::site::Home;
 use crate::status::{Order, Status};
 use crate::{route, signature};
 
@@ -97,6 +98,11 @@ impl Client {
         self.post(route::ERRAND, errand, true)
     }
 
+    /// With the real path, if a mover has pushed for this user since burstd started.
+    pub fn home(&self, uid: u32) -> Result<Option<Home>, ApiError> {
+        self.post(route::HOME, &uid, true)
+    }
+
     pub fn nudge(&self, nudge: Nudge) -> Result<(), ApiError> {
         self.post(route::NUDGE, &nudge, true)
     }
@@ -106,8 +112,8 @@ impl Client {
         self.post(route::TAKE, &host, true)
     }
 
-    pub fn report(&self, reports: &[Report]) -> Result<(), ApiError> {
-        self.post(route::REPORT, &reports, true)
+    pub fn report(&self, reports: &[Report], homes: &[Home]) -> Result<(), ApiError> {
+        self.post(route::REPORT, &(reports, homes), true)
     }
 
     /// Asks for a round now.

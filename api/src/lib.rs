@@ -6,6 +6,7 @@ pub mod machine;
 pub mod money;
 mod munge;
 pub mod signature;
+pub mod site;
 pub mod status;
 
 pub use client::{ApiError, Client, Endpoint, root_cause, use_ring};
@@ -17,6 +18,7 @@ pub mod route {
     pub const BOOT_FAILED: &str = "/v1/boot-failed";
     pub const HEARTBEAT: &str = "/v1/heartbeat";
     pub const ERRAND: &str = "/v1/errand";
+    pub const HOME: &str = "/v1/home";
     pub const NUDGE: &str = "/v1/nudge";
     pub const TAKE: &str = "/v1/take";
     pub const REPORT: &str = "/v1/report";

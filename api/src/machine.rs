@@ -1,5 +1,6 @@
 //! What a machine and burstd say to each other.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use ring::rand::SystemRandom;
 use serde::{Deserialize, Serialize};
 
 use crate::Endpoint;
+use crate::site::Site;
 
 pub const HEARTBEAT_PERIOD: Duration = Duration::from_secs(5);
 
@@ -98,7 +100,7 @@ pub struct Duties {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GateDuties {
     pub region: RegionName,
-    /// The folder that holds the users' homes.
+    /// `home.mount_at`.
     pub homes: PathBuf,
     pub slurm_bin_dir: PathBuf,
     pub plugin: PathBuf,
@@ -127,18 +129,6 @@ impl Duties {
     }
 }
 
-/// What a machine keeps in step with the site.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Site {
-    /// Changes whenever the rest does.
-    pub version: String,
-    /// Lines of `/etc/passwd` and `/etc/group`.
-    pub passwd: Vec<String>,
-    pub group: Vec<String>,
-    /// `azburst.yaml`, with which `sbatch` judges a job on the machine.
-    pub config: String,
-}
-
 /// A failure before munge works, which only the token can vouch for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BootFailed {
@@ -155,6 +145,8 @@ pub struct Heartbeat {
     /// An image from before the gate does not say this.
     #[serde(default)]
     pub has_gate: bool,
+    /// What it has of `Site::from_image`, once it has looked.
+    pub found: Option<BTreeSet<PathBuf>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The steps of a boot, in their order.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -11,25 +12,35 @@ use nix::sys::stat::{Mode, umask};
 use tracing::{error, info, warn};
 
 use crate::heartbeat::Heart;
+use crate::homes::{self, Homes};
 use crate::site::SiteFiles;
 use crate::slurmd::Slurmd;
-use crate::{admin, duties, eviction, files, gate, mounts, munge};
+use crate::{admin, duties, eviction, files, gate, mounts, munge, slurm_paths, units};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
+/// Where burst-node.service expects it.
+const BOOT_FILE: &str = "/run/azburst/boot.json";
+
+/// Under cloud-init, this process has that unit's cgroup and limits, and would pass them on.
+pub fn hand_over(boot_file: &Path) -> Result<()> {
+    std::fs::rename(boot_file, BOOT_FILE)
+        .with_context(|| format!("cannot move {}", boot_file.display()))?;
+    units::start(units::BURST_NODE)
+}
+
 /// Returns when burstd has retired the machine, or will not have it.
-pub fn run(boot_file: &Path) -> Result<()> {
+pub fn run() -> Result<()> {
     umask(Mode::from_bits_truncate(0o022));
-    let text =
-        std::fs::read(boot_file).with_context(|| format!("cannot read {}", boot_file.display()))?;
+    let text = std::fs::read(BOOT_FILE).with_context(|| format!("cannot read {BOOT_FILE}"))?;
     let boot: Boot = serde_json::from_slice(&text)?;
-    std::fs::remove_file(boot_file)?;
+    std::fs::remove_file(BOOT_FILE)?;
     let client = Client::new(boot.burstd.clone(), PATIENCE)?;
     let welcome = insist(|| client.join(&boot.join))?;
     info!(node = boot.node.as_str(), "joined");
 
-    let (site, mut munged) = match become_trusted(&boot, &welcome) {
+    let (site, homes) = match become_trusted(&boot, &welcome) {
         Ok(started) => started,
         Err(error) => {
             let (join, account) = (boot.join, format!("{error:#}"));
@@ -38,17 +49,24 @@ pub fn run(boot_file: &Path) -> Result<()> {
             return Err(error);
         }
     };
-    let home = welcome.mounts.first().map(|mount| mount.target.clone());
+    let bin_dir = &welcome.duties.gate.slurm_bin_dir;
     let heart = Heart::start(client, boot.join.vm.clone(), site);
 
-    // Nothing gets past a failed mount: a job would otherwise run, and write, in a local /home.
+    // Nothing gets past a failed mount: a job would otherwise run without its files.
     let served = check_memory(&welcome)
-        .and_then(|()| welcome.mounts.iter().try_for_each(mounts::mount))
+        .and_then(|()| mounts::mount_all(&welcome.mounts))
         .and_then(|()| duties::prepare(&welcome.duties))
-        .and_then(|()| gate::open(&boot.node, &boot.burstd, &welcome.duties.gate))
+        .and_then(|()| slurm_paths::provide(&welcome.site, &boot.node, bin_dir))
         .and_then(|()| {
-            home.into_iter().for_each(|home| heart.watch_home(home));
-            let mut slurmd = Slurmd::start(&boot.node, &welcome.controller)?;
+            let found = slurm_paths::found(&welcome.site);
+            heart.report_found(found.clone());
+            slurm_paths::insist_on_vital(&welcome.site, &found)
+        })
+        .and_then(|()| gate::open(&boot.node, &boot.burstd, &welcome.duties.gate, homes))
+        .and_then(|()| {
+            heart.watch_home(homes::EXPORT.into());
+            let search_path = slurm_paths::search_path(bin_dir);
+            let mut slurmd = Slurmd::start(&boot.node, &welcome.controller, search_path)?;
             info!("slurmd has started");
             heart.report(Health::SlurmdRunning);
             if let Some(url) = &welcome.duties.metadata_url {
@@ -56,7 +74,6 @@ pub fn run(boot_file: &Path) -> Result<()> {
             }
             while !heart.is_retired() {
                 std::thread::sleep(Duration::from_millis(500));
-                munged.keep_running();
                 slurmd.keep_running()?;
             }
             Ok(())
@@ -94,17 +111,18 @@ fn insist<T>(call: impl Fn() -> Result<T, ApiError>) -> Result<T, ApiError> {
 }
 
 /// What must work before the machine can sign a message.
-fn become_trusted(boot: &Boot, welcome: &Welcome) -> Result<(SiteFiles, munge::Munged)> {
+fn become_trusted(boot: &Boot, welcome: &Welcome) -> Result<(SiteFiles, Arc<Homes>)> {
     files::replace(
         Path::new(ON_MACHINE_MARKER),
         format!("{}\n", boot.node).as_bytes(),
         0o644,
     )?;
-    let munged = munge::Munged::start(&welcome.munge_key)?;
+    munge::start(&welcome.munge_key)?;
     admin::move_aside()?;
-    let mut site = SiteFiles::new(&boot.burstd)?;
+    let homes = Arc::new(Homes::at(&welcome.duties.gate.homes)?);
+    let mut site = SiteFiles::new(&boot.burstd, homes.clone())?;
     site.apply(&welcome.site)?;
-    Ok((site, munged))
+    Ok((site, homes))
 }
 
 /// Slurm would drain the node for good, with no word of why the next boot will do no better.

@@ -1,5 +1,6 @@
 //! Tells burstd every five seconds how the machine is, and takes in its reply.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
@@ -14,6 +15,7 @@ use crate::site::SiteFiles;
 enum News {
     Health(Health),
     HomeFull(u8),
+    Found(BTreeSet<PathBuf>),
 }
 
 pub struct Heart {
@@ -31,6 +33,10 @@ impl Heart {
 
     pub fn report(&self, health: Health) {
         let _ = self.news.send(News::Health(health));
+    }
+
+    pub fn report_found(&self, paths: BTreeSet<PathBuf>) {
+        let _ = self.news.send(News::Found(paths));
     }
 
     /// Reports what `wait` returns, on its own thread, as soon as it does.
@@ -71,6 +77,7 @@ fn beat(client: &Client, vm: VmName, mut site: SiteFiles, inbox: &Receiver<News>
         site_version: String::new(),
         home_percent_full: None,
         has_gate: true,
+        found: None,
     };
     let mut in_touch = true;
     loop {
@@ -78,6 +85,8 @@ fn beat(client: &Client, vm: VmName, mut site: SiteFiles, inbox: &Receiver<News>
         match client.heartbeat(&heartbeat) {
             Ok(reply) if reply.retire => return,
             Ok(reply) => {
+                // Said once, or an old machine would go on speaking for an image that has been replaced.
+                heartbeat.found = None;
                 if !std::mem::replace(&mut in_touch, true) {
                     info!("burstd answers again");
                 }
@@ -95,6 +104,7 @@ fn beat(client: &Client, vm: VmName, mut site: SiteFiles, inbox: &Receiver<News>
         {
             match news {
                 News::Health(health) => heartbeat.health = health,
+                News::Found(paths) => heartbeat.found = Some(paths),
                 News::HomeFull(percent) => heartbeat.home_percent_full = Some(percent),
             }
         }

@@ -7,10 +7,14 @@ mod eviction;
 mod files;
 mod gate;
 mod heartbeat;
+mod homes;
 mod mounts;
 mod munge;
 mod site;
+mod slurm_paths;
 mod slurmd;
+mod time_zone;
+mod units;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,14 +25,19 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
-    /// The file that customData wrote, with burstd's address and the join token
-    boot_file: PathBuf,
+    /// The file that customData wrote, with burstd's address and the join token. It is handed to
+    /// burst-node.service, which runs this program without one
+    boot_file: Option<PathBuf>,
 }
 
 fn main() -> ExitCode {
     let cli: Cli = azburst_manual::parse();
     tracing_subscriber::fmt().with_target(false).init();
-    match agent::run(&cli.boot_file) {
+    match cli
+        .boot_file
+        .as_deref()
+        .map_or_else(agent::run, agent::hand_over)
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!("{error:#}");

@@ -5,8 +5,20 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use azburst_policy::config::Mount;
 
+/// The first is the homes'.
+pub fn mount_all(mounts: &[Mount]) -> Result<()> {
+    let Some((homes, shared)) = mounts.split_first() else {
+        return Ok(());
+    };
+    mount(&Mount {
+        target: crate::homes::EXPORT.into(),
+        ..homes.clone()
+    })?;
+    shared.iter().try_for_each(mount)
+}
+
 /// mount(8) itself keeps trying an NFS server for two minutes.
-pub fn mount(mount: &Mount) -> Result<()> {
+fn mount(mount: &Mount) -> Result<()> {
     let (source, target) = (&mount.source, mount.target.display());
     std::fs::create_dir_all(&mount.target).with_context(|| format!("cannot make {target}"))?;
     let output = Command::new("mount")

@@ -1,14 +1,16 @@
-//! Keeps the machine's users, groups and `azburst.yaml` equal to the site's.
+//! Keeps the machine's users, groups, homes, time zone and `azburst.yaml` equal to the site's.
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 use azburst_api::Endpoint;
-use azburst_api::machine::Site;
+use azburst_api::site::Site;
 use azburst_policy::Config;
 
-use crate::files;
+use crate::homes::Homes;
+use crate::{files, time_zone};
 
 const PASSWD: &str = "/etc/passwd";
 const GROUP: &str = "/etc/group";
@@ -18,15 +20,17 @@ pub struct SiteFiles {
     passwd: String,
     group: String,
     certificate: String,
+    homes: Arc<Homes>,
     pub version: String,
 }
 
 impl SiteFiles {
-    pub fn new(burstd: &Endpoint) -> Result<Self> {
+    pub fn new(burstd: &Endpoint, homes: Arc<Homes>) -> Result<Self> {
         Ok(Self {
             passwd: std::fs::read_to_string(PASSWD)?,
             group: std::fs::read_to_string(GROUP)?,
             certificate: burstd.certificate.clone(),
+            homes,
             version: String::new(),
         })
     }
@@ -42,6 +46,8 @@ impl SiteFiles {
             merge(&site.passwd, &self.passwd).as_bytes(),
             0o644,
         )?;
+        self.homes.learn(&site.homes);
+        site.time_zone.iter().try_for_each(time_zone::set)?;
         files::replace(&Config::path(), site.config.as_bytes(), 0o644)?;
         // Only azjob needs it, and an image that is older than burstd may not know every key.
         if let Ok(config) = Config::parse(&site.config) {

@@ -10,13 +10,16 @@ mod daemon;
 mod files;
 #[cfg(test)]
 mod formats;
+mod images;
 pub mod ledger;
 pub mod memory;
 pub mod plan;
+mod plugstack;
 mod power;
 mod report;
 mod selftest;
 mod server;
+mod site_files;
 pub mod slurm_conf;
 mod stand_in;
 mod users;

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CString;
+use std::path::Path;
 
 use anyhow::{Context, Result};
+use azburst_api::site::Home;
 use azburst_policy::Config;
 use azburst_slurm::Slurm;
 use nix::unistd::{Group, Uid, User, getgrouplist};
@@ -41,6 +43,19 @@ impl Users {
     fn add(&mut self, user: Option<User>) {
         let user = user.filter(|user| !user.uid.is_root());
         self.0.extend(user.map(|user| (user.name.clone(), user)));
+    }
+
+    pub fn homes(&self) -> impl Iterator<Item = Home> {
+        self.0.values().map(|user| Home {
+            user: user.name.clone(),
+            uid: user.uid.as_raw(),
+            path: user.dir.clone(),
+            real_path: None,
+        })
+    }
+
+    pub fn shells(&self) -> impl Iterator<Item = &Path> {
+        self.0.values().map(|user| &*user.shell)
     }
 
     /// With no password, and no full name: Azure need not learn it.

@@ -35,9 +35,8 @@ pub struct Scanner<'a> {
 
 #[derive(Clone, Copy)]
 pub enum Role<'a> {
-    /// The site in a push, which obeys every ignore file. Only the push for a job may trust a network
-    /// file system's cache, and only outside the watched folders.
-    Pushing { automatic: bool, home: &'a Path },
+    /// The site in a push, which obeys every ignore file.
+    Pushing { home: &'a Path },
     /// Azure in a pull. Its copies of deeper ignore files may be out of date, and must hide no result.
     /// With a job's beginning, what is older is unknown.
     Giving(Option<Began>),
@@ -212,7 +211,7 @@ impl Scanner<'_> {
             && has(IGNORE_FILE.as_bytes())
         {
             match self.role {
-                Role::Pushing { home, .. } => {
+                Role::Pushing { home } => {
                     *rules = skip::ignore_text(dir.read_through_link(IGNORE_FILE.as_bytes()))
                         .and_then(|text| rules.with_file(home, visit.path.as_path(), &text))
                         .map_err(io::Error::other)?;
@@ -265,7 +264,7 @@ impl Scanner<'_> {
         passes(listed_as_dir.and_then(by_name))?;
         let is_mount = listed_as_dir != Some(false) && dir.is_mount(name);
         passes(is_mount.then_some(Rule::OtherMount))?;
-        if visit.cached && self.must_be_fresh(&path) {
+        if visit.cached {
             dir.refresh(name);
         }
         let looked = dir
@@ -289,13 +288,6 @@ impl Scanner<'_> {
             None
         };
         passes(rule).map(|()| (stamp, detail.map(Box::new)))
-    }
-
-    fn must_be_fresh(&self, path: &RelPath) -> bool {
-        match self.role {
-            Role::Pushing { automatic, .. } => !automatic || self.watches(path),
-            Role::Giving(_) | Role::Receiving(_) => false,
-        }
     }
 
     fn watches(&self, path: &RelPath) -> bool {

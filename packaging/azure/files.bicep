@@ -10,37 +10,12 @@ param adminKey string
 param packageProxy string
 
 var admin = 'azburst-admin'
-var device = '/dev/disk/azure/scsi1/lun0'
 
-// `secure` keeps a job from speaking NFS itself under another's uid. With `mountpoint`, a missing
-// disk exports nothing in place of an empty folder.
-var exportOptions = 'sync,secure,root_squash,no_subtree_check,mountpoint=/export'
-
-// JSON is YAML, so cloud-init reads this.
-var cloudConfig = {
-  // Out of the way of the site's users, who need their own numbers here.
-  user: { name: admin, uid: 64900 }
-  apt: empty(packageProxy) ? {} : { proxy: packageProxy }
-  package_update: true
-  packages: ['nfs-kernel-server', 'rsync']
-  // A rebuilt server does this again, to the disk that has the homes. With `auto`, cloud-init formats a
-  // blank disk and keeps one that has a file system. With `none` it formats either, despite `overwrite`.
-  fs_setup: [{ device: device, partition: 'auto', filesystem: 'xfs', label: 'azburst', overwrite: false }]
-  mounts: [['LABEL=azburst', '/export', 'xfs', 'nosuid,nodev,uquota,nofail', '0', '2']]
-  write_files: [
-    {
-      path: '/etc/exports.d/azburst.exports'
-      content: '/export/home ${machinesPrefix}(rw,${exportOptions})\n/export/shared ${machinesPrefix}(ro,${exportOptions})\n'
-    }
-    { path: '/etc/nfs.conf.d/azburst.conf', content: '[nfsd]\nthreads=64\nvers3=n\n' }
-  ]
-  // Without the disk, these folders would be on the system's, which a rebuilt server does not keep.
-  runcmd: [
-    'mountpoint -q /export && install -d -m1733 /export/home'
-    'mountpoint -q /export && install -d -o ${admin} /export/shared'
-    'systemctl restart nfs-server'
-  ]
-}
+var cloudConfig = replace(
+  replace(loadTextContent('files-cloud-config.yaml'), '@MACHINES@', machinesPrefix),
+  '@PACKAGE_PROXY@',
+  packageProxy
+)
 
 resource disk 'Microsoft.Compute/disks@2023-10-02' = {
   name: 'azburst-homes'
@@ -92,11 +67,22 @@ resource server 'Microsoft.Compute/virtualMachines@2024-03-01' = {
       computerName: 'azburst-files'
       #disable-next-line adminusername-should-not-be-literal
       adminUsername: admin
-      customData: base64('#cloud-config\n${string(cloudConfig)}')
+      customData: base64(cloudConfig)
       linuxConfiguration: {
         disablePasswordAuthentication: true
         ssh: { publicKeys: [{ path: '/home/${admin}/.ssh/authorized_keys', keyData: adminKey }] }
       }
     }
+  }
+}
+
+resource ready 'Microsoft.Compute/virtualMachines/runCommands@2024-03-01' = {
+  parent: server
+  name: 'ready'
+  location: location
+  properties: {
+    source: { script: loadTextContent('files-ready.sh') }
+    timeoutInSeconds: 1800
+    treatFailureAsDeploymentFailure: true
   }
 }

@@ -9,11 +9,34 @@ Usage, as root. Each can be run again.
   azburst-files setup [HOMES]        make HOMES (/export/home), and give users 'azsync serve' alone
   azburst-files trust <hosts.trust   trust the hosts whose lines azburst-connect printed
   azburst-files users <users.txt     add the users and groups that 'burstd users' printed
+  azburst-files expire               go on freeing the files of vanished machines; its unit runs this
 END
     exit 2
 }
 complain() { echo "azburst-files: $1" >&2; }
 fail() { complain "$1" && exit 1; }
+
+# A file that a vanished machine had in use cannot be read or replaced until its lease ends, after 90 s by default.
+shorten_lease() {
+    local settings=/etc/nfs.conf.d/azburst-lease.conf
+    [ ! -e $settings ] || return 0
+    mkdir -p /etc/nfs.conf.d
+    printf '%s\n' '[nfsd]' lease-time=30 grace-time=30 >$settings
+    systemctl try-restart nfs-server.service
+}
+
+# Linux keeps a silent client's files open for as long as no other client wants them, and azsync never
+# replaces a file that is open for writing. A machine that lives renews its lease well within this.
+expire() {
+    local lease client silence
+    while sleep 2; do
+        read -r lease </proc/fs/nfsd/nfsv4leasetime || continue
+        for client in /proc/fs/nfsd/clients/*/; do
+            silence=$(sed -n 's/^seconds from last renew: //p' "$client/info") || continue
+            [ "${silence:-0}" -le $((lease + 10)) ] || echo expire >"$client/ctl" || true
+        done
+    done 2>/dev/null
+}
 
 setup() {
     local homes=${1:-/export/home} settings=/etc/ssh/sshd_config.d/azburst.conf admin=${SUDO_USER:-root}
@@ -35,6 +58,8 @@ setup() {
     sshd -T -C user=nobody,host=localhost,addr=127.0.0.1 | grep '^forcecommand .*azsync' >/dev/null ||
         fail "sshd ignores $settings. Include it at the top of /etc/ssh/sshd_config"
     systemctl try-reload-or-restart ssh.service 2>/dev/null || systemctl try-reload-or-restart sshd.service
+    shorten_lease
+    systemctl restart azburst-files-expire.service
     echo "Only root and the group azburst-admin can now get a shell here."
     echo "This server's key: $(ssh-keygen -l -f /etc/ssh/ssh_host_ed25519_key.pub)"
 }
@@ -85,7 +110,7 @@ users() {
 }
 
 case ${1:-} in
-setup | trust | users)
+setup | trust | users | expire)
     [ "$EUID" -eq 0 ] || fail "run this as root"
     "$@"
     ;;

@@ -8,14 +8,16 @@ has() { command -v "$1" >/dev/null; }
 
 if ! [[ ${1:-} =~ ^[0-9]+\.[0-9]+(\.[0-9]+)?$ ]]; then
     cat >&2 <<END
-Usage: azburst-image SLURM_RELEASE
+Usage: azburst-image SLURM_RELEASE [BIN_DIR]
 
 Run it as root, last of all, on a VM that is to be captured. SLURM_RELEASE is the controller's, such
 as 24.11. If the distribution has another, install the site's own slurmd and client packages first.
+If those are not on PATH, give the folder with their srun, which is slurm.bin_dir in azburst.yaml.
 END
     exit 2
 fi
 [ "$EUID" -eq 0 ] || fail "run this as root"
+[ -z "${2:-}" ] || PATH=$2/../sbin:$2:$PATH
 release=$(cut -d. -f1,2 <<<"$1")
 # It deletes the munge key, which would be the end of a host of the site's.
 if [ -e /etc/azburst/azburst.yaml ] || [ -e /run/slurm/conf/slurm.conf ] ||
@@ -23,6 +25,7 @@ if [ -e /etc/azburst/azburst.yaml ] || [ -e /run/slurm/conf/slurm.conf ] ||
     fail "this host is part of a cluster. Run this on a new VM"
 fi
 
+# A job brings its owner's LANG with it, and without that locale it would sort and read text otherwise.
 install_packages() {
     local missing=()
     if has apt-get; then
@@ -31,11 +34,12 @@ install_packages() {
         has srun || missing+=(slurm-client)
         has mount.nfs || missing+=(nfs-common)
         [ -e /etc/profile.d/modules.sh ] || [ -e /etc/profile.d/lmod.sh ] || missing+=(environment-modules)
+        [ -d /usr/lib/locale/en_US.utf8 ] || missing+=(locales-all)
         [ ${#missing[@]} -gt 0 ] || return 0
         apt-get update
         DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "${missing[@]}"
     else
-        dnf install --assumeyes munge nfs-utils
+        dnf install --assumeyes munge nfs-utils glibc-all-langpacks
         [ -e /etc/profile.d/modules.sh ] || dnf install --assumeyes environment-modules
         has slurmd || { dnf install --assumeyes epel-release && dnf install --assumeyes slurm slurm-slurmd; }
     fi

@@ -11,8 +11,13 @@ pub const SOCKET: &str = "/run/azburst/gate.sock";
 /// Holds a job's [`Orders`]. The prefix gets it past `--export=NONE`.
 pub const ORDERS: &str = "SLURM_AZBURST_JOB";
 
-/// Holds the id of the job whose script has passed the gate, so that its own steps need not.
+/// Holds the id of the job whose script has passed the gate and the node where it did, so that its
+/// own steps need not.
 pub const PASSED: &str = "SLURM_AZBURST_GATED";
+
+/// In an Azure home. azsync touches it before and after it changes anything there, so that the gate
+/// knows when a machine's caches may be out of date.
+pub const CHANGE_MARK: &str = ".azsync/changed";
 
 /// `EX_TEMPFAIL`: how a job ends whose files could not be brought to it, or back from it.
 pub const FAILURE_CODE: u8 = 75;
@@ -52,6 +57,8 @@ pub enum Call {
         /// Slurm has run the owner's login files for its environment.
         has_read_login_files: bool,
     },
+    /// A step of a job that has passed the gate on another machine. Answered with a [`Verdict`].
+    MaySpread { uid: u32 },
     /// Answered with an [`Ending`].
     HasEnded,
 }

@@ -11,7 +11,7 @@ use crate::credit::Ask;
 use crate::ticket::Ticket;
 
 /// Both ends come in one package, so they differ only while it is being upgraded.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// Where a host's mover listens. On a machine, burst-node passes a [`LOOK`] on.
 pub const MOVER_SOCKET: &str = "/run/azburst/mover.sock";
@@ -25,8 +25,6 @@ pub struct Submission {
     pub version: u32,
     pub ticket: Ticket,
     pub queues: Vec<QueueName>,
-    /// The home, by the path that it has on the machines.
-    pub home_in_azure: OsString,
     /// Relative to the home.
     pub working_directory: OsString,
     /// What must be pushed for the job to start.

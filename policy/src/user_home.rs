@@ -35,14 +35,18 @@ impl UserHome {
         }
     }
 
-    /// Where the machines of a region have this home.
-    pub fn in_azure(&self, region: &Region) -> PathBuf {
-        region.home.mount_at.join(&self.user)
+    /// The paths at which the machines of a region have this home. The first is no link.
+    pub fn spellings(&self, region: &Region) -> [PathBuf; 3] {
+        let by_name = region.home.mount_at.join(&self.user);
+        [self.real_path.clone(), self.path.clone(), by_name]
     }
 
     /// A job's working directory, as Slurm has it, relative to the home.
     pub fn folder_of_job(&self, config: &Config, directory: &Path) -> Option<PathBuf> {
-        let mut spellings = config.regions.values().map(|region| self.in_azure(region));
+        let mut spellings = config
+            .regions
+            .values()
+            .flat_map(|region| self.spellings(region));
         let as_in_azure = spellings.find_map(|home| directory.strip_prefix(home).ok());
         as_in_azure
             .map(PathBuf::from)

@@ -9,6 +9,7 @@ mmdebstrap --variant=apt --mode=root \
     --include=openssh-client,openssh-server,systemd-standalone-sysusers \
     --include=curl,environment-modules,iproute2,mount,nfs-common,passwd,procps,rsync \
     --include=gcc,libc6-dev,libopenmpi-dev,openmpi-bin,python3-venv \
+    --include=locales-all,tzdata --dpkgopt='path-exclude=/usr/lib/locale/*_*' --dpkgopt='path-include=/usr/lib/locale/en_US*' \
     --dpkgopt=force-unsafe-io \
     "$suite" "$root"
 

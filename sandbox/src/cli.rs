@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 
 use anyhow::{Context, Result};
 use azburst_sandbox::{
-    Handle, Lease, Options, Release, Service, azure, ensure_managers, supervisor,
+    Handle, Lease, Options, Release, Service, azure, ensure_guests, ensure_managers, supervisor,
 };
 use clap::Parser;
 
@@ -56,6 +56,9 @@ pub enum Cli {
     Prepare {
         #[arg(long, value_enum, default_value_t, env = Release::VARIABLE)]
         slurm: Release,
+        /// Build what `up --guests` needs, in place of the workflow managers
+        #[arg(long)]
+        guests: bool,
     },
     #[command(hide = true)]
     Supervise,
@@ -102,7 +105,11 @@ impl Cli {
                 Ok(())
             }
             Self::Down { name } => Handle::open(&name)?.down(),
-            Self::Prepare { slurm } => ensure_managers(slurm),
+            Self::Prepare {
+                slurm,
+                guests: true,
+            } => ensure_guests(slurm),
+            Self::Prepare { slurm, .. } => ensure_managers(slurm),
             Self::Supervise => supervisor::run(),
         }
     }

@@ -14,8 +14,8 @@ use nix::unistd::Pid;
 use serde::de::DeserializeOwned;
 
 use crate::process::{PATH, enter_as};
-use crate::protocol::{Detach, Launch, Reply, Request, address, receive, root_peer, send};
-use crate::root::{WORK, ensure_root, require_root_user};
+use crate::protocol::{Detach, Launch, Place, Reply, Request, address, receive, root_peer, send};
+use crate::root::{WORK, ensure_guests, ensure_root, require_root_user};
 use crate::{Options, Service, azure};
 
 /// Keeps a sandbox up. It goes down when this is dropped, or when this process dies in any way.
@@ -23,9 +23,13 @@ pub struct Lease(Child);
 
 impl Lease {
     /// Starts a sandbox from the programs in the folder `programs`, and waits until it is ready.
-    pub fn up(name: &str, programs: &Path, options: Options) -> Result<Self> {
+    pub fn up(name: &str, programs: &Path, mut options: Options) -> Result<Self> {
         address(name)?;
         ensure_root(options.slurm)?;
+        if let Some(packages) = &mut options.guests {
+            *packages = std::path::absolute(&packages)?;
+            ensure_guests(options.slurm)?;
+        }
         let child = Command::new("setsid")
             .env_clear()
             .env("PATH", PATH)
@@ -106,9 +110,10 @@ impl Handle {
 
     /// A command to which the caller adds a program and its arguments. `host` may name a VM's node.
     pub fn command(&self, host: &str, user: &str) -> Result<Command> {
-        let first: i32 = self.ask(&Request::Locate(host.into()))?;
+        let Place { first, is_guest } = self.ask(&Request::Locate(host.into()))?;
         Ok(enter_as(
             &format!("/proc/{}/root/proc/{first}", self.supervisor),
+            is_guest,
             user,
         ))
     }

@@ -11,4 +11,4 @@ pub mod supervisor;
 pub use client::{Handle, Lease};
 pub use options::{Options, Release};
 pub use protocol::Service;
-pub use root::ensure_managers;
+pub use root::{ensure_guests, ensure_managers};

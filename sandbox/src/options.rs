@@ -72,4 +72,7 @@ pub struct Options {
     /// Install nothing of azburst, and add the host `image`, which the VMs are copies of
     #[arg(long)]
     pub bare: bool,
+    /// Run the login node, the file server and the VMs as QEMU guests, with the .deb packages in this folder
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["bare", "second_login"])]
+    pub guests: Option<PathBuf>,
 }

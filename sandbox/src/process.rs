@@ -7,8 +7,16 @@ use anyhow::{Context, Result, ensure};
 
 pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// Runs `command` on a short `input` and returns what it printed.
-pub fn run(command: &mut Command, input: &str) -> Result<String> {
+/// In the host of a guest, the program that runs its arguments in that guest.
+pub const IN_GUEST: &str = "/usr/local/bin/in-guest";
+
+/// Runs `command` on `input` and returns what it printed.
+pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Result<String> {
+    Ok(String::from_utf8_lossy(&output(command, input)?).into_owned())
+}
+
+/// The command must read its input before it prints much.
+pub fn output(command: &mut Command, input: impl AsRef<[u8]>) -> Result<Vec<u8>> {
     // A script that is passed as an argument would drown the error.
     let words = [command.get_program()]
         .into_iter()
@@ -27,7 +35,7 @@ pub fn run(command: &mut Command, input: &str) -> Result<String> {
     let fed = child
         .stdin
         .take()
-        .map(|mut stdin| stdin.write_all(input.as_bytes()));
+        .map(|mut stdin| stdin.write_all(input.as_ref()));
     let output = child.wait_with_output()?;
     let stdout = String::from_utf8_lossy(&output.stdout);
     ensure!(
@@ -37,7 +45,7 @@ pub fn run(command: &mut Command, input: &str) -> Result<String> {
         String::from_utf8_lossy(&output.stderr)
     );
     fed.transpose()?;
-    Ok(stdout.into_owned())
+    Ok(output.stdout)
 }
 
 /// A command that runs in the namespaces of the process whose folder under /proc is `process`.
@@ -57,12 +65,13 @@ pub fn enter(process: &str) -> Command {
 }
 
 /// As [`enter`], as `user`, at home if the host has it, with a login's environment.
-pub fn enter_as(process: &str, user: &str) -> Command {
+pub fn enter_as(process: &str, is_guest: bool, user: &str) -> Command {
     let mut command = enter(process);
     let login =
         r#"cd 2>/dev/null; export SLURM_CONF=/etc/slurm/slurm.conf LANG=C.UTF-8; exec "$@""#;
     command
         .envs(std::env::var_os("TERM").map(|term| ("TERM", term)))
+        .args(is_guest.then_some(IN_GUEST))
         .args([
             "setpriv",
             "--reuid",

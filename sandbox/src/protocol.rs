@@ -25,6 +25,8 @@ pub enum Service {
     Mover2,
     /// The network between the site and Azure
     Link,
+    /// A guest file server, which is deleted, and built again on its old disk
+    Files,
 }
 
 /// The first line on a new supervisor's standard input. That input's end takes the sandbox down.
@@ -42,12 +44,19 @@ pub struct Detach;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// The process id of a host's first process, as the supervisor counts them.
+    /// Answered with a [`Place`].
     Locate(String),
     Start(Service),
     Stop(Service),
     Signal(Service, i32),
     Azure(azure::Control),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Place {
+    /// The id of the host's first process, as the supervisor counts them.
+    pub first: i32,
+    pub is_guest: bool,
 }
 
 pub type Reply<T> = std::result::Result<T, String>;

@@ -17,7 +17,7 @@ const CACHE: &str = "/var/cache/azburst-sandbox";
 pub(crate) const WORK: &str = "/var/cache/azburst-sandbox/work";
 
 /// Raise this with every change to build-root.sh, so that roots are built anew.
-const RECIPE: u32 = 2;
+const RECIPE: u32 = 3;
 
 pub(crate) fn root_of(release: Release) -> PathBuf {
     Path::new(CACHE).join(format!("{}-{RECIPE}", release.suite()))
@@ -30,6 +30,14 @@ const MANAGERS_RECIPE: u32 = 1;
 pub(crate) fn managers_of(release: Release) -> PathBuf {
     let suite = release.suite();
     Path::new(CACHE).join(format!("{suite}-{RECIPE}-managers-{MANAGERS_RECIPE}"))
+}
+
+/// Raise this with every change to guests/build.sh.
+const GUESTS_RECIPE: u32 = 1;
+
+/// The emulator and the stock image.
+pub(crate) fn guests_of(release: Release) -> PathBuf {
+    Path::new(CACHE).join(format!("{}-guests-{GUESTS_RECIPE}", release.suite()))
 }
 
 pub(crate) fn require_root_user() -> Result<()> {
@@ -68,6 +76,19 @@ pub fn ensure_managers(release: Release) -> Result<()> {
         include_str!("../assets/managers.txt"),
     )
     .context("cannot install the workflow managers. Mend what pip reports below")
+}
+
+/// Builds the root for `release`, and what its guests need, unless they are cached.
+pub fn ensure_guests(release: Release) -> Result<()> {
+    ensure_root(release)?;
+    build_once(
+        "QEMU and a stock image for guests",
+        &guests_of(release),
+        include_str!("../assets/guests/build.sh"),
+        release.suite().as_ref(),
+        &crate::supervisor::network::hosts_file(),
+    )
+    .context("cannot build the guests' image, which needs mmdebstrap, mkfs.ext4 and micromamba")
 }
 
 /// The script is given `argument` and the folder to fill.

@@ -33,6 +33,14 @@ impl Settings {
         self.0.get(&key.to_lowercase()).map_or("", String::as_str)
     }
 
+    /// Every value of a key that can be given more than once, which Slurm then numbers.
+    pub fn each(&self, key: &str) -> impl Iterator<Item = &str> {
+        let later = (1..).map(move |number| self.text(&format!("{key}[{number}]")));
+        std::iter::once(self.text(key))
+            .chain(later)
+            .take_while(|value| !value.is_empty())
+    }
+
     /// The number in `300` or `300 sec`. `INFINITE`, `NONE` and `GLOBAL` have none.
     pub fn number(&self, key: &str) -> Option<u64> {
         self.text(key).split(' ').next()?.parse().ok()

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, PoisonError};
 
+use azburst_policy::ON_MACHINE_MARKER;
 use azburst_policy::gate::{self, Call, Ending, Verdict};
 use serde::de::DeserializeOwned;
 
@@ -50,25 +51,36 @@ fn ask(spank: &Spank) -> io::Result<Passage> {
     let (job, step) = spank
         .job_and_step()
         .ok_or_else(|| io::Error::other("Slurm names no job"))?;
-    let has_passed = spank
+    let here = format!(
+        "{job} {}",
+        std::fs::read_to_string(ON_MACHINE_MARKER)?.trim()
+    );
+    let passed = spank
         .job_variable(gate::PASSED)
-        .is_some_and(|passed| *passed == *job.to_string());
-    if step == EXTERN_STEP || (step != BATCH_STEP && has_passed) {
+        .filter(|_| step != BATCH_STEP);
+    let passed = passed.unwrap_or_default().to_string_lossy().into_owned();
+    if step == EXTERN_STEP || passed == here {
         return Ok(Passage::Unasked);
     }
     let orders = spank.job_variable(gate::ORDERS);
     let orders = orders.and_then(|text| serde_json::from_slice(text.as_encoded_bytes()).ok());
     let line = UnixStream::connect(gate::SOCKET)?;
-    let call = Call::MayStart {
-        job,
-        script: (step == BATCH_STEP).then(|| spank.program().unwrap_or_default()),
-        orders: orders.unwrap_or_else(crate::orders::of_options),
-        has_read_login_files: step == BATCH_STEP
-            && spank.job_variable("SLURM_GET_USER_ENV").is_some(),
+    let call = match spank
+        .owner()
+        .filter(|_| passed.starts_with(&format!("{job} ")))
+    {
+        Some(uid) => Call::MaySpread { uid },
+        None => Call::MayStart {
+            job,
+            script: (step == BATCH_STEP).then(|| spank.program().unwrap_or_default()),
+            orders: orders.unwrap_or_else(crate::orders::of_options),
+            has_read_login_files: step == BATCH_STEP
+                && spank.job_variable("SLURM_GET_USER_ENV").is_some(),
+        },
     };
     Ok(match converse(&line, &call)? {
         Verdict::Go { returns } => {
-            spank.set_job_variable(gate::PASSED, job.to_string().as_ref());
+            spank.set_job_variable(gate::PASSED, here.as_ref());
             Passage::Passed { job, returns, line }
         }
         // Were this hook to return, Slurm would empty the log of the job's last run.

@@ -167,7 +167,6 @@ fn try_to_judge_and_push(job: &Job, call: &Call) -> Result<Files, Refusal> {
         version: handoff::VERSION,
         ticket: call.ticket.clone(),
         queues: target.queues.clone(),
-        home_in_azure: places.home_in_azure.into(),
         working_directory: places.working_directory.into(),
         needs: match job.orders.no_push {
             true => Vec::new(),

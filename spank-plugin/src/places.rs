@@ -9,12 +9,8 @@ use azburst_policy::handoff::Need;
 use azburst_policy::user_home::{UserHome, without_dots};
 
 use crate::Refusal;
-use crate::boundary::{self, Options};
+use crate::boundary::Options;
 use crate::target::Target;
-
-/// Set for a job whose home has two spellings. The prefix gets them past `--export=NONE`.
-pub const HOME_AT_SITE: &str = "SLURM_AZBURST_HOME_AT_SITE";
-pub const HOME_IN_AZURE: &str = "SLURM_AZBURST_HOME_IN_AZURE";
 
 const FILES: [(&CStr, &str); 3] = [
     (c"output", "output file"),
@@ -24,7 +20,6 @@ const FILES: [(&CStr, &str); 3] = [
 
 pub struct Places {
     home: UserHome,
-    pub home_in_azure: PathBuf,
     /// Relative to the home.
     pub working_directory: PathBuf,
     pub needs: Vec<Need>,
@@ -42,7 +37,6 @@ impl Places {
         let home = UserHome::of_current_user()
             .map_err(|error| vec![format!("Your home cannot be found: {error}.")])?;
         let name = &target.queues[0];
-        let region = target.config.region_of(&target.config.queues[name]);
         let outside = |role: &str, path: &Path, mend: &str| {
             let (path, home) = (path.display(), home.path.display());
             format!(
@@ -51,7 +45,6 @@ impl Places {
         };
 
         let mut places = Self {
-            home_in_azure: home.in_azure(region),
             home: home.clone(),
             working_directory: PathBuf::new(),
             needs: Vec::new(),
@@ -109,20 +102,16 @@ impl Places {
         }
     }
 
-    /// `sbatch` has resolved the symlinks on the way to the home, which the machines do not have.
+    /// A path may reach the home through a link outside it, which the machines do not have.
     pub fn respell(&self, options: &Options) {
         // A relative name stays so, or Slurm would take a `%` in a folder's name for a pattern.
-        let folder = self.home_in_azure.join(&self.working_directory);
+        let folder = self.home.real_path.join(&self.working_directory);
         for (option, path) in &self.in_azure {
             if options.value(option).is_some_and(|now| {
                 (Path::new(&now).is_relative() && *option == c"chdir") || folder.join(now) != *path
             }) {
                 options.set(option, path);
             }
-        }
-        if self.home.real_path != self.home_in_azure {
-            boundary::set_environment(HOME_AT_SITE, Some(self.home.real_path.as_os_str()));
-            boundary::set_environment(HOME_IN_AZURE, Some(self.home_in_azure.as_os_str()));
         }
     }
 
@@ -137,7 +126,7 @@ impl Places {
     }
 
     fn spell(&mut self, option: &'static CStr, relative: &Path, rest: &Path) {
-        let path = self.home_in_azure.iter().chain(relative).chain(rest);
+        let path = self.home.real_path.iter().chain(relative).chain(rest);
         self.in_azure.push((option, path.collect()));
     }
 

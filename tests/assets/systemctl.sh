@@ -63,5 +63,7 @@ case "$1 $unit" in
 "try-restart slurmd") stop /run/slurmd.pid && slurmd </dev/null &>/dev/null ;;
 "try-reload-or-restart ssh") kill -HUP "$(cat /run/sshd.pid)" ;;
 "daemon-reload daemon-reload" | "enable azburst-mover" | "try-restart azjob-web" | "disable azjob-web") ;;
+# No host has an NFS server.
+*" azburst-files-expire" | "try-restart nfs-server") ;;
 *) echo "the stand-in for systemctl cannot $*" >&2 && exit 1 ;;
 esac

@@ -84,6 +84,12 @@ impl Builder {
         self
     }
 
+    /// The login node, the file server and the VMs are guests, with the packages in this folder.
+    pub fn guests(mut self, packages: &std::path::Path) -> Self {
+        self.options.guests = Some(packages.into());
+        self
+    }
+
     #[track_caller]
     pub fn up(self) -> Sandbox {
         let (name, release) = (Sandbox::fresh_name(), self.options.slurm);

@@ -111,13 +111,9 @@ impl Sandbox {
     pub fn burstd_log(&self) -> String {
         self.log("burstd")
     }
-}
 
-impl Drop for Sandbox {
-    fn drop(&mut self) {
-        if !std::thread::panicking() {
-            return;
-        }
+    /// The end of each log, and what Azure and Slurm have.
+    pub fn print_logs(&self) {
         for (name, text) in self.handle.logs().unwrap_or_default() {
             let lines: Vec<_> = text.lines().collect();
             if name != "mariadb" && !lines.is_empty() {
@@ -136,6 +132,14 @@ impl Drop for Sandbox {
                 .output()
         {
             eprintln!("==> Slurm <==\n{}", String::from_utf8_lossy(&state.stdout));
+        }
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.print_logs();
         }
     }
 }

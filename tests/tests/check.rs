@@ -88,7 +88,7 @@ fn a_sound_site_has_no_finding_and_each_mistake_in_slurm_has_one() {
          s/^ResumeProgram=.*/ResumeProgram=\\/bin\\/true/; s/=enable_configless.*/=cloud_dns/; s/ResumeTimeout=1920//
          s/CPUs=2 /CPUs=2 ThreadsPerCore=2 /; s/PriorityTier=10/PriorityTier=0/; s/State=UP/State=DOWN/",
         "SuspendTime=3600\nSuspendExcParts=eus-test\nSuspendExcNodes=eus-test-[1-2]:1\nPartitionName=all Nodes=ALL\n\
-         SlurmdTimeout=60\nMessageTimeout=8\nJobRequeue=0\nProlog=/bin/true\nTopologyPlugin=topology/tree\ninclude /etc/slurm/more.conf\n",
+         SlurmdTimeout=60\nMessageTimeout=8\nJobRequeue=0\nProlog=/bin/true\nTopologyPlugin=topology/tree\ninclude ./more.conf\n",
     );
     admin.write("/etc/slurm/more.conf", "");
     admin.write("/etc/slurm/topology.conf", "SwitchName=s Nodes=login\n");
@@ -125,7 +125,7 @@ fn a_sound_site_has_no_finding_and_each_mistake_in_slurm_has_one() {
             "warning: SlurmdTimeout is 60",
             "warning: MessageTimeout is 8",
             "TopologyPlugin is topology/tree",
-            "includes /etc/slurm/more.conf by a path",
+            "error: slurm.conf includes ./more.conf by a relative path",
             "warning: JobRequeue is 0",
             "warning: Prolog is /bin/true",
         ],
@@ -166,7 +166,7 @@ fn a_sound_site_has_no_finding_and_each_mistake_in_slurm_has_one() {
             "does not know Slurm 31.05",
             "makes the plugin required",
             "the plugin /opt/spank_azburst.so is missing",
-            "requires /opt/pyxis.so",
+            "error: the required SPANK plugin /opt/pyxis.so",
         ],
     );
 
@@ -330,10 +330,8 @@ fn each_mistake_on_the_controller_in_the_accounts_and_on_the_file_server_is_name
         ],
     );
 
-    admin.ok(
-        "sacctmgr -i add account empty && usermod -d /gpfs/user2 user2 \
-              && useradd -M left && sacctmgr -i add user left account=azr_test && userdel left",
-    );
+    admin.ok("sacctmgr -i add account empty && usermod -d / user2 \
+              && useradd -M left && sacctmgr -i add user left account=azr_test && userdel left");
     assert_says(
         &findings_with(
             &sandbox,
@@ -345,7 +343,7 @@ fn each_mistake_on_the_controller_in_the_accounts_and_on_the_file_server_is_name
             "the account empty has no user",
             "`burstd credit grant empty CORE_MINUTES`",
             "cannot look up left",
-            "not the home of user2 (/gpfs/user2)",
+            "the home of user2, /, is no folder of their own",
         ],
     );
 

@@ -211,13 +211,19 @@ fn systemd_accepts_the_units() {
         "azjob-web.service",
         "azburst-mover.service",
         "azburst-rebooted.service",
+        "burst-node.service",
+        "azburst-munged.service",
+        "azburst-slurmd.service",
+        "azburst-files-expire.service",
     ] {
         // It insists that the program exists.
         let text = std::fs::read_to_string(checkout("packaging/systemd").join(unit)).unwrap();
         let path = folder.path().join(unit);
         std::fs::write(
             &path,
-            text.replace("/usr/bin", programs().to_str().unwrap()),
+            text.replace("/usr/bin/env", "/bin/true")
+                .replace("/usr/sbin/azburst-files", "/bin/true")
+                .replace("/usr/bin", programs().to_str().unwrap()),
         )
         .unwrap();
         let mut verify = Command::new("systemd-analyze");
@@ -232,8 +238,8 @@ fn systemd_accepts_the_units() {
             verdict.succeeded() && !verdict.stderr.contains(unit),
             "{verdict:#?}"
         );
-        // These two need root's powers.
-        if ["azburst-rebooted.service", "azburst-mover.service"].contains(&unit) {
+        // The others need root's powers, or run Slurm's own daemons.
+        if !["burstd.service", "azjob-web.service"].contains(&unit) {
             continue;
         }
         // On a scale from 0 to 100, where a unit with no restriction has 96.

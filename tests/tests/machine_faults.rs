@@ -247,7 +247,10 @@ fn a_bad_image_pauses_the_queue_with_its_cause(fault: &str, cause: &str) {
 
 #[test]
 fn an_image_whose_slurmd_exits_pauses_the_queue() {
-    a_bad_image_pauses_the_queue_with_its_cause("no-slurmd", "slurmd ended with");
+    a_bad_image_pauses_the_queue_with_its_cause(
+        "no-slurmd",
+        "slurmd ended: slurmd: this image is broken",
+    );
 }
 
 #[test]

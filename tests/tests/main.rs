@@ -11,6 +11,7 @@ mod install;
 mod job_builder;
 mod job_costs;
 mod job_report;
+mod like_the_site;
 mod machine_crashes;
 mod machine_faults;
 mod machine_life;

@@ -216,7 +216,7 @@ fn a_job_from_a_home_behind_a_symlink_runs_in_the_same_folder_in_azure() {
     )));
     sandbox.wait_for_success(job);
     user.ok(user.azjob(job)["pull"].as_str().unwrap());
-    assert_eq!(user.read("x/out.txt"), "/home/user1/x\nfound\n");
+    assert_eq!(user.read("x/out.txt"), "/home/.gpfs/user1/x\nfound\n");
 }
 
 #[test]

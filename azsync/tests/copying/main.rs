@@ -3,6 +3,7 @@
 mod automatic;
 mod commands;
 mod credentials;
+mod delegations;
 mod differential;
 mod environments;
 mod faults;

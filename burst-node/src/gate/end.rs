@@ -19,6 +19,10 @@ const REFRESHES: [u64; 9] = [2, 4, 7, 11, 16, 23, 32, 45, 60];
 
 const LOGS_EVERY: Duration = Duration::from_secs(4);
 
+/// How long a step's end waits for its last writes without a look at Slurm. A flush takes other jobs'
+/// writes too, and a job that was cancelled must not be kept.
+pub const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// A wait at the gate that is shorter is within Slurm's own slack on a time limit.
 const WORTH_A_MINUTE: Duration = Duration::from_secs(5);
 
@@ -62,9 +66,13 @@ pub fn see_out(
         }
         give_back_time(&mut attempt, began, &stop_timing);
         let _ = stop_timing.recv();
+        let flushed = gate.flush(job.uid);
         match &plan.results {
-            Some(results) => bring_back(&mut attempt, results, began, tell),
-            None => tell(Ending::AsItWas),
+            Some(results) => bring_back(&mut attempt, results, began, &flushed, tell),
+            None => {
+                let _ = flushed.recv_timeout(FLUSH_TIMEOUT);
+                tell(Ending::AsItWas);
+            }
         }
         // Without it, a mover sees some seconds later that the job's dependants can have its results.
         let _ = gate.burstd.nudge(Nudge::Ending(job.uid));
@@ -112,7 +120,13 @@ fn give_back_time(attempt: &mut Attempt, began: Instant, stop: &Receiver<()>) {
 
 /// Slurm must not be kept waiting for a job that was cancelled or timed out: it would drain the node,
 /// and `sbatch --wait` would report success. Such a job's results follow when it has gone.
-fn bring_back(attempt: &mut Attempt, results: &Results, began: Instant, tell: impl FnOnce(Ending)) {
+fn bring_back(
+    attempt: &mut Attempt,
+    results: &Results,
+    began: Instant,
+    flushed: &Receiver<()>,
+    tell: impl FnOnce(Ending),
+) {
     let (gate, job, ran) = (attempt.gate, attempt.job.clone(), began.elapsed());
     let mut tell = Some(tell);
     let mut holds_on = |attempt: &mut Attempt| {
@@ -126,6 +140,9 @@ fn bring_back(attempt: &mut Attempt, results: &Results, began: Instant, tell: im
         false
     };
     holds_on(attempt);
+    while has_come(Instant::now() + FLUSH_TIMEOUT, flushed) {
+        holds_on(attempt);
+    }
     let task = || {
         Task::Results(Results {
             age: began.elapsed(),

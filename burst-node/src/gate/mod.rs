@@ -4,6 +4,7 @@
 //! here for as long as it runs.
 
 mod attempt;
+mod caches;
 mod courier;
 mod end;
 mod relay;
@@ -15,17 +16,21 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use attempt::Attempt;
 use azburst_api::machine::GateDuties;
 use azburst_api::{Client, Endpoint};
-use azburst_policy::gate::{self, Call, Verdict};
+use azburst_policy::gate::{self, Call, Ending, Verdict};
 use azburst_policy::{NodeName, handoff};
 use azburst_slurm::{JobId, Slurm};
+use caches::{Caches, InUse};
 use returns::Plan;
 use serde::Serialize;
+
+use crate::homes::Homes;
 
 /// A hook that does not notice a cancel for much longer than these has its node drained.
 const BURSTD_PATIENCE: Duration = Duration::from_secs(4);
@@ -36,10 +41,17 @@ struct Gate {
     duties: GateDuties,
     burstd: Client,
     slurm: Slurm,
+    homes: Arc<Homes>,
+    caches: Caches,
 }
 
 /// Call before slurmd starts.
-pub fn open(node: &NodeName, burstd: &Endpoint, duties: &GateDuties) -> Result<()> {
+pub fn open(
+    node: &NodeName,
+    burstd: &Endpoint,
+    duties: &GateDuties,
+    homes: Arc<Homes>,
+) -> Result<()> {
     let plugin = &duties.plugin;
     ensure!(
         plugin.exists(),
@@ -51,6 +63,8 @@ pub fn open(node: &NodeName, burstd: &Endpoint, duties: &GateDuties) -> Result<(
         duties: duties.clone(),
         burstd: Client::new(burstd.clone(), BURSTD_PATIENCE)?,
         slurm: Slurm::new(&duties.slurm_bin_dir).with_deadline(SLURM_PATIENCE),
+        homes,
+        caches: Caches::new()?,
     });
     let (steps, users) = (
         listen(gate::SOCKET, 0o600)?,
@@ -81,6 +95,9 @@ impl Gate {
     fn accompany(&self, step: &UnixStream) -> Result<()> {
         let mut calls = BufReader::new(step).lines();
         let call = serde_json::from_str(&calls.next().context("the step said nothing")??)?;
+        if let Call::MaySpread { uid } = call {
+            return self.host_part_of_job(uid, step, || drop(calls.next()));
+        }
         let Call::MayStart {
             job,
             script,
@@ -103,18 +120,62 @@ impl Gate {
             self.duties.pull,
             &script,
         );
-        let verdict = start::admit(&mut attempt, &plan, &orders, has_read_login_files);
+        let (verdict, in_use) = start::admit(&mut attempt, &plan, &orders, has_read_login_files);
         answer(step, &verdict)?;
-        if matches!(verdict, Verdict::Go { .. }) {
+        if let Some(in_use) = in_use {
             // The line also ends if the step is killed.
             end::see_out(
                 attempt,
                 &plan,
-                || drop(calls.next()),
+                || drop((calls.next(), in_use)),
                 |ending| drop(answer(step, &ending)),
             );
         }
         Ok(())
+    }
+
+    /// The job's own gate has seen to its pushes and its results. What is left is this machine's.
+    fn host_part_of_job(
+        &self,
+        uid: u32,
+        step: &UnixStream,
+        await_end: impl FnOnce(),
+    ) -> Result<()> {
+        self.ask_for_home(uid);
+        let _in_use = match self.open_home(uid) {
+            Ok(in_use) => in_use,
+            Err(sentence) => return Ok(answer(step, &Verdict::Refused(sentence))?),
+        };
+        answer(step, &Verdict::Go { returns: 0 })?;
+        await_end();
+        let _ = self.flush(uid).recv_timeout(end::FLUSH_TIMEOUT);
+        Ok(answer(step, &Ending::AsItWas)?)
+    }
+
+    /// While burstd is away, what the heartbeats have brought has to do.
+    fn ask_for_home(&self, uid: u32) {
+        if !self.homes.is_settled(uid)
+            && let Ok(Some(home)) = self.burstd.home(uid)
+        {
+            self.homes.learn(&[home]);
+        }
+    }
+
+    /// Fails with a sentence for the job's owner.
+    fn open_home(&self, uid: u32) -> Result<InUse<'_>, String> {
+        let in_use = self
+            .caches
+            .refresh(uid, &self.homes.of(uid).unwrap_or_default());
+        let entered = self.homes.enter(uid);
+        entered.map_err(|error| {
+            format!("it was not started, as {error:#}. Tell your administrator.")
+        })?;
+        Ok(in_use)
+    }
+
+    fn flush(&self, uid: u32) -> Receiver<()> {
+        self.caches
+            .flush(uid, &self.homes.of(uid).unwrap_or_default())
     }
 }
 

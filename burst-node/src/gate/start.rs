@@ -1,19 +1,18 @@
 //! Whether a job may run its first line.
 
 use std::ops::ControlFlow;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use azburst_api::errand::{Nudge, Task};
 use azburst_api::machine::GateDuties;
 use azburst_policy::gate::{Orders, Pull, Verdict};
-use azburst_policy::user_home::without_dots;
 use azburst_slurm::Ran;
-use nix::unistd::{Uid, setfsuid};
 use tracing::info;
 
+use super::Gate;
 use super::attempt::Attempt;
+use super::caches::{self, InUse};
 use super::courier::Wait;
 use super::returns::Plan;
 
@@ -32,53 +31,65 @@ const LOGIN_FILES: [&str; 9] = [
 /// Slurm counts whole seconds, and a shorter wait is not worth a call to it.
 pub const WORTH_NOTING: Duration = Duration::from_secs(1);
 
-/// The checks that a job must pass are made here, in order.
-pub fn admit(
-    attempt: &mut Attempt,
+/// The checks that a job must pass are made here, in order. The second part comes with a `Go`.
+pub fn admit<'a>(
+    attempt: &mut Attempt<'a>,
     plan: &Plan,
     orders: &Orders,
     has_read_login_files: bool,
-) -> Verdict {
-    let home = attempt.gate.duties.homes.join(&attempt.job.user);
-    let uid = attempt.job.uid;
-    let login_files = || has_read_login_files.then(|| login_files(&home, uid));
-    let before = login_files();
-    let is_in_home = without_dots(Path::new(&attempt.job.working_directory)).starts_with(&home);
+) -> (Verdict, Option<InUse<'a>>) {
+    let (gate, uid) = (attempt.gate, attempt.job.uid);
+    let working_directory = PathBuf::from(&attempt.job.working_directory);
+    let is_in_home = || gate.homes.contains(uid, &working_directory);
+    let login = || has_read_login_files.then(|| login(gate, uid));
+    let before = login();
+    if !plan.pushes {
+        gate.ask_for_home(uid);
+    }
     let mut passed = Ok(());
-    if plan.pushes || !is_in_home {
-        passed = fresh_files(attempt, plan, orders);
+    if plan.pushes || !is_in_home() {
+        passed = fresh_files(attempt, plan, orders).and_then(|()| {
+            gate.ask_for_home(uid);
+            // Slurm would make the folder on the machine's own disk, and run the job there.
+            let unknown = || Some("this machine does not have its working directory.".into());
+            is_in_home().then_some(()).ok_or_else(unknown)
+        });
     }
-    // One that cannot go back is better run than failed.
-    if passed.is_ok() && login_files() != before && !attempt.has_just_returned && send_back(attempt)
-    {
-        return Verdict::Requeued;
-    }
-    match passed {
-        Ok(()) => {
-            let waited = attempt.arrived.elapsed();
-            attempt.note.stays = orders.pull == Pull::Never;
-            if waited >= WORTH_NOTING
-                || attempt.note.stays
-                || attempt.has_just_returned
-                || attempt.note.ran == Ran::Not
-            {
-                attempt.start_counting(waited.as_secs_f64().ceil() as u64);
+    let sentence = match passed.map(|()| gate.open_home(uid)) {
+        Ok(Ok(in_use)) => {
+            // One that cannot go back is better run than failed.
+            if login() != before && !attempt.has_just_returned && send_back(attempt) {
+                return (Verdict::Requeued, None);
             }
-            Verdict::Go {
-                returns: attempt.note.returns,
-            }
+            return (let_go(attempt, orders), Some(in_use));
         }
-        Err(None) => Verdict::Requeued,
+        Ok(Err(sentence)) => sentence,
+        Err(None) => return (Verdict::Requeued, None),
         Err(Some(why)) => {
             info!(job = attempt.job.id.0, why, "a job does not start");
             if send_back(attempt) {
-                return Verdict::Requeued;
+                return (Verdict::Requeued, None);
             }
-            let sentence = format!("it was not started, as its files are not in Azure: {why}");
-            attempt.note.ran = Ran::Not;
-            attempt.explain(&sentence);
-            Verdict::Refused(sentence)
+            format!("it was not started, as its files are not in Azure: {why}")
         }
+    };
+    attempt.note.ran = Ran::Not;
+    attempt.explain(&sentence);
+    (Verdict::Refused(sentence), None)
+}
+
+fn let_go(attempt: &mut Attempt, orders: &Orders) -> Verdict {
+    let waited = attempt.arrived.elapsed();
+    attempt.note.stays = orders.pull == Pull::Never;
+    if waited >= WORTH_NOTING
+        || attempt.note.stays
+        || attempt.has_just_returned
+        || attempt.note.ran == Ran::Not
+    {
+        attempt.start_counting(waited.as_secs_f64().ceil() as u64);
+    }
+    Verdict::Go {
+        returns: attempt.note.returns,
     }
 }
 
@@ -118,18 +129,12 @@ fn is_too_long(wait: &Wait, duties: &GateDuties, must_stay: bool) -> bool {
     wait.is_hopeless || (wait.so_far >= duties.gate_wait && !(must_stay && is_under_way))
 }
 
-/// As their owner, whom the file server trusts where it does not trust root. This thread alone changes.
-fn login_files(home: &Path, uid: u32) -> Vec<Option<(u64, i64, i64)>> {
-    let before = setfsuid(Uid::from_raw(uid));
-    // Opening a file gets past NFS's cache of its attributes.
-    let stamp = |name| {
-        let path = Some(home.join(name)).filter(|path| path.is_file())?;
-        let found = std::fs::File::open(path).ok()?.metadata().ok()?;
-        Some((found.ino(), found.ctime(), found.ctime_nsec()))
-    };
-    let stamps = LOGIN_FILES.map(stamp).into();
-    setfsuid(before);
-    stamps
+/// What the environment that Slurm took from the owner's login files depends on: those files, and
+/// the paths of the home that they may name.
+fn login(gate: &Gate, uid: u32) -> impl PartialEq + use<> {
+    let home = gate.homes.of(uid).unwrap_or_default();
+    let files = LOGIN_FILES.map(|name| caches::stamp(uid, &home.join(name)));
+    (files, gate.homes.paths_of(uid))
 }
 
 #[cfg(test)]

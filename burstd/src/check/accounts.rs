@@ -1,9 +1,11 @@
 //! The queues' accounts: whether they exist, have users with the right homes, and have credit.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use azburst_policy::Config;
+use azburst_policy::config::Region;
 use azburst_policy::credit::{Balance, Credit};
 use azburst_slurm::Slurm;
 use nix::unistd::User;
@@ -47,13 +49,12 @@ pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
         }
     }
     for (region, users) in users_by_region {
-        let mount_at = &config.regions[region].home.mount_at;
-        let (mut unknown, mut elsewhere) = (Vec::new(), Vec::new());
+        let (mut unknown, mut homes) = (Vec::new(), Vec::new());
         for name in users {
             match User::from_name(name)? {
                 None => unknown.push(name),
-                Some(user) if user.uid.is_root() || user.dir == mount_at.join(name) => {}
-                Some(user) => elsewhere.push(format!("{name} ({})", user.dir.display())),
+                Some(user) if user.uid.is_root() => {}
+                Some(user) => homes.push((user.dir, name)),
             }
         }
         if let Some(names) = some_of(unknown) {
@@ -62,17 +63,31 @@ pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
                 "Join the controller to the site's directory, or remove them from the account.",
             );
         }
-        if let Some(names) = some_of(elsewhere) {
-            found.warning(
-                format!(
-                    "the machines have each home at {}/USER, which is not the home of {names}",
-                    mount_at.display()
-                ),
-                format!(
-                    "Set regions.{region}.home.mount_at to the folder that holds the site's homes."
-                ),
-            );
-        }
+        check_homes(&config.regions[region], homes, found);
     }
     Ok(())
+}
+
+/// A machine puts each Azure home where the site has it, if that path can be its own.
+fn check_homes(region: &Region, mut homes: Vec<(PathBuf, &String)>, found: &mut Findings) {
+    homes.sort();
+    let mut outer: Option<&(PathBuf, &String)> = None;
+    for home @ (path, name) in &homes {
+        let overlaps = |folder: &Path| path.starts_with(folder) || folder.starts_with(path);
+        let shared = region.shared.iter().find(|folder| overlaps(&folder.path));
+        let problem = if !path.is_absolute() || region.home.mount_at.starts_with(path) {
+            "is no folder of their own".into()
+        } else if let Some(folder) = shared {
+            format!("overlaps the shared folder {}", folder.path.display())
+        } else if let Some((_, other)) = outer.filter(|(folder, _)| path.starts_with(folder)) {
+            format!("is, or is inside, the home of {other}")
+        } else {
+            outer = Some(home);
+            continue;
+        };
+        found.error(
+            format!("the home of {name}, {}, {problem}, so the machines cannot have it there", path.display()),
+            "Give that user a home of their own outside the shared folders, or take them out of the account.",
+        );
+    }
 }

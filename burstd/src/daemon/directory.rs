@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use azburst_api::machine::{Site, fingerprint};
+use anyhow::{Context, Result};
+use azburst_api::machine::fingerprint;
+use azburst_api::site::Site;
+use azburst_slurm::Slurm;
 
 use super::{Settings, Shared};
+use crate::site_files::{self, Needs};
 use crate::users::Users;
 
 const GOOD_FOR: Duration = Duration::from_secs(60);
@@ -17,15 +20,22 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 pub fn keep_current(shared: &Shared) {
     let mut owners = BTreeSet::new();
     let mut last: Option<(Instant, Arc<Settings>)> = None;
+    let (mut saved, mut real_homes) = (shared.state.lock().images.clone(), 0);
     loop {
         let settings = shared.settings();
-        let (needed, slurm) = {
+        let (needed, slurm, images) = {
             let state = shared.state.lock();
             (
                 state.memory.existing().next().is_some(),
                 state.slurm.clone(),
+                state.images.clone(),
             )
         };
+        if images != saved {
+            shared.track("saving what the images have", images.save(&settings.config));
+            saved = images;
+        }
+        let homes_before = std::mem::replace(&mut real_homes, shared.real_homes.lock().len());
         // An owner through a sub-account has no association with the queue's own accounts.
         let known = owners.len();
         owners.extend(
@@ -37,8 +47,11 @@ pub fn keep_current(shared: &Shared) {
         let fresh = last.as_ref().is_some_and(|(at, read_with)| {
             Arc::ptr_eq(read_with, &settings) && (!needed || at.elapsed() < GOOD_FOR)
         });
-        if !fresh || owners.len() > known {
-            if let Some(site) = shared.track("looking up users", read(shared, &settings, &owners)) {
+        if !fresh || owners.len() > known || real_homes > homes_before {
+            if let Some(site) = shared.track(
+                "reading what machines copy from the site",
+                read(shared, &settings, &owners),
+            ) {
                 *shared.site.write() = Some(Arc::new(site));
             }
             last = shared
@@ -61,10 +74,21 @@ fn read(shared: &Shared, settings: &Settings, owners: &BTreeSet<u32>) -> Result<
         "listing the accounts' users",
         users.add_account_members(&settings.config),
     );
+    let config = &settings.config;
+    let cluster = Slurm::new(&config.slurm.bin_dir).cluster_settings();
+    let cluster = cluster.context("cannot read slurmctld's configuration")?;
+    let needs = Needs::of(config, &cluster, users.shells());
+    let real_homes = shared.real_homes.lock().clone();
+    let homes = users.homes().filter(|home| home.user != config.slurm.user);
+    let homes = homes.map(|home| real_homes.get(&home.uid).cloned().unwrap_or(home));
     let mut site = Site {
         version: String::new(),
         passwd: users.passwd(),
         group: users.group()?,
+        homes: homes.collect(),
+        time_zone: site_files::time_zone(),
+        slurm: needs.slurm,
+        from_image: needs.from_image,
         config: settings.text.clone(),
     };
     site.version = fingerprint(&serde_json::to_vec(&site)?);

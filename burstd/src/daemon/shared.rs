@@ -7,7 +7,8 @@ use std::sync::mpsc::SyncSender;
 
 use anyhow::{Context, Result};
 use azburst_api::Endpoint;
-use azburst_api::machine::{Secret, Site};
+use azburst_api::machine::Secret;
+use azburst_api::site::{Home, Site};
 use azburst_policy::Config;
 use azburst_slurm::JobId;
 use jiff::Timestamp;
@@ -16,6 +17,7 @@ use parking_lot::{Mutex, RwLock};
 use super::story;
 use crate::azure::AzureView;
 use crate::azure::prices::MachineType;
+use crate::images::Images;
 use crate::memory::{Event, Memory};
 use crate::plan::SlurmView;
 
@@ -54,6 +56,7 @@ pub struct State {
     /// The latest reading, or `None` if that failed.
     pub slurm: Option<Arc<SlurmView>>,
     pub last_round: Option<Timestamp>,
+    pub images: Images,
 }
 
 pub struct Shared {
@@ -61,6 +64,8 @@ pub struct Shared {
     pub state: Mutex<State>,
     /// `None` until the users have been read once.
     pub site: RwLock<Option<Arc<Site>>>,
+    /// By uid, as movers have found them.
+    pub real_homes: Mutex<BTreeMap<u32, Home>>,
     /// Why a machine type has no price of today's. `None` until Azure has been asked once.
     pub price_troubles: RwLock<Option<BTreeMap<MachineType, String>>>,
     /// The jobs that have ended an attempt which is not charged yet.
@@ -78,11 +83,13 @@ impl Shared {
             azure: AzureView::default(),
             slurm: None,
             last_round: None,
+            images: Images::load(&settings.config),
         };
         Self {
             settings: Arc::new(settings).into(),
             state: state.into(),
             site: None.into(),
+            real_homes: Mutex::default(),
             price_troubles: None.into(),
             uncharged: Mutex::default(),
             counters: story::Counters::default(),

@@ -45,8 +45,7 @@ impl<'a> Jobs<'a> {
 
     /// As the machine sees it.
     pub fn path(&self) -> PathBuf {
-        let homes = &self.config.region_of(self.limits()).home.mount_at;
-        homes.join(&self.user.user.name).join(&self.folder)
+        self.user.user.dir.join(&self.folder)
     }
 
     pub fn push(&self, files: &[(&str, &str)]) -> Result<()> {

@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use azburst_api::errand::{Errand, Nudge, Post, Report, Standing};
+use azburst_api::site::Home;
 use jiff::Timestamp;
 use tokio::time::timeout_at;
 
@@ -73,9 +74,24 @@ pub async fn take(State(app): State<App>, signed: Signed<String>) -> Result<Json
 
 pub async fn report(
     State(app): State<App>,
-    signed: Signed<Vec<Report>>,
+    signed: Signed<(Vec<Report>, Vec<Home>)>,
 ) -> Result<Json<()>, Refusal> {
-    let reports = by_root(signed)?;
+    let (reports, homes) = by_root(signed)?;
+    // First, since a machine asks for the home as soon as its errand is done.
+    let homes = homes.into_iter().map(|home| (home.uid, home));
+    app.shared.real_homes.lock().extend(homes);
     app.desk.lock().report(reports, Instant::now());
     Ok(Json(()))
+}
+
+pub async fn home(
+    State(app): State<App>,
+    signed: Signed<u32>,
+) -> Result<Json<Option<Home>>, Refusal> {
+    let uid = by_root(signed)?;
+    let real = app.shared.real_homes.lock().get(&uid).cloned();
+    let site = app.shared.site.read().clone();
+    Ok(Json(real.or_else(|| {
+        site?.homes.iter().find(|home| home.uid == uid).cloned()
+    })))
 }

@@ -65,7 +65,7 @@ pub async fn heartbeat(
     State(app): State<App>,
     signed: Signed<Heartbeat>,
 ) -> Result<Json<HeartbeatReply>, Refusal> {
-    let beat = signed.by_admin()?;
+    let (beat, settings) = (signed.by_admin()?, app.shared.settings());
     let retire = {
         let mut state = app.shared.state.lock();
         let retire = state
@@ -73,6 +73,12 @@ pub async fn heartbeat(
             .machines
             .get(&beat.vm)
             .is_some_and(|machine| machine.is_vacated());
+        let queue = state.memory.machines.get(&beat.vm);
+        let queue = queue.and_then(|machine| settings.config.queues.get(&machine.queue));
+        if let Some((queue, found)) = queue.zip(beat.found) {
+            let image = settings.config.image_of(queue).to_owned();
+            state.images.0.insert(image, found);
+        }
         state.memory.note_gate(&beat.vm, beat.has_gate);
         app.shared.learn_locked(
             &mut state,

@@ -50,6 +50,7 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
         .route(route::BOOT_FAILED, post(machines::boot_failed))
         .route(route::HEARTBEAT, post(machines::heartbeat))
         .route(route::ERRAND, post(errands::errand).layer(roomy))
+        .route(route::HOME, post(errands::home))
         .route(route::NUDGE, post(errands::nudge))
         .route(route::TAKE, post(errands::take))
         .route(route::REPORT, post(errands::report).layer(roomy))

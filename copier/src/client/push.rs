@@ -109,8 +109,8 @@ impl<'a> Push<'a> {
         {
             attic::expire(home, request.attic_expiry, |_| true);
         }
-        let (automatic, home) = (options.automatic, &*self.site.real_home);
-        let scan = send::survey(side, Role::Pushing { automatic, home })?;
+        let home = &*self.site.real_home;
+        let scan = send::survey(side, Role::Pushing { home })?;
         let offer = send::offer(side, scan, None, busy)?;
         let estimate = transfer.estimate(
             |tally| offer.tally(tally),

@@ -1,12 +1,13 @@
 //! One conversation with a server: the processes that carry it, and what their failures mean.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::ssh::Ssh;
 use super::{Remote, Site};
+use crate::fs::delays;
 use crate::parallel::lock;
 use crate::path::Printable;
 use crate::protocol::{End, Hello, Line, Message, Wire, greeting};
@@ -175,10 +176,19 @@ fn start(command: &mut Command, line: &Arc<Line>) -> io::Result<(Child, End, End
 
 fn collect_stderr(child: &mut Child) -> io::Result<crossbeam_channel::Receiver<Vec<u8>>> {
     let (all, collected) = crossbeam_channel::bounded(1);
-    let mut stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let mut stderr = BufReader::new(child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?);
     std::thread::Builder::new().spawn(move || {
         let mut text = Vec::new();
-        let _ = (&mut stderr).take(MOST_STDERR).read_to_end(&mut text);
+        for line in (&mut stderr)
+            .take(MOST_STDERR)
+            .split(b'\n')
+            .map_while(io::Result::ok)
+        {
+            match line.starts_with(delays::NOTICE.as_bytes()) {
+                true => drop(writeln!(io::stderr(), "{}", Printable(&line))),
+                false => text.extend(line.iter().chain(b"\n")),
+            }
+        }
         let _ = all.send(text);
         io::copy(&mut stderr, &mut io::sink())
     })?;

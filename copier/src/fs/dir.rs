@@ -8,6 +8,7 @@ use std::path::Path;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RawDir, Stat, Timespec, Timestamps};
 
+use super::delays;
 use crate::entry::{Kind, Stamp};
 use crate::path::{Name, RelPath};
 
@@ -122,7 +123,7 @@ impl Dir {
     }
 
     fn file(&self, name: &[u8], flags: OFlags) -> Result<File> {
-        Ok(fs::openat(self, name, FILE | flags, PRIVATE)?.into())
+        Ok(delays::open(name, || fs::openat(self, name, FILE | flags, PRIVATE))?.into())
     }
 
     pub fn read(&self, name: &[u8]) -> Result<File> {
@@ -131,7 +132,8 @@ impl Dir {
 
     /// For the site's ignore files alone, which are often links to a `.gitignore`.
     pub fn read_through_link(&self, name: &[u8]) -> Result<File> {
-        Ok(fs::openat(self, name, FILE.difference(OFlags::NOFOLLOW), Mode::empty())?.into())
+        let flags = FILE.difference(OFlags::NOFOLLOW);
+        Ok(delays::open(name, || fs::openat(self, name, flags, Mode::empty()))?.into())
     }
 
     pub fn create_new(&self, name: &[u8]) -> Result<File> {
@@ -153,16 +155,20 @@ impl Dir {
     }
 
     pub fn hard_link(&self, name: &[u8], to: &Self, new_name: &[u8]) -> Result<()> {
-        Ok(fs::linkat(self, name, to, new_name, AtFlags::empty())?)
+        Ok(delays::on(name, || {
+            fs::linkat(self, name, to, new_name, AtFlags::empty())
+        })?)
     }
 
     /// Replaces whatever has the new name, so it is only for names that are azsync's own.
     pub fn rename(&self, name: &[u8], to: &Self, new_name: &[u8]) -> Result<()> {
-        Ok(fs::renameat(self, name, to, new_name)?)
+        Ok(delays::on(name, || fs::renameat(self, name, to, new_name))?)
     }
 
     pub fn remove(&self, name: &[u8]) -> Result<()> {
-        Ok(fs::unlinkat(self, name, AtFlags::empty())?)
+        Ok(delays::on(name, || {
+            fs::unlinkat(self, name, AtFlags::empty())
+        })?)
     }
 
     pub fn remove_if_empty(&self, name: &[u8]) -> Result<()> {
@@ -217,7 +223,9 @@ impl Dir {
 }
 
 pub fn set_mode_and_time(file: impl AsFd, stamp: &Stamp) -> Result<()> {
-    fs::fchmod(&file, Mode::from_raw_mode(stamp.permissions()))?;
+    delays::on(b"a file", || {
+        fs::fchmod(&file, Mode::from_raw_mode(stamp.permissions()))
+    })?;
     Ok(fs::futimens(&file, &times(stamp))?)
 }
 

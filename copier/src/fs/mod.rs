@@ -2,6 +2,7 @@
 
 pub mod attic;
 pub mod content;
+pub mod delays;
 mod dir;
 mod durable;
 pub mod kinds;

@@ -10,7 +10,7 @@ use rustix::fs::{RenameFlags, renameat_with};
 use rustix::io::Errno;
 
 use super::temporary::held_name;
-use super::{Attic, Dir, Tree, lease};
+use super::{Attic, Dir, Tree, delays, lease};
 use crate::entry::{Entry, Kind, Stamp};
 use crate::path::{Name, RelPath};
 
@@ -208,7 +208,8 @@ impl<'a> Placer<'a> {
         if !self.has_flags.load(Relaxed) || !self.rename_if_free(dir, new, held)? {
             return Ok(false);
         }
-        let exchanged = renameat_with(dir, held, dir, name, RenameFlags::EXCHANGE).is_ok();
+        let exchange = || renameat_with(dir, held, dir, name, RenameFlags::EXCHANGE);
+        let exchanged = delays::on(name, exchange).is_ok();
         if !exchanged {
             dir.rename(held, dir, new)?;
         }
@@ -218,7 +219,9 @@ impl<'a> Placer<'a> {
     /// Returns false, having changed nothing, if something is called `to`.
     pub fn rename_if_free(&self, dir: &Dir, from: &[u8], to: &[u8]) -> Result<bool> {
         if self.has_flags.load(Relaxed) {
-            match renameat_with(dir, from, dir, to, RenameFlags::NOREPLACE) {
+            match delays::on(from, || {
+                renameat_with(dir, from, dir, to, RenameFlags::NOREPLACE)
+            }) {
                 Ok(()) => return Ok(true),
                 Err(Errno::EXIST) => return Ok(false),
                 Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {

@@ -6,7 +6,7 @@ use azburst_policy::counted;
 use azburst_policy::skip::SkipRules;
 
 use super::book::Book;
-use super::home::{Home, PushLock};
+use super::home::{Home, PushLock, mark_change};
 use super::join::Door;
 use crate::entry::Kind;
 use crate::fs::attic::{self, Shelf};
@@ -172,7 +172,10 @@ impl Copy<'_> {
         // What was learnt by reading holds even if the user has to be asked first.
         self.await_go()
             .inspect_err(|_| drop(turn.as_ref().map(|_| book.close())))?;
+        let root = self.side.tree.root().ok();
+        root.into_iter().for_each(mark_change);
         let copied = Receiver::new(self.side, &plan, book)?.run();
+        root.into_iter().for_each(mark_change);
         drop(plan);
         let copied = copied.inspect_err(|_| book.close_after_failure())?;
         book.close()?;

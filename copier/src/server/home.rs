@@ -8,6 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
 use azburst_policy::Config;
+use azburst_policy::gate::CHANGE_MARK;
 use nix::unistd::{Uid, User};
 
 use crate::entry::{Kind, Stamp};
@@ -199,6 +200,16 @@ pub fn kind_of(root: &Dir, path: &RelPath, link: bool) -> Result<Option<Kind>> {
         }
     }
     Ok(Some(kind))
+}
+
+/// Tells the gate on every machine that its caches of this home may be out of date. Call it before a
+/// change, in case that is cut short, and after. A home with no room for the mark has none to change.
+pub fn mark_change(root: &Dir) {
+    let mark = Path::new(CHANGE_MARK).file_name().unwrap_or_default();
+    let file = root
+        .child(STATE.as_bytes())
+        .and_then(|state| state.open_or_create(mark.as_encoded_bytes()));
+    let _ = file.and_then(|file| file.set_modified(std::time::SystemTime::now()));
 }
 
 /// The right to push to a home. The kernel frees it however its holder ends.

@@ -34,6 +34,7 @@ pub fn serve(input: OwnedFd, output: OwnedFd, homes: Homes, remote: bool) -> Res
     // Also to a client of another version, so that it can say which versions there are.
     greeting::write(&mut output, None)?;
     greeted?;
+    crate::fs::delays::explain();
     let wire = Wire::new(line, output, remote);
     wire.streams().listen(input)?;
     match answer(&wire, homes, remote) {

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::sync::Mutex;
 
-use super::home::{Home, PushLock, kind_of};
+use super::home::{Home, PushLock, kind_of, mark_change};
 use crate::entry::{Entry, Folder, Kind, Stamp};
 use crate::fs::temporary::{self, Leftover};
 use crate::fs::{Dir, STATE, attic, lease};
@@ -77,6 +77,7 @@ pub fn serve(wire: &Wire, home: &Home, top: RelPath, force: bool) -> Result<()> 
         .map(|state| PushLock::take(state, "a removal", waiting));
     // Before and after, since a full home may have no room for it before.
     let mark = || {
+        mark_change(&removal.root);
         let marker = state.as_ref().ok()?.open_or_create(FREED).ok()?;
         marker.set_modified(std::time::SystemTime::now()).ok()
     };

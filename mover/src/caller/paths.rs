@@ -26,6 +26,8 @@ pub struct Paths<'a> {
     job: &'a Submission,
     /// With its symlinks resolved.
     home: &'a Path,
+    /// As the password file has it.
+    home_by_name: &'a Path,
     /// `None` if the rules cannot be read, which the push itself will report.
     rules: Option<SkipRules>,
 }
@@ -34,7 +36,12 @@ impl<'a> Paths<'a> {
     pub fn new(context: &'a Context, job: &'a Submission) -> Self {
         let home = &context.home.real_path;
         let rules = SkipRules::load(home, &context.config.sync).ok();
-        Self { job, home, rules }
+        Self {
+            job,
+            home,
+            home_by_name: &context.home.path,
+            rules,
+        }
     }
 
     /// A refusal for each thing that the job needs and that a rule keeps from being pushed.
@@ -98,12 +105,12 @@ impl<'a> Paths<'a> {
 
     fn why_dangling(&self, link: &Path, target: &Path) -> Option<String> {
         // The link is copied as it is, so what counts first is where its text leads on a machine.
-        let azure_home = Path::new(&self.job.home_in_azure);
-        let there = without_dots(&azure_home.join(link.parent()?).join(target));
-        let end = match there.strip_prefix(azure_home) {
-            Ok(inside) => resolve(&self.home.join(inside)),
-            Err(_) if self.is_on_machines(&there) => return None,
-            Err(_) => return Some(format!("is outside {}", printable(azure_home))),
+        let there = without_dots(&self.home.join(link.parent()?).join(target));
+        let mut spellings = [self.home, self.home_by_name].into_iter();
+        let end = match spellings.find_map(|home| there.strip_prefix(home).ok()) {
+            Some(inside) => resolve(&self.home.join(inside)),
+            None if self.is_on_machines(&there) => return None,
+            None => return Some(format!("is outside {}", printable(self.home_by_name))),
         };
         match end.strip_prefix(self.home) {
             Ok(inside) => {

@@ -1,7 +1,6 @@
 //! Answers the plugin for one job: checks its paths, has the home pushed, and says whether it must wait.
 
 use std::io::{self, Write};
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use azburst_policy::handoff::{self, Reply, Submission, Wait};
@@ -160,10 +159,7 @@ fn ask_for_push(context: &Context, job: &Submission, began: Instant) -> Ask {
     let claim = Claim {
         ticket: job.ticket.clone(),
         regions: regions.cloned().collect(),
-        folders: [Path::new(&job.home_in_azure)
-            .join(&job.working_directory)
-            .into()]
-        .into(),
+        folders: [context.home.real_path.join(&job.working_directory).into()].into(),
         needs: job.needs.iter().map(|need| need.path.clone()).collect(),
         is_free: job.is_free,
         awaits_parents: job.awaits_parents && job.wait != Wait::ToTheEnd,

@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 
 use azburst_api::Client;
 use azburst_api::errand::{Errand, LEASE, Nudge, Standing, Task};
+use azburst_api::site::Home;
 use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 
 use super::queue::Lane;
 use super::transfers::{Event, Waiter};
-use super::{Complaint, Mover};
+use super::{Complaint, Mover, real_home};
 use crate::work::{Answer, Pushing, Work};
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -29,6 +30,8 @@ struct Open {
     /// With each one's lane, and its end if it has one.
     errands: Mutex<HashMap<u64, (Lane, Option<Standing>)>>,
     ended: Condvar,
+    /// By errand, the home of a job that may start.
+    homes: Mutex<HashMap<u64, Home>>,
 }
 
 impl Mover {
@@ -136,6 +139,8 @@ impl Mover {
             };
             if end == Standing::Done && !working.is_empty() {
                 self.transfers.lock().freshness.passed(job, Instant::now());
+                let home = real_home::of(uid).map(|home| (id, home));
+                open.homes.lock().extend(home);
             }
             open.errands.lock().insert(id, (lane.clone(), Some(end)));
             open.ended.notify_one();
@@ -171,10 +176,15 @@ impl Mover {
             }
             drop(errands);
             for some in reports.chunks(REPORTS_AT_ONCE) {
+                let homes = Vec::from_iter(
+                    some.iter()
+                        .filter(|(_, end)| end.is_final())
+                        .filter_map(|(id, _)| open.homes.lock().remove(id)),
+                );
                 let connect = || Client::from_config(&self.settings().config, PATIENCE).ok();
                 client = client
                     .or_else(connect)
-                    .filter(|client| client.report(some).is_ok());
+                    .filter(|client| client.report(some, &homes).is_ok());
             }
         }
     }

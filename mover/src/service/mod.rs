@@ -7,6 +7,7 @@ mod errands;
 mod freshness;
 mod pushes;
 mod queue;
+mod real_home;
 mod sighting;
 mod transfers;
 mod user;

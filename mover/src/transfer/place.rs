@@ -16,10 +16,16 @@ pub fn in_home(context: &Context, region: &RegionName, path: &Path) -> Result<Re
         .regions
         .get(region)
         .ok_or("its region is gone")?;
-    let (there, plain) = (home.in_azure(region), without_dots(path));
+    let plain = without_dots(path);
     let outside = || format!("{shown} is outside your home, and the machines have only that");
-    let Ok(rest) = plain.strip_prefix(&there) else {
-        let spelt = there.join(home.relative(path).ok_or_else(outside)?);
+    let spellings = home.spellings(region);
+    let Some(rest) = spellings
+        .iter()
+        .find_map(|there| plain.strip_prefix(there).ok())
+    else {
+        let spelt = home
+            .real_path
+            .join(home.relative(path).ok_or_else(outside)?);
         return Err(format!(
             "the machines know {shown} as {}",
             Printable::path(&spelt)

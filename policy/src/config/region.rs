@@ -36,7 +36,7 @@ pub struct Home {
     pub server: String,
     /// The folder on it that holds one home for each user.
     pub path: PathBuf,
-    /// Where machines mount that folder, which is where the site has its homes.
+    /// Where the site has its homes. A machine has each one here by its owner's name, besides at the site's own paths.
     pub mount_at: PathBuf,
     #[serde(default)]
     mount: MountChoices,
@@ -60,9 +60,10 @@ pub struct Mount {
     pub options: String,
 }
 
-/// A push writes behind a warm machine's NFS cache. These keep the machine from remembering that a
-/// file was absent, or a folder's old listing, for more than a second.
-const NFS_OPTIONS: &str = "hard,nosuid,nodev,lookupcache=positive,acdirmin=0,acdirmax=1";
+/// A push writes behind a warm machine's NFS cache. With these the machine never remembers that a file
+/// was absent, and nothing else for more than a second, which the gate can wait out. With no cache at
+/// all, a Python import makes fifteen times the calls.
+const NFS_OPTIONS: &str = "hard,nosuid,nodev,lookupcache=positive,actimeo=1";
 
 /// The file server keeps each shared folder under this one, at its whole path.
 const SHARED_EXPORT: &str = "/export/shared";
@@ -116,7 +117,6 @@ impl Region {
         } else if SYSTEM_FOLDERS.iter().any(|own| path == Path::new(own)) {
             Some("it would hide the machine's own. Name a folder inside it")
         } else if path.starts_with(homes) || homes.starts_with(path) {
-            // Any user can make a name among the homes, and so could make this one a link.
             Some("it overlaps home.mount_at. Choose a folder outside the homes")
         } else if self.shared.iter().filter(|one| one.path == *path).count() > 1 {
             Some("list it once")

@@ -79,7 +79,8 @@ pub fn azburst_yaml(options: &Options) -> Result<Value> {
                 format!("{VM_OTHER_EXPORTS}/{other}"),
             ),
         };
-        let mount = json!({"source": source, "type": "none", "options": "bind"});
+        let bind = json!({"source": source, "type": "none", "options": "bind"});
+        let mount = options.guests.is_none().then_some(bind);
         merge(
             &mut region,
             json!({"home": {"server": "files", "path": path, "mount_at": "/home", "mount": mount}}),
@@ -87,10 +88,19 @@ pub fn azburst_yaml(options: &Options) -> Result<Value> {
         merge(&mut config, json!({"regions": {name: region}}));
     }
     merge(&mut config, addresses());
+    if options.guests.is_some() {
+        let address = format!("login:{BURSTD_PORT}");
+        merge(
+            &mut config,
+            json!({"burstd": {"address": address, "munge_key": null}}),
+        );
+    }
     for patch in patches {
         merge(&mut config, patch);
     }
-    bind_shared_folders(&mut config);
+    if options.guests.is_none() {
+        bind_shared_folders(&mut config);
+    }
     Ok(config)
 }
 

@@ -29,6 +29,9 @@ impl Daemons {
 
     /// Starts it unless it is running, and waits until it listens.
     pub fn start(&self, service: Service) -> Result<()> {
+        if let Some(done) = self.through_systemd(service, &["start"]) {
+            return done;
+        }
         let (command, port) = match service {
             Service::Burstd => (["burstd", "run"], BURSTD_PORT),
             // Without `i`, 26.05 will not start again if it was killed before it first saved usage,
@@ -37,11 +40,26 @@ impl Daemons {
             Service::Slurmdbd => (["/usr/sbin/slurmdbd", "-D"], 6819),
             Service::Mover => return self.start_mover(service, 0, "mover"),
             Service::Mover2 => return self.start_mover(service, 1, "mover2"),
-            Service::Link => bail!("the link is not a daemon"),
+            Service::Link | Service::Files => bail!("{service:?} is not a daemon"),
         };
         let name = command[0].trim_start_matches("/usr/sbin/");
         let spawn = || self.controller.spawn(name, "slurm", &command);
         self.keep(service, name, spawn, || self.controller.listens(port))
+    }
+
+    /// `None` unless the service is a unit in a guest.
+    fn through_systemd(&self, service: Service, verb: &[&str]) -> Option<Result<()>> {
+        let login = self.logins.first().filter(|login| login.guest.is_some())?;
+        let unit = match service {
+            Service::Burstd => "burstd",
+            Service::Mover => "azburst-mover",
+            _ => return None,
+        };
+        Some(
+            login
+                .run(&[&["systemctl"], verb, &[unit]].concat())
+                .map(drop),
+        )
     }
 
     fn start_mover(&self, service: Service, login: usize, name: &str) -> Result<()> {
@@ -77,6 +95,9 @@ impl Daemons {
     }
 
     pub fn stop(&self, service: Service) -> Result<()> {
+        if let Some(done) = self.through_systemd(service, &["stop"]) {
+            return done;
+        }
         let mut running = self.running.lock().unwrap();
         if let Some(mut daemon) = running.remove(&service) {
             if let Some(process) = process_of(&daemon) {
@@ -88,6 +109,10 @@ impl Daemons {
     }
 
     pub fn signal(&self, service: Service, signal: Signal) -> Result<()> {
+        let kill_it = ["kill", "--kill-whom=main", "--signal", signal.as_str()];
+        if let Some(done) = self.through_systemd(service, &kill_it) {
+            return done;
+        }
         let process = self
             .running
             .lock()

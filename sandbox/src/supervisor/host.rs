@@ -1,9 +1,8 @@
 //! One host: its own processes, network, name and writable copy of the image.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::net::Ipv4Addr;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -19,10 +18,13 @@ use nix::unistd::Pid;
 use super::image::Image;
 use super::network;
 use crate::process::{enter, enter_as, run};
+use crate::protocol::Place;
 use crate::root::WORK;
 
 pub struct Host {
-    pub first: Pid,
+    first: Pid,
+    /// The address of the guest that this host runs. Commands and files are then the guest's.
+    pub guest: Option<Ipv4Addr>,
     folder: PathBuf,
     unshare: Child,
 }
@@ -36,23 +38,7 @@ impl Host {
         binds: &[(&str, &str)],
     ) -> Result<Self> {
         let folder = Path::new(WORK).join(format!("hosts/{address}"));
-        let root = folder.join("root");
-        for part in ["root", "upper", "work"] {
-            fs::create_dir_all(folder.join(part))?;
-        }
-        let layers = format!(
-            "lowerdir={},upperdir={1}/upper,workdir={1}/work",
-            image.layers,
-            folder.display()
-        );
-        mount(
-            Some("overlay"),
-            &root,
-            Some("overlay"),
-            MsFlags::empty(),
-            Some(&*layers),
-        )
-        .context("cannot mount an overlay file system")?;
+        let root = mount_layers(&image.layers, &folder)?;
         for (_, place) in binds
             .iter()
             .filter(|(source, _)| Path::new(source).is_dir())
@@ -88,6 +74,7 @@ impl Host {
             said.with_context(|| format!("host {name} did not start: {}", read_log("sandbox")))?;
         let host = Self {
             first: Pid::from_raw(said?.parse()?),
+            guest: None,
             folder,
             unshare,
         };
@@ -98,7 +85,14 @@ impl Host {
         Ok(host)
     }
 
-    fn process(&self) -> String {
+    pub fn place(&self) -> Place {
+        Place {
+            first: self.first.as_raw(),
+            is_guest: self.guest.is_some(),
+        }
+    }
+
+    pub fn process(&self) -> String {
         format!("/proc/{}", self.first)
     }
 
@@ -128,22 +122,42 @@ impl Host {
     }
 
     pub fn read(&self, path: &str) -> Result<String> {
+        if self.guest.is_some() {
+            return self.run(&["cat", path]);
+        }
         Ok(std::io::read_to_string(self.open(path, OFlag::O_RDONLY)?)?)
     }
 
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        if self.guest.is_some() {
+            return self
+                .feed(&["sh", "-c", r#"cat >"$0""#, path], content.as_ref())
+                .map(drop);
+        }
         Ok(self.create(path)?.write_all(content.as_ref())?)
     }
 
     /// Writes a file that only `owner` can read.
     pub fn write_private(&self, path: &str, owner: &str, content: impl AsRef<[u8]>) -> Result<()> {
-        self.create(path)?
-            .set_permissions(Permissions::from_mode(0o600))?;
-        self.write(path, content)?;
-        self.run(&["chown", &format!("{owner}:"), path]).map(drop)
+        self.run(&[
+            "install",
+            "-m600",
+            "-o",
+            owner,
+            "-g",
+            owner,
+            "/dev/null",
+            path,
+        ])?;
+        self.write(path, content)
     }
 
     pub fn append(&self, path: &str, text: &str) -> Result<()> {
+        if self.guest.is_some() {
+            return self
+                .feed(&["sh", "-c", r#"cat >>"$0""#, path], text.as_bytes())
+                .map(drop);
+        }
         Ok(self
             .open(path, OFlag::O_WRONLY | OFlag::O_APPEND)?
             .write_all(text.as_bytes())?)
@@ -151,12 +165,22 @@ impl Host {
 
     /// Runs a program as root, to its end.
     pub fn run(&self, command: &[&str]) -> Result<String> {
-        run(enter_as(&self.process(), "root").args(command), "")
+        self.feed(command, &[])
+    }
+
+    pub fn feed(&self, command: &[&str], input: &[u8]) -> Result<String> {
+        run(&mut self.command("root", command), input)
+    }
+
+    pub fn command(&self, user: &str, words: &[&str]) -> Command {
+        let mut command = enter_as(&self.process(), self.guest.is_some(), user);
+        command.args(words);
+        command
     }
 
     /// Starts a program that logs under `name`. The child is nsenter, and the program is its child.
     pub fn spawn(&self, name: &str, user: &str, command: &[&str]) -> Result<Child> {
-        spawn_logged(name, enter_as(&self.process(), user).args(command))
+        spawn_logged(name, &mut self.command(user, command))
     }
 
     /// Starts a script as cloud-init does: as root, with next to no environment.
@@ -192,7 +216,7 @@ impl Host {
     }
 }
 
-fn spawn_logged(name: &str, command: &mut Command) -> Result<Child> {
+pub fn spawn_logged(name: &str, command: &mut Command) -> Result<Child> {
     Ok(command
         .stdin(Stdio::null())
         .stdout(log(name)?)
@@ -222,6 +246,24 @@ pub fn log(name: &str) -> Result<File> {
 
 pub fn read_log(name: &str) -> String {
     fs::read_to_string(format!("{WORK}/logs/{name}")).unwrap_or_default()
+}
+
+/// Returns a writable copy of the layers, which is kept in `folder`.
+pub fn mount_layers(layers: &str, folder: &Path) -> Result<PathBuf> {
+    for part in ["root", "upper", "work"] {
+        fs::create_dir_all(folder.join(part))?;
+    }
+    let (root, folder) = (folder.join("root"), folder.display());
+    let options = format!("lowerdir={layers},upperdir={folder}/upper,workdir={folder}/work");
+    mount(
+        Some("overlay"),
+        &root,
+        Some("overlay"),
+        MsFlags::empty(),
+        Some(&*options),
+    )
+    .context("cannot mount an overlay file system")?;
+    Ok(root)
 }
 
 pub fn mount_memory(at: &str, mode: &str) -> Result<()> {

@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
 use anyhow::Result;
-use nix::unistd::Pid;
 
 use super::config::{VM_EXPORT, VM_OTHER_EXPORTS, VM_SHARED};
+use super::guest::{self, MACHINE_DISK};
 use super::host::Host;
 use super::image::Image;
 use super::site::{azure_homes, other_homes, shared_folders};
 use crate::azure::{Boot, ImageFault, Power};
+use crate::protocol::Place;
 use crate::root::WORK;
 
 #[derive(Default)]
@@ -45,47 +46,22 @@ impl Machines {
         machines
     }
 
-    /// The first process of a VM, by its name or its node's.
-    pub fn locate(&self, name: &str) -> Option<Pid> {
+    /// A VM, by its name or its node's.
+    pub fn locate(&self, name: &str) -> Option<Place> {
         let running = self.running.lock().unwrap();
         let named = running
             .iter()
             .filter(|(vm, machine)| *vm == name || machine.node == name);
-        named.map(|(_, machine)| machine.host.first).max()
+        named
+            .map(|(_, machine)| machine.host.place())
+            .max_by_key(|place| place.first)
     }
 
     fn boot(&self, image: &Image, boot: Boot) -> Result<()> {
-        let (homes, meminfo) = (azure_homes(), write_meminfo(&boot)?);
-        let (shared, others) = (shared_folders(), other_homes());
-        let mut binds = vec![(&*meminfo, "/proc/meminfo"), (&*shared, VM_SHARED)];
-        if boot.fault != Some(ImageFault::NoMount) {
-            binds.extend([(&*homes, VM_EXPORT), (&*others, VM_OTHER_EXPORTS)]);
-        }
-        let host = Host::start(&image.for_machines()?, &boot.node, boot.address, &binds)?;
-        host.append("/etc/hosts", &format!("{} {}\n", boot.address, boot.node))?;
-        // Slurm wants a character device for each GPU. These have the numbers of /dev/null and its kin.
-        for (number, minor) in (0..boot.gpus).zip(["3", "5", "7", "8"]) {
-            host.run(&[
-                "mknod",
-                "-m666",
-                &format!("/dev/nvidia{number}"),
-                "c",
-                "1",
-                minor,
-            ])?;
-        }
-        if boot.fault == Some(ImageFault::NoSlurmd) {
-            host.write(
-                "/usr/sbin/slurmd",
-                "#!/bin/sh\necho 'slurmd: this image is broken' >&2\nexit 1\n",
-            )?;
-        }
-        host.run(&["useradd", "--create-home", "--uid=1000", "--", &boot.admin])?;
-        // cloud-init runs customData only if it looks like a script.
-        if boot.custom_data.starts_with(b"#!") {
-            let mut script = host.spawn_script(&format!("vm-{}", boot.vm), &boot.custom_data)?;
-            thread::spawn(move || script.wait());
-        }
+        let host = match image.has_guests() {
+            true => boot_guest(image, &boot)?,
+            false => boot_host(image, &boot)?,
+        };
         self.running.lock().unwrap().insert(
             boot.vm,
             Machine {
@@ -100,6 +76,59 @@ impl Machines {
         let machine = self.running.lock().unwrap().remove(vm);
         machine.map_or(Ok(()), |machine| machine.host.destroy())
     }
+}
+
+fn boot_guest(image: &Image, boot: &Boot) -> Result<Host> {
+    let host = Host::for_guest(image, &boot.node, boot.address)?;
+    let settings = guest::Boot {
+        disk: MACHINE_DISK,
+        megabytes: boot.gigabytes * 1024,
+        user_data: &boot.custom_data,
+        admin: &boot.admin,
+        homes_on: None,
+    };
+    host.power_on(&format!("vm-{}", boot.vm), &settings)?;
+    Ok(host)
+}
+
+fn boot_host(image: &Image, boot: &Boot) -> Result<Host> {
+    let (homes, meminfo) = (azure_homes(), write_meminfo(boot)?);
+    let (shared, others) = (shared_folders(), other_homes());
+    let mut binds = vec![(&*meminfo, "/proc/meminfo"), (&*shared, VM_SHARED)];
+    if boot.fault != Some(ImageFault::NoMount) {
+        binds.extend([(&*homes, VM_EXPORT), (&*others, VM_OTHER_EXPORTS)]);
+    }
+    let host = Host::start(&image.for_machines()?, &boot.node, boot.address, &binds)?;
+    host.append("/etc/hosts", &format!("{} {}\n", boot.address, boot.node))?;
+    // Slurm wants a character device for each GPU. These have the numbers of /dev/null and its kin.
+    for (number, minor) in (0..boot.gpus).zip(["3", "5", "7", "8"]) {
+        host.run(&[
+            "mknod",
+            "-m666",
+            &format!("/dev/nvidia{number}"),
+            "c",
+            "1",
+            minor,
+        ])?;
+    }
+    if boot.fault == Some(ImageFault::NoSlurmd) {
+        host.write(
+            "/usr/sbin/slurmd",
+            "#!/bin/sh\necho 'slurmd: this image is broken' >&2\nexit 1\n",
+        )?;
+    }
+    host.run(&["useradd", "--create-home", "--uid=1000", "--", &boot.admin])?;
+    host.write(
+        "/usr/local/bin/systemctl",
+        include_str!("../../assets/systemctl.sh"),
+    )?;
+    host.run(&["chmod", "755", "/usr/local/bin/systemctl"])?;
+    // cloud-init runs customData only if it looks like a script.
+    if boot.custom_data.starts_with(b"#!") {
+        let mut script = host.spawn_script(&format!("vm-{}", boot.vm), &boot.custom_data)?;
+        thread::spawn(move || script.wait());
+    }
+    Ok(host)
 }
 
 /// A /proc/meminfo with the memory of the VM's size, less what a kernel keeps for itself.

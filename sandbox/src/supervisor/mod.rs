@@ -4,6 +4,7 @@
 
 mod config;
 mod daemons;
+mod guest;
 mod host;
 mod image;
 mod machines;
@@ -102,11 +103,11 @@ impl Supervisor {
         let daemons = &self.site.daemons;
         match request {
             Request::Locate(name) => {
-                let first = self
+                let place = self
                     .site
                     .locate(&name)
                     .or_else(|| self.machines.locate(&name));
-                return first.map(|pid| json!(pid.as_raw())).with_context(|| {
+                return place.map(|place| json!(place)).with_context(|| {
                     format!(
                         "no host {name} is running. Use login, controller, files or a VM's node"
                     )
@@ -114,6 +115,8 @@ impl Supervisor {
             }
             Request::Start(Service::Link) => network::set_link(true)?,
             Request::Stop(Service::Link) => network::set_link(false)?,
+            Request::Start(Service::Files) => self.site.rebuild_file_server()?,
+            Request::Stop(Service::Files) => self.site.delete_file_server()?,
             Request::Start(service) => daemons.start(service)?,
             Request::Stop(service) => daemons.stop(service)?,
             Request::Signal(service, signal) => {

@@ -50,12 +50,17 @@ pub fn create() -> Result<()> {
     .map(drop)
 }
 
+/// It follows from the IP address, so a reused one meets no stale ARP entry.
+pub fn hardware_address(address: Ipv4Addr) -> String {
+    let [_, net, c, d] = address.octets();
+    format!("02:00:0a:{net:02x}:{c:02x}:{d:02x}")
+}
+
 /// Plugs in the host whose first process is `first`, and returns the commands to run inside it.
 pub fn attach(first: Pid, address: Ipv4Addr) -> Result<String> {
-    // The hardware address follows from the IP address, so a reused one meets no stale ARP entry.
-    let [_, net, c, d] = address.octets();
+    let ([_, net, ..], hardware) = (address.octets(), hardware_address(address));
     ip(&format!(
-        "link add v{first} type veth peer name eth0 address 02:00:0a:{net:02x}:{c:02x}:{d:02x} netns {first}
+        "link add v{first} type veth peer name eth0 address {hardware} netns {first}
          link set v{first} master net{net} up\n"
     ))?;
     Ok(format!(

@@ -11,14 +11,20 @@ use super::{SLURM, Spank, release, sys};
 
 impl Spank {
     pub fn job_and_step(&self) -> Option<(u32, u32)> {
-        let number = |item| {
-            let mut number = 0_u32;
-            // SAFETY: the handle is live during its hook, and both items take one `uint32_t *`.
-            let failed =
-                unsafe { (SLURM.spank_get_item.as_ref().ok()?)(self.0, item, &raw mut number) };
-            (failed == 0).then_some(number)
-        };
-        number(sys::S_JOB_ID).zip(number(sys::S_JOB_STEPID))
+        self.number(sys::S_JOB_ID)
+            .zip(self.number(sys::S_JOB_STEPID))
+    }
+
+    pub fn owner(&self) -> Option<u32> {
+        self.number(sys::S_JOB_UID)
+    }
+
+    fn number(&self, item: sys::spank_item) -> Option<u32> {
+        let mut number = 0_u32;
+        // SAFETY: the handle is live during its hook, and the items above take one `uint32_t *`.
+        let failed =
+            unsafe { (SLURM.spank_get_item.as_ref().ok()?)(self.0, item, &raw mut number) };
+        (failed == 0).then_some(number)
     }
 
     /// For a batch job, slurmd's copy of its script.

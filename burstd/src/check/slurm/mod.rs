@@ -1,5 +1,6 @@
 //! Slurm, as slurmctld is running it: what is on disk counts only after a reconfigure.
 
+mod image;
 mod lines;
 mod plugin;
 mod site;
@@ -46,5 +47,5 @@ pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
     site::check(config, &wanted, &cluster, found)?;
     traps::check(config, &cluster, found);
     plugin::check(config, &cluster.settings, found);
-    Ok(())
+    image::check(config, &cluster.settings, found)
 }

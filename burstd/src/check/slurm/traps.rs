@@ -5,6 +5,7 @@ use azburst_slurm::Settings;
 
 use super::Cluster;
 use crate::check::findings::{Findings, Severity};
+use crate::site_files::SCRIPTS;
 
 /// Azure takes three to five minutes to make a machine, and at times this long.
 const SLOW_BOOT: Period = Period::from_minutes(10);
@@ -19,16 +20,6 @@ struct Trap {
 
 fn is_set(settings: &Settings, key: &str) -> bool {
     !settings.text(key).is_empty()
-}
-
-const fn runs_on_machines(key: &'static str) -> Trap {
-    Trap {
-        key,
-        springs: is_set,
-        severity: Severity::Warning,
-        harm: "the machines run it too, and their jobs fail if it does",
-        mend: "Put it in the image, with whatever it needs.",
-    }
 }
 
 const TRAPS: &[Trap] = &[
@@ -130,10 +121,20 @@ const TRAPS: &[Trap] = &[
         harm: "slurm.conf has changed since slurmctld read it, and this check sees only what it read",
         mend: "Restart slurmctld, and check again.",
     },
-    runs_on_machines("Prolog"),
-    runs_on_machines("Epilog"),
-    runs_on_machines("TaskProlog"),
-    runs_on_machines("HealthCheckProgram"),
+    Trap {
+        key: "HealthCheckProgram",
+        springs: is_set,
+        severity: Severity::Warning,
+        harm: "a machine whose image has it runs it too, and is drained if it fails",
+        mend: "Leave it out of the image, or give it checks that suit the machines.",
+    },
+    Trap {
+        key: "SlurmdUser",
+        springs: |settings, key| !settings.text(key).starts_with("root("),
+        severity: Severity::Error,
+        harm: "a machine runs slurmd as root",
+        mend: "Take SlurmdUser out.",
+    },
 ];
 
 pub fn check(config: &Config, cluster: &Cluster, found: &mut Findings) {
@@ -157,6 +158,16 @@ pub fn check(config: &Config, cluster: &Cluster, found: &mut Findings) {
     }
 
     includes(settings, found);
+    for key in SCRIPTS {
+        for script in settings.each(key) {
+            found.warning(
+                format!(
+                    "{key} is {script}: the machines run it too, and their jobs fail if it does"
+                ),
+                "azburst copies a script to them. Put whatever it calls in the image.",
+            );
+        }
+    }
     for key in ["RebootProgram", "NodeFeaturesPlugins"] {
         if is_set(settings, key) && config.slurm.site_programs.resume.is_none() {
             found.warning(
@@ -228,7 +239,7 @@ pub fn check(config: &Config, cluster: &Cluster, found: &mut Findings) {
     }
 }
 
-/// slurmctld sends a machine only the included files that are named without a path.
+/// slurmctld sends the files that are named without a path, and burstd those with an absolute one.
 fn includes(settings: &Settings, found: &mut Findings) {
     let text = std::fs::read_to_string(settings.text("SLURM_CONF")).unwrap_or_default();
     for line in text.lines() {
@@ -236,11 +247,13 @@ fn includes(settings: &Settings, found: &mut Findings) {
         if words
             .next()
             .is_some_and(|word| word.eq_ignore_ascii_case("include"))
-            && let Some(path) = words.next().filter(|path| path.contains('/'))
+            && let Some(path) = words
+                .next()
+                .filter(|path| path.contains('/') && !path.starts_with('/'))
         {
-            found.warning(
-                format!("slurm.conf includes {path} by a path, so no machine is sent it, and slurmd cannot start without it"),
-                "Keep the file beside slurm.conf and include it by its bare name, or put it in the image.",
+            found.error(
+                format!("slurm.conf includes {path} by a relative path, so no machine is sent it, and slurmd cannot start without it"),
+                "Include it by its absolute path, or keep it beside slurm.conf and give its bare name.",
             );
         }
     }

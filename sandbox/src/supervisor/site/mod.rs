@@ -1,19 +1,21 @@
 //! Sets up the controller, the login nodes and the file server, as an admin would.
 
+mod guests;
+
 use std::io::Read;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use nix::unistd::Pid;
 use serde_json::Value;
 
 use super::config::{self, CA_FILE, EXPORT, MUNGE_KEY_COPY, OTHER_EXPORTS, SECRET_FILE, SHARED};
 use super::daemons::Daemons;
 use super::host::{Host, await_daemon, mount_memory, read_log};
 use super::image::{Image, WORKBENCH};
-use super::network;
+use super::{guest, network};
 use crate::azure::Access;
+use crate::protocol::Place;
 use crate::root::WORK;
 use crate::{Options, Release, Service};
 
@@ -38,6 +40,8 @@ pub struct Site {
     files: Host,
     /// Only a bare site has one.
     workbench: Option<Host>,
+    /// Only a site with guests has one.
+    kit: Option<guests::Kit>,
     pub daemons: Daemons,
 }
 
@@ -47,21 +51,28 @@ impl Site {
         let mut database =
             site.controller
                 .spawn("mariadb", "root", &["mariadbd", "--skip-grant-tables"])?;
-        site.start_munge()?;
-        site.make_host_keys()?;
-        if options.bare {
-            add_users(site.slurm_hosts())?;
-            site.leave_answers(config, azure)?;
-        } else {
-            add_users(site.hosts())?;
-            site.trust_hosts()?;
-            site.install_azburst(config, azure)?;
+        match site.kit.as_ref().zip(options.guests.as_ref()) {
+            Some((kit, packages)) => std::thread::scope(|scope| {
+                site.power_on_login()?;
+                site.power_on_files(kit)?;
+                let files = scope.spawn(|| site.install_on_files(kit));
+                guest::make_image(options.slurm, &packages.to_string_lossy())?;
+                site.login().await_boot("console-login")?;
+                site.start_munge()?;
+                add_users(site.slurm_hosts())?;
+                site.install_on_login(kit, config, azure)?;
+                files.join().expect("it does not panic")
+            })?,
+            None => site.set_up_hosts(options, config, azure)?,
         }
         site.make_homes(config)?;
-        site.start_sshd()?;
         site.configure_slurm(options, config)?;
         await_daemon("mariadb", &mut database, || site.controller.listens(3306))?;
         site.start_slurm(config)?;
+        match site.kit {
+            Some(_) => site.connect_files()?,
+            None => site.start_slurmd()?,
+        }
         if !options.without_burstd && !options.bare {
             site.daemons.start(Service::Burstd)?;
         }
@@ -74,6 +85,20 @@ impl Site {
         Ok(site)
     }
 
+    fn set_up_hosts(&self, options: &Options, config: &Value, azure: &Access) -> Result<()> {
+        self.start_munge()?;
+        self.make_host_keys()?;
+        if options.bare {
+            add_users(self.slurm_hosts())?;
+            self.leave_answers(config, azure)?;
+        } else {
+            add_users(self.hosts())?;
+            self.trust_hosts()?;
+            self.install_azburst(config, azure)?;
+        }
+        self.start_sshd()
+    }
+
     fn start_hosts(image: &Image, options: &Options) -> Result<Self> {
         let (homes, azure_homes) = (format!("{WORK}/site-homes"), azure_homes());
         mount_memory(&homes, "755")?;
@@ -82,19 +107,19 @@ impl Site {
         mount_memory(&others, "755")?;
         mount_memory(&shared, "755")?;
         let controller = Arc::new(Host::start(image, "controller", network::CONTROLLER, &[])?);
+        let start = |name, address, binds: &[_]| match image.has_guests() {
+            true => Host::for_guest(image, name, address),
+            false => Host::start(image, name, address, binds),
+        };
         let logins: Vec<_> = [("login", network::LOGIN), ("login2", network::LOGIN2)]
             .into_iter()
             .take(1 + usize::from(options.second_login))
             .map(|(name, address)| {
-                Ok((
-                    name,
-                    Arc::new(Host::start(image, name, address, &[(&homes, "/home")])?),
-                ))
+                Ok((name, Arc::new(start(name, address, &[(&*homes, "/home")])?)))
             })
             .collect::<Result<_>>()?;
         // With the homes at /home too, sshd and the shell find whatever a user pushed there.
-        let files = Host::start(
-            image,
+        let files = start(
             "files",
             network::FILES,
             &[
@@ -116,6 +141,11 @@ impl Site {
             logins,
             files,
             workbench: workbench.transpose()?,
+            kit: options
+                .guests
+                .as_deref()
+                .map(guests::Kit::new)
+                .transpose()?,
         })
     }
 
@@ -134,11 +164,11 @@ impl Site {
         &self.logins[0].1
     }
 
-    pub fn locate(&self, wanted: &str) -> Option<Pid> {
+    pub fn locate(&self, wanted: &str) -> Option<Place> {
         self.hosts()
             .chain(self.workbench.iter().map(|host| ("image", host)))
             .find(|(name, _)| *name == wanted)
-            .map(|(_, host)| host.first)
+            .map(|(_, host)| host.place())
     }
 
     fn make_homes(&self, config: &Value) -> Result<()> {
@@ -168,6 +198,10 @@ impl Site {
         std::fs::File::open("/dev/urandom")?.read_exact(&mut key)?;
         for (_, host) in self.slurm_hosts() {
             host.write_private("/etc/munge/munge.key", "munge", key)?;
+            if host.guest.is_some() {
+                host.run(&["systemctl", "start", "munge"])?;
+                continue;
+            }
             host.run(&[
                 "setpriv",
                 "--reuid=munge",
@@ -204,7 +238,7 @@ impl Site {
             host.write("/etc/ssh/ssh_known_hosts", &known)?;
             host.write(
                 "/etc/ssh/ssh_config.d/azburst.conf",
-                include_str!("../../../packaging/ssh/ssh_config"),
+                include_str!("../../../../packaging/ssh/ssh_config"),
             )?;
             trusted += &format!("{name}\n");
         }
@@ -213,7 +247,7 @@ impl Site {
         files.write("/etc/ssh/shosts.equiv", trusted)?;
         files.write(
             "/etc/ssh/sshd_config.d/azburst.conf",
-            include_str!("../../../packaging/ssh/sshd_config"),
+            include_str!("../../../../packaging/ssh/sshd_config"),
         )
     }
 
@@ -261,8 +295,12 @@ impl Site {
     }
 
     pub fn install_secret(&self, secret: &str) -> Result<()> {
-        self.controller
-            .write_private(SECRET_FILE, "slurm", format!("{secret}\n"))
+        let with_burstd = if self.kit.is_some() {
+            self.login()
+        } else {
+            &self.controller
+        };
+        with_burstd.write_private(SECRET_FILE, "slurm", format!("{secret}\n"))
     }
 
     fn configure_slurm(&self, options: &Options, config: &Value) -> Result<()> {
@@ -272,33 +310,32 @@ impl Site {
             false => controller.run(&[&["burstd", "config"], what].concat()),
         };
         let lines = printed(&["--slurm", options.slurm.number()])?;
-        let slurm_conf = config::slurm_conf(
-            config::text(config, "/cluster"),
-            &lines,
-            &options.slurm_conf,
-        );
+        let confined =
+            ["ProctrackType=proctrack/cgroup", "TaskPlugin=task/cgroup"].map(String::from);
+        let mut changes = options.slurm_conf.clone();
+        changes.extend(confined.into_iter().filter(|_| self.kit.is_some()));
+        let slurm_conf = config::slurm_conf(config::text(config, "/cluster"), &lines, &changes);
         let plugstack = printed(&["plugstack"])?;
         let gres = printed(&["gres"])?;
-        // No host has cgroups. 22.05 cannot be told so, but never touches version 1's unless asked to.
-        let cgroups = if options.slurm == Release::V22_05 {
-            "cgroup/v1"
-        } else {
-            "disabled"
+        // Only guests have cgroups. 22.05 cannot be told so, but never touches version 1's unless asked to.
+        let cgroups = match (&self.kit, options.slurm) {
+            (Some(_), _) => {
+                "CgroupPlugin=autodetect\nConstrainCores=yes\nConstrainRAMSpace=yes\nConstrainSwapSpace=yes\n"
+            }
+            (None, Release::V22_05) => "CgroupPlugin=cgroup/v1\n",
+            (None, _) => "CgroupPlugin=disabled\n",
         };
         controller.append("/etc/hosts", &printed(&["hosts"])?)?;
         for (_, host) in self.slurm_hosts() {
             host.write("/etc/slurm/slurm.conf", &slurm_conf)?;
             host.write("/etc/slurm/plugstack.conf", &plugstack)?;
             host.write("/etc/slurm/gres.conf", &gres)?;
-            host.write(
-                "/etc/slurm/cgroup.conf",
-                format!("CgroupPlugin={cgroups}\n"),
-            )?;
+            host.write("/etc/slurm/cgroup.conf", cgroups)?;
         }
         controller.write_private(
             "/etc/slurm/slurmdbd.conf",
             "slurm",
-            include_str!("../../assets/slurmdbd.conf"),
+            include_str!("../../../assets/slurmdbd.conf"),
         )?;
         controller
             .run(&[
@@ -332,8 +369,10 @@ impl Site {
             &format!("account={accounts}"),
             "defaultaccount=onprem",
         ])?;
-        self.daemons.start(Service::Slurmctld)?;
+        self.daemons.start(Service::Slurmctld)
+    }
 
+    fn start_slurmd(&self) -> Result<()> {
         let mut slurmd = self
             .login()
             .spawn("slurmd", "root", &["/usr/sbin/slurmd", "-D"])?;

@@ -1,0 +1,81 @@
+//! The file server keeps the homes, and lets go of them, whatever becomes of it and of the machines.
+
+use std::time::Instant;
+
+use azburst_tests::{Service, assert_says, wait_until};
+
+use crate::bed::{Bed, LONGEST_JOB_SECONDS};
+
+#[test]
+#[ignore = "needs guests"]
+fn a_machine_that_vanishes_under_a_job_holds_up_a_push_and_a_pull_only_with_a_reason() {
+    let bed = Bed::take();
+    let user = bed.user1();
+    user.ok("mkdir lost && echo old >lost/script && echo old >lost/log");
+    // It reads one file, has one open to read and write, and appends to a third.
+    let script = "cat script; exec 3<script 4<>checkpoint 5>>log; echo saved >&4; sync checkpoint; touch begun; sleep 600";
+    let job = bed.submit("lost", "--no-requeue", script);
+    wait_until("the job has begun", LONGEST_JOB_SECONDS, || {
+        bed.exported().exists("/export/home/user1/lost/begun")
+    });
+    assert_says(&bed.exported().read("/proc/locks"), &["DELEG"]);
+    let node = bed.job_field(job, "NodeList");
+    bed.azure().tell(&format!("evict {node}"));
+
+    let began = Instant::now();
+    let (pushed, pulled) = std::thread::scope(|scope| {
+        let push = scope.spawn(|| user.run("echo new >lost/script && azsync push lost"));
+        let pulled = user.run("azsync pull lost/checkpoint");
+        (push.join().unwrap(), pulled)
+    });
+    println!("the push and the pull took {:.0?}", began.elapsed());
+    assert!(
+        pushed.succeeded() && pulled.succeeded(),
+        "{pushed:#?} {pulled:#?}"
+    );
+    assert_says(
+        &pushed.stderr,
+        &["Waiting for the file server to free script"],
+    );
+    assert_says(
+        &pulled.stderr,
+        &["Waiting for the file server to free checkpoint"],
+    );
+    assert_eq!(user.read("lost/checkpoint"), "saved\n");
+    assert_eq!(
+        bed.exported().read("/export/home/user1/lost/script"),
+        "new\n"
+    );
+
+    // No file stays open for writing on behalf of a machine that is gone.
+    user.ok("echo new >lost/log && azsync push lost");
+    assert_eq!(bed.exported().read("/export/home/user1/lost/log"), "new\n");
+    assert_eq!(bed.end_of(job), "NODE_FAIL");
+}
+
+#[test]
+#[ignore = "needs guests"]
+fn a_rebuilt_file_server_keeps_every_home() {
+    let bed = Bed::take();
+    bed.run_job("kept", "", "echo 'only in Azure' >result");
+    bed.user2().ok("echo mine >notes && azsync push");
+    let contents = "cd /export/home && sync && find . -printf '%p %U %m\\n' -type f -exec sha256sum {} + | sort";
+    let before = bed.exported().ok(contents);
+    assert_says(&before, &["./user1/kept/result 2001", "./user2/notes 2002"]);
+    bed.exported().ok("touch /root/old-system");
+
+    bed.stop(Service::Files);
+    bed.start(Service::Files);
+    bed.exported()
+        .ok("test ! -e /root/old-system && test ! -e /dev/disk/azure/scsi1/lun0");
+    assert_eq!(bed.exported().ok(contents), before);
+    assert_eq!(bed.run_job("kept", "", "cat result"), "only in Azure\n");
+    bed.user1().ok("azsync pull kept");
+    assert_eq!(bed.user1().read("kept/result"), "only in Azure\n");
+
+    // The deployment's own test would have failed a server without NFS.
+    let ready = std::fs::read(azburst_tests::checkout("packaging/azure/files-ready.sh")).unwrap();
+    let without_nfs = bed.exported().run_with_input("PATH=/usr/bin sh", ready);
+    assert!(!without_nfs.succeeded());
+    assert_says(&without_nfs.stderr, &["NFS is not installed"]);
+}
