@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds what guests need: build.sh SUITE FOLDER <HOSTS_FILE
-# FOLDER/stock stands for a stock cloud image. FOLDER/emulator has QEMU, and that image as a disk.
+# FOLDER/stock stands for a stock cloud image. FOLDER/emulator has QEMU, and that image's kernel.
 set -eu
 suite=$1 stock=$2/stock emulator=$2/emulator
 hosts=$(cat)
@@ -31,7 +31,7 @@ wait $emulator_job
 for deb in "$stock"/srv/debs/*.deb; do
     dpkg-deb --field "$deb"
     printf 'Filename: ./%s\nSize: %s\nSHA256: %s\n\n' \
-        "$(basename "$deb" | sed s/%/%25/g)" "$(stat -c %s "$deb")" "$(sha256sum <"$deb" | cut -d' ' -f1)"
+        "$(basename "$deb")" "$(stat -c %s "$deb")" "$(sha256sum <"$deb" | cut -d' ' -f1)"
 done >"$stock/srv/debs/Packages"
 rm -f "$stock"/etc/apt/sources.list.d/*
 echo 'deb [trusted=yes] file:/srv/debs ./' >"$stock/etc/apt/sources.list"
@@ -56,6 +56,8 @@ cat >"$stock/etc/cloud/cloud.cfg.d/00-guest.cfg" <<END
 datasource_list: [NoCloud, None]
 ssh_genkeytypes: [ed25519]
 locale: false
+resize_rootfs: false
+growpart: {mode: 'off'}
 END
 : >"$stock/etc/resolv.conf"
 echo "$hosts" >"$stock/etc/hosts"
@@ -63,8 +65,13 @@ sed -i 's/^hosts:.*/hosts: files myhostname/' "$stock/etc/nsswitch.conf"
 echo '/dev/vda / ext4 defaults 0 0' >"$stock/etc/fstab"
 rm -f "$stock/etc/munge/munge.key" "$stock"/etc/ssh/ssh_host_*
 chroot "$stock" systemctl enable systemd-networkd
+# Under emulation, each thing that a boot does costs seconds.
 chroot "$stock" systemctl disable munge slurmd apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer fstrim.timer
-chroot "$stock" systemctl mask getty.target
+chroot "$stock" systemctl mask getty.target systemd-binfmt.service nfs-blkmap.service systemd-logind.service
+mkdir -p "$stock/etc/systemd/system-generators"
+for generator in ssh gpt-auto sysv hibernate-resume tpm2 getty rc-local system-update; do
+    ln -s /dev/null "$stock/etc/systemd/system-generators/systemd-$generator-generator"
+done
 # The names that Azure's own rules give a data disk, on a size with SCSI disks and on one with NVMe.
 cat >"$stock/etc/udev/rules.d/99-guest.rules" <<END
 SUBSYSTEM=="block", ATTR{serial}=="scsi", SYMLINK+="disk/azure/scsi1/lun0"
@@ -77,4 +84,3 @@ chroot "$emulator" ssh-keygen -q -t ed25519 -N '' -C sandbox -f /guest/key
 cp "$emulator/guest/key.pub" "$stock/root/.ssh/authorized_keys"
 mv "$stock"/boot/vmlinuz-* "$emulator/guest/kernel"
 mv "$stock"/boot/initrd.img-* "$emulator/guest/initrd"
-mkfs.ext4 -q -d "$stock" "$emulator/guest/stock.disk" 4G

@@ -1,8 +1,6 @@
 #cloud-config
 # The login node has the site's homes on NFS, and is their server too. /mnt/elsewhere has them through
 # a second client, with a network and caches of its own, as another host at the site would.
-package_update: true
-packages: [nfs-kernel-server]
 write_files:
   - path: /etc/exports.d/site.exports
     content: |

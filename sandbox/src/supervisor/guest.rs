@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -15,16 +16,15 @@ use crate::Release;
 use crate::process::{IN_GUEST, enter, run};
 use crate::root::{WORK, guests_of};
 
-/// As the host of a guest sees them.
-pub const STOCK_DISK: &str = "/guest/stock.disk";
-pub const MACHINE_DISK: &str = "/disks/machine.disk";
+/// As the host of a guest sees it.
 const HOMES_DISK: &str = "/disks/homes.disk";
 
 /// A busy machine can take several times the minute or two that a quiet one does.
 const LONGEST_BOOT: Duration = Duration::from_secs(900);
 
 pub struct Boot<'a> {
-    pub disk: &'a str,
+    /// Its disk is the one that [`make_disk`] made for this.
+    pub role: &'a str,
     pub megabytes: u32,
     pub user_data: &'a [u8],
     /// The account that Azure would have cloud-init make.
@@ -37,15 +37,16 @@ fn disks() -> String {
     format!("{WORK}/disks")
 }
 
-/// Makes the machines' image, with the packages in that folder.
-pub fn make_image(release: Release, packages: &str) -> Result<()> {
-    let (disks, folder) = (disks(), format!("{WORK}/machine-image"));
+/// Makes the disk of the `login` node, of `files` or of each `machine`, with the packages in that folder.
+pub fn make_disk(role: &str, release: Release, packages: &Path) -> Result<()> {
     let stock = guests_of(release).join("stock");
-    let root = mount_layers(&stock.display().to_string(), folder.as_ref())?;
-    let script = include_str!("../../assets/guests/make-image.sh");
+    let folder = Path::new(WORK).join("images").join(role);
+    let root = mount_layers(&stock.display().to_string(), &folder)?;
+    let script = include_str!("../../assets/guests/make-disk.sh");
     let mut make = Command::new("sh");
-    make.args(["-c", script, "make-image.sh"]).arg(root);
-    make.args([packages, release.number(), &format!("{disks}/machine.disk")]);
+    make.args(["-c", script, "make-disk.sh", role])
+        .args([&root, packages]);
+    make.args([release.number(), &format!("{}/{role}.disk", disks())]);
     run(&mut make, "").map(drop)
 }
 
@@ -100,7 +101,10 @@ impl Host {
         let mut start = enter(&self.process());
         let script = include_str!("../../assets/guests/start.sh");
         start.args(["sh", "-c", script, "start.sh"]).args(address);
-        start.args([&boot.megabytes.to_string(), boot.disk]);
+        start.args([
+            boot.megabytes.to_string(),
+            format!("/disks/{}.disk", boot.role),
+        ]);
         if let Some(bus) = boot.homes_on {
             self.outside_guest(&["truncate", "--size=4G", HOMES_DISK], "")?;
             let drive = format!("id=homes,if=none,file={HOMES_DISK},format=raw");

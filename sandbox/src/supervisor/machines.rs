@@ -8,7 +8,7 @@ use std::{fs, thread};
 use anyhow::Result;
 
 use super::config::{VM_EXPORT, VM_OTHER_EXPORTS, VM_SHARED};
-use super::guest::{self, MACHINE_DISK};
+use super::guest;
 use super::host::Host;
 use super::image::Image;
 use super::site::{azure_homes, other_homes, shared_folders};
@@ -81,7 +81,7 @@ impl Machines {
 fn boot_guest(image: &Image, boot: &Boot) -> Result<Host> {
     let host = Host::for_guest(image, &boot.node, boot.address)?;
     let settings = guest::Boot {
-        disk: MACHINE_DISK,
+        role: "machine",
         megabytes: boot.gigabytes * 1024,
         user_data: &boot.custom_data,
         admin: &boot.admin,

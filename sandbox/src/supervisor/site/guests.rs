@@ -3,16 +3,14 @@
 //! The login node runs burstd too. slurmctld stays in an ordinary host, where asking it costs little.
 
 use std::path::Path;
-use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::super::config::{self, CA_FILE};
-use super::super::guest::{Boot, STOCK_DISK};
-use super::super::host::Host;
-use super::Site;
+use super::super::guest::{Boot, make_disk};
+use super::{Site, add_users};
+use crate::Release;
 use crate::azure::Access;
 use crate::process::output;
 
@@ -20,35 +18,33 @@ const ADMIN: &str = "azburst-admin";
 const YAML: &str = "/etc/azburst/azburst.yaml";
 const MACHINES: &str = "10.2.1.0/24";
 
-/// What a file server is given at its first boot, and again when it is rebuilt.
-pub struct Kit {
-    /// A tar archive of the packages.
-    packages: Vec<u8>,
-    has_booted: AtomicBool,
-}
-
-impl Kit {
-    pub fn new(packages: &Path) -> Result<Self> {
-        let mut tar = Command::new("sh");
-        let names = "azsync_* azburst-login_* azburst-controller_* azburst-files_*";
-        tar.args(["-c", &format!("tar -c {names}")]);
-        Ok(Self {
-            packages: output(tar.current_dir(packages), "")?,
-            has_booted: AtomicBool::new(false),
+impl Site {
+    /// Leaves out what needs Slurm.
+    pub(super) fn set_up_guests(
+        &self,
+        release: Release,
+        packages: &Path,
+        config: &Value,
+        azure: &Access,
+    ) -> Result<()> {
+        make_disk("files", release, packages)?;
+        self.power_on_files("scsi")?;
+        std::thread::scope(|scope| {
+            let files = scope.spawn(|| self.install_on_files());
+            make_disk("login", release, packages)?;
+            self.power_on_login()?;
+            make_disk("machine", release, packages)?;
+            self.login().await_boot("console-login")?;
+            self.start_munge()?;
+            add_users(self.slurm_hosts())?;
+            self.install_on_login(config, azure)?;
+            files.join().expect("it does not panic")
         })
     }
 
-    fn install(&self, host: &Host, names: &[&str]) -> Result<()> {
-        let files = Vec::from_iter(names.iter().map(|name| format!("{name}_*.deb"))).join(" ");
-        let script = format!("cd /tmp; tar -x --wildcards {files}; dpkg --install {files}");
-        host.feed(&["sh", "-ec", &script], &self.packages).map(drop)
-    }
-}
-
-impl Site {
-    pub(super) fn power_on_login(&self) -> Result<()> {
+    fn power_on_login(&self) -> Result<()> {
         let boot = Boot {
-            disk: STOCK_DISK,
+            role: "login",
             megabytes: 1536,
             user_data: include_bytes!("../../../assets/guests/login-cloud-config.yaml"),
             admin: ADMIN,
@@ -57,26 +53,24 @@ impl Site {
         self.login().power_on("console-login", &boot)
     }
 
-    /// A rebuilt server is of a newer size, which names its disks otherwise.
-    pub(super) fn power_on_files(&self, kit: &Kit) -> Result<()> {
+    fn power_on_files(&self, bus: &str) -> Result<()> {
         let user_data = include_str!("../../../../packaging/azure/files-cloud-config.yaml")
             .replace("@PACKAGE_PROXY@", "")
             .replace("@MACHINES@", MACHINES);
-        let is_rebuilt = kit.has_booted.swap(true, Ordering::Relaxed);
         let boot = Boot {
-            disk: STOCK_DISK,
+            role: "files",
             megabytes: 1024,
             user_data: user_data.as_bytes(),
             admin: ADMIN,
-            homes_on: Some(if is_rebuilt { "nvme" } else { "scsi" }),
+            homes_on: Some(bus),
         };
         self.files.power_on("console-files", &boot)
     }
 
     /// Steps 4 and 5 of docs/install.md, on the one host. burstd is left stopped.
-    pub(super) fn install_on_login(&self, kit: &Kit, config: &Value, azure: &Access) -> Result<()> {
+    fn install_on_login(&self, config: &Value, azure: &Access) -> Result<()> {
         let (login, controller) = (self.login(), &self.controller);
-        kit.install(login, &["azsync", "azburst-login", "azburst-controller"])?;
+        login.run(&["dpkg", "--configure", "--pending"])?;
         login.run(&["mkdir", "-p", "/etc/azburst"])?;
         for host in [login, controller] {
             host.write(YAML, serde_saphyr::to_string(config)?)?;
@@ -95,11 +89,12 @@ impl Site {
     }
 
     /// The template's own test of the first boot, then the packages.
-    pub(super) fn install_on_files(&self, kit: &Kit) -> Result<()> {
+    fn install_on_files(&self) -> Result<()> {
         self.files.await_boot("console-files")?;
         let ready = include_str!("../../../../packaging/azure/files-ready.sh");
         self.files.run(&["sh", "-c", ready])?;
-        kit.install(&self.files, &["azsync", "azburst-files"])?;
+        self.files
+            .run(&["sh", "-c", "dpkg --install /srv/packages/*"])?;
         self.files.run(&["azburst-files", "setup"]).map(drop)
     }
 
@@ -117,20 +112,22 @@ impl Site {
     }
 
     pub fn delete_file_server(&self) -> Result<()> {
-        self.kit()?;
+        ensure!(
+            self.has_guests(),
+            "only a guest can be rebuilt. Use `up --guests`"
+        );
         self.files.power_off()
     }
 
-    /// Makes a new file server with the old one's disk of homes, and sets it up.
+    /// The new server has the old one's disk of homes. It is of a newer size, which names that disk otherwise.
     pub fn rebuild_file_server(&self) -> Result<()> {
         self.delete_file_server()?;
-        self.power_on_files(self.kit()?)?;
-        self.install_on_files(self.kit()?)?;
+        self.power_on_files("nvme")?;
+        self.install_on_files()?;
         self.connect_files()
     }
 
-    fn kit(&self) -> Result<&Kit> {
-        let kit = self.kit.as_ref();
-        kit.ok_or_else(|| anyhow::anyhow!("only a guest can be rebuilt. Use `up --guests`"))
+    pub(super) fn has_guests(&self) -> bool {
+        self.files.guest.is_some()
     }
 }

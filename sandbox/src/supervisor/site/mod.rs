@@ -13,7 +13,7 @@ use super::config::{self, CA_FILE, EXPORT, MUNGE_KEY_COPY, OTHER_EXPORTS, SECRET
 use super::daemons::Daemons;
 use super::host::{Host, await_daemon, mount_memory, read_log};
 use super::image::{Image, WORKBENCH};
-use super::{guest, network};
+use super::network;
 use crate::azure::Access;
 use crate::protocol::Place;
 use crate::root::WORK;
@@ -40,8 +40,6 @@ pub struct Site {
     files: Host,
     /// Only a bare site has one.
     workbench: Option<Host>,
-    /// Only a site with guests has one.
-    kit: Option<guests::Kit>,
     pub daemons: Daemons,
 }
 
@@ -51,27 +49,17 @@ impl Site {
         let mut database =
             site.controller
                 .spawn("mariadb", "root", &["mariadbd", "--skip-grant-tables"])?;
-        match site.kit.as_ref().zip(options.guests.as_ref()) {
-            Some((kit, packages)) => std::thread::scope(|scope| {
-                site.power_on_login()?;
-                site.power_on_files(kit)?;
-                let files = scope.spawn(|| site.install_on_files(kit));
-                guest::make_image(options.slurm, &packages.to_string_lossy())?;
-                site.login().await_boot("console-login")?;
-                site.start_munge()?;
-                add_users(site.slurm_hosts())?;
-                site.install_on_login(kit, config, azure)?;
-                files.join().expect("it does not panic")
-            })?,
+        match &options.guests {
+            Some(packages) => site.set_up_guests(options.slurm, packages, config, azure)?,
             None => site.set_up_hosts(options, config, azure)?,
         }
         site.make_homes(config)?;
         site.configure_slurm(options, config)?;
         await_daemon("mariadb", &mut database, || site.controller.listens(3306))?;
         site.start_slurm(config)?;
-        match site.kit {
-            Some(_) => site.connect_files()?,
-            None => site.start_slurmd()?,
+        match site.has_guests() {
+            true => site.connect_files()?,
+            false => site.start_slurmd()?,
         }
         if !options.without_burstd && !options.bare {
             site.daemons.start(Service::Burstd)?;
@@ -141,11 +129,6 @@ impl Site {
             logins,
             files,
             workbench: workbench.transpose()?,
-            kit: options
-                .guests
-                .as_deref()
-                .map(guests::Kit::new)
-                .transpose()?,
         })
     }
 
@@ -295,7 +278,7 @@ impl Site {
     }
 
     pub fn install_secret(&self, secret: &str) -> Result<()> {
-        let with_burstd = if self.kit.is_some() {
+        let with_burstd = if self.has_guests() {
             self.login()
         } else {
             &self.controller
@@ -313,17 +296,17 @@ impl Site {
         let confined =
             ["ProctrackType=proctrack/cgroup", "TaskPlugin=task/cgroup"].map(String::from);
         let mut changes = options.slurm_conf.clone();
-        changes.extend(confined.into_iter().filter(|_| self.kit.is_some()));
+        changes.extend(confined.into_iter().filter(|_| self.has_guests()));
         let slurm_conf = config::slurm_conf(config::text(config, "/cluster"), &lines, &changes);
         let plugstack = printed(&["plugstack"])?;
         let gres = printed(&["gres"])?;
         // Only guests have cgroups. 22.05 cannot be told so, but never touches version 1's unless asked to.
-        let cgroups = match (&self.kit, options.slurm) {
-            (Some(_), _) => {
+        let cgroups = match (self.has_guests(), options.slurm) {
+            (true, _) => {
                 "CgroupPlugin=autodetect\nConstrainCores=yes\nConstrainRAMSpace=yes\nConstrainSwapSpace=yes\n"
             }
-            (None, Release::V22_05) => "CgroupPlugin=cgroup/v1\n",
-            (None, _) => "CgroupPlugin=disabled\n",
+            (false, Release::V22_05) => "CgroupPlugin=cgroup/v1\n",
+            (false, _) => "CgroupPlugin=disabled\n",
         };
         controller.append("/etc/hosts", &printed(&["hosts"])?)?;
         for (_, host) in self.slurm_hosts() {
