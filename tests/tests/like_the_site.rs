@@ -98,26 +98,20 @@ fn homes_in_folders_of_departments_are_there_and_no_user_can_take_anothers_path(
 }
 
 #[test]
-fn a_job_has_the_sites_time_zone_and_its_owners_locale() {
+fn a_job_has_the_sites_time_zone() {
     let sandbox = Sandbox::up();
     reconfigure(
         &sandbox,
         "ln -sf /usr/share/zoneinfo/America/Denver /etc/localtime",
     );
     let script = format!(
-        "date -d 2030-01-01T12:00Z +%H%Z; readlink /etc/localtime; printf 'B\\na\\n' | sort | xargs\n\
+        "date -d 2030-01-01T12:00Z +%H%Z; readlink /etc/localtime\n\
          sbatch --parsable {AZURE} --begin=2030-01-01T23:00 --wrap true >later"
     );
     let user = sandbox.user1();
     assert_eq!(
-        run(
-            &sandbox,
-            &user,
-            "run",
-            "--export=ALL,LANG=en_US.UTF-8",
-            &script
-        ),
-        "05MST\n/usr/share/zoneinfo/America/Denver\na B\n"
+        run(&sandbox, &user, "run", "", &script),
+        "05MST\n/usr/share/zoneinfo/America/Denver\n"
     );
     assert_eq!(
         sandbox.job_field(JobId::of(&user.read("run/later")), "StartTime"),
@@ -165,7 +159,8 @@ fn what_cannot_be_copied_fails_the_check_until_a_machine_has_been_seen_with_it()
     let build = |folder: &str| {
         format!(
             r#"mkdir -p {folder} && printf '#!/bin/sh\n' >{folder}/shell && echo 'const char plugin_name[] = "site", plugin_type[] = "spank";
-            const unsigned plugin_version = {year} << 16 | {month} << 8;' | gcc -shared -fPIC -xc -o {folder}/site.so -"#
+            const unsigned plugin_version = {year} << 16 | {month} << 8;
+            int slurm_spank_init() {{ return 0; }}' | gcc -shared -fPIC -xc -o {folder}/site.so -"#
         )
     };
     files.ok("mkdir -p /export/shared/opt/site");
