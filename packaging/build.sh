@@ -27,7 +27,7 @@ put_program() {
 
 # Fills $tree, and sets the summary, the units, and what it needs: of ours, on Debian, and on Red Hat.
 stage() {
-    units='' ours='' on_debian='' on_red_hat=''
+    units='' ours='' on_debian='' on_red_hat='' where_it_exists=''
     case $name in
     azsync)
         summary="Copies a home to and from Azure, and never loses a file"
@@ -37,6 +37,8 @@ stage() {
     azburst-login)
         summary="Azure queues for Slurm: the plugin, the mover and azjob, for login nodes"
         units='azjob-web.service azburst-mover.service' ours=azsync on_debian=iproute2 on_red_hat=iproute
+        # Only the later Red Hat releases have it apart from openssh-clients.
+        where_it_exists=openssh-keysign
         put_program azjob
         put_binary libspank_azburst.so usr/lib/azburst/spank_azburst.so
         put packaging/plugstack.conf usr/lib/azburst/plugstack.conf
@@ -110,6 +112,7 @@ make_rpm() {
     {
         printf '%s\n' "Name: $name" "Version: $version" "Release: 1" "Summary: $summary" "License: $licence" \
             "Packager: $packager" "Requires: ${ours:+$ours = $version-1} $on_red_hat" \
+            "${where_it_exists:+Recommends: $where_it_exists}" \
             "%description" "$summary." "%install" "cp -a '$tree/usr' %{buildroot}/"
         if [ -n "$units" ]; then
             echo %post && hook "after_install $units"

@@ -20,6 +20,7 @@ Examples:
   azsync ls project                  what Azure has, with sizes
   azsync tail -f run1/slurm-42.out   follow a running job's output
   azsync verify run1                 is Azure's copy safe to remove?
+  azsync jobs run1                   is a job still at work there?
   azsync rm run1                     remove it from Azure, if the site has all of it
   azsync keep data                   let Azure's copy stay when you remove the site's
   azsync attic                       what copies have moved aside, on either side
@@ -72,11 +73,13 @@ pub enum Command {
     },
     /// Compare contents, and say whether Azure's copy of a folder is safe to remove
     Verify { folder: PathBuf },
+    /// List your jobs that are at work in a folder in Azure, and exit with 1 if there is one
+    Jobs { folder: Option<PathBuf> },
     /// Remove files or folders from Azure, to free space there
     Rm {
         #[arg(required = true)]
         paths: Vec<PathBuf>,
-        /// Also what the site has no copy of
+        /// Also what the site has no copy of, and where a job is at work
         #[arg(long)]
         force: bool,
         /// Do not ask first

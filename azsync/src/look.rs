@@ -66,16 +66,28 @@ impl Context {
     }
 
     pub fn verify(&self, path: RelPath) -> Result<Exit> {
-        let verdict = verify(&self.site, &self.remote, path.clone())?;
-        let (folder, same, safe) = (path.in_home(), verdict.same, verdict.doubts.is_empty());
+        let compare = || verify(&self.site, &self.remote, path.clone());
+        let (verdict, jobs) = self.jobs_during(std::slice::from_ref(&path), compare)?;
+        let (folder, same) = (path.in_home(), verdict.same);
+        let safe = verdict.doubts.is_empty() && jobs.are_none();
         if self.json {
             let notes = doubts_json(&verdict.doubts);
             say(
-                json!({"folder": folder, "safe_to_remove": safe, "files": same.files, "bytes": same.bytes, "notes": notes}),
+                json!({"folder": folder, "safe_to_remove": safe, "files": same.files, "bytes": same.bytes, "notes": notes, "jobs": jobs.json()}),
             );
         } else if safe {
             say(format_args!(
                 "Azure's copy of {folder} is safe to remove: the site has all that it holds ({same})."
+            ));
+        } else if let Some(objection) = jobs.objection() {
+            verdict
+                .doubts
+                .iter()
+                .map(doubt_line)
+                .chain(jobs.lines())
+                .for_each(say);
+            say(format_args!(
+                "Azure's copy of {folder} is NOT safe to remove: {objection}. Verify it again later."
             ));
         } else {
             verdict.doubts.iter().map(doubt_line).for_each(say);

@@ -3,6 +3,7 @@
 mod args;
 mod attic;
 mod copy;
+mod jobs;
 mod keep;
 mod look;
 mod remove;
@@ -83,6 +84,23 @@ fn serve(any_home: bool, mounted: bool) -> Result<Exit> {
         .map(|()| Exit::Done)
 }
 
+/// Only `jobs` means anything there, and it is about the home of the calling job's queue.
+fn on_a_machine(command: &Command, config: Option<&Config>) -> Result<Remote> {
+    let queue = std::env::var("SLURM_JOB_PARTITION").unwrap_or_default();
+    match (
+        command,
+        config.and_then(|config| Some((config, config.home_of(&queue)?))),
+    ) {
+        (Command::Jobs { .. }, Some((config, region))) => {
+            Remote::of_region(config, region.as_str())
+        }
+        _ => Err(Error::Usage(
+            "this is an Azure machine, and its home is the Azure home. Run azsync at the site"
+                .into(),
+        )),
+    }
+}
+
 impl Context {
     fn of(arguments: &Arguments) -> Result<Self> {
         let config = match Config::load() {
@@ -96,7 +114,7 @@ impl Context {
         let remote = match (&arguments.azure_home, &config, &arguments.region) {
             (Some(named), _, _) => Remote::named(named)?,
             _ if Path::new(ON_MACHINE_MARKER).exists() => {
-                return Err(Error::Usage("this is an Azure machine, and its home is the Azure home. Run azsync at the site".into()));
+                on_a_machine(&arguments.command, config.as_ref())?
             }
             (None, Some(config), Some(region)) => Remote::of_region(config, region)?,
             (None, Some(config), None) => Remote::only(config)?,
@@ -138,6 +156,7 @@ impl Context {
                 self.pull(site.locate(folder)?, *how, *dated, to)
             }
             Command::Verify { folder } => self.verify(site.locate(folder)?),
+            Command::Jobs { folder } => self.list_jobs(or_home(folder, Site::locate)?),
             Command::Ls { folder } => self.list(or_home(folder, Site::locate)?),
             Command::Tail {
                 file,

@@ -1,16 +1,21 @@
 //! `azsync rm`.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use azburst_copier::{Amount, Asker, RelPath, Removal, Result};
 use serde_json::{Value, json};
 
 use crate::copy::notes_json;
+use crate::jobs::{Jobs, PATIENCE};
 use crate::look::{doubt_line, doubts_json};
 use crate::terminal::{Bar, say, warn};
 use crate::{Context, Exit};
 
 const MOST_DOUBTS_NAMED: usize = 20;
+
+/// `--force` goes on whatever Slurm says, so it does not wait long for that.
+const FOR_A_WARNING: Duration = Duration::from_secs(2);
 
 impl Context {
     /// Nothing goes unless every path may.
@@ -19,31 +24,47 @@ impl Context {
         let is_outermost =
             |path: &&RelPath| path.ancestors().filter(|up| named.contains(up)).count() == 1;
         let asker = &mut Asker::new(&self.site, &self.remote)?;
-        let removals = named.iter().filter(is_outermost);
-        let removals = removals.map(|path| Removal::survey(asker, path.clone(), force));
-        let removals = removals.collect::<Result<Vec<_>>>()?;
+        let paths = Vec::from_iter(named.iter().filter(is_outermost).cloned());
+        let mut survey = || {
+            let removals = paths
+                .iter()
+                .map(|path| Removal::survey(asker, path.clone(), force));
+            removals.collect::<Result<Vec<_>>>()
+        };
+        let (removals, jobs) = match force {
+            true => (survey()?, self.jobs_in(&paths, FOR_A_WARNING)),
+            false => self.jobs_during(&paths, survey)?,
+        };
         let names: Vec<_> = removals.iter().map(|each| each.path.in_home()).collect();
-        let answer = |removed: Amount, notes: Value| json!({"paths": names, "files": removed.files, "bytes": removed.bytes, "notes": notes});
+        let answer = |removed: Amount, notes: Value, jobs: &Jobs| json!({"paths": names, "files": removed.files, "bytes": removed.bytes, "notes": notes, "jobs": jobs.json()});
 
         let doubts: Vec<_> = removals
             .iter()
             .flat_map(|each| each.doubts.clone())
             .collect();
-        if !doubts.is_empty() {
+        let refuse = |jobs: &Jobs| {
             match self.json {
-                true => say(answer(Amount::default(), doubts_json(&doubts))),
-                false => doubts
-                    .iter()
-                    .take(MOST_DOUBTS_NAMED)
-                    .map(doubt_line)
+                true => say(answer(Amount::default(), doubts_json(&doubts), jobs)),
+                false => (doubts.iter().take(MOST_DOUBTS_NAMED).map(doubt_line))
+                    .chain(jobs.lines())
                     .for_each(say),
             }
-            warn(format_args!(
-                "Nothing was removed: the site has no copy of {}. `azsync pull` fetches a job's results, \
-                 `azsync push` updates what you have changed, and --force removes them for good.",
-                azburst_policy::counted(doubts.len() as u64, "file")
-            ));
-            return Ok(Exit::Incomplete);
+            match jobs.objection() {
+                Some(objection) => warn(format_args!(
+                    "Nothing was removed: {objection}. Try again later. --force removes it all the same, for good."
+                )),
+                None => warn(format_args!(
+                    "Nothing was removed: the site has no copy of {}. `azsync pull` fetches a job's results, \
+                     `azsync push` updates what you have changed, and --force removes them for good.",
+                    azburst_policy::counted(doubts.len() as u64, "file")
+                )),
+            }
+            Ok(Exit::Incomplete)
+        };
+        if force {
+            jobs.lines().for_each(warn);
+        } else if !doubts.is_empty() || !jobs.are_none() {
+            return refuse(&jobs);
         }
         let mut total = Amount::default();
         removals.iter().for_each(|each| total += each.amount);
@@ -61,6 +82,14 @@ impl Context {
             return Ok(Exit::NotConfirmed);
         }
 
+        // The question may have stood for a long time.
+        if !yes && !force {
+            let jobs = self.jobs_in(&paths, PATIENCE);
+            if !jobs.are_none() {
+                return refuse(&jobs);
+            }
+        }
+
         let (mut removed, mut notes) = (Amount::default(), Vec::new());
         let bar = Bar::new();
         for removal in &removals {
@@ -70,7 +99,7 @@ impl Context {
         }
         drop(bar);
         if self.json {
-            say(answer(removed, notes_json(&notes)));
+            say(answer(removed, notes_json(&notes), &jobs));
         } else {
             notes.iter().for_each(say);
             say(format_args!(

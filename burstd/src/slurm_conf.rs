@@ -117,9 +117,11 @@ fn cluster_wide(config: &Config, release: SlurmRelease) -> Vec<(&'static str, St
     }
     if old {
         lines.push((
-            "A node has a new address at each boot.",
+            "A node has a new address at each boot. This release obeys the value only if it is the key's only one.",
             "CommunicationParameters=NoAddrCache".into(),
         ));
+    }
+    if release < SlurmRelease::new(23, 2) {
         lines.push((
             "Despite its name, this makes sinfo show nodes that are powered down.",
             "PrivateData=cloud".into(),
@@ -185,4 +187,28 @@ pub fn plugstack(config: &Config) -> String {
          optional {}\n",
         config.programs.plugin.display()
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A later release drops the first in silence, and logs an error for the other two.
+    #[test]
+    fn a_setting_is_printed_up_to_the_last_release_that_has_it() {
+        let config = Config::parse(include_str!("../../azburst.yaml.example")).unwrap();
+        for (setting, releases) in [
+            ("PrivateData=cloud", &["22.05"][..]),
+            ("cloud_reg_addrs", &["22.05", "23.02"]),
+            ("NoAddrCache", &["22.05", "23.02"]),
+        ] {
+            let known = SlurmRelease::KNOWN.into_iter();
+            let with = known.filter(|release| slurm(&config, *release).contains(setting));
+            assert_eq!(
+                Vec::from_iter(with.map(|release| release.to_string())),
+                releases,
+                "{setting}"
+            );
+        }
+    }
 }

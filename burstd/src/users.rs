@@ -1,6 +1,6 @@
 //! The passwd and group lines that machines and file servers need.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::CString;
 
 use anyhow::{Context, Result};
@@ -20,8 +20,9 @@ impl Users {
         if accounts.is_empty() {
             return Ok(());
         }
-        let names = Slurm::new(&config.slurm.bin_dir).users_of(&accounts)?;
-        for name in names.into_iter().collect::<BTreeSet<_>>() {
+        let names =
+            Slurm::new(&config.slurm.bin_dir).users_of(config.cluster.as_str(), &accounts)?;
+        for name in names {
             self.add_name(&name)?;
         }
         Ok(())

@@ -25,6 +25,7 @@ remove() {
     .azsync/attic/*) ;;
     /* | .azsync/*) echo "A link leads to $real, so nothing was removed." && return 1 ;;
     esac
+    azsync jobs -- "$real" || { echo "Nothing was removed." && return 1; }
     # Tells azsync that this is no job's own removal, which could be repeated at the site.
     trap 'touch "$HOME"/.azsync/freed 2>/dev/null || true' EXIT
     touch -d '1 hour' "$HOME"/.azsync/freed 2>/dev/null || true

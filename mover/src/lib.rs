@@ -14,6 +14,7 @@ mod line;
 mod service;
 mod transfer;
 mod work;
+mod workplaces;
 
 use std::io;
 use std::process::ExitCode;
@@ -23,6 +24,7 @@ use azburst_policy::pushes::PushLog;
 use azburst_policy::user_home::UserHome;
 use azburst_slurm::Slurm;
 pub use caller::{after_push, first_push_notice};
+pub use workplaces::{Workplace, workplaces};
 
 /// Each talks on its standard input and output.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]

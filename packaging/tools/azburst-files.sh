@@ -40,45 +40,106 @@ setup() {
 }
 
 trust() {
-    local name kind key known=/etc/ssh/ssh_known_hosts trusted=/etc/ssh/shosts.equiv
+    local name kind key known=/etc/ssh/ssh_known_hosts trusted=/etc/ssh/shosts.equiv problems=0
     touch $known $trusted
     while read -r name kind key _; do
         [ -n "$name" ] || continue
         # In shosts.equiv, `+` means every host.
         if ! [[ $name =~ ^[[:alnum:]][[:alnum:]._-]*$ ]] || ! ssh-keygen -l -f - <<<"$kind $key" &>/dev/null; then
-            fail "the line that starts '$name' is not one that azburst-connect prints"
+            complain "the line that starts '$name' is not one that azburst-connect prints"
+            problems=1
+            continue
         fi
         ssh-keygen -R "$name" -f $known &>/dev/null
         echo "$name $kind $key" >>$known
         grep -qxF "$name" $trusted || echo "$name" >>$trusted
         echo "Trusting $name."
     done < <(tr -d '\r' && echo)
+
+    # From OpenSSH 9.8, refused logins shut out their address, which all of a login node's users share.
+    if sshd -T -C user=nobody,host=localhost,addr=127.0.0.1 | grep '^persourcepenalties .*:' >/dev/null; then
+        echo 'PerSourcePenalties no' >/etc/ssh/sshd_config.d/00-azburst-penalties.conf
+        sshd -T -C user=nobody,host=localhost,addr=127.0.0.1 | grep -x 'persourcepenalties no' >/dev/null ||
+            fail "one unknown user could shut out a whole login node. Set 'PerSourcePenalties no' for sshd"
+        systemctl try-reload-or-restart ssh.service 2>/dev/null || systemctl try-reload-or-restart sshd.service
+    fi
+    return $problems
+}
+
+is_id() { [[ $1 =~ ^(0|[1-9][0-9]{0,9})$ ]] && (($1 < 4294967295)); }
+
+# Its name means nothing to NFS, so one that groupadd may refuse or misread is replaced.
+add_group() {
+    local name=$1 id=$2
+    getent group "$id" >/dev/null ||
+        { [[ $name =~ ^[[:alpha:]_][[:alnum:]._-]*$ ]] && groupadd -g "$id" -- "$name" 2>/dev/null; } ||
+        groupadd -g "$id" "site-$id"
+}
+
+# Under the lock that useradd and its kin take.
+append() {
+    local file=$1 line=$2
+    for _ in {1..50}; do
+        if (set -C && printf %s $$ >"$file.lock") 2>/dev/null; then
+            printf '%s\n' "$line" >>"$file" && rm "$file.lock" && return
+            rm "$file.lock" && return 1
+        fi
+        kill -0 "$(tr -d '\0' <"$file.lock")" 2>/dev/null || [ ! -s "$file.lock" ] || rm -f "$file.lock"
+        sleep 0.2
+    done
+    complain "another program holds $file.lock" && return 1
+}
+
+# ssh needs the site's very name, and useradd refuses many that directories give: 48213, AD\jane, a long one.
+add_user() {
+    local name=$1 id=$2 gid=$3 holders
+    # It names the user's folder. In /etc/passwd, `+` and `-` start a line for NIS.
+    if [[ $name =~ ^([-+[:space:]]|\.{0,2}$)|[/,[:cntrl:]] ]] || ! is_id "$id" || ! is_id "$gid"; then
+        complain "'$name' with the uid '$id' and the gid '$gid' cannot be a user here" && return 1
+    fi
+    holders=$({
+        getent passwd "$id" | cut -d: -f1,3
+        # getent takes a number for a uid, and id tries it as a name first.
+        [ "$(id -un -- "$name" 2>/dev/null)" != "$name" ] || printf '%s:%s\n' "$name" "$(id -u -- "$name")"
+    } | sort -u) || true
+    if [ -z "$holders" ]; then
+        add_group '' "$gid" || return
+        # The site's shell may be missing here, and no file of the user's is read at a login.
+        append /etc/passwd "$name:*:$id:$gid::/:/bin/sh" || return
+        [ ! -e /etc/shadow ] || append /etc/shadow "$name:*:::::::" || return
+        printf 'Added %s.\n' "$name"
+    elif [ "$holders" != "$name:$id" ]; then
+        complain "$name has the uid $id at the site, and this server has ${holders//$'\n'/ and }. Change the one here"
+        return 1
+    fi
 }
 
 # NFS goes by numbers, so each user must have the site's. A user who has left is never removed.
 users() {
-    local lines name id gid members member holder problems=0
-    lines=$(tr -d '\r' | grep '^[^#]') || fail "the input has no users. Give it what 'burstd users' prints"
+    local -x LC_ALL=C
+    local lines name id gid list members member problems=0 refused=$'\n'
+    lines=$(tr -d '\r' | grep -a '^[^#]') || fail "the input has no users. Give it what 'burstd users' prints"
+    while IFS=: read -r name _; do
+        complain "the line that starts '$name' is neither a user nor a group"
+        problems=1
+    done < <(awk -F: 'NF != 4 && NF != 7' <<<"$lines")
     while IFS=: read -r name _ id _; do
-        getent group "$id" >/dev/null || groupadd -g "$id" -- "$name" || groupadd -g "$id" "site-$id"
-    done < <(awk -F: 'NF == 4' <<<"$lines")
-    while IFS=: read -r name _ id gid _; do
-        holder=$(getent passwd "$name" "$id" | cut -d: -f1,3 | sort -u) || true
-        if [ -z "$holder" ]; then
-            getent group "$gid" >/dev/null || groupadd -g "$gid" "site-$gid"
-            # The site's shell may be missing here, and no file of the user's is read at a login.
-            useradd -M -d / -s /bin/sh -p '*' -u "$id" -g "$gid" -- "$name"
-            echo "Added $name."
-        elif [ "$holder" != "$name:$id" ]; then
-            complain "$name has the uid $id at the site, and this server has ${holder//$'\n'/ and }. Change the one here"
+        if ! is_id "$id" || ! add_group "$name" "$id"; then
+            complain "the group '$name' with the gid '$id' was not added"
             problems=1
         fi
+    done < <(awk -F: 'NF == 4' <<<"$lines")
+    while IFS=: read -r name _ id gid _; do
+        add_user "$name" "$id" "$gid" || problems=1 refused+=$name$'\n'
     done < <(awk -F: 'NF == 7' <<<"$lines")
     # A site's group can have the number of one that means something here, such as sudo.
-    while IFS=: read -r name _ id members; do
+    while IFS=: read -r name _ id list; do
+        is_id "$id" || continue
         [[ $id -ge 1000 && $(getent group "$id" | cut -d: -f1) =~ ^("$name"|site-$id)$ ]] || continue
-        for member in ${members//,/ }; do
-            usermod -aG "$id" -- "$member" || problems=1
+        IFS=, read -ra members <<<"$list"
+        for member in "${members[@]}"; do
+            # The name of a user who was refused may be somebody else's here.
+            [[ $refused == *$'\n'"$member"$'\n'* ]] || usermod -aG "$id" -- "$member" || problems=1
         done
     done < <(awk -F: 'NF == 4' <<<"$lines")
     return $problems

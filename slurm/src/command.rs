@@ -75,22 +75,6 @@ impl Slurm {
             .map_err(|_| SlurmError::unexpected("sinfo", "a version", &text))
     }
 
-    /// The users who have an association with one of these accounts.
-    pub fn users_of(&self, accounts: &[&str]) -> Result<Vec<String>, SlurmError> {
-        let accounts = format!("accounts={}", accounts.join(","));
-        let arguments = ["-nP", "show", "associations", &accounts, "format=user"];
-        let text = self.run("sacctmgr", &arguments)?;
-        Ok(text.split_whitespace().map(String::from).collect())
-    }
-
-    /// The accounts that this user has an association with.
-    pub fn accounts_of(&self, user: &str) -> Result<Vec<String>, SlurmError> {
-        let user = format!("users={user}");
-        let arguments = ["-nP", "show", "associations", &user, "format=account"];
-        let text = self.run("sacctmgr", &arguments)?;
-        Ok(text.lines().map(String::from).collect())
-    }
-
     /// What the command printed. Times come as seconds since 1970.
     pub(crate) fn run(
         &self,
@@ -102,6 +86,9 @@ impl Slurm {
         let mut command = Exec::cmd(&path)
             .args(arguments)
             .env("SLURM_TIME_FORMAT", "%s")
+            // Slurm turns even `now` into a time of day and back, which is an hour out in a zone
+            // whose clocks are going back.
+            .env("TZ", "UTC0")
             // Without it, a long list of an array's tasks is cut short.
             .env("SLURM_BITSTR_LEN", "0")
             .stdin(subprocess::NullFile)

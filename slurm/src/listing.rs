@@ -6,7 +6,10 @@ use std::str::FromStr;
 use azburst_policy::{Period, Way};
 use jiff::Timestamp;
 
-use crate::{GateNote, JobId, Slurm, SlurmError, Tasks};
+use crate::{GateNote, JobId, Slurm, SlurmError, Tasks, users};
+
+/// The comment of a job that `azjob new clean-up` wrote.
+pub const CLEAN_UP_COMMENT: &str = "azjob-clean-up";
 
 /// A job as people name it: `12`, a task `12_3`, or a component `12+1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -109,6 +112,24 @@ impl ListedJob {
         self.is_pending() && self.reason.starts_with("JobHeld")
     }
 
+    /// It may have processes, as a job that is suspended or completing does.
+    pub fn is_under_way(&self) -> bool {
+        const WAITS: [&str; 7] = [
+            "PENDING",
+            "CONFIGURING",
+            "REQUEUED",
+            "REQUEUE_FED",
+            "REQUEUE_HOLD",
+            "RESV_DEL_HOLD",
+            "SPECIAL_EXIT",
+        ];
+        !self.has_ended() && !WAITS.contains(&self.state.as_str())
+    }
+
+    pub fn is_clean_up(&self) -> bool {
+        self.comment.starts_with(CLEAN_UP_COMMENT)
+    }
+
     /// Its processes are gone, and it will not run again by itself.
     pub fn has_ended(&self) -> bool {
         crate::squeue::ENDS.contains(&self.state.as_str())
@@ -144,19 +165,14 @@ pub enum Setting<'a> {
 impl Slurm {
     pub fn list(&self, listing: Listing) -> Result<Vec<ListedJob>, SlurmError> {
         let arguments = match listing {
-            Listing::Mine => vec!["--me".into()],
+            Listing::Mine => vec![users::own_option()],
             Listing::All => Vec::new(),
             Listing::Named(name) => vec![
-                "--me".into(),
+                users::own_option(),
                 format!("--name={name}"),
                 "--states=all".into(),
             ],
-            Listing::Users(uids @ [_, ..]) => {
-                vec![format!(
-                    "--user={}",
-                    Vec::from_iter(uids.iter().map(u32::to_string)).join(",")
-                )]
-            }
+            Listing::Users(uids @ [_, ..]) => vec![users::option(uids)],
             Listing::Users([]) | Listing::Jobs([]) => return Ok(Vec::new()),
             Listing::Jobs(jobs) => vec![format!("--jobs={}", joined(jobs)), "--states=all".into()],
         };

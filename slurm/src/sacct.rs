@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::command::{expand_hostlist, rows};
 use crate::listing::time;
+use crate::reused_id::{of_the_latest_job, of_the_latest_jobs};
 use crate::squeue::{ENDS, listed};
 use crate::{GateNote, JobId, JobLabel, Slurm, SlurmError};
 
 /// One row of the accounts. A requeued job has one for each time that it was given nodes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AttemptRecord {
     /// The job's own number. With `submitted`, which a requeue resets, it names the attempt.
     pub id: JobId,
@@ -70,8 +71,12 @@ impl AttemptRecord {
 
 #[derive(Clone, Copy, Debug)]
 pub enum AttemptFilter<'a> {
+    /// Of the latest job that has had this id.
     Job(JobLabel),
+    /// Of the latest job that has had each.
     Ids(&'a [JobId]),
+    /// Of every job that has ever had one of them.
+    EverWithIds(&'a [JobId]),
     /// Everybody's, that ended between these two ages.
     Ended {
         partitions: &'a [&'a str],
@@ -109,15 +114,17 @@ const FIELDS: [&str; 17] = [
 impl Slurm {
     /// Oldest first for each task or component. Empty for a job that the accounts do not have yet.
     pub fn attempts(&self, filter: AttemptFilter) -> Result<Vec<AttemptRecord>, SlurmError> {
-        // Ages, because a time of day means two moments when the clocks go back.
         let ago = |option: &str, age: Period| format!("--{option}=now-{}seconds", age.seconds());
         let among = |partitions: &[&str]| format!("--partition={}", partitions.join(","));
         let selection = match filter {
             AttemptFilter::Ids([])
+            | AttemptFilter::EverWithIds([])
             | AttemptFilter::Ended { partitions: [], .. }
             | AttemptFilter::Recent { partitions: [], .. } => return Ok(Vec::new()),
             AttemptFilter::Job(job) => vec![format!("--jobs={job}")],
-            AttemptFilter::Ids(ids) => vec![format!("--jobs={}", listed(ids))],
+            AttemptFilter::Ids(ids) | AttemptFilter::EverWithIds(ids) => {
+                vec![format!("--jobs={}", listed(ids))]
+            }
             AttemptFilter::Ended {
                 partitions,
                 oldest,
@@ -134,7 +141,7 @@ impl Slurm {
                 uid,
                 within,
             } => vec![
-                format!("--uid={uid}"),
+                crate::users::option(&[uid]),
                 among(partitions),
                 ago("starttime", within),
             ],
@@ -147,7 +154,12 @@ impl Slurm {
             format!("--delimiter={mark}"),
             format!("--format={}", FIELDS.join(",")),
         ];
-        parse(&self.run("sacct", &[layout, selection].concat())?, &mark)
+        let attempts = parse(&self.run("sacct", &[layout, selection].concat())?, &mark)?;
+        Ok(match filter {
+            AttemptFilter::Job(_) => of_the_latest_job(attempts, &[]),
+            AttemptFilter::Ids(ids) => of_the_latest_jobs(attempts, ids),
+            _ => attempts,
+        })
     }
 }
 

@@ -68,25 +68,6 @@ impl Slurm {
         Ok(lines.map(Settings::of_line).map(named).collect())
     }
 
-    /// The accounts of one cluster, each with its users.
-    pub fn accounts(&self, cluster: &str) -> Result<BTreeMap<String, Vec<String>>, SlurmError> {
-        let cluster = format!("cluster={cluster}");
-        let arguments = [
-            "-nP",
-            "show",
-            "associations",
-            &cluster,
-            "format=account,user",
-        ];
-        let text = self.run("sacctmgr", &arguments)?;
-        let mut accounts: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for (account, user) in text.lines().filter_map(|line| line.split_once('|')) {
-            let users = accounts.entry(account.into()).or_default();
-            users.extend((!user.is_empty()).then(|| user.into()));
-        }
-        Ok(accounts)
-    }
-
     /// Powers a node down once no job has it, without waiting out its idle time.
     pub fn power_down_when_idle(&self, node: &NodeName) -> Result<(), SlurmError> {
         let node = format!("nodename={node}");

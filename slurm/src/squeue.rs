@@ -128,7 +128,7 @@ impl Slurm {
                 "--states=all".into(),
             ],
             JobFilter::Waiting => vec!["--states=PENDING".into()],
-            JobFilter::User(uid) => vec![format!("--user={uid}")],
+            JobFilter::User(uid) => vec![crate::users::option(&[uid])],
             JobFilter::Ids(ids) => vec![format!("--jobs={}", listed(ids))],
         };
         let (column, whole) = exclusive_column(release);

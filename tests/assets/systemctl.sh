@@ -40,7 +40,7 @@ start_burstd() {
 
 start_mover() {
     local command unit_file=/usr/lib/systemd/system/azburst-mover.service
-    [ -e /etc/ssh/ssh_config.d/azburst.conf ] && [ ! -e /usr/bin/burstd ] && [ ! -e /tmp/mover.pid ] || return 0
+    compgen -G "$(sed -n 's/^ConditionPathExistsGlob=//p' $unit_file)" >/dev/null && [ ! -e /usr/bin/burstd ] && [ ! -e /tmp/mover.pid ] || return 0
     read -ra command <<<"$(sed -n 's/^ExecStart=//p' $unit_file)"
     # shellcheck disable=SC2016
     setsid -f sh -c 'echo $$ >/tmp/mover.pid; exec "$@"' sh "${command[@]}" </dev/null &>>/var/log/journal.txt

@@ -185,4 +185,15 @@ fn an_earlier_job_with_the_same_id_is_left_out() {
         &["old", "new"],
     );
     assert_eq!(user.azjob(old)["attempts"].as_array().unwrap().len(), 1);
+
+    // The same user and name, minutes later, and not yet run.
+    sandbox.stop(Service::Slurmctld);
+    admin.ok("rm -r /var/lib/slurm/slurmctld/job_state*; sleep 1");
+    sandbox.start(Service::Slurmctld);
+    assert_eq!(user.submit("-p local -J new --hold --wrap true"), old);
+    let report = user.azjob(old);
+    assert_eq!(
+        json!([report["state"], report["attempts"]]),
+        json!(["PENDING", []])
+    );
 }

@@ -2,6 +2,8 @@
 
 mod check;
 mod clean_up;
+mod clock_change;
+mod connecting;
 mod copy_ssh;
 mod credit;
 mod examples;
@@ -11,6 +13,7 @@ mod install;
 mod job_builder;
 mod job_costs;
 mod job_report;
+mod jobs_at_work;
 mod machine_crashes;
 mod machine_faults;
 mod machine_life;
@@ -36,6 +39,7 @@ mod submission_differential;
 mod submission_queues;
 mod submission_safety;
 mod submission_verdict;
+mod user_names;
 
 #[test]
 fn every_file_of_tests_is_listed_here() {

@@ -270,7 +270,7 @@ fn only_a_managers_own_removals_reach_the_site_and_only_its_attic() {
         &format!("{manager}; touch ~/began; until test -e ~/go; do sleep 0.2; done"),
     );
     wait_until("it has begun", 60, || azure.exists("began"));
-    user.ok("azsync rm run/freed --yes");
+    user.ok("azsync rm run/freed --force --yes");
     azure.write("go", "");
     sandbox.wait_for_success(job);
     assert_eq!(at_site(), "earlier freed plain ");

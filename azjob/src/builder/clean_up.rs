@@ -4,18 +4,16 @@ use std::path::Path;
 
 use azburst_policy::ON_MACHINE_MARKER;
 use azburst_policy::typed_path::{PathError, PathReader, locate_in_any_home};
+use azburst_slurm::CLEAN_UP_COMMENT;
 
 use crate::quoted;
-
-/// The job's comment, by which `azjob JOBID` knows that the script writes its own output file.
-pub const COMMENT: &str = "azjob-clean-up";
 
 /// A full home would hold the job for its push, and Slurm fails a job whose output it cannot open.
 pub fn directives() -> [String; 3] {
     [
         "--no-push".into(),
         "--output=/dev/null".into(),
-        format!("--comment={COMMENT}"),
+        format!("--comment={CLEAN_UP_COMMENT}"),
     ]
 }
 
@@ -62,6 +60,7 @@ remove() {{
     .azsync/attic/*) ;;
     /* | .azsync/*) echo "A link leads to $real, so nothing was removed." && return 1 ;;
     esac
+    azsync jobs -- "$real" || {{ echo "Nothing was removed." && return 1; }}
     # Tells azsync that this is no job's own removal, which could be repeated at the site.
     trap 'touch "$HOME"/.azsync/freed 2>/dev/null || true' EXIT
     touch -d '1 hour' "$HOME"/.azsync/freed 2>/dev/null || true

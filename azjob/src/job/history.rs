@@ -7,17 +7,15 @@ use anyhow::bail;
 use azburst_api::money::{Charge, PriceList, Statement};
 use azburst_policy::Config;
 use azburst_policy::credit::Balance;
-use azburst_slurm::{AttemptFilter, AttemptRecord, JobId, JobLabel, ListedJob, Listing, Tasks};
+use azburst_slurm::{
+    AttemptFilter, AttemptRecord, JobId, JobLabel, ListedJob, Listing, Tasks, of_the_latest_job,
+};
 use jiff::Timestamp;
 
-use crate::builder::clean_up;
 use crate::catalog::Catalog;
 
 /// slurmctld tells slurmdbd of a job's end in batches.
 const ACCOUNTING_LAG: Duration = Duration::from_secs(6);
-
-/// How long after its end a job might still be requeued.
-const LATEST_REQUEUE: Duration = Duration::from_secs(24 * 3600);
 
 pub struct History {
     pub job: JobLabel,
@@ -109,7 +107,8 @@ impl History {
             }
         };
 
-        history.records = history.records.map(of_the_latest_job);
+        history.records =
+            (history.records.take()).map(|all| of_the_latest_job(all, &history.listed));
 
         if history.listed.is_empty() && history.records().is_empty() {
             match gaps.is_empty() {
@@ -147,7 +146,7 @@ impl History {
     /// a job that slurmctld has forgotten, only the script's usual name tells.
     pub fn is_clean_up(&self) -> bool {
         match self.listed.first() {
-            Some(job) => job.comment == clean_up::COMMENT,
+            Some(job) => job.is_clean_up(),
             None => self.records().iter().any(|r| r.name == "clean-up"),
         }
     }
@@ -179,23 +178,6 @@ impl History {
         });
         recorded.chain(listed).collect()
     }
-}
-
-/// Slurm uses an id again when its counter wraps or its state is lost. An attempt is another job's
-/// if it has another owner, or comes long after all before it had ended.
-fn of_the_latest_job(mut records: Vec<AttemptRecord>) -> Vec<AttemptRecord> {
-    let mut in_order = Vec::from_iter(&records);
-    in_order.sort_by_key(|record| record.submitted);
-    let (mut first, mut owner, mut last_seen) = (None, None, None);
-    for record in in_order {
-        let in_reach = last_seen.map(|seen| seen + LATEST_REQUEUE);
-        if owner != Some(record.uid) || record.submitted > in_reach {
-            (first, owner, last_seen) = (record.submitted, Some(record.uid), None);
-        }
-        last_seen = last_seen.max(record.ended).max(record.submitted);
-    }
-    records.retain(|record| record.submitted >= first);
-    records
 }
 
 /// Whether slurmctld has seen a job end that the accounts still show as under way.

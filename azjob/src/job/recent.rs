@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use azburst_policy::table::{printable, table};
 use azburst_policy::{Config, CoreMinutes, Dollars, Period};
-use azburst_slurm::{AttemptFilter, AttemptRecord, JobId, JobLabel, ListedJob, Listing};
+use azburst_slurm::{
+    AttemptFilter, AttemptRecord, JobId, JobLabel, ListedJob, Listing, of_the_latest_job,
+};
 use jiff::Timestamp;
 use nix::unistd::Uid;
 use serde::Serialize;
@@ -72,6 +74,17 @@ impl Recent {
                 jobs.entry(job.label.job()).or_default().0.push(job);
             }
         }
+
+        let jobs = jobs.into_iter().map(|(id, (listed, records))| {
+            let records = of_the_latest_job(records, &listed);
+            (id, (listed, records))
+        });
+        // Ids start again from the lowest, so they do not give the order.
+        let mut jobs = Vec::from_iter(jobs);
+        jobs.sort_by_key(|(_, (listed, records))| {
+            let recorded = records.iter().map(|record| record.submitted);
+            recorded.chain(listed.iter().map(|job| job.submitted)).min()
+        });
 
         let burstd = crate::burstd(config).ok();
         let prices = burstd.as_ref().and_then(|burstd| burstd.prices().ok());

@@ -76,13 +76,12 @@ pub fn output(history: &History) -> Option<PathBuf> {
         (_, Some(_)) => "slurm-%A_%a.out",
         (_, None) => "slurm-%j.out",
     };
-    let user = history.records().first().map(|record| record.user.clone());
     let file = expand(pattern, |letter| match letter {
         'A' => Some(job.label.job().to_string()),
         'j' if !whole_array => Some(job.id.to_string()),
         'a' => task.map(|task| task.to_string()),
         'x' => Some(job.name.clone()),
-        'u' => user.clone(),
+        'u' => Some(job.user.clone()),
         _ => None,
     });
     Some(without_dots(&Path::new(&job.working_directory).join(file)))

@@ -50,16 +50,18 @@ pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
         let mount_at = &config.regions[region].home.mount_at;
         let (mut unknown, mut elsewhere) = (Vec::new(), Vec::new());
         for name in users {
-            match User::from_name(name)? {
+            // A directory that ignores case may spell the name otherwise than Slurm.
+            match User::from_name(name).ok().flatten() {
                 None => unknown.push(name),
-                Some(user) if user.uid.is_root() || user.dir == mount_at.join(name) => {}
+                Some(user) if user.uid.is_root() || user.dir == mount_at.join(&user.name) => {}
                 Some(user) => elsewhere.push(format!("{name} ({})", user.dir.display())),
             }
         }
         if let Some(names) = some_of(unknown) {
             found.warning(
                 format!("this host cannot look up {names}, so the machines would not know them"),
-                "Join the controller to the site's directory, or remove them from the account.",
+                "Join the controller to the site's directory, or remove them from the account. A name \
+                 with capitals needs Parameters=PreserveCaseUser in slurmdbd.conf.",
             );
         }
         if let Some(names) = some_of(elsewhere) {

@@ -1,6 +1,5 @@
 //! Whether users can reach `azsync serve` on each file server, and nothing else there.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -45,9 +44,9 @@ pub fn check(config: &Config, config_path: &Path, found: &mut Findings) -> Resul
             continue;
         }
         let names = Slurm::new(&config.slurm.bin_dir)
-            .users_of(&accounts)
+            .users_of(config.cluster.as_str(), &accounts)
             .context("cannot list the accounts' users")?;
-        let users = BTreeSet::from_iter(names)
+        let users = names
             .into_iter()
             .filter_map(|name| User::from_name(&name).ok()?);
         let users = users.filter(|user| !user.uid.is_root()).take(MOST_USERS);
@@ -98,14 +97,16 @@ fn server(
     match (refused.first(), some_of(refused.iter().map(|(name, _)| name))) {
         (Some((_, words)), _) if admitted.is_empty() && with_shell.is_empty() => found.error(
             format!("no user can reach {server}: {words}"),
-            format!(
+            known_cause(server, words).unwrap_or(format!(
                 "It needs port 22 open, `azburst-connect {server}` run here and on each login node, \
                  and `azburst-files trust` and `azburst-files users` run there."
-            ),
+            )),
         ),
         (Some((_, words)), Some(names)) => found.error(
             format!("{server} refuses {names}: {words}"),
-            format!("Give what `burstd users` prints to `azburst-files users` on {server}."),
+            (refused.iter().find_map(|(_, words)| known_cause(server, words))).unwrap_or(format!(
+                "Give what `burstd users` prints to `azburst-files users` on {server}."
+            )),
         ),
         _ if users.is_empty() => found.warning(
             format!("{server} was not checked, since its queues' accounts have no user"),
@@ -124,6 +125,36 @@ fn server(
         }
     }
     Ok(())
+}
+
+/// What to do, where ssh's words show more than that the login was refused.
+fn known_cause(server: &str, words: &str) -> Option<String> {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+    let connect = format!("`azburst-connect {server}` here and on each login node");
+    Some(if says(&["HAS CHANGED"]) {
+        format!(
+            "If {server} was rebuilt, remove its old key from /etc/ssh/ssh_known_hosts, and run {connect}."
+        )
+    } else if says(&["Host key verification failed"]) {
+        format!(
+            "ssh does not find the server's key, as when FreeIPA's settings come before azburst's. Run {connect}."
+        )
+    } else if says(&["keysign", "could not open any host key"]) {
+        format!(
+            "ssh-keysign cannot sign for this host. Some systems have it in the package openssh-keysign. Install that, and run {connect}."
+        )
+    } else if says(&[
+        "kex_exchange_identification",
+        "Connection reset",
+        "Connection closed",
+    ]) {
+        format!(
+            "sshd drops this host's connections, as it does for a time after refused logins. Run \
+             `azburst-files trust` on {server}, which turns those penalties off, and `azburst-files users`."
+        )
+    } else {
+        return None;
+    })
 }
 
 /// On a connection of its own, since one that azsync has kept would hide a refusal.

@@ -68,7 +68,9 @@ struct Charger<'a> {
 impl Charger<'_> {
     fn ask_for(&self, jobs: &[JobId]) -> Result<()> {
         let mut batches = jobs.chunks(AT_ONCE);
-        batches.try_for_each(|some| self.charge(&self.slurm.attempts(AttemptFilter::Ids(some))?))
+        batches.try_for_each(|some| {
+            self.charge(&self.slurm.attempts(AttemptFilter::EverWithIds(some))?)
+        })
     }
 
     /// A day at a time, so that a long downtime makes no query too large for slurmdbd.

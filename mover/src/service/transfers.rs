@@ -175,7 +175,8 @@ fn start_as(uid: u32, config: &Config) -> io::Result<Child> {
     let passed_on =
         ["SLURM_CONF", "AZBURST_CONFIG"].map(|name| Some((name, std::env::var_os(name)?)));
     Command::new("setpriv")
-        .args([format!("--reuid={uid}"), format!("--regid={}", user.gid)])
+        // It tries a bare number as a name first, and that may be somebody else's.
+        .args([format!("--reuid=+{uid}"), format!("--regid=+{}", user.gid)])
         .args(["--init-groups", "--inh-caps=-all", "--"])
         .arg(config.programs.bin_dir.join("azsync"))
         .args(["auto", "transfer"])

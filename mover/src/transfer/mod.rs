@@ -1,7 +1,7 @@
 //! One batch of copies, made as the files' owner.
 
 mod parents;
-mod place;
+pub(crate) mod place;
 mod push;
 mod results;
 

@@ -10,13 +10,14 @@ use azburst_copier::{
 use azburst_policy::Size;
 use azburst_policy::pushes::{Folder, Outcome, Record};
 use azburst_policy::skip::{Rule, SkipRules, is_credential};
-use azburst_slurm::{ListedJob, Listing};
+use azburst_slurm::ListedJob;
 use jiff::Timestamp;
 
 use super::place::{in_home, outermost};
 use super::{OnProgress, failure};
 use crate::Context;
 use crate::work::{Answer, Batch, Pushing, Work};
+use crate::workplaces::under_way;
 
 const MOST_DIFFERENCES_KEPT: usize = 100;
 
@@ -178,18 +179,14 @@ fn skipped(context: &Context, folder: &RelPath) -> Option<Rule> {
 /// Where the user's jobs are running in Azure, and may be moving files about.
 fn busy_folders(context: &Context, batch: &Batch) -> Result<Vec<RelPath>, Error> {
     let (config, home) = (&context.config, &context.home);
-    let mine = context.slurm.list(Listing::Mine).map_err(|error| {
+    let mine = under_way(context).map_err(|error| {
         Error::Unreachable(format!(
             "Slurm does not say which of your jobs are running: {error}"
         ))
     })?;
-    let running = mine.iter().filter(|job| {
-        let in_azure = |name: &String| config.queues.contains_key(name.as_str());
-        !job.is_pending()
-            && job.state != "CONFIGURING"
-            && job.partitions.iter().any(in_azure)
-            && (batch.just_passed.contains(&job.id) || !is_at_the_gate(job))
-    });
+    let running = mine
+        .iter()
+        .filter(|job| batch.just_passed.contains(&job.id) || !is_at_the_gate(job));
     let folders =
         running.filter_map(|job| home.folder_of_job(config, job.working_directory.as_ref()));
     let folders: BTreeSet<_> = folders.filter_map(|f| RelPath::from_path(&f)).collect();

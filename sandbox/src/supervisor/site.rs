@@ -203,7 +203,7 @@ impl Site {
         for (name, host) in self.slurm_hosts() {
             host.write("/etc/ssh/ssh_known_hosts", &known)?;
             host.write(
-                "/etc/ssh/ssh_config.d/azburst.conf",
+                "/etc/ssh/ssh_config.d/00-azburst.conf",
                 include_str!("../../../packaging/ssh/ssh_config"),
             )?;
             trusted += &format!("{name}\n");

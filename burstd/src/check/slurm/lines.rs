@@ -100,6 +100,12 @@ fn setting(key: &str, value: &str, reason: &str, settings: &Settings, found: &mu
             format!("{key} is {}", shown(settings.text(key))),
             format!("{mend}. {reason}"),
         );
+    } else if value == "NoAddrCache" && !settings.text(key).eq_ignore_ascii_case(value) {
+        // 22.05 and 23.02 look for the whole list in the word, and not for the word in the list.
+        found.warning(
+            format!("{key} is {}, and this release ignores {value} beside another value", settings.text(key)),
+            "Slurm may go on calling a machine's old address. Drop the others, or use Slurm 23.11 or later.",
+        );
     }
 }
 

@@ -1,0 +1,79 @@
+//! Who is in which account, from `sacctmgr`, and how a user is named to Slurm's commands.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nix::unistd::{Uid, User};
+
+use crate::{Slurm, SlurmError};
+
+/// Each account with its users.
+type Members = BTreeMap<String, Vec<String>>;
+
+impl Slurm {
+    /// All of one cluster's accounts.
+    pub fn accounts(&self, cluster: &str) -> Result<Members, SlurmError> {
+        self.members(cluster, None)
+    }
+
+    /// The users who have an association with one of these accounts.
+    pub fn users_of(
+        &self,
+        cluster: &str,
+        accounts: &[&str],
+    ) -> Result<BTreeSet<String>, SlurmError> {
+        let members = self.members(cluster, Some(accounts))?;
+        Ok(members.into_values().flatten().collect())
+    }
+
+    /// Those of these accounts that the user has an association with. The name is compared here,
+    /// since slurmdbd misreads one with a backslash, and by default keeps names in lower case.
+    pub fn accounts_of(
+        &self,
+        cluster: &str,
+        user: &str,
+        among: &[&str],
+    ) -> Result<Vec<String>, SlurmError> {
+        let mut members = self.members(cluster, Some(among))?;
+        members.retain(|_, users| users.iter().any(|one| one.eq_ignore_ascii_case(user)));
+        Ok(members.into_keys().collect())
+    }
+
+    /// One slurmdbd may serve several clusters, and by default answers for them all.
+    fn members(&self, cluster: &str, only: Option<&[&str]>) -> Result<Members, SlurmError> {
+        let mut members = Members::new();
+        if only.is_some_and(<[_]>::is_empty) {
+            return Ok(members);
+        }
+        let mut arguments = ["-nP", "show", "associations", "format=account,user"]
+            .map(String::from)
+            .to_vec();
+        arguments.push(format!("cluster={cluster}"));
+        arguments.extend(only.map(|accounts| format!("accounts={}", accounts.join(","))));
+        let text = self.run("sacctmgr", &arguments)?;
+        for (account, user) in text.lines().filter_map(|line| line.split_once('|')) {
+            let users = members.entry(account.into()).or_default();
+            users.extend((!user.is_empty()).then(|| user.into()));
+        }
+        Ok(members)
+    }
+}
+
+/// The option that selects these users' jobs in `squeue` and `sacct`.
+///
+/// Both try a number as a name first, and so does `squeue --me`, but no name starts with a plus.
+/// Older releases read no number above 2^31, so such a user goes by name.
+pub(crate) fn option(uids: &[u32]) -> String {
+    let word = |uid: &u32| {
+        let is_large = i32::try_from(*uid).is_err();
+        let user = is_large
+            .then(|| User::from_uid(Uid::from_raw(*uid)).ok()?)
+            .flatten();
+        user.map_or(format!("+{uid}"), |user| user.name)
+    };
+    format!("--user={}", Vec::from_iter(uids.iter().map(word)).join(","))
+}
+
+/// The same for the caller's own.
+pub(crate) fn own_option() -> String {
+    option(&[Uid::effective().as_raw()])
+}
