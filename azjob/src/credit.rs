@@ -11,12 +11,14 @@ pub fn run(config: &Config, named: Vec<String>, json: bool) -> Result<()> {
     let all = crate::burstd(config)?.credit()?;
     let mut accounts = BTreeSet::from_iter(named);
     if accounts.is_empty() {
-        let of_queues = config.queues.values().flat_map(|queue| &queue.accounts);
-        let known = of_queues.chain(all.iter().map(|balance| &balance.account));
-        let known = Vec::from_iter(known.map(String::as_str));
         let user = UserHome::of_current_user()?.user;
-        let own = crate::slurm(config).accounts_of(config.cluster.as_str(), &user, &known);
+        let own = crate::slurm(config).accounts_of(config.cluster.as_str(), &user);
         accounts.extend(own.context("name an account, because Slurm cannot list yours")?);
+        let of_queues = || config.queues.values().flat_map(|queue| &queue.accounts);
+        accounts.retain(|own| {
+            let mut known = of_queues().chain(all.iter().map(|balance| &balance.account));
+            known.any(|account| account.eq_ignore_ascii_case(own))
+        });
     }
     let balances = Vec::from_iter(accounts.iter().map(|account| Balance::of(account, &all)));
     crate::show(&balances, json, |balances| match balances.is_empty() {

@@ -286,7 +286,7 @@ fn parse(row: [&str; FIELDS.len()]) -> Result<ListedJob, SlurmError> {
     Ok(ListedJob {
         id: JobId(needed("JobID")?),
         label,
-        uid: needed("UserID")?,
+        uid: users::uid("squeue", cell("UserID"))?,
         name: cell("Name").into(),
         state: cell("State").into(),
         reason: cell("Reason").into(),

@@ -200,7 +200,7 @@ fn parse(text: &str, mark: &str) -> Result<Vec<AttemptRecord>, SlurmError> {
         let nodes = Some(cell("NodeList")).filter(|list| !matches!(*list, "" | "None assigned"));
         attempts.push(AttemptRecord {
             id: JobId(number("JobIDRaw")?),
-            uid: number("UID").unwrap_or(u32::MAX),
+            uid: crate::users::uid("sacct", cell("UID")).unwrap_or(u32::MAX),
             job: cell("JobID").into(),
             name: cell("JobName").into(),
             user: cell("User").into(),

@@ -195,7 +195,7 @@ fn parse(row: [&str; FIELDS.len()], whole: &[&str]) -> Result<Job, SlurmError> {
     Ok(Job {
         id: JobId(number("JobID")?),
         array: JobId(number("ArrayJobID")?),
-        uid: number("UserID")?,
+        uid: crate::users::uid("squeue", cell("UserID"))?,
         state: match cell("State") {
             "PENDING" => JobState::Pending,
             "CONFIGURING" => JobState::Configuring,

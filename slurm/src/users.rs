@@ -21,35 +21,25 @@ impl Slurm {
         cluster: &str,
         accounts: &[&str],
     ) -> Result<BTreeSet<String>, SlurmError> {
-        let members = self.members(cluster, Some(accounts))?;
+        let members = self.members(cluster, Some(format!("accounts={}", accounts.join(","))))?;
         Ok(members.into_values().flatten().collect())
     }
 
-    /// Those of these accounts that the user has an association with. The name is compared here,
-    /// since slurmdbd misreads one with a backslash, and by default keeps names in lower case.
-    pub fn accounts_of(
-        &self,
-        cluster: &str,
-        user: &str,
-        among: &[&str],
-    ) -> Result<Vec<String>, SlurmError> {
-        let mut members = self.members(cluster, Some(among))?;
-        members.retain(|_, users| users.iter().any(|one| one.eq_ignore_ascii_case(user)));
+    /// The accounts that this user has an association with.
+    pub fn accounts_of(&self, cluster: &str, user: &str) -> Result<Vec<String>, SlurmError> {
+        let members = self.members(cluster, Some(format!("users={user}")))?;
         Ok(members.into_keys().collect())
     }
 
     /// One slurmdbd may serve several clusters, and by default answers for them all.
-    fn members(&self, cluster: &str, only: Option<&[&str]>) -> Result<Members, SlurmError> {
+    fn members(&self, cluster: &str, only: Option<String>) -> Result<Members, SlurmError> {
+        let fixed = ["-nP", "show", "associations", "format=account,user"].map(String::from);
+        let selection = [format!("cluster={cluster}")].into_iter().chain(only);
+        let text = self.run(
+            "sacctmgr",
+            &Vec::from_iter(fixed.into_iter().chain(selection)),
+        )?;
         let mut members = Members::new();
-        if only.is_some_and(<[_]>::is_empty) {
-            return Ok(members);
-        }
-        let mut arguments = ["-nP", "show", "associations", "format=account,user"]
-            .map(String::from)
-            .to_vec();
-        arguments.push(format!("cluster={cluster}"));
-        arguments.extend(only.map(|accounts| format!("accounts={}", accounts.join(","))));
-        let text = self.run("sacctmgr", &arguments)?;
         for (account, user) in text.lines().filter_map(|line| line.split_once('|')) {
             let users = members.entry(account.into()).or_default();
             users.extend((!user.is_empty()).then(|| user.into()));
@@ -76,4 +66,13 @@ pub(crate) fn option(uids: &[u32]) -> String {
 /// The same for the caller's own.
 pub(crate) fn own_option() -> String {
     option(&[Uid::effective().as_raw()])
+}
+
+/// `squeue` prints a uid above 2^31 as a negative number.
+pub(crate) fn uid(program: &'static str, text: &str) -> Result<u32, SlurmError> {
+    let text = text.trim();
+    let uid = text
+        .parse()
+        .or_else(|_| text.parse().map(i32::cast_unsigned));
+    uid.map_err(|_| SlurmError::unexpected(program, "a uid", text))
 }

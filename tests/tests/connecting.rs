@@ -7,7 +7,7 @@ const CONNECT: &str = "bash /root/azburst-connect files";
 /// The settings that FreeIPA gives its clients, with a proxy that does the same as its own.
 const IPA: &str = "GlobalKnownHostsFile /var/lib/sss/pubconf/known_hosts
 Match exec true
-    ProxyCommand bash -c 'exec 3<>/dev/tcp/%h/%p; cat <&3 & cat >&3; kill $!'
+    ProxyCommand bash -c 'exec 2>&- 3<>/dev/tcp/%h/%p; cat <&3 & cat >&3; kill $!'
     KnownHostsCommand /bin/false
 ";
 

@@ -55,11 +55,8 @@ fn users_with_a_directorys_names_push_run_jobs_and_see_their_own() {
             "echo 'Domain Users:*:1234500513:{names}' >>/etc/group"
         ));
     }
-    // slurmdbd takes a backslash for SQL's, and slurmctld learns the true name at its next start.
-    admin.ok(&format!(
-        "sacctmgr -i add user '{}' account=azr_test",
-        names.replace('\\', r"\\")
-    ));
+    admin.ok(&format!("sacctmgr -i add user '{names}' account=azr_test"));
+    // It learns of PreserveCaseUser when it connects.
     sandbox.stop(Service::Slurmctld);
     sandbox.start(Service::Slurmctld);
 

@@ -197,3 +197,29 @@ fn partition(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_addr_cache_counts_only_on_its_own() {
+        for (has, errors, warnings) in [
+            ("NoAddrCache", 0, 0),
+            ("NoAddrCache,NoInAddrAny", 0, 1),
+            ("NoInAddrAny", 1, 0),
+        ] {
+            let settings = Settings::of_line(&format!("CommunicationParameters={has}"));
+            let mut found = Findings::default();
+            setting(
+                "CommunicationParameters",
+                "NoAddrCache",
+                "",
+                &settings,
+                &mut found,
+            );
+            let counts = (found.count(Severity::Error), found.count(Severity::Warning));
+            assert_eq!(counts, (errors, warnings), "{has}");
+        }
+    }
+}
