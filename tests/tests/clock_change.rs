@@ -15,21 +15,25 @@ fn set_zone(sandbox: &Sandbox, offset: i32, when: &str) {
 
 #[test]
 fn jobs_start_and_are_charged_on_both_sides_of_the_clocks_going_back() {
-    let sandbox = Sandbox::up();
+    let sandbox = Sandbox::builder().without_mover().up();
     let (user, admin) = (sandbox.user1(), sandbox.admin());
     let is_charged = |job| user.azjob(job)["attempts"][0]["in_ledger"] == true;
 
     // East of Greenwich, the C library reads a repeated time as the later of the two.
     set_zone(&sandbox, 2, "+30 minutes");
     assert_eq!(user.ok("date +%Z"), "SUM\n");
-    let job = user.submit(&format!("{AZURE} --hold --wrap true"));
-    sandbox.wait_for_release(job);
-    user.ok(&format!("scontrol release {job}"));
+    let job = user.submit(&format!("{AZURE} --wrap true"));
+    sandbox.wait_for_state(job, "PENDING", 10);
+    assert!(sandbox.is_held(job));
+    sandbox.start(Service::Mover);
     sandbox.wait_for_success(job);
     wait_until("it is charged", 60, || is_charged(job));
 
-    // West of it, as the earlier. Only a sweep can find a charge that the ledger has lost.
+    // West of it, as the earlier. Only a sweep finds a job that slurmctld and the ledger have lost.
     sandbox.stop(Service::Burstd);
+    sandbox.stop(Service::Slurmctld);
+    admin.ok("rm -r /var/lib/slurm/slurmctld/job_state*");
+    sandbox.start(Service::Slurmctld);
     set_zone(&sandbox, -7, "-30 minutes");
     assert_eq!(admin.ok("date +%Z"), "WIN\n");
     sandbox

@@ -132,7 +132,8 @@ fn a_user_whom_the_server_lacks_does_not_shut_out_the_login_node() {
     wait_until("sshd listens again", 30, || {
         try_once().contains("Permission denied")
     });
-    for _ in 0..8 {
+    // Each earns a second, and sshd acts on fifteen that have not yet run out.
+    for _ in 0..40 {
         assert_says(&try_once(), &["Permission denied"]);
     }
     sandbox.user1().ok("azsync push");
