@@ -11,7 +11,8 @@ pub fn run(config: &Config, named: Vec<String>, json: bool) -> Result<()> {
     let all = crate::burstd(config)?.credit()?;
     let mut accounts = BTreeSet::from_iter(named);
     if accounts.is_empty() {
-        let own = crate::slurm(config).accounts_of(&UserHome::of_current_user()?.user);
+        let user = UserHome::of_current_user()?.user;
+        let own = crate::slurm(config).accounts_of(config.cluster.as_str(), &user);
         accounts.extend(own.context("name an account, because Slurm cannot list yours")?);
         let of_queues = || config.queues.values().flat_map(|queue| &queue.accounts);
         accounts.retain(|own| {

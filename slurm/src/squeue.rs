@@ -128,7 +128,7 @@ impl Slurm {
                 "--states=all".into(),
             ],
             JobFilter::Waiting => vec!["--states=PENDING".into()],
-            JobFilter::User(uid) => vec![format!("--user={uid}")],
+            JobFilter::User(uid) => vec![crate::users::option(&[uid])],
             JobFilter::Ids(ids) => vec![format!("--jobs={}", listed(ids))],
         };
         let (column, whole) = exclusive_column(release);
@@ -195,7 +195,7 @@ fn parse(row: [&str; FIELDS.len()], whole: &[&str]) -> Result<Job, SlurmError> {
     Ok(Job {
         id: JobId(number("JobID")?),
         array: JobId(number("ArrayJobID")?),
-        uid: number("UserID")?,
+        uid: crate::users::uid("squeue", cell("UserID"))?,
         state: match cell("State") {
             "PENDING" => JobState::Pending,
             "CONFIGURING" => JobState::Configuring,

@@ -51,7 +51,8 @@ pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
     for (region, users) in users_by_region {
         let (mut unknown, mut homes) = (Vec::new(), Vec::new());
         for name in users {
-            match User::from_name(name)? {
+            // A directory that ignores case may spell the name otherwise than Slurm.
+            match User::from_name(name).ok().flatten() {
                 None => unknown.push(name),
                 Some(user) if user.uid.is_root() => {}
                 Some(user) => homes.push((user.dir, name)),
@@ -60,7 +61,8 @@ pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
         if let Some(names) = some_of(unknown) {
             found.warning(
                 format!("this host cannot look up {names}, so the machines would not know them"),
-                "Join the controller to the site's directory, or remove them from the account.",
+                "Join the controller to the site's directory, or remove them from the account. A name \
+                 with capitals needs Parameters=PreserveCaseUser in slurmdbd.conf.",
             );
         }
         check_homes(&config.regions[region], homes, found);

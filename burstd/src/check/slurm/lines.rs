@@ -100,6 +100,12 @@ fn setting(key: &str, value: &str, reason: &str, settings: &Settings, found: &mu
             format!("{key} is {}", shown(settings.text(key))),
             format!("{mend}. {reason}"),
         );
+    } else if value == "NoAddrCache" && !settings.text(key).eq_ignore_ascii_case(value) {
+        // 22.05 and 23.02 look for the whole list in the word, and not for the word in the list.
+        found.warning(
+            format!("{key} is {}, and this release ignores {value} beside another value", settings.text(key)),
+            "Slurm may go on calling a machine's old address. Drop the others, or use Slurm 23.11 or later.",
+        );
     }
 }
 
@@ -190,4 +196,30 @@ fn partition(
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_addr_cache_counts_only_on_its_own() {
+        for (has, errors, warnings) in [
+            ("NoAddrCache", 0, 0),
+            ("NoAddrCache,NoInAddrAny", 0, 1),
+            ("NoInAddrAny", 1, 0),
+        ] {
+            let settings = Settings::of_line(&format!("CommunicationParameters={has}"));
+            let mut found = Findings::default();
+            setting(
+                "CommunicationParameters",
+                "NoAddrCache",
+                "",
+                &settings,
+                &mut found,
+            );
+            let counts = (found.count(Severity::Error), found.count(Severity::Warning));
+            assert_eq!(counts, (errors, warnings), "{has}");
+        }
+    }
 }
