@@ -90,8 +90,8 @@ pub struct Duties {
     pub boot_script: Option<String>,
     /// slurmd starts only if the machine has this many.
     pub gpus: u32,
-    /// The metadata service, for a machine that has to watch for its eviction.
-    pub metadata_url: Option<String>,
+    /// The metadata service, which gives notice of evictions and maintenance.
+    pub metadata_url: String,
     pub gate: GateDuties,
 }
 
@@ -113,7 +113,7 @@ impl Duties {
         Self {
             boot_script: queue.vm.boot_script.clone(),
             gpus: queue.gpus,
-            metadata_url: queue.spot.then(|| config.azure.metadata_url.clone()),
+            metadata_url: config.azure.metadata_url.clone(),
             gate: GateDuties {
                 region: queue.region.clone(),
                 homes: config.region_of(queue).home.mount_at.clone(),
@@ -166,6 +166,8 @@ pub enum Health {
     Failed(String),
     /// Azure has given notice that it takes this Spot machine back at that time.
     Evicted(jiff::Timestamp),
+    /// Azure has given notice that it restarts, moves or deletes this machine at that time.
+    Maintenance(jiff::Timestamp),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -40,6 +40,7 @@ pub fn run(boot_file: &Path) -> Result<()> {
     };
     let home = welcome.mounts.first().map(|mount| mount.target.clone());
     let heart = Heart::start(client, boot.join.vm.clone(), site);
+    let notices = eviction::watch(&welcome.duties.metadata_url, &boot.join.vm);
 
     // Nothing gets past a failed mount: a job would otherwise run, and write, in a local /home.
     let served = check_memory(&welcome)
@@ -51,9 +52,7 @@ pub fn run(boot_file: &Path) -> Result<()> {
             let mut slurmd = Slurmd::start(&boot.node, &welcome.controller)?;
             info!("slurmd has started");
             heart.report(Health::SlurmdRunning);
-            if let Some(url) = &welcome.duties.metadata_url {
-                heart.report_when(eviction::watch(url, &boot.join.vm)?);
-            }
+            notices?.into_iter().for_each(|one| heart.report_when(one));
             while !heart.is_retired() {
                 std::thread::sleep(Duration::from_millis(500));
                 munged.keep_running();

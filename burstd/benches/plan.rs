@@ -53,6 +53,7 @@ fn listed(memory: &Memory, began: Timestamp) -> AzureView {
         offer: machine.offer.clone(),
         requested: machine.requested,
         token: None,
+        tagged: true,
         condition: Condition::Running,
     });
     let items = vms.collect();

@@ -3,6 +3,8 @@
 param location string
 param principalId string
 param roleId string
+param makeGallery bool
+param imagePlan object?
 
 resource operating 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
   name: guid(resourceGroup().id, roleId, principalId)
@@ -13,11 +15,11 @@ resource operating 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
   }
 }
 
-resource gallery 'Microsoft.Compute/galleries@2023-07-03' = {
+resource gallery 'Microsoft.Compute/galleries@2023-07-03' = if (makeGallery) {
   name: 'azburst'
   location: location
 
-  resource node 'images' = {
+  resource node 'images' = if (makeGallery) {
     name: 'node'
     location: location
     properties: {
@@ -26,7 +28,9 @@ resource gallery 'Microsoft.Compute/galleries@2023-07-03' = {
       osState: 'Generalized'
       hyperVGeneration: 'V2'
       architecture: 'x64'
+      purchasePlan: imagePlan
       features: [
+        // It lets each queue choose trusted launch or not. A version must then come from a managed image, not from a VM.
         { name: 'SecurityType', value: 'TrustedLaunchSupported' }
         { name: 'IsAcceleratedNetworkSupported', value: 'True' }
         { name: 'DiskControllerTypes', value: 'SCSI, NVMe' }
@@ -35,4 +39,4 @@ resource gallery 'Microsoft.Compute/galleries@2023-07-03' = {
   }
 }
 
-output image string = gallery::node.id
+output image string = makeGallery ? gallery::node.id : ''

@@ -37,12 +37,18 @@ param fileServerSize string = 'Standard_D4s_v5'
 @minValue(32)
 param diskGigabytes int = 512
 
-@description('In the currency of the subscription. Azure mails when it is passed, and stops nothing.')
-@minValue(1)
-param monthlyBudget int
+@description('False for a further region, which gets a replica of the first image. A subscription can have only one gallery of a name.')
+param makeGallery bool = true
 
-@minLength(1)
-param budgetEmails string[]
+@description('The publisher, product and name of the plan, if the image is made from a Marketplace one that has a plan.')
+param imagePlan { publisher: string, product: string, name: string }?
+
+@description('In the currency of the subscription. Azure mails when it is passed, and stops nothing. With 0 there is no budget, as sponsored and student subscriptions require.')
+@minValue(0)
+param monthlyBudget int = 0
+
+@description('A budget needs at least one.')
+param budgetEmails string[] = []
 
 @description('Azure refuses to change this, so give the first one again when you deploy in a later month.')
 param budgetStart string = utcNow('yyyy-MM-01')
@@ -62,7 +68,7 @@ resource operator 'Microsoft.Authorization/roleDefinitions@2022-04-01' = {
     description: 'Creates and deletes VMs with their NICs and disks.'
     type: 'CustomRole'
     assignableScopes: [subscription().id]
-    permissions: [{ actions: concat(actions.group, actions.network, actions.image) }]
+    permissions: [{ actions: concat(actions.group, actions.network, actions.identity, actions.image) }]
   }
 }
 
@@ -93,6 +99,8 @@ module machines 'machines.bicep' = {
     location: location
     principalId: principalId
     roleId: operator.id
+    makeGallery: makeGallery
+    imagePlan: imagePlan
   }
 }
 
@@ -153,7 +161,7 @@ module files 'files.bicep' = {
   dependsOn: [toHub]
 }
 
-resource budget 'Microsoft.Consumption/budgets@2023-05-01' = {
+resource budget 'Microsoft.Consumption/budgets@2023-05-01' = if (monthlyBudget > 0) {
   name: groupName
   properties: {
     category: 'Cost'
@@ -176,7 +184,7 @@ resource budget 'Microsoft.Consumption/budgets@2023-05-01' = {
 @description('For regions.REGION.subnet.')
 output subnet string = network.outputs.machinesSubnet
 
-@description('For regions.REGION.image, once it has a version.')
+@description('For regions.REGION.image, once it has a version. Empty without a gallery.')
 output image string = machines.outputs.image
 
 @description('For regions.REGION.home.server.')

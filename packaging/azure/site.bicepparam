@@ -7,5 +7,7 @@ param addressSpace = '10.200.0.0/20'
 param hubNetworkId = '/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/hub/providers/Microsoft.Network/virtualNetworks/hub'
 param packageProxy = 'http://proxy.example.org:3128'
 param adminKey = 'ssh-ed25519 AAAA...'
-param monthlyBudget = 500
-param budgetEmails = ['hpc-help@example.org']
+
+// A budget mails you about the bill. Sponsored and student subscriptions cannot have one.
+// param monthlyBudget = 500
+// param budgetEmails = ['hpc-help@example.org']

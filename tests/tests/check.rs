@@ -205,6 +205,7 @@ fn each_mistake_in_azure_is_named_with_its_mend() {
     let mut builder = Sandbox::builder().without_burstd().azure("page_size=1");
     for yaml in [
         "queues: {eus-test: {zones: [1, 2], fallback_sizes: [Standard_F2s_v2, Standard_D2ps_v5, Standard_A2_v2, Standard_D3s_v9]}}".into(),
+        region("eastus", "azburst/subnets/machines", "images/azburst-node"),
         queue("greedy", "region: eastus, size: Standard_E2s_v5, cores: 4, memory: 16G"),
         queue("modest", &format!("region: eastus, size: Standard_D4as_v5, {small}")),
         queue("fancy", &format!("region: eastus, size: Standard_A2_v2, {small}, gpus: 1, spot: true")),

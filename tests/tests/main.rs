@@ -1,5 +1,8 @@
 //! The end-to-end tests, in one program so that they all wait for Slurm at the same time.
 
+mod azure_proxy;
+mod azure_rules;
+mod azure_template;
 mod check;
 mod clean_up;
 mod copy_ssh;
@@ -20,6 +23,7 @@ mod push_history;
 mod push_hold;
 mod push_order;
 mod push_size;
+mod queue_maintenance;
 mod queue_production;
 mod queue_spot;
 mod queue_warm;

@@ -86,11 +86,10 @@ fn an_openmpi_job_spans_two_machines_that_have_no_dns_names() {
 }
 
 #[test]
-fn the_spot_and_interactive_queues_run_jobs_and_the_check_faults_only_the_sandboxs_image() {
+fn the_spot_and_interactive_queues_run_jobs_and_the_check_finds_nothing() {
     let sandbox = production();
-    let check = sandbox.admin().run("burstd check");
-    assert_says(&check.stdout, &["error: weu-batch asks for trusted launch"]);
-    assert_says(&check.stderr, &["errors: 1,"]);
+    let check = sandbox.admin().ok("burstd check");
+    assert_says(&check, &["azure: ok", "errors: 0,"]);
     let user = sandbox.user1();
     let (spot, _) = user.submit_to_azure("-p eus-spot --wrap true");
     let host = user.ok("srun -p eus-live -A azr_test hostname");

@@ -260,3 +260,18 @@ fn a_thousand_vms_are_held_and_listed_in_pages() {
     assert_eq!(names.len(), 1000);
     assert_eq!(sandbox.azure().list().len(), 3000);
 }
+
+#[test]
+fn a_nic_takes_tags_only_from_the_api_version_that_has_them() {
+    let (_sandbox, arm) = azure();
+    let mut body = Arm::vm_body("a");
+    let tags = json!({"CostCentre": "4711"});
+    body["properties"]["networkProfile"]["networkInterfaceConfigurations"][0]["tags"] =
+        tags.clone();
+    let url = |version| arm.url("Microsoft.Compute/virtualMachines/a", version);
+    let refused = arm.put(&url("2024-11-01"), &body);
+    assert_eq!(refused.refusal(), (400, "BadRequest"));
+    assert_eq!(arm.put(&url("2025-04-01"), &body).status, 201);
+    let nics = arm.list(&arm.url("Microsoft.Network/networkInterfaces", "2024-05-01"));
+    assert_eq!(nics[0]["tags"], tags);
+}

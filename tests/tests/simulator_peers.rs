@@ -45,6 +45,9 @@ fn microsofts_sdk_creates_lists_and_deletes() {
     assert_eq!(sandbox.azure().list(), []);
 }
 
+const MARKETPLACE: &str =
+    "/subscriptions/s/providers/Microsoft.Compute/galleries/azburst/images/marketplace";
+
 /// Where each goes in a queue, its key, and its value as JSON.
 const OPTIONS: [(&str, &str, &str); 8] = [
     ("", "spot", "true"),
@@ -79,6 +82,11 @@ fn burstds_put_bodies_pass_microsofts_schema() {
         if combination % 4 == 3 {
             queue["spot_max_price"] = json!(0.05);
         }
+        if combination % 2 == 1 {
+            queue["vm"]["image"] = json!(MARKETPLACE);
+            queue["vm"]["plan"] =
+                json!({"publisher": "vendor", "product": "hpc", "name": "hourly"});
+        }
         queues.insert(format!("q{combination}"), queue);
     }
     let count = queues.len();
@@ -94,14 +102,20 @@ fn burstds_put_bodies_pass_microsofts_schema() {
     let bodies = Vec::from_iter(puts.into_iter().map(|put| {
         assert_eq!(
             (put.status, &*put.query["api-version"]),
-            (201, "2024-07-01")
+            (201, "2025-04-01")
         );
-        put.body.unwrap()
+        // A NIC's tags are the one part of the body that is newer than the schema.
+        let mut body = put.body.unwrap();
+        let nic = &mut body["properties"]["networkProfile"]["networkInterfaceConfigurations"][0];
+        let tags = nic.as_object_mut().unwrap().remove("tags");
+        assert_eq!(tags.as_ref(), Some(&body["tags"]));
+        body
     }));
     for mark in [
         r#""priority":"Spot""#,
         r#""zones":["2"]"#,
         r#""enableAcceleratedNetworking":true"#,
+        r#""product":"hpc""#,
         "Premium_LRS",
         r#""diskSizeGB":64"#,
         "diffDiskSettings",

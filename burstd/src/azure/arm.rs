@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use azburst_api::root_cause;
-use azburst_policy::config::AzureConfig;
+use azburst_policy::config::{AzureConfig, CredentialKind};
 use reqwest::{Method, Url};
 use serde_json::Value;
 
@@ -39,22 +39,33 @@ pub(super) struct Reply {
     pub reads_left: Option<u32>,
 }
 
+/// It obeys `HTTPS_PROXY` and its kin.
+fn client(config: &AzureConfig) -> Result<reqwest::ClientBuilder> {
+    let http = reqwest::Client::builder()
+        .user_agent(concat!("azburst/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(10))
+        .timeout(Duration::from_secs(30));
+    let Some(path) = &config.ca_file else {
+        return Ok(http);
+    };
+    let pem = std::fs::read(path)
+        .with_context(|| format!("cannot read azure.ca_file, {}", path.display()))?;
+    Ok(http.tls_certs_only(reqwest::Certificate::from_pem_bundle(&pem)?))
+}
+
 impl Arm {
     pub fn new(config: &AzureConfig) -> Result<Self> {
-        let mut http = reqwest::Client::builder()
-            .user_agent(concat!("azburst/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(10))
-            .timeout(Duration::from_secs(30));
-        if let Some(path) = &config.ca_file {
-            let pem = std::fs::read(path)
-                .with_context(|| format!("cannot read azure.ca_file, {}", path.display()))?;
-            http = http.tls_certs_only(reqwest::Certificate::from_pem_bundle(&pem)?);
-        }
-        let http = http.build()?;
+        let http = client(config)?.build()?;
+        let for_sign_in = match config.credential.kind {
+            CredentialKind::ClientSecret => http.clone(),
+            // Its token comes from this host's own metadata service, in plain HTTP. A proxy would
+            // read it, or would answer with the identity of its own host.
+            CredentialKind::ManagedIdentity => client(config)?.no_proxy().build()?,
+        };
         let (subscription, group) = (&config.subscription, &config.resource_group);
         Ok(Self {
-            sign_in: SignIn::new(config, http.clone()),
+            sign_in: SignIn::new(config, for_sign_in),
             http,
             endpoint: config
                 .endpoint

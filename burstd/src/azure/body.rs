@@ -34,6 +34,10 @@ fn add_options(body: &mut Value, options: &VmOptions) {
     for (name, value) in &options.tags {
         body["tags"][name] = value.as_str().into();
     }
+    if let Some(plan) = &options.plan {
+        body["plan"] =
+            json!({ "publisher": plan.publisher, "product": plan.product, "name": plan.name });
+    }
     if let Some(identity) = &options.identity {
         body["identity"] =
             json!({ "type": "UserAssigned", "userAssignedIdentities": { identity: {} } });
@@ -130,6 +134,9 @@ pub fn build(
         properties["billingProfile"] = json!({ "maxPrice": price });
     }
     add_options(&mut body, &queue.vm);
+    // A NIC inherits no tags, and a policy that requires one refuses a NIC without it.
+    body["properties"]["networkProfile"]["networkInterfaceConfigurations"][0]["tags"] =
+        body["tags"].clone();
     let os = &mut body["properties"]["osProfile"];
     match &config.azure.admin_ssh_key {
         Some(key) => {

@@ -24,7 +24,8 @@ fn api_version(path: &str) -> &'static str {
     match path.to_lowercase() {
         path if path.contains(&NICS.to_lowercase()) => "api-version=2024-05-01",
         path if path.contains(&DISKS.to_lowercase()) => "api-version=2024-03-02",
-        _ => "api-version=2024-07-01",
+        // The first in which a VM's PUT can tag its NIC.
+        _ => "api-version=2025-04-01",
     }
 }
 

@@ -30,9 +30,13 @@ pub struct Fault {
 pub enum Reach {
     /// This size in this zone.
     Zone,
+    /// This size with this queue's image and options, in every zone.
+    Size,
     Family,
     /// Every Spot size in the region: they share one quota.
     Spot,
+    /// Every size in the region that is not on Spot: they share another.
+    OnDemand,
     Region,
     Queue,
     /// Every call, until Azure answers one again.
@@ -52,6 +56,7 @@ pub enum Remedy {
 }
 
 struct Row {
+    /// With none, any code.
     codes: &'static [&'static str],
     /// Lower-case text that the message must hold too.
     mentions: &'static str,
@@ -74,16 +79,27 @@ const fn row(
 }
 
 const QUOTA: &[&str] = &["OperationNotAllowed", "QuotaExceeded"];
+/// Compute has several codes for one mistake, and some say no more than `BadRequest`.
+const ANY: &[&str] = &[];
 
 /// The first row that matches wins.
 #[rustfmt::skip]
 const TABLE: &[Row] = {
     use {Reach::*, Remedy::*};
+    const PRICE: &str = "the Spot price is above the queue's spot_max_price";
+    const NO_SPOT: &str = "the subscription cannot have Spot machines";
+    const NOT_ON_SPOT: &str = "Azure does not offer the size on Spot";
+    const MISFIT: &str = "Azure refuses the size, or it does not suit the queue's image or options";
     &[
         row(QUOTA, "lowprioritycores", SetAside(Spot), "the subscription's quota of Spot cores is used up"),
-        row(QUOTA, "max price", SetAside(Zone), "the Spot price is above the queue's spot_max_price"),
-        row(QUOTA, "total regional", SetAside(Region), "the subscription's quota of cores in the region is used up"),
+        row(QUOTA, "total regional", SetAside(OnDemand), "the subscription's quota of cores in the region is used up"),
         row(QUOTA, "quota", SetAside(Family), "the subscription's quota of cores for the size's family is used up"),
+        row(&["SpotPriceGreaterThanProvidedMaxPrice"], "", SetAside(Zone), PRICE),
+        row(ANY, "max price", SetAside(Zone), PRICE),
+        row(&["AzureSpotFeatureNotEnabledForSubscription"], "", Stop(Spot), NO_SPOT),
+        row(ANY, "not enabled with azure spot", Stop(Spot), NO_SPOT),
+        row(&["AzureSpotIsNotSupportedForThisVMSize"], "", Stop(Zone), NOT_ON_SPOT),
+        row(ANY, "spot virtual machine is not supported", Stop(Zone), NOT_ON_SPOT),
         row(&["SkuNotAvailable"], "", SetAside(Zone), "Azure does not offer the size here at present"),
         row(&["AllocationFailed", "ZonalAllocationFailed", "OverconstrainedAllocationRequest", "OverconstrainedZonalAllocationRequest"],
             "", SetAside(Zone), "Azure has no capacity for the size"),
@@ -91,6 +107,13 @@ const TABLE: &[Row] = {
         row(&["OSProvisioningTimedOut", "OSProvisioningClientError", "VMStartTimedOut"], "", Replace, "the image did not start"),
         row(&["InternalExecutionError", "InternalOperationError", "InternalServerError", "RetryableError", "OperationPreempted"],
             "", Replace, "Azure had an internal error"),
+        row(&["VMSizeIsNotPermittedToEnableAcceleratedNetworking"], "", Stop(Size), MISFIT),
+        row(ANY, "vm size", Stop(Size), MISFIT),
+        row(ANY, "vmsize", Stop(Size), MISFIT),
+        row(&["RequestDisallowedByPolicy"], "virtual machine size", Stop(Size), "an Azure policy forbids the size"),
+        row(&["VMMarketplaceInvalidInput"], "", Stop(Queue), "the queue's vm.plan is not its image's Marketplace plan"),
+        row(&["MarketplacePurchaseEligibilityFailed", "ResourcePurchaseValidationFailed"],
+            "", Stop(Queue), "the subscription has not accepted the image's Marketplace terms, or may not buy it"),
         row(&["AuthorizationFailed", "LinkedAuthorizationFailed", "RequestDisallowedByPolicy"],
             "", Stop(Queue), "burstd's role or an Azure policy forbids the request"),
         row(&["ReadOnlyDisabledSubscription", "SubscriptionNotFound", "ResourceGroupNotFound", "MissingSubscriptionRegistration"],
@@ -141,9 +164,8 @@ impl Fault {
     fn classify(&self) -> (Remedy, &'static str) {
         let message = self.message.to_lowercase();
         let known = TABLE.iter().find(|row| {
-            row.codes
-                .iter()
-                .any(|code| code.eq_ignore_ascii_case(&self.code))
+            let is_this = |code: &&str| code.eq_ignore_ascii_case(&self.code);
+            (row.codes.is_empty() || row.codes.iter().any(is_this))
                 && message.contains(row.mentions)
         });
         match (self.source, known) {
@@ -193,7 +215,31 @@ mod tests {
         let family = Remedy::SetAside(Reach::Family);
         assert_eq!(remedy(Source::Http(409), code, message), family);
         let regional = remedy(Source::Http(409), code, "Total Regional Cores quota");
-        assert_eq!(regional, Remedy::SetAside(Reach::Region));
+        assert_eq!(regional, Remedy::SetAside(Reach::OnDemand));
+    }
+
+    #[test]
+    fn what_is_wrong_with_one_size_or_with_spot_does_not_reach_the_queue() {
+        use {Reach::*, Remedy::*};
+        for (code, message, expected) in [
+            ("InvalidParameter", "VM size X needs NVMe", Stop(Size)),
+            ("BadRequest", "VM size X is of generation 1", Stop(Size)),
+            ("NotSupported", "VM size X has no local disk", Stop(Size)),
+            ("InvalidParameter", "vmSize is not valid", Stop(Size)),
+            ("AllocationFailed", "none of this VM size", SetAside(Zone)),
+            ("SpotPriceGreaterThanProvidedMaxPrice", "", SetAside(Zone)),
+            ("BadRequest", "over max price for VM size X", SetAside(Zone)),
+            (
+                "AzureSpotIsNotSupportedForThisVMSize",
+                "VM size",
+                Stop(Zone),
+            ),
+            ("AzureSpotFeatureNotEnabledForSubscription", "", Stop(Spot)),
+            ("InvalidParameter", "imageReference", Stop(Queue)),
+        ] {
+            let found = remedy(Source::Http(400), code, message);
+            assert_eq!(found, expected, "{code}: {message}");
+        }
     }
 
     #[test]

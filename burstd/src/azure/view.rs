@@ -1,5 +1,7 @@
 //! The few facts that burstd reads from Azure's replies. Whatever is not ours is dropped here.
 
+use std::str::FromStr;
+
 use azburst_api::machine::VmName;
 use azburst_policy::{ClusterName, NodeName, QueueName};
 use jiff::Timestamp;
@@ -35,7 +37,7 @@ pub enum Condition {
     Deleting,
 }
 
-/// One of this cluster's VMs, with all that burstd needs in order to adopt it.
+/// A VM with a name that this cluster made, and all that burstd needs in order to adopt it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Vm {
     pub name: VmName,
@@ -44,6 +46,8 @@ pub struct Vm {
     pub offer: Offer,
     pub requested: Timestamp,
     pub token: Option<String>,
+    /// It has the cluster's tag too. Without it, it is ours only if we remember making it.
+    pub tagged: bool,
     pub condition: Condition,
 }
 
@@ -59,6 +63,15 @@ fn tag<'a>(resource: &'a Value, name: &str) -> Option<&'a str> {
     tags.find(|(key, _)| key.eq_ignore_ascii_case(name))?
         .1
         .as_str()
+}
+
+fn first_valid<T: FromStr, const N: usize>(texts: [Option<&str>; N]) -> Option<T> {
+    texts.into_iter().find_map(|text| text?.parse().ok())
+}
+
+/// A VM's name starts with its node's, and a node's with its queue's.
+fn stem(name: &str) -> Option<&str> {
+    Some(name.rsplit_once('-')?.0)
 }
 
 impl Condition {
@@ -93,31 +106,37 @@ impl Condition {
 }
 
 impl Vm {
-    /// It takes both our tag and our name: a copy of one of our VMs keeps the tags.
+    /// It takes our name: a copy of one of our VMs keeps the tags. A person or a policy can change
+    /// tags at any time, so each has a stand-in that cannot be changed.
     pub fn ours(cluster: &ClusterName, vm: &Value) -> Option<Self> {
-        tag(vm, naming::CLUSTER_TAG).filter(|tag| *tag == cluster.as_str())?;
+        let name = naming::our_vm(cluster, vm["name"].as_str()?)?;
+        let properties = &vm["properties"];
+        let host = properties["osProfile"]["computerName"].as_str();
+        let node: NodeName = first_valid([host, tag(vm, naming::NODE_TAG), stem(name.as_str())])?;
+        let created = properties["timeCreated"].as_str();
         Some(Self {
-            name: naming::our_vm(cluster, vm["name"].as_str()?)?,
-            node: tag(vm, naming::NODE_TAG)?.parse().ok()?,
-            queue: tag(vm, naming::QUEUE_TAG)?.parse().ok()?,
+            name,
+            queue: first_valid([tag(vm, naming::QUEUE_TAG), stem(node.as_str())])?,
+            node,
             offer: Offer {
                 region: vm["location"].as_str()?.parse().ok()?,
-                size: vm["properties"]["hardwareProfile"]["vmSize"]
+                size: properties["hardwareProfile"]["vmSize"]
                     .as_str()?
                     .parse()
                     .ok()?,
                 zone: vm["zones"][0].as_str().and_then(|zone| zone.parse().ok()),
-                spot: vm["properties"]["priority"] == "Spot",
+                spot: properties["priority"] == "Spot",
             },
-            requested: tag(vm, naming::REQUESTED_TAG)?.parse().ok()?,
+            requested: first_valid([tag(vm, naming::REQUESTED_TAG), created])?,
             token: tag(vm, naming::TOKEN_TAG).map(String::from),
+            tagged: tag(vm, naming::CLUSTER_TAG) == Some(cluster.as_str()),
             condition: Condition::of(vm),
         })
     }
 }
 
 impl Leftover {
-    /// Azure chooses a NIC's name and may not tag it, but its IP configuration has the VM's name.
+    /// Azure chooses a NIC's name and its tags can be lost, but its IP configuration has the VM's name.
     pub fn nic(cluster: &ClusterName, nic: &Value) -> Option<Self> {
         let properties = &nic["properties"];
         let owner = properties["ipConfigurations"][0]["name"].as_str()?;
@@ -140,5 +159,38 @@ impl Leftover {
             id: part["id"].as_str()?.into(),
             owner: naming::our_vm(cluster, owner)?,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_vm_with_only_azures_own_tags_is_read_from_what_cannot_change() {
+        let (cluster, node) = ("site".parse().unwrap(), "eus-test-2".parse().unwrap());
+        let mut shown = json!({
+            "name": naming::vm_name(&cluster, &node, 7), "location": "eastus",
+            "tags": {"added.by_azure": "true"},
+            "properties": {
+                "hardwareProfile": {"vmSize": "Standard_D2s_v5"},
+                "osProfile": {"computerName": "eus-test-2", "secrets": []},
+                "provisioningState": "Succeeded",
+                // Azure writes seven digits, and an offset.
+                "timeCreated": "2026-05-04T03:02:01.1234567+00:00",
+            },
+        });
+        let vm = Vm::ours(&cluster, &shown).unwrap();
+        assert_eq!((&vm.node, vm.queue.as_str()), (&node, "eus-test"));
+        assert_eq!(vm.requested.to_string(), "2026-05-04T03:02:01.1234567Z");
+        assert!(!vm.tagged);
+
+        shown["tags"] = json!({"Azburst-Cluster": "site", "azburst-requested": "edited"});
+        let tagged = true;
+        assert_eq!(Vm::ours(&cluster, &shown), Some(Vm { tagged, ..vm }));
+        shown["name"] = "copy".into();
+        assert_eq!(Vm::ours(&cluster, &shown), None);
     }
 }

@@ -215,6 +215,9 @@ pub fn event(memory: &Memory, event: &Event, now: Timestamp) -> bool {
         Event::Heard(_, Health::Evicted(at), _) if machine.eviction.is_none() => {
             about!(warn, machine, seconds, %at, "Azure will take the Spot machine back")
         }
+        Event::Heard(_, Health::Maintenance(at), _) if machine.maintenance != Some(*at) => {
+            about!(warn, machine, seconds, %at, "{}", Reason::Maintenance)
+        }
         Event::Heard(_, Health::Failed(_), _) => return machine.is_live(),
         Event::Provisioned(_, Err(_)) | Event::Inspected(_, Ok(_)) => {}
         _ => return false,

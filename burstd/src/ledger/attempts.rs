@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 
 use super::{Ledger, MachineRecord, day_of, seconds, time};
-use crate::memory::age;
+use crate::memory::{Reason, age};
+use crate::plan::EVACUATION_LEAD;
 
 /// A machine that is lost ran for at most this long after its last heartbeat.
 const HEARTBEAT_SECONDS: i64 = 5;
@@ -96,7 +97,8 @@ impl Ledger {
             results_stay: false,
             ..record.clone()
         };
-        let used = CoreMinutes::for_attempt(attempt.cores, attempt.ran());
+        let is_free = machines.iter().any(|m| ended_by_maintenance(record, m));
+        let used = CoreMinutes::for_attempt(attempt.cores, attempt.ran().filter(|_| !is_free));
         let weight = queue.map_or(1, |queue| queue.weight.get());
         let charge = Charge {
             core_minutes: used.times(weight),
@@ -223,6 +225,15 @@ fn ended_by_eviction(record: &AttemptRecord, machine: &MachineRecord) -> bool {
     machine.evicted
         && was_cut_short(record)
         && lag.is_none_or(|(retired, ended)| retired - ended <= EVICTION_LAG_SECONDS)
+}
+
+/// A Spot queue's users accept evictions for the price. Nobody has accepted this, so it is free.
+fn ended_by_maintenance(record: &AttemptRecord, machine: &MachineRecord) -> bool {
+    let lag = machine.retired.zip(record.ended);
+    let longest = EVACUATION_LEAD + EVICTION_LAG_SECONDS.unsigned_abs();
+    machine.reason == Some(Reason::Maintenance.to_string())
+        && was_cut_short(record)
+        && lag.is_none_or(|(retired, ended)| age(retired, ended) <= longest)
 }
 
 pub(super) fn dollars(millionths: Option<u64>) -> Option<Dollars> {

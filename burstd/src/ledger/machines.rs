@@ -78,6 +78,9 @@ impl Ledger {
                 reason,
                 Some(Reason::CreateFailed(_) | Reason::NoSpotCapacity)
             );
+        // A job is requeued, and may be charged, before its machine is retired.
+        let notice = machine.notice().map(|(_, reason)| reason);
+        let foreseen = notice.as_ref().filter(|why| **why == Reason::Maintenance);
         let never_asked = end.is_some() && machine.contact.unsent;
         // What was first written stands, since an adopted machine has forgotten its past.
         self.run(
@@ -86,8 +89,8 @@ impl Ledger {
                  price = coalesce(price, ?7), billed = min(billed, ?8), ready = coalesce(ready, ?10),
                  retired = ?11, gone = ?12, reason = ?13, evicted = max(evicted, ?14),
                  last_heard = coalesce(last_heard, ?15)
-             WHERE (price, billed, ready, retired, gone, evicted)
-                IS NOT (coalesce(price, ?7), min(billed, ?8), coalesce(ready, ?10), ?11, ?12,
+             WHERE (price, billed, ready, retired, gone, reason, evicted)
+                IS NOT (coalesce(price, ?7), min(billed, ?8), coalesce(ready, ?10), ?11, ?12, ?13,
                         max(evicted, ?14))",
             params![
                 machine.vm.as_str(),
@@ -102,7 +105,7 @@ impl Ledger {
                 seconds(machine.ready),
                 seconds(end.map(|end| end.at)),
                 seconds(end.and_then(|end| end.gone)),
-                reason.map(Reason::to_string),
+                reason.or(foreseen).map(Reason::to_string),
                 machine.eviction.is_some() || reason == Some(&Reason::Evicted),
                 seconds(machine.contact.heard.filter(|_| fell_silent)),
             ],

@@ -212,6 +212,10 @@ impl Machine {
             Health::Booting => {}
             Health::SlurmdRunning => drop(self.contact.slurmd_since.get_or_insert(now)),
             Health::Evicted(at) => self.eviction = Some(at),
+            Health::Maintenance(at) => {
+                self.contact.slurmd_since.get_or_insert(now);
+                self.maintenance = Some(at);
+            }
             Health::Failed(account) => {
                 self.suffer(Reason::BootFailed(one_line(&account, LONGEST_ACCOUNT)))
             }

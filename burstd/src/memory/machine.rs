@@ -59,6 +59,8 @@ pub enum Reason {
     Evicted,
     /// A Spot machine that Azure accepted, and took back before it was ready.
     NoSpotCapacity,
+    /// It says nothing of the size, the image or Spot, so it is no failure.
+    Maintenance,
     JobLostAnother,
     QueueRemoved,
     Purged,
@@ -80,6 +82,7 @@ impl Reason {
             | Self::NoSpotCapacity => true,
             Self::Idle
             | Self::NotWanted
+            | Self::Maintenance
             | Self::JobLostAnother
             | Self::QueueRemoved
             | Self::Purged
@@ -106,6 +109,7 @@ impl fmt::Display for Reason {
             Self::Vanished => f.write_str("the machine has vanished from Azure"),
             Self::Evicted => f.write_str("Azure took the Spot machine back"),
             Self::NoSpotCapacity => f.write_str("Azure has no Spot capacity for the size"),
+            Self::Maintenance => f.write_str("Azure gave notice of a restart, move or deletion"),
             Self::JobLostAnother => f.write_str("the job could not get its other machines"),
             Self::QueueRemoved => f.write_str("its queue no longer has the node"),
             Self::Purged => f.write_str("an admin deleted the queue's machines"),
@@ -146,6 +150,8 @@ pub struct Machine {
     pub ready: Option<Timestamp>,
     /// When Azure has said that it will take it back.
     pub eviction: Option<Timestamp>,
+    /// When Azure has said that it will restart, move or delete it.
+    pub maintenance: Option<Timestamp>,
     /// Bad news that the planner has yet to act on.
     pub trouble: Option<Reason>,
     pub end: Option<End>,
@@ -189,6 +195,7 @@ impl Machine {
             joined: None,
             ready: None,
             eviction: None,
+            maintenance: None,
             trouble: None,
             end: None,
             contact: Contact::default(),
@@ -216,6 +223,12 @@ impl Machine {
             (true, Some(_)) => Reason::Evicted,
             (true, None) => Reason::NoSpotCapacity,
         }
+    }
+
+    /// When Azure has said that its jobs will end, and why.
+    pub fn notice(&self) -> Option<(Timestamp, Reason)> {
+        let eviction = self.eviction.map(|at| (at, self.loss()));
+        eviction.or(self.maintenance.map(|at| (at, Reason::Maintenance)))
     }
 
     pub fn may_run_slurmd(&self) -> bool {

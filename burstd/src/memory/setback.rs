@@ -1,5 +1,6 @@
 //! Failures that keep burstd from asking Azure for the same thing again at once.
 
+use azburst_policy::config::VmSize;
 use azburst_policy::{Period, QueueName, RegionName};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -15,8 +16,10 @@ const MOST_DOUBLINGS: u32 = 4;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scope {
     Offer(Offer),
+    Size(QueueName, VmSize),
     Family(RegionName, String),
     Spot(RegionName),
+    OnDemand(RegionName),
     Region(RegionName),
     Queue(QueueName),
     /// A queue whose machines are created and then fail.
@@ -28,8 +31,12 @@ impl Scope {
     pub fn of(reach: Reach, queue: &QueueName, offer: &Offer) -> Self {
         match reach {
             Reach::Zone => Self::Offer(offer.clone()),
+            Reach::Size => Self::Size(queue.clone(), offer.size.clone()),
+            // A Spot machine counts against one quota only, whatever the message calls it.
+            Reach::Family | Reach::OnDemand if offer.spot => Self::Spot(offer.region.clone()),
             Reach::Family => Self::Family(offer.region.clone(), offer.family()),
             Reach::Spot => Self::Spot(offer.region.clone()),
+            Reach::OnDemand => Self::OnDemand(offer.region.clone()),
             Reach::Region => Self::Region(offer.region.clone()),
             Reach::Queue => Self::Queue(queue.clone()),
             Reach::Access => Self::Access,
@@ -39,10 +46,12 @@ impl Scope {
     pub fn covers(&self, queue: &QueueName, offer: &Offer) -> bool {
         match self {
             Self::Offer(that) => that == offer,
+            Self::Size(that, size) => that == queue && *size == offer.size,
             Self::Family(region, family) => {
                 *region == offer.region && !offer.spot && *family == offer.family()
             }
             Self::Spot(region) => *region == offer.region && offer.spot,
+            Self::OnDemand(region) => *region == offer.region && !offer.spot,
             Self::Region(region) => *region == offer.region,
             Self::Queue(that) | Self::Boots(that) => that == queue,
             Self::Access => true,
@@ -134,5 +143,28 @@ impl Setback {
 
     pub fn clear(&mut self) {
         (self.strikes, self.until) = (0, None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quota_sets_aside_the_market_that_met_it_and_not_the_other() {
+        let queue = &"queue".parse().unwrap();
+        let offer = |spot| Offer {
+            region: "eastus".parse().unwrap(),
+            size: "Standard_D2s_v5".parse().unwrap(),
+            zone: None,
+            spot,
+        };
+        for reach in [Reach::Family, Reach::OnDemand] {
+            for spot in [false, true] {
+                let scope = Scope::of(reach, queue, &offer(spot));
+                assert!(scope.covers(queue, &offer(spot)), "{scope:?}");
+                assert!(!scope.covers(queue, &offer(!spot)), "{scope:?}");
+            }
+        }
     }
 }

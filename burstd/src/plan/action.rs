@@ -32,7 +32,7 @@ pub enum Action {
         jobs: Vec<Job>,
         text: String,
     },
-    /// Send the jobs SIGTERM, and put them back in the queue: their Spot machine is being evicted.
+    /// Send the jobs SIGTERM, and put them back in the queue: Azure is about to end their machine.
     Requeue(Vec<Job>),
     StartNow(Vec<Job>),
     Hold(Hold),
@@ -154,7 +154,9 @@ impl Action {
                 };
                 format!("{verb} {}: {why}", some_of(nodes))
             }
-            Self::Requeue(jobs) => format!("requeue job {}: its machine is evicted", ids(jobs)),
+            Self::Requeue(jobs) => {
+                format!("requeue job {}: Azure is ending its machine", ids(jobs))
+            }
             Self::StartNow(jobs) => {
                 format!(
                     "let job {} start now: it was requeued through no fault of its own",

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 
 use super::{Action, Note, Outlook, Round, SlurmView, outlook, some_of};
+use crate::azure::{Condition, naming};
 use crate::memory::{Machine, Scope};
 
 /// Long enough to sit out a restart of slurmctld, a blip of the link or a slow delete.
@@ -22,6 +23,7 @@ pub(super) fn raise(round: &Round, slurm: Option<&SlurmView>) -> Vec<Action> {
     let mut concerns = Concerns::new();
     azure(round, &mut concerns);
     orphans(round, &mut concerns);
+    untagged(round, &mut concerns);
     queues(round, slurm, &mut concerns);
     controller(round, slurm, &mut concerns);
     secret(round, &mut concerns);
@@ -121,6 +123,25 @@ fn orphans(round: &Round, concerns: &mut Concerns) {
         None
     };
     concerns.insert("orphans".into(), message);
+}
+
+/// A name alone is too little to delete a VM on, and somebody may have meant to keep it.
+fn untagged(round: &Round, concerns: &mut Concerns) {
+    let Some(listing) = &round.azure.vms else {
+        let raised = round.memory.alerts.keys();
+        let raised = raised.filter(|key| key.starts_with("untagged-"));
+        return concerns.extend(raised.map(|key| (key.clone(), None)));
+    };
+    for vm in listing.items.iter().filter(|vm| !vm.tagged) {
+        if vm.condition != Condition::Deleting && !round.memory.machines.contains_key(&vm.name) {
+            let (name, tag, cluster) = (&vm.name, naming::CLUSTER_TAG, &round.config.cluster);
+            let message = format!(
+                "The VM {name} has a name that this cluster made, but not its tag, so it bills and \
+                 burstd will not delete it. Tag it {tag}={cluster}, or delete it in Azure."
+            );
+            concerns.insert(format!("untagged-{name}"), Some(message));
+        }
+    }
 }
 
 fn queues(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns) {

@@ -4,11 +4,20 @@ use std::cell::LazyCell;
 use std::collections::HashSet;
 
 use super::{Action, Note, Round};
-use crate::azure::Condition;
+use crate::azure::{Condition, Vm};
 use crate::memory::{LIST_LAG, Stage, age};
 
 /// Longer than the longest pause that the default `retry_time` gives.
 const SETBACK_LIFE: u64 = 2 * 3600;
+
+/// Its queue's tag may have been lost or edited, so its node decides while that is in a queue.
+fn adopt(round: &Round, vm: &Vm) -> Note {
+    let mut vm = Box::new(vm.clone());
+    if let Some((queue, _)) = round.config.queue_of(vm.node.as_str()) {
+        vm.queue = queue.clone();
+    }
+    Note::Adopt(vm)
+}
 
 pub(super) fn take(round: &Round) -> Vec<Action> {
     let mut notes = Vec::new();
@@ -23,7 +32,7 @@ pub(super) fn take(round: &Round) -> Vec<Action> {
         for vm in listing.items.iter() {
             let name = || vm.name.clone();
             notes.extend(match round.memory.machines.get(&vm.name) {
-                None => Some(Note::Adopt(Box::new(vm.clone()))),
+                None => vm.tagged.then(|| adopt(round, vm)),
                 Some(machine) => match &machine.end {
                     Some(end) => end
                         .gone

@@ -8,12 +8,12 @@ mod alerts;
 mod blame;
 mod calls;
 mod credit;
+mod evacuation;
 mod idle;
 mod inventory;
 mod jobs;
 mod nodes;
 mod outlook;
-mod spot;
 mod verdicts;
 
 use azburst_policy::{Config, NodeName, SlurmRelease};
@@ -23,6 +23,7 @@ use jiff::Timestamp;
 
 pub use action::{Action, Call, Note, some_of};
 pub use credit::{Hold, ask_of};
+pub use evacuation::EVACUATION_LEAD;
 pub use outlook::{Outlook, offers, outlook};
 
 use crate::azure::AzureView;
@@ -108,7 +109,7 @@ pub fn plan(
         pass(&|round| verdicts::vacate(round, slurm));
         pass(&|round| jobs::cancel_interactive(round, slurm));
         pass(&|round| jobs::restart_requeued(round, slurm));
-        pass(&|round| spot::evacuate(round, slurm));
+        pass(&|round| evacuation::evacuate(round, slurm));
         let rationed = credit::ration(config, slurm, known, now);
         pass(&|_| rationed.actions.clone());
         let slurm = &*rationed.slurm;

@@ -263,11 +263,11 @@ fn open_or_close(queue: &Queue, outlook: &Outlook, slots: &[Slot], decisions: &m
             Outlook::Closed(pause) => drain(slot, &pause.reason, decisions),
             Outlook::Failing(pause, _) if off => drain(slot, &pause.reason, decisions),
             _ if !off => {
-                let evicted = slot
+                let doomed = slot
                     .machines
                     .iter()
-                    .any(|m| m.eviction.is_some() && !m.is_vacated());
-                if node.drained && !node.down && node.reason.starts_with(MARK) && !evicted {
+                    .any(|m| m.notice().is_some() && !m.is_vacated());
+                if node.drained && !node.down && node.reason.starts_with(MARK) && !doomed {
                     decisions.change(slot, NodeChange::Undrain);
                 }
             }

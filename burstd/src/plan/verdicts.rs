@@ -7,7 +7,7 @@ use azburst_policy::Queue;
 use azburst_slurm::{Node, Power};
 
 use super::blame::{Blame, RESUME_TIMEOUT, blame};
-use super::{Action, Note, Round, SlurmView};
+use super::{Action, Note, Round, SlurmView, evacuation};
 use crate::azure::{Reach, Remedy};
 use crate::memory::{Machine, Reason, Scope, Strike};
 
@@ -74,8 +74,10 @@ fn verdict(
     };
     let booted = machine.ready.is_some();
     // Until then its jobs are being requeued, and have the time to save their work.
-    if (machine.eviction).is_some_and(|at| round.now >= at || !booted || !node.busy) {
-        return Some(machine.loss());
+    if let Some((at, reason)) = machine.notice()
+        && (round.now >= at || !node.busy || (!booted && evacuation::is_due(round, at)))
+    {
+        return Some(reason);
     }
     match (node.power, queue) {
         // We may not power down a node that is no longer ours, and Slurm has not done so.

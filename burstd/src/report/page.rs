@@ -128,6 +128,7 @@ fn describe(life: &Life) -> String {
         machine
             .reason
             .as_ref()
+            .filter(|_| machine.retired.is_some())
             .map_or("It is still up.".into(), |why| format!(
                 "It went because {why}."
             )),

@@ -30,6 +30,8 @@ pub struct Instance {
     pub agent: Agent,
     /// Azure has given notice that it goes then.
     pub eviction: Option<u64>,
+    /// Azure has given notice that it restarts then, after which it powers off.
+    pub maintenance: Option<u64>,
 }
 
 /// How far burst-node has come.
@@ -91,6 +93,7 @@ impl Azure {
                 offer: machine.offer.clone(),
                 requested: machine.requested,
                 token: machine.token.clone(),
+                tagged: true,
                 condition: Condition::Creating,
             },
             fate,
@@ -98,6 +101,7 @@ impl Azure {
             due: now + self.create_time + delay,
             agent: Agent::Stopped,
             eviction: None,
+            maintenance: None,
         };
         self.instances.insert(machine.vm.clone(), instance);
         Ok(())
@@ -171,6 +175,13 @@ impl Azure {
                     events.push(Event::Provisioned(name.clone(), Ok(())));
                 }
                 _ => {}
+            }
+        }
+        for instance in self.instances.values_mut() {
+            if instance.maintenance.is_some_and(|at| now >= at)
+                && instance.vm.condition != Condition::Deleting
+            {
+                instance.halt(Condition::Stopped("stopped".into()));
             }
         }
         let evicted = |i: &&Instance| {

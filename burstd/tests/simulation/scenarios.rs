@@ -197,3 +197,43 @@ fn a_nic_that_can_never_be_deleted_alerts_once() {
     let about_it = |alert: &&String| alert.contains("outlived their VMs") && alert.contains("nic-");
     assert_eq!(world.alerts.iter().filter(about_it).count(), 1);
 }
+
+#[test]
+fn maintenance_that_is_announced_early_moves_only_the_job_that_is_still_running_just_before_it() {
+    for (length, starts) in [(10 * MINUTE, 1), (25 * MINUTE, 2)] {
+        let mut world = world();
+        let job = world.submit(length);
+        world.until_job(job, JobState::Running, 5 * MINUTE);
+        let instance = world.azure.instances.values_mut().next().unwrap();
+        let (vm, at) = (instance.vm.name.clone(), world.now + 20 * MINUTE);
+        instance.maintenance = Some(at);
+        let took = world.until(16 * MINUTE, |w| !w.azure.instances.contains_key(&vm));
+        assert!(took >= length.min(15 * MINUTE), "{took}");
+        world.run_out();
+        assert_eq!(world.slurm.finished[&job].starts, starts);
+        assert!(world.disk.unwrap().setbacks.is_empty());
+    }
+}
+
+#[test]
+fn a_vm_that_loses_the_clusters_tag_is_deleted_if_it_is_remembered_and_reported_if_not() {
+    for is_remembered in [true, false] {
+        let mut world = world();
+        let job = world.submit(MINUTE);
+        world.until_job(job, JobState::Running, 5 * MINUTE);
+        world.until(2 * MINUTE, |world| world.slurm.jobs.is_empty());
+        world.azure.instances.values_mut().next().unwrap().vm.tagged = false;
+        if !is_remembered {
+            world.kill_burstd(0);
+            world.disk = None;
+            world.pass(30 * MINUTE);
+            world.kill_burstd(0);
+            world.pass(MINUTE);
+            world.azure.instances.values_mut().next().unwrap().vm.tagged = true;
+        }
+        world.run_out();
+        let about_it = |alert: &&String| alert.contains("but not its tag");
+        let alerts = world.alerts.iter().filter(about_it).count();
+        assert_eq!(alerts, usize::from(!is_remembered));
+    }
+}

@@ -8,7 +8,7 @@ use azburst_policy::{Config, NodeName};
 use azburst_slurm::{Job, JobId, JobState, NodeChange};
 use burstd::azure::{AzureView, Condition, Fault, Source};
 use burstd::memory::{Admission, Event, Memory};
-use burstd::plan::{Action, Call, Note, SlurmView, plan};
+use burstd::plan::{Action, Call, EVACUATION_LEAD, Note, SlurmView, plan};
 use jiff::Timestamp;
 
 use crate::azure::{Agent, Azure};
@@ -187,9 +187,11 @@ impl<'a> World<'a> {
                 }
                 _ if now % 6 != 0 => continue,
                 Agent::Failed => Health::Failed("no slurmd".into()),
-                Agent::Serving(_) => {
-                    (instance.eviction.map(clock)).map_or(Health::SlurmdRunning, Health::Evicted)
-                }
+                Agent::Serving(_) => match (instance.eviction, instance.maintenance) {
+                    (Some(at), _) => Health::Evicted(clock(at)),
+                    (None, Some(at)) => Health::Maintenance(clock(at)),
+                    (None, None) => Health::SlurmdRunning,
+                },
             };
             if memory.machines.get(name).is_some_and(|m| m.is_vacated()) {
                 instance.agent = Agent::Stopped;
@@ -295,7 +297,8 @@ impl<'a> World<'a> {
                 instance.vm.condition,
                 Condition::Running | Condition::Ailing(_)
             )
-            && instance.eviction.is_none();
+            && instance.eviction.is_none()
+            && (instance.maintenance).is_none_or(|at| at > self.now + EVACUATION_LEAD + ROUND);
         self.slurm.job_on(vm).filter(|_| healthy)
     }
 

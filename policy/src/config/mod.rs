@@ -24,7 +24,7 @@ pub use region::{Home, Mount, Region, SharedFolder};
 pub use site::{BurstdConfig, HostPort, Programs, SitePrograms, SlurmConfig};
 pub use submit::SubmitConfig;
 pub use sync::SyncConfig;
-pub use vm::{DiskType, VmOptions};
+pub use vm::{DiskType, Plan, VmOptions};
 
 use crate::{ClusterName, NodeName, QueueName, RegionName};
 

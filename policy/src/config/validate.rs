@@ -187,6 +187,13 @@ fn vm(key: &str, vm: &VmOptions, found: &mut Problems) {
     for (field, id) in [("image", &vm.image), ("identity", &vm.identity)] {
         require(id.as_deref().is_none_or(is_arm_id), field, WHOLE_ID);
     }
+    require(
+        (vm.plan.iter())
+            .flat_map(|plan| [&plan.publisher, &plan.product, &plan.name])
+            .all(|part| !part.trim().is_empty()),
+        "plan",
+        "give its publisher, product and name, as `az vm image show` does",
+    );
     let disk_fits = |size: crate::Size| (1..=4095).contains(&(size.megabytes() / 1024));
     require(
         vm.disk_size.is_none_or(disk_fits),

@@ -20,6 +20,8 @@ const DISK_TYPES: [&str; 5] = [
 pub struct VmOptions {
     /// In place of the region's, such as one with a GPU's drivers.
     pub image: Option<String>,
+    /// For an image that was made from a Marketplace one with a plan.
+    pub plan: Option<Plan>,
     pub accelerated_networking: bool,
     pub disk_type: DiskType,
     /// With none, the image's.
@@ -32,6 +34,15 @@ pub struct VmOptions {
     pub tags: BTreeMap<String, String>,
     /// Commands for bash, run as root after the mounts and before slurmd.
     pub boot_script: Option<String>,
+}
+
+/// As `az vm image show` gives it.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Plan {
+    pub publisher: String,
+    pub product: String,
+    pub name: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]

@@ -12,6 +12,7 @@ use super::sizes::Size;
 const NIC: &str = "/properties/networkProfile/networkInterfaceConfigurations/0";
 const OS: &str = "/properties/osProfile";
 const DISK: &str = "/properties/storageProfile/osDisk";
+const NIC_TAGS_SINCE: &str = "2025-04-01";
 
 /// The members that each object may have. Compute refuses any other.
 const MEMBERS: [(&str, &str); 11] = [
@@ -54,7 +55,7 @@ const MEMBERS: [(&str, &str); 11] = [
         "/properties/networkProfile",
         "networkApiVersion networkInterfaceConfigurations networkInterfaces",
     ),
-    (NIC, "name properties"),
+    (NIC, "name properties tags"),
     (
         "/properties/networkProfile/networkInterfaceConfigurations/0/properties",
         "auxiliaryMode auxiliarySku deleteOption disableTcpStateTracking dnsSettings dscpConfiguration \
@@ -78,13 +79,14 @@ pub struct Spec {
     pub subnet: String,
     pub ip_name: String,
     pub nic_name: String,
+    pub nic_tags: BTreeMap<String, String>,
     pub deletes_nic: bool,
     pub disk_name: Option<String>,
     pub deletes_disk: bool,
 }
 
 impl Spec {
-    pub fn parse(bytes: &[u8]) -> Result<Self, Reply> {
+    pub fn parse(bytes: &[u8], api_version: &str) -> Result<Self, Reply> {
         let body = serde_json::from_slice(bytes).map_err(|error| {
             let message = format!(
                 "The request content was invalid and could not be deserialized: '{error}'."
@@ -92,7 +94,7 @@ impl Spec {
             Reply::error(400, "InvalidRequestContent", message)
         })?;
         let body = Body(body);
-        body.check_members()?;
+        body.check_members(api_version)?;
         let region: String = body.optional("/location")?.ok_or_else(|| {
             Reply::error(
                 400,
@@ -129,7 +131,7 @@ impl Spec {
         Ok(Self {
             region: region.to_lowercase().replace(' ', ""),
             zone: body.optional("/zones/0")?,
-            tags: body.tags()?,
+            tags: body.tags("/tags")?,
             size: Size::parse(&size).ok_or_else(|| invalid("vmSize", "No such size exists."))?,
             node: body.computer_name()?,
             admin: body.required(&format!("{OS}/adminUsername"))?,
@@ -139,6 +141,7 @@ impl Spec {
             subnet,
             ip_name: body.required(&format!("{NIC}/properties/ipConfigurations/0/name"))?,
             nic_name: body.required(&format!("{NIC}/name"))?,
+            nic_tags: body.tags(&format!("{NIC}/tags"))?,
             deletes_nic: body.is(
                 &format!("{NIC}/properties/deleteOption"),
                 ["Delete", "Detach"],
@@ -201,13 +204,14 @@ impl Body {
         Ok(chosen)
     }
 
-    fn check_members(&self) -> Result<(), Reply> {
+    fn check_members(&self, api_version: &str) -> Result<(), Reply> {
         for (pointer, members) in MEMBERS {
             let object: serde_json::Map<_, _> = self.optional(pointer)?.unwrap_or_default();
-            if let Some(key) = object
-                .keys()
-                .find(|key| !members.split(' ').any(|member| member == *key))
-            {
+            let is_known = |key: &str| {
+                let is_too_new = (pointer, key) == (NIC, "tags") && api_version < NIC_TAGS_SINCE;
+                members.split(' ').any(|member| member == key) && !is_too_new
+            };
+            if let Some(key) = object.keys().find(|key| !is_known(key)) {
                 let message = format!(
                     "Could not find member '{key}' on object. Path '{}'.",
                     dotted(&format!("{pointer}/{key}"))
@@ -267,8 +271,8 @@ impl Body {
         )
     }
 
-    fn tags(&self) -> Result<BTreeMap<String, String>, Reply> {
-        let tags: BTreeMap<String, String> = self.optional("/tags")?.unwrap_or_default();
+    fn tags(&self, pointer: &str) -> Result<BTreeMap<String, String>, Reply> {
+        let tags: BTreeMap<String, String> = self.optional(pointer)?.unwrap_or_default();
         if let Some(name) = tags
             .keys()
             .find(|name| name.contains(['<', '>', '%', '&', '\\', '?', '/']))

@@ -103,12 +103,7 @@ impl Cloud {
     fn sku(&self, size: &Size, region: &str) -> Value {
         let truth = |holds| if holds { "True" } else { "False" }.to_owned();
         let (arm, old) = (size.has('p'), !size.has('s'));
-        let local_disk = size.has('d') || !size.name.ends_with("v5");
-        let generations = match (arm, old) {
-            (true, _) => "V2",
-            (_, true) => "V1",
-            _ => "V1,V2",
-        };
+        let local_disk = size.has('d') || !(size.name.ends_with("v5") || size.is_nvme_only());
         let capabilities = [
             (
                 "MaxResourceVolumeMB",
@@ -126,7 +121,7 @@ impl Cloud {
                 .into(),
             ),
             ("MemoryGB", size.gigabytes.to_string()),
-            ("HyperVGenerations", generations.into()),
+            ("HyperVGenerations", size.generations().into()),
             (
                 "CpuArchitectureType",
                 if arm { "Arm64" } else { "x64" }.into(),
@@ -140,6 +135,10 @@ impl Cloud {
         let capabilities = capabilities
             .into_iter()
             .chain(gpus)
+            .chain(
+                size.is_nvme_only()
+                    .then(|| ("DiskControllerTypes", "NVMe".into())),
+            )
             .chain(old.then(|| ("TrustedLaunchDisabled", truth(true))));
         json!({
             "resourceType": "virtualMachines", "name": size.name, "tier": "Standard",

@@ -16,7 +16,7 @@ use super::operations::Operations;
 use super::settings::Settings;
 use super::signin::Identity;
 use super::vm::{PowerState, State, Vm};
-use super::{Boot, Kind, Power, Received, Tenancy};
+use super::{Boot, EventType, Kind, Power, Received, Tenancy};
 use crate::supervisor::network::FIRST_VM;
 
 /// A resource's name without its case, which Azure ignores.
@@ -46,6 +46,8 @@ pub struct Cloud {
     pub restrictions: Vec<super::catalog::Restriction>,
     /// The actions that the principal's role leaves out.
     pub forbidden: Vec<String>,
+    /// The tags without which a policy refuses a resource.
+    pub required_tags: Vec<String>,
     pub vms: BTreeMap<Key, Vm>,
     pub nics: BTreeMap<Key, Attachment>,
     pub disks: BTreeMap<Key, Attachment>,
@@ -67,6 +69,7 @@ impl Cloud {
             quotas: Vec::new(),
             restrictions: Vec::new(),
             forbidden: Vec::new(),
+            required_tags: Vec::new(),
             vms: BTreeMap::new(),
             nics: BTreeMap::new(),
             disks: BTreeMap::new(),
@@ -79,23 +82,22 @@ impl Cloud {
     pub fn advance(&mut self) {
         self.finish_operations();
         let now = Timestamp::now();
-        let due = |vm: &Vm| {
-            vm.eviction
-                .as_ref()
-                .is_some_and(|eviction| eviction.at <= now)
-        };
-        let evicted: Vec<_> = self
-            .vms
-            .iter()
-            .filter(|(_, vm)| due(vm))
-            .map(|(key, _)| key.clone())
-            .collect();
-        for key in evicted {
-            let spec = &self.vms[&key].spec;
-            if spec.spot && !spec.deleted_on_eviction {
-                self.halt(&key, PowerState::Deallocated);
-            } else {
-                self.remove_vm(&key, self.settings.eviction_keeps_nic);
+        let mut due = Vec::new();
+        for (key, vm) in &mut self.vms {
+            let events = vm.events.extract_if(.., |event| event.at <= now);
+            due.extend(events.map(|event| (key.clone(), event.kind)));
+        }
+        for (key, kind) in due {
+            let is_kept = |vm: &Vm| vm.spec.spot && !vm.spec.deleted_on_eviction;
+            match kind {
+                EventType::Freeze => {}
+                // Its customData does not run again, and azburst's image then powers it off.
+                EventType::Reboot | EventType::Redeploy => self.halt(&key, PowerState::Stopped),
+                EventType::Preempt if self.vms.get(&key).is_some_and(is_kept) => {
+                    self.halt(&key, PowerState::Deallocated)
+                }
+                EventType::Preempt => self.remove_vm(&key, self.settings.eviction_keeps_nic),
+                EventType::Terminate => self.remove_vm(&key, false),
             }
         }
     }
@@ -116,6 +118,13 @@ impl Cloud {
         }
     }
 
+    pub fn nic_tags(&self, spec: &Spec) -> BTreeMap<String, String> {
+        let inherited = spec.tags.iter().filter(|_| self.settings.nic_inherits_tags);
+        let all = inherited.chain(&spec.nic_tags);
+        all.map(|(name, value)| (name.clone(), value.clone()))
+            .collect()
+    }
+
     /// Adds a VM that is still being created, with its NIC and disk.
     pub fn add_vm(&mut self, name: &str, spec: Spec) -> &mut Vm {
         let (address, created) = (self.free_address(), Timestamp::now());
@@ -127,7 +136,7 @@ impl Cloud {
         let parts = [
             (
                 &nic,
-                self.settings.nic_inherits_tags,
+                self.nic_tags(&spec),
                 Part::Nic {
                     address,
                     subnet: spec.subnet.clone(),
@@ -135,18 +144,14 @@ impl Cloud {
                     reserved_until: None,
                 },
             ),
-            (&disk, true, Part::Disk { created }),
+            (&disk, spec.tags.clone(), Part::Disk { created }),
         ];
-        for (own_name, tagged, part) in parts {
+        for (own_name, tags, part) in parts {
             let attachment = Attachment {
                 name: own_name.clone(),
                 region: spec.region.clone(),
                 node: spec.node.clone(),
-                tags: if tagged {
-                    spec.tags.clone()
-                } else {
-                    BTreeMap::new()
-                },
+                tags,
                 vm: Some(name.into()),
                 deleting: false,
                 part,
@@ -166,7 +171,8 @@ impl Cloud {
             nic,
             disk,
             operation: None,
-            eviction: None,
+            events: Vec::new(),
+            watches_events: false,
             failed_at: None,
         })
     }
@@ -211,7 +217,7 @@ impl Cloud {
 
     pub fn halt(&mut self, key: &Key, power: PowerState) {
         if let Some(vm) = self.vms.get_mut(key) {
-            (vm.power, vm.eviction) = (power, None);
+            (vm.power, vm.events) = (power, Vec::new());
             let _ = self.power.send(Power::Off {
                 vm: vm.name.clone(),
             });

@@ -28,6 +28,22 @@ pub enum Control {
         #[arg(long, value_name = "SECONDS")]
         notice: Option<u32>,
     },
+    /// Announce an event to a VM, and carry it out
+    Schedule {
+        node: String,
+        event: EventType,
+        /// The warning [default: Azure's least for the event]
+        #[arg(long, value_name = "SECONDS")]
+        notice: Option<u32>,
+    },
+    /// Set a VM's tags, and remove those given with no value
+    Tag {
+        node: String,
+        #[arg(value_name = "KEY[=VALUE]", required = true)]
+        tags: Vec<String>,
+    },
+    /// Assign a policy that refuses a VM or NIC without this tag
+    RequireTag { name: String },
     /// Halt a VM and leave it in that condition
     Present { node: String, condition: Condition },
     /// Limit the cores of a family such as standardDSv5Family, of all (cores), or of Spot (lowPriorityCores)
@@ -48,7 +64,7 @@ pub enum Control {
     Outage { class: Class, seconds: u32 },
     /// Answer every call about a region's VMs with 503 for a time
     RegionOutage { region: String, seconds: u32 },
-    /// End every failure, quota, restriction, prohibition, throttle and outage, and let what hangs finish
+    /// End every failure, quota, restriction, prohibition, policy, throttle and outage, and let what hangs finish
     Heal,
     /// Refuse the client secret. Tokens already given stay good
     ExpireSecret,
@@ -97,6 +113,16 @@ pub enum Condition {
     Failed,
 }
 
+/// Named as Scheduled Events names them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+pub enum EventType {
+    Freeze,
+    Reboot,
+    Redeploy,
+    Preempt,
+    Terminate,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -129,6 +155,8 @@ pub struct Machine {
     pub power: String,
     pub address: Ipv4Addr,
     pub tags: BTreeMap<String, String>,
+    /// It has asked for Scheduled Events.
+    pub watches_events: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! A VM's PUT: a create, a repeat of one, or a refusal.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Kind;
@@ -7,6 +8,7 @@ use super::body::{Spec, check};
 use super::cloud::{Cloud, Key};
 use super::faults::{self, Arrival, Fault};
 use super::http::{Answer, Call, Problem, Reply};
+use super::images;
 use super::limits::{Policy, throttled};
 use super::operations::{Effect, Work};
 use super::vm::{PowerState, State};
@@ -31,7 +33,7 @@ impl Cloud {
             "vmName",
             "It is too long or has special characters.",
         )?;
-        let (key, spec) = (Key::of(name), Spec::parse(&call.body)?);
+        let (key, spec) = (Key::of(name), Spec::parse(&call.body, call.api_version())?);
         self.limits
             .compute(Policy::PutVm, &spec.region, &key.0, &self.settings)?;
         if self.vms.contains_key(&key) {
@@ -52,6 +54,13 @@ impl Cloud {
                 "ConflictingUserInput",
                 format!("Disk {disk} already exists in the resource group."),
             ));
+        }
+        if let Some(problem) = (self.unlinkable(&spec)).or_else(|| self.against_policy(&spec.tags))
+        {
+            return Err(problem.reply(403));
+        }
+        if let Some(problem) = images::misfit(&spec) {
+            return self.refuse(name, spec, 400, problem);
         }
         if let Some(problem) = self.restricted(&spec).or_else(|| self.over_quota(&spec)) {
             return self.refuse(name, spec, 409, problem);
@@ -85,6 +94,14 @@ impl Cloud {
             self.fail_create(&Key::of(name), problem, PowerState::Deallocated);
         }
         Err(reply)
+    }
+
+    /// A policy judges each resource as it is written, so a NIC only once Compute makes it.
+    fn against_policy(&self, tags: &BTreeMap<String, String>) -> Option<Problem> {
+        let lacks = |name: &&String| !tags.keys().any(|key| key.eq_ignore_ascii_case(name));
+        let name = self.required_tags.iter().find(lacks)?;
+        let message = format!("A policy requires the tag '{name}' on every resource.");
+        Some(Problem::new("RequestDisallowedByPolicy", message))
     }
 
     fn over_quota(&self, spec: &Spec) -> Option<Problem> {
@@ -147,6 +164,8 @@ impl Cloud {
                 Effect::Boot(None)
             }
         };
+        let nic_refusal = self.against_policy(&self.nic_tags(&self.vms[key].spec));
+        let effect = nic_refusal.map_or(effect, Effect::Fail);
         let takes =
             (fault != Some(Fault::HungCreate)).then(|| self.settings.create_time.duration());
         let id = self.begin_on_vm(key, effect, takes);

@@ -1,6 +1,6 @@
 //! What an admin has made before burstd comes: the resource group, networks and images.
 //!
-//! `azburst` and `azburst-node` are in eastus, and `azburst-REGION` and `azburst-node-REGION` in REGION.
+//! A name that ends in `-REGION` is in that region, and any other in eastus. So is a group's.
 
 use serde_json::{Value, json};
 
@@ -9,16 +9,15 @@ use super::arm::{api_versions, check_version};
 use super::attachments::Part;
 use super::cloud::Cloud;
 use super::http::{Answer, Call, Reply};
+use super::images::Image;
 
 /// Each network's subnets, and the length of their prefixes.
 const SUBNETS: [(&str, u32); 2] = [("machines", 16), ("small", 29)];
 /// Azure keeps the first four addresses of a subnet, and the last.
 const RESERVED: u32 = 5;
-/// The gallery `azburst`'s image definitions, and their `osState`.
-const DEFINITIONS: [(&str, &str); 2] = [("node", "Generalized"), ("specialized", "Specialized")];
 const GALLERY_VERSIONS: [&str; 3] = ["2022-03-03", "2023-07-03", "2024-03-03"];
 
-fn region_of<'a>(name: &'a str, stem: &str) -> Option<&'a str> {
+pub fn region_of<'a>(name: &'a str, stem: &str) -> Option<&'a str> {
     match name.strip_prefix(stem)? {
         "" => Some("eastus"),
         rest => rest.strip_prefix('-'),
@@ -47,23 +46,20 @@ impl Cloud {
                 name,
                 rest @ ..,
             ] => {
-                let found = region_of(name, "azburst").and_then(|region| match rest {
+                let region = self.other_region(group).or(region_of(name, "azburst"));
+                let found = region.and_then(|region| match rest {
                     [] => Some(resource(
                         region,
-                        json!({"subnets": self.subnets(name, subnet)}),
+                        json!({"subnets": self.subnets(group, name, subnet)}),
                     )),
-                    ["usages"] => Some(json!({"value": self.subnets(name, subnet_usage)})),
+                    ["usages"] => Some(json!({"value": self.subnets(group, name, subnet_usage)})),
                     _ => None,
                 });
                 (api_versions(Kind::Nic), found)
             }
             ["providers", "microsoft.compute", "images", name] => {
-                let properties = json!({
-                    "storageProfile": {"osDisk": {"osType": "Linux", "osState": "Generalized"}},
-                    "hyperVGeneration": "V2", "provisioningState": "Succeeded",
-                });
-                let found =
-                    region_of(name, "azburst-node").map(|region| resource(region, properties));
+                let found = Image::managed(name)
+                    .map(|image| resource(&image.region, Image::managed_properties()));
                 (api_versions(Kind::Vm), found)
             }
             [
@@ -75,39 +71,45 @@ impl Cloud {
                 name,
                 rest @ ..,
             ] => {
-                let definition = DEFINITIONS
-                    .iter()
-                    .find(|(one, _)| one == name && *gallery == "azburst");
-                let version = resource(
-                    "eastus",
-                    json!({
-                        "publishingProfile": {"targetRegions": [{"name": "East US", "regionalReplicaCount": 1}], "excludeFromLatest": false},
-                        "provisioningState": "Succeeded",
-                    }),
-                );
-                let found = definition.and_then(|(_, state)| match rest {
-                    [] => Some(resource("eastus", json!({
-                        "osType": "Linux", "osState": state, "hyperVGeneration": "V2", "architecture": "x64",
-                        "features": [{"name": "SecurityType", "value": "TrustedLaunchSupported"}],
-                    }))),
-                    ["versions"] => Some(json!({"value": [version]})),
-                    ["versions", "1.0.0"] => Some(version),
-                    _ => None,
+                let found = Image::in_gallery(gallery, name).and_then(|image| {
+                    let mut version = resource(&image.region, image.as_version());
+                    version["name"] = json!("1.0.0");
+                    match rest {
+                        [] => Some(resource(&image.region, image.as_definition())),
+                        ["versions"] => Some(json!({"value": [version]})),
+                        ["versions", "1.0.0"] => Some(version),
+                        _ => None,
+                    }
                 });
                 (&GALLERY_VERSIONS, found)
             }
             _ => return None,
         };
-        let checked = check_version(call, versions).and_then(|()| self.check_group(group));
+        let checked = check_version(call, versions).and_then(|()| self.check_any_group(group));
         Some(checked.and_then(|()| match (found, rest) {
             (Some(body), _) => Ok(Reply::json(200, body)),
             (None, _) => Err(self.not_found(&rest[1..3].join("/"), &rest[3..].join("/"))),
         }))
     }
 
+    /// The region of a group that the template has made for a further one. It holds only a network.
+    fn other_region<'a>(&self, group: &'a str) -> Option<&'a str> {
+        let first = self.tenancy.group.to_lowercase();
+        group.strip_prefix(&first)?.strip_prefix('-')
+    }
+
+    pub fn check_any_group(&self, group: &str) -> Result<(), Reply> {
+        (self.other_region(group)).map_or_else(|| self.check_group(group), |_| Ok(()))
+    }
+
     /// Shows each subnet of a network, given its id, its prefix's length and the addresses in use.
-    fn subnets(&self, network: &str, show: fn(&str, u32, usize) -> Value) -> [Value; 2] {
-        let (subscription, group) = (&self.tenancy.subscription, &self.tenancy.group);
+    fn subnets(
+        &self,
+        group: &str,
+        network: &str,
+        show: fn(&str, u32, usize) -> Value,
+    ) -> [Value; 2] {
+        let subscription = &self.tenancy.subscription;
         SUBNETS.map(|(name, length)| {
             let id = format!(
                 "/subscriptions/{subscription}/resourceGroups/{group}/providers/Microsoft.Network/virtualNetworks/{network}/subnets/{name}"

@@ -40,13 +40,19 @@ pub enum Fault {
 }
 
 /// An error's code, its status if it comes on the PUT, where it usually comes, and its message.
-const ERRORS: [(&str, u16, Arrival, &str); 12] = [
+const ERRORS: [(&str, u16, Arrival, &str); 13] = [
     ("OperationNotAllowed", 409, Arrival::Put, ""),
     (
         "SkuNotAvailable",
         409,
         Arrival::Put,
         "The requested VM size {size} is currently not available in location '{region}'.",
+    ),
+    (
+        "SpotPriceGreaterThanProvidedMaxPrice",
+        409,
+        Arrival::Put,
+        "The Spot price of {size} is above the one that was offered.",
     ),
     (
         "SubscriptionRequestsThrottled",

@@ -1,4 +1,4 @@
-//! The metadata service's scheduled events, through which a VM hears of its eviction.
+//! The metadata service's scheduled events, through which a VM hears of evictions and maintenance.
 
 use std::net::IpAddr;
 
@@ -34,18 +34,17 @@ impl Cloud {
         }
         if call.method == Method::POST {
             let body: Value = serde_json::from_slice(&call.body).unwrap_or_default();
-            let approved = vm
-                .eviction
-                .as_mut()
-                .filter(|eviction| body["StartRequests"][0]["EventId"] == eviction.event);
+            let approved = (vm.events.iter_mut())
+                .find(|event| body["StartRequests"][0]["EventId"] == event.id);
             approved.ok_or_else(|| refuse(400, "Bad request"))?.at = Timestamp::now();
             return Ok(Reply::empty(200));
         }
-        let events = vm.eviction.iter().map(|eviction| {
+        vm.watches_events = true;
+        let events = vm.events.iter().map(|event| {
             json!({
-                "EventId": eviction.event, "EventType": "Preempt", "EventStatus": "Scheduled",
+                "EventId": event.id, "EventType": event.kind, "EventStatus": "Scheduled",
                 "ResourceType": "VirtualMachine", "Resources": [vm.name],
-                "NotBefore": eviction.at.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string(),
+                "NotBefore": event.at.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string(),
                 "Description": "", "EventSource": "Platform", "DurationInSeconds": -1,
             })
         });

@@ -10,6 +10,7 @@ mod create;
 mod estate;
 mod faults;
 mod http;
+mod images;
 mod limits;
 mod metadata;
 mod operations;
@@ -28,7 +29,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
 
-pub use control::{Access, Condition, Control, Fail, Kind, Machine, Received, Resource};
+pub use control::{Access, Condition, Control, EventType, Fail, Kind, Machine, Received, Resource};
 pub use faults::{Arrival, ImageFault};
 pub use limits::Class;
 pub use signin::{CLIENT, TENANT};

@@ -5,8 +5,9 @@ use serde_json::json;
 
 use super::CLIENT;
 use super::arm::check_version;
+use super::body::Spec;
 use super::cloud::Cloud;
-use super::http::{Answer, Call, Reply};
+use super::http::{Answer, Call, Problem, Reply};
 
 /// As Azure names it: the provider, each type on the path without its name, and the verb.
 fn action(path: &[&str], method: &Method) -> String {
@@ -43,6 +44,19 @@ impl Cloud {
         Err(Reply::error(403, "AuthorizationFailed", message))
     }
 
+    /// A VM's PUT also needs an action on each resource that it names.
+    pub fn unlinkable(&self, spec: &Spec) -> Option<Problem> {
+        let has_identity = spec.body["identity"]["userAssignedIdentities"].is_object();
+        let assign = "Microsoft.ManagedIdentity/userAssignedIdentities/assign/action";
+        let lacking = ["Microsoft.Network/virtualNetworks/subnets/join/action"]
+            .into_iter()
+            .chain(has_identity.then_some(assign))
+            .find(|needed| (self.forbidden.iter()).any(|one| one.eq_ignore_ascii_case(needed)))?;
+        let message =
+            format!("The client may write the VM, but lacks '{lacking}' on a linked scope.");
+        Some(Problem::new("LinkedAuthorizationFailed", message))
+    }
+
     pub fn permissions(&self, path: &[&str], call: &Call) -> Option<Answer> {
         let [
             "resourcegroups",
@@ -57,7 +71,7 @@ impl Cloud {
         };
         let role = json!({"actions": ["*"], "notActions": self.forbidden, "dataActions": [], "notDataActions": []});
         let checked = check_version(call, &["2015-07-01", "2022-04-01"])
-            .and_then(|()| self.check_group(group));
+            .and_then(|()| self.check_any_group(group));
         Some(checked.map(|()| Reply::json(200, json!({"value": [role]}))))
     }
 }

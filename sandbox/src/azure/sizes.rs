@@ -25,7 +25,7 @@ impl Size {
     /// The sizes that every region lists. A PUT takes any other that is named like them.
     pub fn listed() -> impl Iterator<Item = Self> {
         let series = [
-            "D#s_v5", "D#as_v5", "D#ds_v5", "D#ps_v5", "E#s_v5", "F#s_v2",
+            "D#s_v5", "D#as_v5", "D#ds_v5", "D#ps_v5", "D#s_v6", "E#s_v5", "F#s_v2",
         ];
         let named =
             move |cores| series.map(|name| format!("Standard_{}", name.replace('#', cores)));
@@ -43,6 +43,22 @@ impl Size {
         let middle = self.name.split('_').nth(1).unwrap_or_default();
         let letters = middle.rsplit(|c: char| c.is_ascii_digit()).next();
         letters.is_some_and(|letters| letters.to_lowercase().contains(feature))
+    }
+
+    pub fn is_nvme_only(&self) -> bool {
+        let name = self.name.to_lowercase();
+        name.ends_with("_v6") || name.ends_with("_v7")
+    }
+
+    /// Of the images that it boots, as the list of sizes writes them.
+    pub fn generations(&self) -> &'static str {
+        if self.has('p') || self.is_nvme_only() {
+            "V2"
+        } else if self.has('s') {
+            "V1,V2"
+        } else {
+            "V1"
+        }
     }
 
     /// Reads `Standard_`, a series, the cores, feature letters, and perhaps an accelerator and a version.

@@ -11,9 +11,10 @@ use super::body::Spec;
 use super::cloud::{Cloud, Key, Quota};
 use super::faults::Faults;
 use super::http::{Problem, guid};
-use super::vm::{Eviction, PowerState, State, Vm};
+use super::vm::{PowerState, ScheduledEvent, State, Vm};
 use super::{
-    Access, CLIENT, Condition, Control, ImageFault, Kind, Resource, TENANT, authority, endpoint,
+    Access, CLIENT, Condition, Control, EventType, ImageFault, Kind, Resource, TENANT, authority,
+    endpoint,
 };
 
 impl Cloud {
@@ -31,7 +32,22 @@ impl Cloud {
                 return Ok(json!(self.settings));
             }
             Control::Fail(order) => self.faults.add(order)?,
-            Control::Evict { node, notice } => self.evict(&node, notice)?,
+            Control::Evict { node, notice } => self.schedule(&node, EventType::Preempt, notice)?,
+            Control::Schedule {
+                node,
+                event,
+                notice,
+            } => self.schedule(&node, event, notice)?,
+            Control::Tag { node, tags } => {
+                let own = &mut self.find(&node)?.spec.tags;
+                for tag in &tags {
+                    match tag.split_once('=') {
+                        Some((name, value)) => own.insert(name.into(), value.into()),
+                        None => own.remove(tag),
+                    };
+                }
+            }
+            Control::RequireTag { name } => self.required_tags.push(name),
             Control::Present { node, condition } => self.present(&node, condition)?,
             Control::Quota {
                 quota,
@@ -59,6 +75,7 @@ impl Cloud {
                 self.quotas.clear();
                 self.restrictions.clear();
                 self.forbidden.clear();
+                self.required_tags.clear();
                 self.limits.throttled_until.clear();
                 self.limits.out_until.clear();
                 self.operations.release_hung();
@@ -118,11 +135,18 @@ impl Cloud {
             .with_context(|| format!("{name} has no VM. See `azure NAME list`"))
     }
 
-    fn evict(&mut self, node: &str, notice: Option<u32>) -> Result<()> {
+    fn schedule(&mut self, node: &str, kind: EventType, notice: Option<u32>) -> Result<()> {
         let vm = self.find(node)?;
-        let notice = notice.unwrap_or(if vm.spec.spot { 30 } else { 0 });
-        vm.eviction = Some(Eviction {
-            event: guid().to_uppercase(),
+        let notice = notice.unwrap_or(match kind {
+            EventType::Freeze | EventType::Reboot => 900,
+            EventType::Redeploy => 600,
+            EventType::Terminate => 300,
+            EventType::Preempt if vm.spec.spot => 30,
+            EventType::Preempt => 0,
+        });
+        vm.events.push(ScheduledEvent {
+            id: guid().to_uppercase(),
+            kind,
             at: Timestamp::now() + Duration::from_secs(notice.into()),
         });
         Ok(())
@@ -164,7 +188,7 @@ impl Cloud {
         let mut body: Value = serde_json::from_str(include_str!("../../assets/vm.json"))?;
         body["tags"] = json!(tags.collect::<Result<BTreeMap<_, _>>>()?);
         body["properties"]["osProfile"]["computerName"] = json!(node);
-        let spec = Spec::parse(body.to_string().as_bytes());
+        let spec = Spec::parse(body.to_string().as_bytes(), "2024-07-01");
         self.add_vm(
             name,
             spec.map_err(|refusal| {

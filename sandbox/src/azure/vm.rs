@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::body::Spec;
 use super::http::{Problem, stamp};
-use super::{Kind, Machine, Tenancy};
+use super::{EventType, Kind, Machine, Tenancy};
 
 #[derive(Clone, Debug)]
 pub enum State {
@@ -26,8 +26,9 @@ pub enum PowerState {
     Deallocated,
 }
 
-pub struct Eviction {
-    pub event: String,
+pub struct ScheduledEvent {
+    pub id: String,
+    pub kind: EventType,
     pub at: Timestamp,
 }
 
@@ -44,7 +45,9 @@ pub struct Vm {
     pub disk: String,
     /// The id of its latest operation.
     pub operation: Option<String>,
-    pub eviction: Option<Eviction>,
+    pub events: Vec<ScheduledEvent>,
+    /// It has made the first request, which switches Scheduled Events on.
+    pub watches_events: bool,
     /// A create of it has failed, which decides what becomes of its NIC.
     pub failed_at: Option<Instant>,
 }
@@ -107,6 +110,7 @@ impl Vm {
             power: self.power_name(),
             address: self.address,
             tags: spec.tags,
+            watches_events: self.watches_events,
         }
     }
 

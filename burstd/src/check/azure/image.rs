@@ -1,12 +1,17 @@
 //! A region's image: a managed image, a gallery's definition, or one version of that.
 
+use azburst_policy::config::Plan;
+use azburst_policy::{Queue, QueueName, RegionName};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Findings, Place, read};
 use crate::azure::survey::{COMPUTE_VERSION, GALLERY_VERSION, is_region, items};
 
-/// Microsoft supports this many creates at once from a managed image.
-const MANAGED_IMAGE_CREATES: u64 = 20;
+/// Microsoft supports this many creates at once from a managed image, or from one replica.
+const CREATES_PER_COPY: u64 = 20;
+/// In one region.
+const MOST_REPLICAS: u64 = 50;
 
 /// What a size must support in order to boot it.
 pub struct Image {
@@ -14,6 +19,38 @@ pub struct Image {
     pub architecture: String,
     /// A gallery definition's SecurityType, such as `TrustedLaunchSupported`.
     pub security: String,
+    /// `SCSI`, `NVMe` or both.
+    pub disk_controllers: String,
+    /// Only a gallery's definition can record one, and it need not.
+    pub plan: Option<Plan>,
+}
+
+/// How many replicas a version has in the region, if it is there.
+fn replicas(version: &Value, region: &RegionName) -> Option<u64> {
+    let profile = &version["properties"]["publishingProfile"];
+    let count = target(version, region)?["regionalReplicaCount"].as_u64();
+    Some(count.or(profile["replicaCount"].as_u64()).unwrap_or(1))
+}
+
+fn target<'a>(version: &'a Value, region: &RegionName) -> Option<&'a Value> {
+    items(&version["properties"]["publishingProfile"]["targetRegions"])
+        .find(|target| is_region(&target["name"], region))
+}
+
+/// The version that a machine in the region gets when the id names none.
+fn latest<'a>(versions: &'a [Value], region: &RegionName) -> Option<&'a Value> {
+    let is_offered = |version: &&Value| {
+        let profile = &version["properties"]["publishingProfile"];
+        target(version, region).is_some_and(|here| {
+            let excluded = here["excludeFromLatest"].as_bool();
+            excluded.or(profile["excludeFromLatest"].as_bool()) != Some(true)
+        })
+    };
+    let number = |version: &&Value| -> Vec<u64> {
+        let parts = version["name"].as_str().unwrap_or_default().split('.');
+        parts.filter_map(|part| part.parse().ok()).collect()
+    };
+    versions.iter().filter(is_offered).max_by_key(number)
 }
 
 pub async fn check(
@@ -53,18 +90,21 @@ pub async fn check(
             );
             return None;
         }
-        let mut targets = versions
-            .iter()
-            .flat_map(|one| items(&one["properties"]["publishingProfile"]["targetRegions"]));
-        (
-            properties,
-            targets.any(|target| is_region(&target["name"], region)),
-        )
-    } else {
-        if machines > MANAGED_IMAGE_CREATES {
+        let used = version.map_or_else(|| latest(&versions, region), |_| versions.first());
+        let replicas = used.and_then(|used| replicas(used, region));
+        let needed = machines.div_ceil(CREATES_PER_COPY).min(MOST_REPLICAS);
+        if let Some(has) = replicas.filter(|has| *has < needed) {
             found.warning(
-                format!("{region} has a managed image, from which more than {MANAGED_IMAGE_CREATES} creates at once can time out"),
-                format!("Put it in a compute gallery, with a replica for each {MANAGED_IMAGE_CREATES} machines."),
+                format!("the replicas of {id} in {region} serve {} creates at once, and its queues allow {machines}", has * CREATES_PER_COPY),
+                format!("Give it {needed} there: `az sig image-version update --target-regions {region}={needed}`, with its other regions too."),
+            );
+        }
+        (properties, replicas.is_some())
+    } else {
+        if machines > CREATES_PER_COPY {
+            found.warning(
+                format!("{region} has a managed image, from which more than {CREATES_PER_COPY} creates at once can time out"),
+                format!("Put it in a compute gallery, with a replica for each {CREATES_PER_COPY} machines."),
             );
         }
         (
@@ -87,13 +127,68 @@ pub async fn check(
         );
     }
     let text = |key: &str, default: &str| properties[key].as_str().unwrap_or(default).to_owned();
-    let security = items(&properties["features"]).find(|one| one["name"] == "SecurityType");
-    Some(Image {
-        security: security
+    let feature = |name: &str, default: &str| {
+        let is_it = |one: &&Value| {
+            one["name"]
+                .as_str()
+                .is_some_and(|it| it.eq_ignore_ascii_case(name))
+        };
+        let value = items(&properties["features"]).find(is_it);
+        value
             .and_then(|one| one["value"].as_str())
-            .unwrap_or_default()
-            .into(),
+            .unwrap_or(default)
+            .to_owned()
+    };
+    Some(Image {
+        security: feature("SecurityType", ""),
+        disk_controllers: feature("DiskControllerTypes", "SCSI"),
+        plan: Plan::deserialize(&properties["purchasePlan"]).ok(),
         generation: text("hyperVGeneration", "V1"),
         architecture: text("architecture", "x64"),
     })
+}
+
+/// Azure refuses a VM whose plan is not its image's.
+pub fn check_plan(name: &QueueName, queue: &Queue, image: &Image, found: &mut Findings) {
+    let written = |plan: &Plan| {
+        let (publisher, product, name) = (&plan.publisher, &plan.product, &plan.name);
+        format!("{{publisher: {publisher:?}, product: {product:?}, name: {name:?}}}")
+    };
+    if let Some(needed) = image.plan.as_ref().map(written)
+        && queue.vm.plan.as_ref().map(written).as_ref() != Some(&needed)
+    {
+        found.error(
+            format!("the image of {name} has a Marketplace plan that the queue does not give"),
+            format!("Set queues.{name}.vm.plan to {needed}, and accept it with `az vm image terms accept`."),
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_replicas_that_count_are_those_of_the_highest_version_on_offer_in_the_region() {
+        let version = |name: &str, profile: Value| json!({"name": name, "properties": {"publishingProfile": profile}});
+        let east = json!([{"name": "East US"}]);
+        let versions = [
+            version("1.10.0", json!({"targetRegions": east, "replicaCount": 2})),
+            version(
+                "1.9.0",
+                json!({"targetRegions": [{"name": "East US", "regionalReplicaCount": 5}, {"name": "West US"}]}),
+            ),
+            version(
+                "2.0.0",
+                json!({"targetRegions": east, "replicaCount": 9, "excludeFromLatest": true}),
+            ),
+        ];
+        let counts = ["eastus", "westus", "uksouth"].map(|region| {
+            let region = &region.parse().unwrap();
+            replicas(latest(&versions, region)?, region)
+        });
+        assert_eq!(counts, [Some(2), Some(1), None]);
+    }
 }

@@ -76,11 +76,10 @@ async fn survey(config: &Config, arm: &Arm, found: &mut Findings) {
                 .iter()
                 .filter(|(_, other)| config.image_of(other) == id);
             let machines = sharing.map(|(_, queue)| u64::from(queue.machines)).sum();
-            images.extend(
-                image::check(&place, id, machines, found)
-                    .await
-                    .map(|image| (*name, image)),
-            );
+            if let Some(image) = image::check(&place, id, machines, found).await {
+                image::check_plan(name, queue, &image, found);
+                images.insert(*name, image);
+            }
             if let Some(identity) = &queue.vm.identity {
                 rights(arm, identity, "identity", found).await;
             }

@@ -185,18 +185,25 @@ impl Offer<'_> {
                 format!("Set queues.{name}.vm.trusted_launch to true."),
             );
         }
-        for (capability, needed) in [
-            ("HyperVGenerations", &image.generation),
-            ("CpuArchitectureType", &image.architecture),
+        let has = |capability| self.sku.capability(capability);
+        // A size that names no controller has SCSI.
+        let controllers = has("DiskControllerTypes").or(Some("SCSI"));
+        for (has, needed) in [
+            (has("HyperVGenerations"), &image.generation),
+            (has("CpuArchitectureType"), &image.architecture),
+            (controllers, &image.disk_controllers),
         ] {
-            let lacks = |has: &&str| !has.split(',').any(|one| one.eq_ignore_ascii_case(needed));
-            if let Some(has) = self.sku.capability(capability).filter(lacks) {
+            let suits = |one: &str| {
+                let mut kinds = needed.split(',');
+                kinds.any(|kind| kind.trim().eq_ignore_ascii_case(one.trim()))
+            };
+            if let Some(has) = has.filter(|has| !has.split(',').any(suits)) {
                 found.error(
                     format!(
                         "{} boots {has} images, and that of {name} is {needed}",
                         self.size
                     ),
-                    format!("Give {name} another size."),
+                    format!("Give {name} another size or image."),
                 );
             }
         }
@@ -212,7 +219,8 @@ struct Demand {
     held: u64,
 }
 
-/// Fallbacks are left out: they are used in place of a queue's own choice, not beside it.
+/// Fallback sizes are left out: they are used in place of a queue's own choice, not beside it. With
+/// `spot_fallback`, all of a queue may be on demand when Spot runs out, beside the other queues.
 async fn quotas(place: &Place<'_>, skus: &Skus, found: &mut Findings) -> Option<()> {
     let region = place.region;
     let mut demands: BTreeMap<&str, Demand> = BTreeMap::new();
@@ -221,23 +229,26 @@ async fn quotas(place: &Place<'_>, skus: &Skus, found: &mut Findings) -> Option<
             continue;
         };
         let cores = u64::from(sku.billed_cores());
-        let own = place
-            .machines
-            .iter()
-            .filter(|vm| vm.queue == **name && vm.offer.size == queue.size);
-        let running = own.filter(|vm| vm.offer.spot == queue.spot).count();
-        let counted: &[&str] = if queue.spot {
-            &[SPOT]
-        } else {
-            &[&sku.family, REGIONAL]
-        };
-        for quota in counted {
-            let demand = demands.entry(quota).or_default();
-            demand.at_the_cap += cores * u64::from(queue.machines);
-            demand.for_one_job = demand
-                .for_one_job
-                .max(cores * u64::from(queue.machines_per_job));
-            demand.held += cores * running as u64;
+        for spot in std::iter::once(queue.spot).chain(queue.spot_fallback.then_some(false)) {
+            let own = (place.machines.iter()).filter(|vm| {
+                vm.queue == **name && vm.offer.size == queue.size && vm.offer.spot == spot
+            });
+            let running = own.count() as u64;
+            let counted: &[&str] = if spot {
+                &[SPOT]
+            } else {
+                &[&sku.family, REGIONAL]
+            };
+            for quota in counted {
+                let demand = demands.entry(quota).or_default();
+                demand.at_the_cap += cores * u64::from(queue.machines);
+                demand.held += cores * running;
+                // Jobs run without the fallback, so too little for that is only a warning.
+                if spot == queue.spot {
+                    let one_job = cores * u64::from(queue.machines_per_job);
+                    demand.for_one_job = demand.for_one_job.max(one_job);
+                }
+            }
         }
     }
     let quotas = read(

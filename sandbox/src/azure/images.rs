@@ -1,0 +1,131 @@
+//! The images that an admin has made, and what each asks of a VM.
+
+use serde_json::{Value, json};
+
+use super::body::Spec;
+use super::estate::region_of;
+use super::http::Problem;
+
+/// The plan of the definition `marketplace`.
+const PLAN: [(&str, &str); 3] = [
+    ("publisher", "vendor"),
+    ("product", "hpc"),
+    ("name", "hourly"),
+];
+const REPLICAS: u32 = 3;
+
+/// Every one is of generation 2, for x64.
+pub struct Image {
+    pub region: String,
+    /// It has a replica there too.
+    copied_to: Option<&'static str>,
+    generalized: bool,
+    /// Only a gallery's definition can say that it boots from NVMe.
+    nvme: bool,
+    has_plan: bool,
+}
+
+impl Image {
+    fn plain(region: &str) -> Self {
+        Self {
+            region: region.into(),
+            copied_to: None,
+            generalized: true,
+            nvme: false,
+            has_plan: false,
+        }
+    }
+
+    pub fn managed(name: &str) -> Option<Self> {
+        region_of(name, "azburst-node").map(Self::plain)
+    }
+
+    pub fn in_gallery(gallery: &str, name: &str) -> Option<Self> {
+        let mut image = Self::plain("eastus");
+        match name {
+            "node" => (image.nvme, image.copied_to) = (true, Some("West Europe")),
+            "specialized" => image.generalized = false,
+            "marketplace" => image.has_plan = true,
+            _ => (image.nvme, image.region) = (true, region_of(name, "node")?.into()),
+        }
+        (gallery == "azburst").then_some(image)
+    }
+
+    fn of(spec: &Spec) -> Option<Self> {
+        let id = spec
+            .body
+            .pointer("/properties/storageProfile/imageReference/id");
+        let id = id?.as_str()?.to_lowercase();
+        match Vec::from_iter(id.split_once("/microsoft.compute/")?.1.split('/'))[..] {
+            ["images", name] => Self::managed(name),
+            ["galleries", gallery, "images", name, ..] => Self::in_gallery(gallery, name),
+            _ => None,
+        }
+    }
+
+    fn plan(&self) -> Value {
+        if self.has_plan {
+            Value::from_iter(PLAN)
+        } else {
+            Value::Null
+        }
+    }
+
+    pub fn managed_properties() -> Value {
+        json!({
+            "storageProfile": {"osDisk": {"osType": "Linux", "osState": "Generalized"}},
+            "hyperVGeneration": "V2", "provisioningState": "Succeeded",
+        })
+    }
+
+    pub fn as_definition(&self) -> Value {
+        let features = [("SecurityType", "TrustedLaunchSupported")].into_iter();
+        let features = features.chain(self.nvme.then_some(("DiskControllerTypes", "SCSI, NVMe")));
+        let mut properties = json!({
+            "osType": "Linux", "osState": if self.generalized { "Generalized" } else { "Specialized" },
+            "hyperVGeneration": "V2", "architecture": "x64",
+            "features": Value::from_iter(features.map(|(name, value)| json!({"name": name, "value": value}))),
+        });
+        if self.has_plan {
+            properties["purchasePlan"] = self.plan();
+        }
+        properties
+    }
+
+    pub fn as_version(&self) -> Value {
+        // A gallery writes regions as people do.
+        let home = self.region.replace("eastus", "East US");
+        let targets = [(&*home, REPLICAS)].into_iter();
+        let targets = targets.chain(self.copied_to.map(|region| (region, 1)));
+        let targets =
+            targets.map(|(name, count)| json!({"name": name, "regionalReplicaCount": count}));
+        json!({
+            "publishingProfile": {"targetRegions": Value::from_iter(targets), "replicaCount": 1, "excludeFromLatest": false},
+            "provisioningState": "Succeeded",
+        })
+    }
+}
+
+/// Why Compute would not boot this VM from its image. An image that is not one of these suits all.
+pub fn misfit(spec: &Spec) -> Option<Problem> {
+    let (image, size) = (Image::of(spec)?, &spec.size.name);
+    let (code, message) = if !spec.size.generations().contains("V2") {
+        (
+            "BadRequest",
+            format!("VM size '{size}' boots no image of generation 2."),
+        )
+    } else if spec.size.is_nvme_only() && !image.nvme {
+        (
+            "InvalidParameter",
+            format!("VM size '{size}' and the image share no disk controller type."),
+        )
+    } else if spec.body["plan"] != image.plan() {
+        (
+            "VMMarketplaceInvalidInput",
+            "The plan in the request is not that of the image.".into(),
+        )
+    } else {
+        return None;
+    };
+    Some(Problem::new(code, message))
+}

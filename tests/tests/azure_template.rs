@@ -1,0 +1,36 @@
+//! The template, the examples and the guide agree with one another, where no Azure can tell.
+
+use std::collections::BTreeMap;
+
+use azburst_tests::{assert_says, checkout};
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(checkout(path)).unwrap()
+}
+
+#[test]
+fn the_templates_roles_hold_every_action_that_the_check_asks_for() {
+    let actions: BTreeMap<String, Vec<String>> =
+        serde_json::from_str(&read("packaging/azure/actions.json")).unwrap();
+    let template = read("packaging/azure/main.bicep");
+    let roles = String::from_iter(template.lines().filter(|l| l.contains("permissions:")));
+    for kind in actions.keys() {
+        assert_says(&roles, &[&format!("actions.{kind}")]);
+    }
+}
+
+#[test]
+fn the_examples_name_the_image_that_the_template_and_the_guide_make() {
+    let gallery = read("packaging/azure/machines.bicep");
+    assert_says(&gallery, &["name: 'azburst'", "name: 'node'"]);
+    let capture = "--gallery-name azburst --gallery-image-definition node";
+    assert_says(&read("docs/install.md"), &[capture]);
+    for example in ["azburst.yaml.example", "production.yaml.example"].map(read) {
+        let images = Vec::from_iter(example.lines().filter(|line| line.contains("image: ")));
+        let is_made = |line: &&str| line.ends_with("/galleries/azburst/images/node");
+        assert!(
+            !images.is_empty() && images.iter().all(is_made),
+            "{images:?}"
+        );
+    }
+}
