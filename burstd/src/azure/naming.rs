@@ -11,6 +11,8 @@ pub const REQUESTED_TAG: &str = "azburst-requested";
 pub const TOKEN_TAG: &str = "azburst-token-sha256";
 
 pub const DISK_SUFFIX: &str = "-os";
+/// How much of its node's name a VM's name holds.
+pub const LONGEST_STEM: usize = 44;
 
 /// 32-bit FNV-1a. It is in the names of live VMs, so it can never change.
 fn mark(cluster: &ClusterName) -> String {
@@ -20,7 +22,7 @@ fn mark(cluster: &ClusterName) -> String {
 
 /// `NODE-CCCCCCCCSSSSSSSS`: the cluster's mark, and a serial number for this boot.
 pub fn vm_name(cluster: &ClusterName, node: &NodeName, serial: u32) -> VmName {
-    format!("{node:.44}-{}{serial:08x}", mark(cluster))
+    format!("{node:.LONGEST_STEM$}-{}{serial:08x}", mark(cluster))
         .try_into()
         .expect("44 plain characters and 17 more make a VM's name")
 }

@@ -111,8 +111,13 @@ impl Vm {
     pub fn ours(cluster: &ClusterName, vm: &Value) -> Option<Self> {
         let name = naming::our_vm(cluster, vm["name"].as_str()?)?;
         let properties = &vm["properties"];
+        // The name holds its node's, but cuts a very long one short.
+        let start = stem(name.as_str())?;
         let host = properties["osProfile"]["computerName"].as_str();
-        let node: NodeName = first_valid([host, tag(vm, naming::NODE_TAG), stem(name.as_str())])?;
+        let [host, noted] =
+            [host, tag(vm, naming::NODE_TAG)].map(|it| it.filter(|it| it.starts_with(start)));
+        let whole = Some(start).filter(|_| start.len() < naming::LONGEST_STEM);
+        let node: NodeName = first_valid([whole, host, noted, Some(start)])?;
         let created = properties["timeCreated"].as_str();
         Some(Self {
             name,
@@ -176,7 +181,7 @@ mod tests {
             "tags": {"added.by_azure": "true"},
             "properties": {
                 "hardwareProfile": {"vmSize": "Standard_D2s_v5"},
-                "osProfile": {"computerName": "eus-test-2", "secrets": []},
+                "osProfile": {"computerName": "rebuilt", "secrets": []},
                 "provisioningState": "Succeeded",
                 // Azure writes seven digits, and an offset.
                 "timeCreated": "2026-05-04T03:02:01.1234567+00:00",
@@ -192,5 +197,10 @@ mod tests {
         assert_eq!(Vm::ours(&cluster, &shown), Some(Vm { tagged, ..vm }));
         shown["name"] = "copy".into();
         assert_eq!(Vm::ours(&cluster, &shown), None);
+
+        let long: NodeName = format!("{}-12345", "q".repeat(40)).parse().unwrap();
+        shown["name"] = json!(naming::vm_name(&cluster, &long, 7));
+        shown["properties"]["osProfile"]["computerName"] = json!(long);
+        assert_eq!(Vm::ours(&cluster, &shown).unwrap().node, long);
     }
 }

@@ -78,8 +78,10 @@ fn disturb(world: &mut World) {
             instance.eviction.get_or_insert(now + 30);
             format!("{} gets its notice", instance.vm.name)
         }
-        (4, Some(instance), _) if seconds % 2 == 0 => {
-            instance.maintenance.get_or_insert(now + 2 * seconds);
+        (4, Some(instance), _) if seconds >= 230 => {
+            instance
+                .maintenance
+                .get_or_insert(now + 3 * (seconds - 220));
             format!("{} is to be restarted", instance.vm.name)
         }
         (4, Some(_), Some(vm)) => {
