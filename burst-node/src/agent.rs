@@ -51,6 +51,7 @@ pub fn run() -> Result<()> {
     };
     let bin_dir = &welcome.duties.gate.slurm_bin_dir;
     let heart = Heart::start(client, boot.join.vm.clone(), site);
+    let notices = eviction::watch(&welcome.duties.metadata_url, &boot.join.vm);
 
     // Nothing gets past a failed mount: a job would otherwise run without its files.
     let served = check_memory(&welcome)
@@ -69,9 +70,7 @@ pub fn run() -> Result<()> {
             let mut slurmd = Slurmd::start(&boot.node, &welcome.controller, search_path)?;
             info!("slurmd has started");
             heart.report(Health::SlurmdRunning);
-            if let Some(url) = &welcome.duties.metadata_url {
-                heart.report_when(eviction::watch(url, &boot.join.vm)?);
-            }
+            notices?.into_iter().for_each(|one| heart.report_when(one));
             while !heart.is_retired() {
                 std::thread::sleep(Duration::from_millis(500));
                 slurmd.keep_running()?;
