@@ -1,17 +1,17 @@
 //! A machine's NFS caches save calls, and never hide a push from a job.
 
-use azburst_tests::{AZURE, assert_says, wait_until};
+use std::time::Duration;
 
-use crate::bed::{Bed, LONGEST_JOB_SECONDS};
+use azburst_tests::{AZURE, wait_until};
+
+use crate::bed::{Bed, LONGEST_JOB_SECONDS, STICKY_SECONDS};
 
 /// Copies the part of Python's own library that `imports.py` needs, as an environment would have it.
 const MAKE_ENVIRONMENT: &str = r#"
 mkdir -p calls env/lib/python3/site-packages
 cat >calls/imports.py <<END
-import argparse, asyncio, concurrent.futures.process, configparser, csv, ctypes.util, dataclasses, decimal, doctest
-import email.mime.multipart, email.mime.text, email.policy, fractions, ftplib, gzip, http.cookiejar, http.server
-import importlib.metadata, json, logging.config, multiprocessing.pool, sqlite3, statistics, sys, tarfile, tomllib
-import unittest.mock, urllib.request, uuid, xml.dom.minidom, xml.etree.ElementTree, zipfile, zoneinfo
+import argparse, asyncio, csv, dataclasses, decimal, email.mime.multipart, getpass, gzip, http.server, json
+import logging.config, sqlite3, sys, tarfile, unittest, urllib.request, uuid, xml.dom.minidom
 for module in list(sys.modules.values()):
     spec = getattr(module, "__spec__", None)
     if spec and spec.cached and spec.has_location:
@@ -93,37 +93,34 @@ fn the_gate_gets_past_a_cache_that_would_hide_the_push_alone_and_beside_another_
     let user = bed.user1();
     assert_eq!(user.ok(&trials(5, "sticky")).trim(), "5 fresh");
 
-    user.ok("echo before >trials/held");
-    let holder = bed.submit(
-        "trials",
-        "-p sticky --mem=100M",
-        "exec 3<held; touch holds; sleep 600",
-    );
+    user.ok("echo before >trials/held && chmod 600 trials/in/mode");
+    let script = "exec 3<held; touch holds; sleep 600";
+    let holder = bed.submit("trials", "-p sticky --mem=100M", script);
     wait_until("a job has the file open", LONGEST_JOB_SECONDS, || {
         bed.exported().exists("/export/home/user1/trials/holds")
     });
-    // Without the gate, the machine goes on showing the old file.
+    // Without the gate, the machine goes on showing what it saw last.
     let machine = bed.on("sticky-1", "user1");
-    let is_hidden = (1..=3).any(|length| {
-        let before = machine.ok("stat -c %s trials/held");
+    let is_hidden = ["604", "605", "606"].into_iter().any(|mode| {
+        let before = machine.ok("stat -c %a trials/in/mode");
         user.ok(&format!(
-            "echo {} >trials/held && azsync push trials",
-            "x".repeat(length)
+            "chmod {mode} trials/in/mode && azsync push trials"
         ));
-        machine.ok("stat -c %s trials/held") == before
+        machine.ok("stat -c %a trials/in/mode") == before
     });
     assert!(
         is_hidden,
         "the cache hides nothing, so this test shows nothing"
     );
-    user.ok("echo 'after the push' >trials/held");
-    assert_says(
-        &bed.run_job(
-            "trials",
-            "-p sticky --mem=100M",
-            "stat -c %s held; cat held",
-        ),
-        &["15\nafter the push\n"],
+
+    std::thread::sleep(Duration::from_secs(STICKY_SECONDS));
+    machine.ok("stat trials/in/mode");
+    user.ok("echo after >trials/held && chmod 700 trials/in/mode");
+    let printed = bed.run_job(
+        "trials",
+        "-p sticky --mem=100M",
+        "stat -c %a in/mode; cat held",
     );
+    assert_eq!(printed, "700\nafter\n");
     user.ok(&format!("scancel {holder}"));
 }

@@ -11,10 +11,10 @@ use crate::bed::{Bed, LONGEST_JOB_SECONDS};
 fn a_machine_that_vanishes_under_a_job_holds_up_a_push_and_a_pull_only_with_a_reason() {
     let bed = Bed::take();
     let user = bed.user1();
-    user.ok("mkdir lost && echo old >lost/script && echo old >lost/log");
+    user.ok("mkdir lost && echo old >lost/script && echo old >lost/log && azsync push");
     // It reads one file, has one open to read and write, and appends to a third.
     let script = "cat script; exec 3<script 4<>checkpoint 5>>log; echo saved >&4; sync checkpoint; touch begun; sleep 600";
-    let job = bed.submit("lost", "--no-requeue", script);
+    let job = bed.submit("lost", "--no-requeue --no-push", script);
     wait_until("the job has begun", LONGEST_JOB_SECONDS, || {
         bed.exported().exists("/export/home/user1/lost/begun")
     });

@@ -179,3 +179,14 @@ fn a_vm_that_version_1_asked_for_is_known_by_its_name_and_tags() {
     );
     assert_eq!(vm.token, machine.token);
 }
+
+#[test]
+fn version_1_of_what_the_images_have_opens() {
+    let (config, _folder) = installed("v2/burstd/images.json", "images.json");
+    let queue = config.queues.values().next().unwrap();
+    let images = crate::images::Images::load(&config);
+    assert_eq!(
+        images.0[config.image_of(queue)],
+        ["/usr/bin/dash".into()].into()
+    );
+}
