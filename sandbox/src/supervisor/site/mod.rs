@@ -308,7 +308,12 @@ impl Site {
             (false, Release::V22_05) => "CgroupPlugin=cgroup/v1\n",
             (false, _) => "CgroupPlugin=disabled\n",
         };
-        controller.append("/etc/hosts", &printed(&["hosts"])?)?;
+        let names = printed(&["hosts"])?;
+        controller.append("/etc/hosts", &names)?;
+        if self.has_guests() {
+            // `burstd check` runs there.
+            self.login().append("/etc/hosts", &names)?;
+        }
         for (_, host) in self.slurm_hosts() {
             host.write("/etc/slurm/slurm.conf", &slurm_conf)?;
             host.write("/etc/slurm/plugstack.conf", &plugstack)?;
