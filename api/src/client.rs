@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use azburst_model::JobId;
 use azburst_policy::Config;
 use azburst_policy::config::HostPort;
 use azburst_policy::credit::{Ask, Balance};
-use azburst_slurm::JobId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

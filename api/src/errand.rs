@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use azburst_model::JobId;
 use azburst_policy::RegionName;
-use azburst_slurm::JobId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

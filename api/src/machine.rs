@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use azburst_model::{Health, VmName};
 use azburst_policy::config::{HostPort, Mount};
 use azburst_policy::{Config, NodeName, Queue, RegionName};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
@@ -20,11 +21,6 @@ pub const ADMIN_USER: &str = "azburst-admin";
 
 /// A machine's GPUs are this path with 0, 1 and so on.
 pub const GPU_DEVICE: &str = "/dev/nvidia";
-
-azburst_policy::name_type!(
-    /// A VM's name in Azure. Each boot has its own, so a late call cannot hit a node's next VM.
-    VmName, "VM", 64
-);
 
 /// Text that must stay out of logs: it has no `Display`, and its `Debug` is blank.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,19 +143,6 @@ pub struct Heartbeat {
     pub has_gate: bool,
     /// What it has of `Site::from_image`, once it has looked.
     pub found: Option<BTreeSet<PathBuf>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Health {
-    Booting,
-    SlurmdRunning,
-    /// slurmd is not running and will not be. The text is the machine's own account.
-    Failed(String),
-    /// Azure has given notice that it takes this Spot machine back at that time.
-    Evicted(jiff::Timestamp),
-    /// Azure has given notice that it restarts, moves or deletes this machine at that time.
-    Maintenance(jiff::Timestamp),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

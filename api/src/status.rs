@@ -1,11 +1,8 @@
 //! What people ask of burstd, and what it tells them.
 
+use azburst_model::{JobId, Pause, VmName};
 use azburst_policy::{NodeName, QueueName};
-use azburst_slurm::JobId;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-
-use crate::machine::VmName;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -13,10 +10,8 @@ pub struct Status {
     /// What needs a person now. Only admins are told.
     pub alerts: Vec<String>,
     /// The hosts whose movers have called in the last few seconds.
-    #[serde(default)]
     pub movers: Vec<String>,
     /// The queues whose last machine had no gate.
-    #[serde(default)]
     pub gateless: Vec<QueueName>,
 }
 
@@ -29,14 +24,6 @@ pub struct QueueStatus {
     /// For a user, only their own.
     pub waiting_jobs: Vec<JobId>,
     pub machines: Vec<MachineStatus>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pause {
-    /// The cause and the way out.
-    pub reason: String,
-    /// When burstd tries again by itself, if it will.
-    pub next_try: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

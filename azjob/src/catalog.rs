@@ -1,8 +1,8 @@
 //! The queues with their limits and prices, for `azjob queues`, `azjob prices` and the web pages.
 
 use azburst_api::money::{Price, PriceList, SizePrices};
-use azburst_policy::table::{printable, table};
-use azburst_policy::{Config, CoreMinutes, Period, Queue, QueueName, counted};
+use azburst_policy::{Config, CoreMinutes, Period, Queue, QueueName};
+use azburst_text::{counted, printable, table};
 use serde::Serialize;
 
 pub const PRICE_HEADINGS: [&str; 6] = [

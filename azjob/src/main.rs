@@ -15,8 +15,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use azburst_api::{ApiError, Client};
+use azburst_model::JobLabel;
 use azburst_policy::Config;
-use azburst_slurm::{JobLabel, Slurm};
+use azburst_slurm::Slurm;
 use clap::{Parser, Subcommand};
 use serde::Serialize;
 

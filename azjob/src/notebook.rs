@@ -9,9 +9,9 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use azburst_model::{JobId, JobLabel};
 use azburst_policy::Config;
 use azburst_policy::user_home::UserHome;
-use azburst_slurm::{JobId, JobLabel};
 use clap::Args;
 use serde::{Deserialize, Serialize};
 

@@ -6,7 +6,7 @@ use azburst_copier::{
     Amount, Error, NoteKind, Place, Printable, PullOptions, RelPath, Result, Shelved,
 };
 use azburst_policy::Period;
-use azburst_policy::table::table;
+use azburst_text::table;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 

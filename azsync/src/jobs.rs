@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use azburst_copier::{Error, RelPath, Remote, Result};
 use azburst_mover::{Workplace, workplaces};
-use azburst_policy::{ON_MACHINE_MARKER, counted};
+use azburst_policy::ON_MACHINE_MARKER;
+use azburst_text::counted;
 use serde_json::{Value, json};
 
 use crate::terminal::say;

@@ -56,7 +56,7 @@ impl Context {
                 None => warn(format_args!(
                     "Nothing was removed: the site has no copy of {}. `azsync pull` fetches a job's results, \
                      `azsync push` updates what you have changed, and --force removes them for good.",
-                    azburst_policy::counted(doubts.len() as u64, "file")
+                    azburst_text::counted(doubts.len() as u64, "file")
                 )),
             }
             Ok(Exit::Incomplete)

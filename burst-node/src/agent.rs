@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use azburst_api::machine::{Boot, BootFailed, Health, Welcome};
+use azburst_api::machine::{Boot, BootFailed, Welcome};
 use azburst_api::{ApiError, Client};
+use azburst_model::Health;
 use azburst_policy::{ON_MACHINE_MARKER, Size};
 use nix::sys::stat::{Mode, umask};
 use tracing::{error, info, warn};

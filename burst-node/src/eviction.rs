@@ -4,7 +4,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use anyhow::Result;
-use azburst_api::machine::{Health, VmName};
+use azburst_model::{Health, VmName};
 use jiff::Timestamp;
 use serde_json::Value;
 

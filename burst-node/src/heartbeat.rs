@@ -6,7 +6,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
 use azburst_api::Client;
-use azburst_api::machine::{HEARTBEAT_PERIOD, Health, Heartbeat, VmName};
+use azburst_api::machine::{HEARTBEAT_PERIOD, Heartbeat};
+use azburst_model::{Health, VmName};
 use nix::sys::statvfs::statvfs;
 use tracing::{info, warn};
 

@@ -1,7 +1,7 @@
 //! burstd keeps Azure's machines in step with Slurm's nodes.
 //!
-//! [`plan`] decides and [`memory`] remembers, both without any I/O, so that a simulation can run
-//! them in virtual time. `daemon` reads, and carries the decisions out.
+//! The `planner` crate decides. `daemon` reads Slurm and Azure for it, and carries its decisions out.
+//! `server` answers the machines, the movers and the commands. What both need is in `shared`.
 
 pub mod azure;
 mod check;
@@ -12,16 +12,16 @@ mod files;
 mod formats;
 mod images;
 pub mod ledger;
-pub mod memory;
-pub mod plan;
+mod logging;
 mod plugstack;
 mod power;
 mod report;
+mod run_as;
 mod selftest;
 mod server;
+mod shared;
 mod site_files;
 pub mod slurm_conf;
-mod stand_in;
 mod users;
 
 pub use commands::Cli;

@@ -1,16 +1,16 @@
-//! The log: each machine's story, a line for each step, and nothing while nothing changes.
+//! The log: a line for each step of a machine's life, and nothing while nothing changes.
 
 use anyhow::{Context, Result};
-use azburst_api::machine::{Health, VmName};
+use azburst_model::{Health, VmName};
 use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use tracing::{Level, error, info, warn};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::azure::{Condition, Fault};
-use crate::memory::{Event, Machine, Memory, Reason, Stage, age};
-use crate::plan::{Action, Call, Note};
+use azburst_planner::{
+    Action, Alert, Condition, Event, Fault, Machine, Provisioning, Reason, State, StateChange, age,
+};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum LogFormat {
@@ -58,13 +58,13 @@ macro_rules! about {
         )
     };
 }
-pub(super) use about;
+pub(crate) use about;
 
-/// Tells of a decision, before it is committed.
-pub fn action(memory: &Memory, action: &Action, counters: &Counters, now: Timestamp) {
-    let known = |vm: &VmName| memory.machines.get(vm);
+/// Logs a decision, before it is recorded.
+pub fn action(state: &State, action: &Action, counters: &Counters, now: Timestamp) {
+    let known = |vm: &VmName| state.machines.get(vm);
     match action {
-        Action::Note(Note::Launch(machine)) => {
+        Action::State(StateChange::Launch(machine)) => {
             counters.requested.inc();
             let (queue, offer) = (machine.queue.as_str(), &machine.offer);
             about!(
@@ -77,17 +77,17 @@ pub fn action(memory: &Memory, action: &Action, counters: &Counters, now: Timest
                 "creating a machine"
             );
         }
-        Action::Note(Note::Adopt(vm)) => {
+        Action::State(StateChange::Adopt(vm)) => {
             info!(
                 node = vm.node.as_str(),
                 vm = vm.name.as_str(),
                 "adopted a machine that has this cluster's tag"
             );
         }
-        Action::Note(Note::Created(vm)) => known(vm)
+        Action::State(StateChange::Created(vm)) => known(vm)
             .into_iter()
             .for_each(|machine| created(machine, now)),
-        Action::Note(Note::Ready(vm)) => {
+        Action::State(StateChange::Ready(vm)) => {
             if let Some(machine) = known(vm) {
                 counters.ready.inc();
                 about!(
@@ -98,7 +98,7 @@ pub fn action(memory: &Memory, action: &Action, counters: &Counters, now: Timest
                 );
             }
         }
-        Action::Note(Note::Retire { vm, reason }) => {
+        Action::State(StateChange::Retire { vm, reason }) => {
             let Some(machine) = known(vm) else { return };
             let seconds = age(now, machine.requested);
             counters.failed.inc_by(reason.is_failure().into());
@@ -120,28 +120,21 @@ pub fn action(memory: &Memory, action: &Action, counters: &Counters, now: Timest
                 _ => about!(info, machine, seconds, "deleting the machine: {reason}"),
             }
         }
-        Action::Note(Note::Reappeared(vm)) => {
+        Action::State(StateChange::Reappeared(vm)) => {
             warn!(vm = vm.as_str(), "a deleted machine has reappeared")
         }
-        Action::Note(Note::SeeAgain) => info!("the state is rebuilt from Azure's tags"),
-        Action::Note(Note::Resolved(key)) => info!(alert = key.as_str(), "the alert is resolved"),
-        Action::Alert { key, message } => error!(alert = key.as_str(), "{message}"),
-        Action::Note(_) | Action::Call(Call::Put(_) | Call::Delete(_) | Call::Inspect(_)) => {}
-        // These are told when they have been done.
-        Action::Call(Call::List | Call::Sweep | Call::Remove(_))
-        | Action::Release { .. }
-        | Action::Change { .. }
-        | Action::Explain { .. }
-        | Action::Requeue(_)
-        | Action::StartNow(_)
-        | Action::Hold(_)
-        | Action::Lift { .. }
-        | Action::Cancel { .. } => {}
+        Action::State(StateChange::Rebuilt) => info!("the state is rebuilt from Azure's tags"),
+        Action::State(StateChange::Resolved(key)) => {
+            info!(alert = key.as_str(), "the alert is resolved")
+        }
+        Action::Alert(Alert { key, message }) => error!(alert = key.as_str(), "{message}"),
+        // Calls and changes are logged when they have been made.
+        Action::State(_) | Action::Azure(_) | Action::Slurm(_) => {}
     }
 }
 
 fn created(machine: &Machine, now: Timestamp) {
-    if !matches!(machine.stage, Stage::Created(_)) {
+    if !matches!(machine.provisioning, Provisioning::Created(_)) {
         about!(
             info,
             machine,
@@ -165,21 +158,21 @@ fn call_failed(machine: &Machine, call: &str, fault: &Fault) {
     }
 }
 
-/// Tells of an event, before it is learnt. Returns whether the planner should hear of it at once.
-pub fn event(memory: &Memory, event: &Event, now: Timestamp) -> bool {
+/// Logs an event, before it is learnt. Returns whether the planner should hear of it at once.
+pub fn event(state: &State, event: &Event, now: Timestamp) -> bool {
     let machine = match event {
         Event::Listed(Ok(vms)) => {
-            let news = vms.iter().any(|vm| !memory.machines.contains_key(&vm.name));
-            return news || memory.run.azure_failing.is_some();
+            let news = vms.iter().any(|vm| !state.machines.contains_key(&vm.name));
+            return news || state.run.azure_failing.is_some();
         }
-        Event::Listed(Err(_)) => return memory.run.azure_failing.is_none(),
+        Event::Listed(Err(_)) => return state.run.azure_failing.is_none(),
         Event::Swept(result) => return result.as_ref().is_ok_and(|found| !found.is_empty()),
         Event::Put(vm, _)
         | Event::Provisioned(vm, _)
         | Event::Deleted(vm, _)
         | Event::Inspected(vm, _)
         | Event::Joined(vm)
-        | Event::Heard(vm, ..) => memory.machines.get(vm),
+        | Event::Heard(vm, ..) => state.machines.get(vm),
     };
     let Some(machine) = machine else {
         return false;
@@ -189,7 +182,7 @@ pub fn event(memory: &Memory, event: &Event, now: Timestamp) -> bool {
         Event::Put(_, Some(Err(fault))) => call_failed(machine, "create", fault),
         Event::Deleted(_, Err(fault)) => call_failed(machine, "delete", fault),
         Event::Deleted(_, Ok(())) => {
-            let took = machine.end.as_ref().map(|end| age(now, end.at));
+            let took = machine.phase.retirement().map(|end| age(now, end.at));
             about!(
                 info,
                 machine,
@@ -207,7 +200,7 @@ pub fn event(memory: &Memory, event: &Event, now: Timestamp) -> bool {
             return false;
         }
         Event::Heard(_, Health::SlurmdRunning, _) => {
-            if machine.contact.slurmd_since.is_none() && machine.ready.is_none() {
+            if machine.contact.slurmd_since.is_none() && !machine.was_ready() {
                 about!(info, machine, seconds, "slurmd has started");
             }
             return false;

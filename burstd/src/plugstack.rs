@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use azburst_policy::Config;
 use azburst_slurm::Settings;
 
-use crate::site_files::{DEEPEST_INCLUDE, matching};
+/// Far deeper than any site nests its files, and the end of one that includes itself.
+pub const DEEPEST_INCLUDE: u8 = 4;
 
 #[derive(Debug, Default)]
 pub struct Plugstack {
@@ -61,4 +62,9 @@ impl Plugstack {
             }
         }
     }
+}
+
+pub fn matching(pattern: &Path) -> Vec<PathBuf> {
+    let paths = glob::glob(&pattern.to_string_lossy());
+    paths.into_iter().flatten().flatten().collect()
 }

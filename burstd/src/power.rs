@@ -10,7 +10,8 @@ use azburst_api::Client;
 use azburst_policy::Config;
 use azburst_slurm::{Slurm, expand_hostlist};
 
-use crate::slurm_conf::FEATURE;
+/// The feature that marks our nodes in Slurm's own configuration.
+pub const FEATURE: &str = "azburst";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Program {
@@ -72,7 +73,7 @@ impl Program {
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Call {
+pub struct PowerSaveArgs {
     /// The nodes, as Slurm passes them
     hostlist: Option<String>,
     /// What else Slurm passes, such as the features that a rebooted node should have
@@ -85,7 +86,7 @@ pub struct Call {
     slurm_bin_dir: PathBuf,
 }
 
-impl Call {
+impl PowerSaveArgs {
     /// burstd reads what it needs from Slurm, so a lost call costs one round and nothing else.
     pub fn run(&self, config_path: &Path) -> Result<()> {
         let config = Config::load_from(config_path);

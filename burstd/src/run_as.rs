@@ -14,14 +14,14 @@ use azburst_policy::{Config, RegionName};
 use nix::unistd::{Uid, User};
 use tempfile::TempDir;
 
-pub struct StandIn {
+pub struct RunAs {
     pub user: User,
     home: TempDir,
     config_path: PathBuf,
     azsync: PathBuf,
 }
 
-impl StandIn {
+impl RunAs {
     pub fn new(user: User, config: &Config, config_path: &Path) -> Result<Self> {
         ensure!(
             Uid::effective().is_root(),

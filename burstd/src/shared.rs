@@ -9,17 +9,15 @@ use anyhow::{Context, Result};
 use azburst_api::Endpoint;
 use azburst_api::machine::Secret;
 use azburst_api::site::{Home, Site};
+use azburst_model::JobId;
 use azburst_policy::Config;
-use azburst_slurm::JobId;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 
-use super::story;
-use crate::azure::AzureView;
 use crate::azure::prices::MachineType;
 use crate::images::Images;
-use crate::memory::{Event, Memory};
-use crate::plan::SlurmView;
+use crate::logging;
+use azburst_planner::{AzureView, Event, SlurmView, State};
 
 /// The configuration and the files that it names. SIGHUP replaces it whole, or not at all.
 pub struct Settings {
@@ -50,8 +48,8 @@ impl Settings {
 }
 
 /// The lock on it is never held across I/O.
-pub struct State {
-    pub memory: Memory,
+pub struct Current {
+    pub state: State,
     pub azure: AzureView,
     /// The latest reading, or `None` if that failed.
     pub slurm: Option<Arc<SlurmView>>,
@@ -61,7 +59,7 @@ pub struct State {
 
 pub struct Shared {
     pub settings: RwLock<Arc<Settings>>,
-    pub state: Mutex<State>,
+    pub current: Mutex<Current>,
     /// `None` until the users have been read once.
     pub site: RwLock<Option<Arc<Site>>>,
     /// By uid, as movers have found them.
@@ -70,16 +68,16 @@ pub struct Shared {
     pub price_troubles: RwLock<Option<BTreeMap<MachineType, String>>>,
     /// The jobs that have ended an attempt which is not charged yet.
     pub uncharged: Mutex<Vec<JobId>>,
-    pub counters: story::Counters,
+    pub counters: logging::Counters,
     wake: SyncSender<()>,
     /// The complaint that was last logged about each subject.
     complaints: Mutex<HashMap<&'static str, String>>,
 }
 
 impl Shared {
-    pub fn new(settings: Settings, memory: Memory, wake: SyncSender<()>) -> Self {
-        let state = State {
-            memory,
+    pub fn new(settings: Settings, state: State, wake: SyncSender<()>) -> Self {
+        let current = Current {
+            state,
             azure: AzureView::default(),
             slurm: None,
             last_round: None,
@@ -87,12 +85,12 @@ impl Shared {
         };
         Self {
             settings: Arc::new(settings).into(),
-            state: state.into(),
+            current: current.into(),
             site: None.into(),
             real_homes: Mutex::default(),
             price_troubles: None.into(),
             uncharged: Mutex::default(),
-            counters: story::Counters::default(),
+            counters: logging::Counters::default(),
             wake,
             complaints: Mutex::default(),
         }
@@ -103,12 +101,12 @@ impl Shared {
     }
 
     /// A copy to work on at leisure.
-    pub fn snapshot(&self) -> (Option<Arc<SlurmView>>, AzureView, Memory) {
-        let state = self.state.lock();
+    pub fn snapshot(&self) -> (Option<Arc<SlurmView>>, AzureView, State) {
+        let current = self.current.lock();
         (
-            state.slurm.clone(),
-            state.azure.clone(),
-            state.memory.clone(),
+            current.slurm.clone(),
+            current.azure.clone(),
+            current.state.clone(),
         )
     }
 
@@ -118,16 +116,16 @@ impl Shared {
     }
 
     pub fn learn(&self, event: Event) {
-        self.learn_locked(&mut self.state.lock(), event);
+        self.learn_locked(&mut self.current.lock(), event);
     }
 
     /// For a caller whose check and its consequence must be one step.
-    pub fn learn_locked(&self, state: &mut State, event: Event) {
+    pub fn learn_locked(&self, current: &mut Current, event: Event) {
         let now = Timestamp::now();
-        if story::event(&state.memory, &event, now) {
+        if logging::event(&current.state, &event, now) {
             self.wake();
         }
-        state.memory.learn(&mut state.azure, event, now);
+        current.state.learn(&mut current.azure, event, now);
     }
 
     /// Logs when `subject` begins to fail, fails in a new way, or works again, and never between.

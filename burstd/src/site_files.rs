@@ -10,7 +10,7 @@ use azburst_api::site::{ImageNeed, SiteFile, SlurmPaths, TimeZone};
 use azburst_policy::Config;
 use azburst_slurm::Settings;
 
-use crate::plugstack::Plugstack;
+use crate::plugstack::{DEEPEST_INCLUDE, Plugstack, matching};
 
 /// A node cannot run a job without these. A missing `HealthCheckProgram` costs it only a line in its log.
 pub const SCRIPTS: [&str; 6] = [
@@ -23,8 +23,6 @@ pub const SCRIPTS: [&str; 6] = [
 ];
 
 const LARGEST_FILE: u64 = 1 << 20;
-/// Far deeper than any site nests its files, and the end of one that includes itself.
-pub const DEEPEST_INCLUDE: u8 = 4;
 
 /// Every image has these.
 const USUAL_SHELLS: [&str; 4] = ["bash", "sh", "nologin", "false"];
@@ -151,11 +149,6 @@ impl Needs {
             is_vital,
         });
     }
-}
-
-pub fn matching(pattern: &Path) -> Vec<PathBuf> {
-    let paths = glob::glob(&pattern.to_string_lossy());
-    paths.into_iter().flatten().flatten().collect()
 }
 
 /// The controller's, which Slurm's own times are in.

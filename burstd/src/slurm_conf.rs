@@ -3,10 +3,7 @@
 use azburst_api::machine::GPU_DEVICE;
 use azburst_policy::{Config, Period, Queue, QueueName, SlurmRelease};
 
-use crate::power::Program;
-
-/// The feature that marks our nodes in Slurm's own configuration.
-pub const FEATURE: &str = "azburst";
+use crate::power::{FEATURE, Program};
 
 /// Slurm gives up on a boot this long after burstd would have, so that burstd can say why.
 const RESUME_MARGIN_SECONDS: u64 = 120;

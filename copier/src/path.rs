@@ -5,7 +5,7 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
-use azburst_policy::table::printable;
+use azburst_text::printable;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 

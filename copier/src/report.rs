@@ -5,7 +5,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use azburst_policy::{Size, counted};
+use azburst_policy::Size;
+use azburst_text::counted;
 use serde::{Deserialize, Serialize};
 
 use crate::parallel::lock;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use azburst_policy::Config;
 
-use crate::{JobId, JobLabel, ListedJob};
+use crate::{Job, JobId, JobLabel};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Dependency {
@@ -42,7 +42,7 @@ impl Dependency {
         &self,
         config: &Config,
         (name, partitions): (&str, &[String]),
-        earlier: impl IntoIterator<Item = &'a ListedJob>,
+        earlier: impl IntoIterator<Item = &'a Job>,
     ) -> BTreeSet<u32> {
         let parents = earlier.into_iter().filter(|job| {
             let is_named = [job.id, job.label.job()]

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use azburst_policy::user_home::without_dots;
 
-use crate::{JobLabel, ListedJob};
+use crate::{Job, JobLabel};
 
-impl ListedJob {
+impl Job {
     /// The output and error files of a job or task whose script runs on `node`.
     pub fn logs(&self, node: &str) -> Vec<PathBuf> {
         let task = match self.label {

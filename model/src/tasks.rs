@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::JobId;
+use crate::{JobId, JobLabel};
 
 /// Runs of consecutive tasks, first and last, in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -61,9 +61,20 @@ pub struct Selection {
     pub tasks: Option<Tasks>,
 }
 
-impl Selection {
+/// What stands for jobs in a command.
+pub trait JobNames {
     /// As `scontrol` reads it, in pieces that each fit into an argument.
-    pub(crate) fn words(&self) -> Vec<String> {
+    fn words(&self) -> Vec<String>;
+}
+
+impl JobNames for JobLabel {
+    fn words(&self) -> Vec<String> {
+        vec![self.to_string()]
+    }
+}
+
+impl JobNames for Selection {
+    fn words(&self) -> Vec<String> {
         let Some(Tasks(runs)) = &self.tasks else {
             return vec![self.job.to_string()];
         };

@@ -35,16 +35,6 @@ impl Ticket {
         }
     }
 
-    /// This process's, now.
-    pub fn issue() -> Self {
-        let host = nix::unistd::gethostname().unwrap_or_default();
-        Self::new(
-            &host.to_string_lossy(),
-            std::process::id(),
-            Timestamp::now(),
-        )
-    }
-
     /// A host's name as tickets spell it, which is also safe in a file's name.
     pub fn host_label(host: &str) -> String {
         let label = host.chars().take(64);

@@ -11,6 +11,7 @@
 
 mod caller;
 mod line;
+pub mod pushes;
 mod service;
 mod transfer;
 mod work;
@@ -19,8 +20,8 @@ mod workplaces;
 use std::io;
 use std::process::ExitCode;
 
+use crate::pushes::PushLog;
 use azburst_policy::Config;
-use azburst_policy::pushes::PushLog;
 use azburst_policy::user_home::UserHome;
 use azburst_slurm::Slurm;
 pub use caller::{after_push, first_push_notice};
@@ -77,7 +78,7 @@ impl Context {
     }
 }
 
-fn host_name() -> String {
+pub fn host_name() -> String {
     let name = nix::unistd::gethostname().unwrap_or_default();
     name.to_string_lossy().into_owned()
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use azburst_policy::handoff::MOVER_SOCKET;
+use azburst_plugin_protocol::handoff::MOVER_SOCKET;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -88,7 +88,7 @@ mod tests {
 
     #[test]
     fn the_plugins_word_is_understood() {
-        let ask = read_message(&mut { azburst_policy::handoff::LOOK }, 100);
+        let ask = read_message(&mut { azburst_plugin_protocol::handoff::LOOK }, 100);
         assert!(matches!(ask, Ok(Ask::Look)));
     }
 }

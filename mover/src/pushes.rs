@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::RegionName;
+use azburst_policy::RegionName;
 
 const RECORD_SUFFIX: &str = ".push1.json";
 const ACTIVITY_SUFFIX: &str = ".now1.json";
@@ -193,7 +193,10 @@ pub fn process_runs(pid: u32) -> bool {
 }
 
 fn activity_name(host: &str, pid: u32) -> String {
-    format!("{}-{pid}{ACTIVITY_SUFFIX}", crate::Ticket::host_label(host))
+    format!(
+        "{}-{pid}{ACTIVITY_SUFFIX}",
+        azburst_model::Ticket::host_label(host)
+    )
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {

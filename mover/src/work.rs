@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
+use crate::pushes::{Doing, Folder};
 use azburst_api::errand::Results;
 use azburst_copier::Amount;
-use azburst_policy::pushes::{Doing, Folder};
-use azburst_policy::{Parents, RegionName};
-use azburst_slurm::JobId;
+use azburst_model::{JobId, Parents};
+use azburst_policy::RegionName;
 use serde::{Deserialize, Serialize};
 
 /// The works of one batch are all of one kind.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use azburst_copier::{RelPath, attic_path};
+use azburst_model::{Job, JobId, JobLabel};
 use azburst_policy::{Config, RegionName};
-use azburst_slurm::{JobId, JobLabel, ListedJob, Listing, SlurmError, expand_hostlist};
+use azburst_slurm::{JobFilter, SlurmError};
 
 use crate::Context;
 use crate::transfer::place::{in_home, outermost};
@@ -57,7 +58,7 @@ pub fn workplaces(
                     .map(|path| Workplace {
                         job: job.label,
                         id: job.id,
-                        state: job.state.clone(),
+                        state: job.state.to_string(),
                         path,
                     }),
             );
@@ -67,17 +68,16 @@ pub fn workplaces(
 }
 
 /// The user's jobs that may have processes on a machine.
-pub(crate) fn under_way(context: &Context) -> Result<Vec<ListedJob>, SlurmError> {
+pub(crate) fn under_way(context: &Context) -> Result<Vec<Job>, SlurmError> {
     let in_azure = |name: &String| context.config.home_of(name).is_some();
-    let mut jobs = context.slurm.list(Listing::Mine)?;
+    let mut jobs = context.slurm.jobs(JobFilter::Mine)?;
     jobs.retain(|job| job.is_under_way() && job.partitions.iter().any(in_azure));
     Ok(jobs)
 }
 
 /// Each as it is spelt and as the site's links lead, without those that are inside another.
-fn paths(context: &Context, region: &RegionName, job: &ListedJob) -> Vec<RelPath> {
-    let nodes = expand_hostlist(&job.nodes).unwrap_or_default();
-    let mut named = job.logs(nodes.first().map_or("", String::as_str));
+fn paths(context: &Context, region: &RegionName, job: &Job) -> Vec<RelPath> {
+    let mut named = job.logs(job.first_node());
     named.push(job.working_directory.clone().into());
     let both = |path: &Path| {
         let spelt = context.home.folder_of_job(&context.config, path);

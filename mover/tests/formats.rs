@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use azburst_policy::pushes::{Activity, Doing, Folder, Outcome, PushLog, Record};
+use azburst_mover::pushes::{Activity, Doing, Folder, Outcome, PushLog, Record};
 use jiff::Timestamp;
 use tempfile::TempDir;
 

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use azburst_model::{Job, JobId, JobState, Node, Power};
+use azburst_planner::{AzureView, Condition, Listing, SlurmView, State, Vm, plan};
 use azburst_policy::{Config, SlurmRelease};
-use azburst_slurm::{Job, JobId, JobState, Node, Power};
-use burstd::azure::{AzureView, Condition, Listing, Vm};
-use burstd::memory::Memory;
-use burstd::plan::{SlurmView, plan};
 use jiff::Timestamp;
 
 const ROUNDS: usize = 41;
@@ -17,16 +15,13 @@ fn burst(config: &Config) -> SlurmView {
     let (name, queue) = config.queues.first_key_value().unwrap();
     let job = |id, state, nodes| Job {
         id: JobId(id),
-        array: JobId(id),
+        label: azburst_model::JobLabel::Whole(JobId(id)),
         uid: 1000,
         state,
-        reason: String::new(),
         partitions: vec![name.to_string()],
         nodes,
         batch: true,
-        comment: String::new(),
-        admin_comment: String::new(),
-        demand: Default::default(),
+        ..Job::default()
     };
     let starting = Node {
         power: Power::Starting,
@@ -45,8 +40,8 @@ fn burst(config: &Config) -> SlurmView {
     }
 }
 
-fn listed(memory: &Memory, began: Timestamp) -> AzureView {
-    let vms = memory.machines.values().map(|machine| Vm {
+fn listed(state: &State, began: Timestamp) -> AzureView {
+    let vms = state.machines.values().map(|machine| Vm {
         name: machine.vm.clone(),
         node: machine.node.clone(),
         queue: machine.queue.clone(),
@@ -68,31 +63,30 @@ fn rounds(nodes: u32, cold: bool) -> [Duration; 2] {
     let example = include_str!("../../azburst.yaml.example");
     let config = Config::parse(&example.replace("machines: 2", &format!("machines: {nodes}")));
     let (config, now) = (config.unwrap(), Timestamp::now());
-    let (mut slurm, mut memory) = (burst(&config), Memory::new(&config));
-    memory.begin_run(now, 0);
+    let (mut slurm, mut state) = (burst(&config), State::new(&config));
+    state.begin_run(now, 0);
     let mut ballast = vec![0_u8; if cold { 256 << 20 } else { 0 }];
-    let mut settle = |slurm: &SlurmView, memory: &mut Memory| {
-        let azure = listed(memory, now);
+    let mut settle = |slurm: &SlurmView, state: &mut State| {
+        let azure = listed(state, now);
         let mut times = [Duration::ZERO; ROUNDS].map(|_| {
             // In burstd a round follows two seconds of other work, which empties the caches.
             (ballast.iter_mut().step_by(64)).for_each(|byte| *byte = byte.wrapping_add(1));
             std::hint::black_box(&ballast);
             let began = Instant::now();
-            std::hint::black_box(plan(&config, Some(slurm), &azure, memory, now));
+            std::hint::black_box(plan(&config, Some(slurm), &azure, state, now));
             began.elapsed()
         });
-        for action in plan(&config, Some(slurm), &azure, memory, now) {
-            memory.commit(&action, now);
-        }
+        let mut actions = plan(&config, Some(slurm), &azure, state, now);
+        state.record(&mut actions, true, now, |_, _| ());
         times.sort();
         times[ROUNDS / 2]
     };
-    let launching = settle(&slurm, &mut memory);
-    assert_eq!(memory.machines.len(), nodes as usize);
+    let launching = settle(&slurm, &mut state);
+    assert_eq!(state.machines.len(), nodes as usize);
     (slurm.nodes.values_mut()).for_each(|node| node.power = Power::On);
-    (memory.machines.values_mut()).for_each(|machine| Arc::make_mut(machine).joined = Some(now));
-    settle(&slurm, &mut memory);
-    [launching, settle(&slurm, &mut memory)]
+    (state.machines.values_mut()).for_each(|machine| Arc::make_mut(machine).joined = Some(now));
+    settle(&slurm, &mut state);
+    [launching, settle(&slurm, &mut state)]
 }
 
 fn main() {

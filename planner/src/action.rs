@@ -3,58 +3,79 @@
 use std::fmt;
 use std::sync::Arc;
 
-use azburst_api::machine::VmName;
+use azburst_model::{Job, JobId, NodeChange, Selection, VmName};
 use azburst_policy::NodeName;
-use azburst_policy::table::first_few;
-use azburst_slurm::{Job, JobId, NodeChange, Selection};
-
-use super::Hold;
+use azburst_policy::credit::split_hold;
+use azburst_text::first_few;
 
 use crate::azure::{Leftover, Vm};
-use crate::memory::{Machine, Reason, Scope, Strike};
+use crate::state::{Failure, Machine, Reason, Scope};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
-    Note(Note),
-    Call(Call),
+    State(StateChange),
+    Azure(AzureCall),
+    Slurm(SlurmChange),
+    Alert(Alert),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SlurmChange {
     /// Set the nodes down and power them down, which requeues `jobs` at once.
-    Release {
+    PowerDown {
         nodes: Vec<NodeName>,
         reason: String,
         jobs: Vec<JobId>,
     },
-    Change {
+    Nodes {
         nodes: Vec<NodeName>,
         change: NodeChange,
     },
     /// Put this in the jobs' AdminComment, for `azjob`.
-    Explain {
+    Annotate {
         jobs: Vec<Job>,
         text: String,
     },
-    /// Send the jobs SIGTERM, and put them back in the queue: Azure is about to end their machine.
+    /// Send the jobs SIGTERM, and put them back in the queue: Azure is about to take their machine.
     Requeue(Vec<Job>),
     StartNow(Vec<Job>),
     Hold(Hold),
     /// Lift burstd's own hold, and put the AdminComment back as it was.
-    Lift {
+    ReleaseHold {
         jobs: Vec<Selection>,
         admin_comment: String,
     },
     /// Show each job's user the message, and cancel it.
     Cancel {
-        jobs: Vec<JobId>,
-        message: String,
-    },
-    Alert {
-        key: String,
+        jobs: Vec<Job>,
         message: String,
     },
 }
 
+/// An admin's hold, with the reason in the AdminComment, by which burstd knows it as its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Hold {
+    pub jobs: Vec<Selection>,
+    pub admin_comment: String,
+    /// Those of them that have been given nodes, and must go back to waiting.
+    pub requeue: Vec<Job>,
+}
+
+impl Hold {
+    pub fn why(&self) -> &str {
+        split_hold(&self.admin_comment).1.unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Alert {
+    pub key: String,
+    pub message: String,
+}
+
 /// A decision that changes only the memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Note {
+pub enum StateChange {
     Launch(Arc<Machine>),
     Adopt(Box<Vm>),
     Created(VmName),
@@ -71,18 +92,18 @@ pub enum Note {
     /// A list shows a VM that we had seen deleted: a PUT that was given up landed late.
     Reappeared(VmName),
     Forget(VmName),
-    SeeAgain,
-    Strike(Strike),
-    ForgetSetback(Scope),
+    Rebuilt,
+    Failure(Failure),
+    ForgetBackoff(Scope),
     Prepared(JobId),
     ForgetPrepared(JobId),
     ForgetRequeued(JobId),
     Resolved(String),
 }
 
-/// A call to Azure. Its answer comes back as an [`Event`](crate::memory::Event).
+/// A call to Azure. Its answer comes back as an [`Event`](crate::Event).
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Call {
+pub enum AzureCall {
     Put(VmName),
     Delete(VmName),
     Inspect(VmName),
@@ -91,15 +112,15 @@ pub enum Call {
     Remove(Leftover),
 }
 
-impl From<Note> for Action {
-    fn from(note: Note) -> Self {
-        Self::Note(note)
+impl From<StateChange> for Action {
+    fn from(change: StateChange) -> Self {
+        Self::State(change)
     }
 }
 
-impl From<Call> for Action {
-    fn from(call: Call) -> Self {
-        Self::Call(call)
+impl From<SlurmChange> for Action {
+    fn from(change: SlurmChange) -> Self {
+        Self::Slurm(change)
     }
 }
 
@@ -116,7 +137,7 @@ impl Action {
     /// What and why, for `burstd plan`. Bookkeeping has no sentence.
     pub fn sentence(&self) -> Option<String> {
         Some(match self {
-            Self::Note(Note::Launch(machine)) => {
+            Self::State(StateChange::Launch(machine)) => {
                 let why = machine.job.map_or("Slurm asked for it".into(), |job| {
                     format!("job {job} needs it")
                 });
@@ -125,21 +146,35 @@ impl Action {
                     machine.offer.size, machine.node
                 )
             }
-            Self::Note(Note::Adopt(vm)) => format!("adopt {}: it has this cluster's tag", vm.name),
-            Self::Note(Note::Retire { vm, reason }) => format!("retire {vm}: {reason}"),
-            Self::Call(Call::Put(vm)) => {
+            Self::State(StateChange::Adopt(vm)) => {
+                format!("adopt {}: it has this cluster's tag", vm.name)
+            }
+            Self::State(StateChange::Retire { vm, reason }) => format!("retire {vm}: {reason}"),
+            Self::Azure(AzureCall::Put(vm)) => {
                 format!("send the create of {vm}: Azure has not accepted it yet")
             }
-            Self::Call(Call::Delete(vm)) => format!("delete {vm}: it is retired and holds no job"),
-            Self::Call(Call::Inspect(vm)) => format!("fetch {vm}: its state is in doubt"),
-            Self::Call(Call::Remove(Leftover { id, .. })) => format!("delete {id}: its VM is gone"),
-            Self::Note(_) | Self::Call(Call::List | Call::Sweep) | Self::Explain { .. } => {
-                return None;
+            Self::Azure(AzureCall::Delete(vm)) => {
+                format!("delete {vm}: it is retired and holds no job")
             }
-            Self::Release { nodes, reason, .. } => {
+            Self::Azure(AzureCall::Inspect(vm)) => format!("fetch {vm}: its state is in doubt"),
+            Self::Azure(AzureCall::Remove(Leftover { id, .. })) => {
+                format!("delete {id}: its VM is gone")
+            }
+            Self::State(_) | Self::Azure(AzureCall::List | AzureCall::Sweep) => return None,
+            Self::Slurm(change) => return change.sentence(),
+            Self::Alert(Alert { message, .. }) => format!("alert the admin: {message}"),
+        })
+    }
+}
+
+impl SlurmChange {
+    pub fn sentence(&self) -> Option<String> {
+        Some(match self {
+            Self::Annotate { .. } => return None,
+            Self::PowerDown { nodes, reason, .. } => {
                 format!("power down {}: {reason}", some_of(nodes))
             }
-            Self::Change { nodes, change } => {
+            Self::Nodes { nodes, change } => {
                 let (verb, why) = match change {
                     NodeChange::Drain { reason } | NodeChange::Down { reason } => {
                         ("drain", reason.as_str())
@@ -164,11 +199,10 @@ impl Action {
                 )
             }
             Self::Hold(hold) => format!("hold job {}: {}", some_of(&hold.jobs), hold.why()),
-            Self::Lift { jobs, .. } => {
+            Self::ReleaseHold { jobs, .. } => {
                 format!("release job {}: credit no longer holds it", some_of(jobs))
             }
-            Self::Cancel { jobs, message } => format!("cancel job {}: {message}", some_of(jobs)),
-            Self::Alert { message, .. } => format!("alert the admin: {message}"),
+            Self::Cancel { jobs, message } => format!("cancel job {}: {message}", ids(jobs)),
         })
     }
 }

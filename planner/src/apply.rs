@@ -1,135 +1,129 @@
-//! Notes a decision, before anything is done about it.
+//! Writes the planner's decisions into the state, before anything is done about them.
 
-use std::sync::Arc;
-
-use azburst_api::machine::VmName;
 use jiff::Timestamp;
 
-use super::{End, Machine, Memory, Reading, Reason, Scope, Setback, Stage};
+use crate::action::{Action, Alert, AzureCall, Hold, SlurmChange, StateChange};
 use crate::azure::{Condition, Vm};
-use crate::plan::{Action, Call, Note};
+use crate::state::{Backoff, Machine, Phase, Provisioning, Reading, Reason, Retirement, State};
 
-impl Memory {
-    pub fn commit(&mut self, action: &Action, now: Timestamp) {
+impl State {
+    /// `prepare` sees each action before the state does. It gives a new machine its token and its
+    /// request, which a pure planner cannot make up.
+    pub fn record(
+        &mut self,
+        actions: &mut [Action],
+        has_read_slurm: bool,
+        now: Timestamp,
+        mut prepare: impl FnMut(&Self, &mut Action),
+    ) {
+        for action in actions {
+            prepare(self, action);
+            self.apply(action, now);
+        }
+        self.run.slurm_read = has_read_slurm.then_some(now).or(self.run.slurm_read);
+    }
+
+    pub(crate) fn apply(&mut self, action: &Action, now: Timestamp) {
         match action {
-            Action::Note(note) => self.note(note, now),
-            Action::Call(call) => self.begin(call, now),
-            Action::Release { jobs, .. } => {
-                self.requeued.extend(jobs.iter().map(|job| (*job, now)))
-            }
-            Action::Requeue(jobs) => self.requeued.extend(jobs.iter().map(|job| (job.id, now))),
-            Action::Hold(hold) => self
-                .requeued
-                .extend(hold.requeue.iter().map(|job| (job.id, now))),
-            Action::StartNow(jobs) => jobs
-                .iter()
-                .for_each(|job| _ = self.requeued.remove(&job.id)),
-            Action::Cancel { .. } => self.run.cancelled = Some(now),
-            Action::Alert { key, message } => {
+            Action::State(change) => self.apply_change(change, now),
+            Action::Azure(call) => self.begin(call, now),
+            Action::Slurm(change) => self.expect(change, now),
+            Action::Alert(Alert { key, message }) => {
                 drop(self.alerts.insert(key.clone(), message.clone()))
             }
-            Action::Change { .. } | Action::Explain { .. } | Action::Lift { .. } => {}
         }
     }
 
-    fn note(&mut self, note: &Note, now: Timestamp) {
-        match note {
-            Note::Launch(machine) => {
+    fn expect(&mut self, change: &SlurmChange, now: Timestamp) {
+        match change {
+            SlurmChange::PowerDown { jobs, .. } => {
+                self.requeued.extend(jobs.iter().map(|job| (*job, now)))
+            }
+            SlurmChange::Requeue(jobs) | SlurmChange::Hold(Hold { requeue: jobs, .. }) => {
+                self.requeued.extend(jobs.iter().map(|job| (job.id, now)))
+            }
+            SlurmChange::StartNow(jobs) => jobs
+                .iter()
+                .for_each(|job| _ = self.requeued.remove(&job.id)),
+            SlurmChange::Cancel { .. } => self.run.cancelled = Some(now),
+            SlurmChange::Nodes { .. }
+            | SlurmChange::Annotate { .. }
+            | SlurmChange::ReleaseHold { .. } => {}
+        }
+    }
+
+    fn apply_change(&mut self, change: &StateChange, now: Timestamp) {
+        match change {
+            StateChange::Launch(machine) => {
                 self.run.serial = self.run.serial.wrapping_add(1);
                 self.machines.insert(machine.vm.clone(), machine.clone());
             }
-            Note::Adopt(vm) => drop(
+            StateChange::Adopt(vm) => drop(
                 self.machines
                     .insert(vm.name.clone(), adopted(vm, now).into()),
             ),
-            Note::Created(vm) => self.created(vm, now),
-            Note::Ready(vm) => {
+            StateChange::Created(vm) => self.created(vm, now),
+            StateChange::Ready(vm) => {
                 self.change(vm, |machine| {
-                    (machine.ready, machine.token) = (Some(now), None)
+                    (machine.phase, machine.token) = (Phase::Ready(now), None)
                 });
                 self.succeed(vm, true);
             }
-            Note::Retire { vm, reason } => self.change(vm, |machine| {
+            StateChange::Retire { vm, reason } => self.change(vm, |machine| {
                 (machine.body, machine.token, machine.trouble) = (None, None, None);
                 machine.contact.failing = None;
-                machine.end = Some(End {
+                machine.phase = Phase::Retiring(Retirement {
                     reason: reason.clone(),
                     at: now,
-                    vacated: false,
-                    gone: None,
+                    ready: machine.phase.ready(),
                 });
             }),
-            Note::Vacated(vm) => self.change(vm, |machine| {
-                if let Some(end) = &mut machine.end {
-                    end.vacated = true;
-                    end.gone = (machine.contact.unsent && !machine.contact.calling).then_some(now);
-                }
+            StateChange::Vacated(vm) => self.change(vm, |machine| {
+                let never_left = machine.contact.unsent && !machine.contact.calling;
+                machine.phase.vacate(never_left.then_some(now));
             }),
-            Note::Reappeared(vm) => self.change(vm, |machine| {
+            StateChange::Reappeared(vm) => self.change(vm, |machine| {
                 machine.contact.unsent = false;
-                machine.end.iter_mut().for_each(|end| end.gone = None);
+                machine.phase.vacate(None);
             }),
-            Note::Idle { vm, idle } => {
+            StateChange::Idle { vm, idle } => {
                 self.change(vm, |m| m.contact.idle_since = idle.then_some(now))
             }
-            Note::Forget(vm) => drop(self.machines.remove(vm)),
-            Note::SeeAgain => self.blind_until = None,
-            Note::Strike(strike) => {
-                let known = self.setbacks.iter().position(|s| s.scope == strike.scope);
+            StateChange::Forget(vm) => drop(self.machines.remove(vm)),
+            StateChange::Rebuilt => self.rebuilding_until = None,
+            StateChange::Failure(failure) => {
+                let known = self.backoffs.iter().position(|s| s.scope == failure.scope);
                 let index = known.unwrap_or_else(|| {
-                    self.setbacks.push(Setback::new(strike.scope.clone(), now));
-                    self.setbacks.len() - 1
+                    self.backoffs.push(Backoff::new(failure.scope.clone(), now));
+                    self.backoffs.len() - 1
                 });
-                self.setbacks[index].strike(strike, now);
+                self.backoffs[index].add(failure, now);
             }
-            Note::ForgetSetback(scope) => self.setbacks.retain(|setback| setback.scope != *scope),
-            Note::Prepared(job) => {
+            StateChange::ForgetBackoff(scope) => {
+                self.backoffs.retain(|backoff| backoff.scope != *scope)
+            }
+            StateChange::Prepared(job) => {
                 self.run.prepared.entry(*job).and_modify(|ask| *ask = true);
             }
-            Note::ForgetPrepared(job) => drop(self.run.prepared.remove(job)),
-            Note::ForgetRequeued(job) => drop(self.requeued.remove(job)),
-            Note::Resolved(key) => drop(self.alerts.remove(key)),
+            StateChange::ForgetPrepared(job) => drop(self.run.prepared.remove(job)),
+            StateChange::ForgetRequeued(job) => drop(self.requeued.remove(job)),
+            StateChange::Resolved(key) => drop(self.alerts.remove(key)),
         }
     }
 
-    fn begin(&mut self, call: &Call, now: Timestamp) {
+    fn begin(&mut self, call: &AzureCall, now: Timestamp) {
         let reading = Reading {
             under_way: true,
             began: Some(now),
         };
         match call {
-            Call::Put(vm) | Call::Delete(vm) => self.change(vm, |m| m.contact.calling = true),
-            Call::Inspect(vm) => self.change(vm, |machine| machine.contact.inspecting = true),
-            Call::List => self.run.list = reading,
-            Call::Sweep => self.run.sweep = reading,
-            Call::Remove(leftover) => drop(self.run.removing.insert(leftover.id.clone())),
-        }
-    }
-
-    pub(super) fn change(&mut self, vm: &VmName, change: impl FnOnce(&mut Machine)) {
-        self.machines.get_mut(vm).map(Arc::make_mut).map(change);
-    }
-
-    pub(super) fn created(&mut self, vm: &VmName, now: Timestamp) {
-        self.change(vm, |machine| {
-            if !matches!(machine.stage, Stage::Created(_)) {
-                (machine.stage, machine.body) = (Stage::Created(now), None);
+            AzureCall::Put(vm) | AzureCall::Delete(vm) => {
+                self.change(vm, |m| m.contact.calling = true)
             }
-        });
-        self.succeed(vm, false);
-    }
-
-    /// A create that succeeds says nothing about boots.
-    fn succeed(&mut self, vm: &VmName, booted: bool) {
-        let Some(machine) = self.machines.get(vm) else {
-            return;
-        };
-        for setback in &mut self.setbacks {
-            if setback.scope.covers(&machine.queue, &machine.offer)
-                && (booted || !matches!(setback.scope, Scope::Boots(_)))
-            {
-                setback.succeed(machine.requested);
-            }
+            AzureCall::Inspect(vm) => self.change(vm, |machine| machine.contact.inspecting = true),
+            AzureCall::List => self.run.list = reading,
+            AzureCall::Sweep => self.run.sweep = reading,
+            AzureCall::Remove(leftover) => drop(self.run.removing.insert(leftover.id.clone())),
         }
     }
 }
@@ -137,18 +131,20 @@ impl Memory {
 fn adopted(vm: &Vm, now: Timestamp) -> Machine {
     let (node, queue) = (vm.node.clone(), vm.queue.clone());
     Machine {
-        stage: match vm.condition {
-            Condition::Creating => Stage::Accepted,
-            _ => Stage::Created(now),
+        provisioning: match vm.condition {
+            Condition::Creating => Provisioning::Accepted,
+            _ => Provisioning::Created(now),
         },
         token: vm.token.clone(),
         adopted: true,
-        end: (vm.condition == Condition::Deleting).then_some(End {
-            reason: Reason::Stray,
-            at: now,
-            vacated: true,
-            gone: None,
-        }),
+        phase: match vm.condition {
+            Condition::Deleting => Phase::Deleting(Retirement {
+                reason: Reason::Stray,
+                at: now,
+                ready: None,
+            }),
+            _ => Phase::Starting,
+        },
         ..Machine::new(vm.name.clone(), node, queue, vm.offer.clone(), vm.requested)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::str::FromStr;
 
-use azburst_api::machine::VmName;
+use azburst_model::VmName;
 use azburst_policy::{ClusterName, NodeName, QueueName};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Fault, Source, naming};
-use crate::memory::Offer;
+use crate::fault::{Fault, Source};
+use crate::naming;
+use crate::offer::Offer;
 
 /// The latest successful readings. A failed one changes nothing.
 #[derive(Clone, Debug, Default)]

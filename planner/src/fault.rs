@@ -129,8 +129,8 @@ impl Fault {
     pub fn new(source: Source, code: &str, message: &str) -> Self {
         Self {
             source,
-            code: crate::memory::one_line(code, 80),
-            message: crate::memory::one_line(message, LONGEST_MESSAGE),
+            code: azburst_text::one_line(code, 80),
+            message: azburst_text::one_line(message, LONGEST_MESSAGE),
             request_id: None,
         }
     }

@@ -1,6 +1,6 @@
 //! The names and tags by which burstd knows its own resources, with no state of its own.
 
-use azburst_api::machine::VmName;
+use azburst_model::VmName;
 use azburst_policy::{ClusterName, NodeName};
 
 pub const CLUSTER_TAG: &str = "azburst-cluster";

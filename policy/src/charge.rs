@@ -5,7 +5,8 @@ use std::iter::Sum;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Dollars, Period, counted};
+use crate::{Dollars, Period};
+use azburst_text::counted;
 
 /// Cores held, times minutes run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

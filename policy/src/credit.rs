@@ -6,8 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::request::{Request, TimeLimit};
-use crate::table::table;
-use crate::{CoreMinutes, Period, Queue, QueueName, counted};
+use crate::{CoreMinutes, Period, Queue, QueueName};
+use azburst_text::{counted, table};
 
 /// Far above any real grant, and far enough below 2^63 that no sum of them overflows.
 const LARGEST_GRANT: i64 = 1_000_000_000_000;

@@ -4,8 +4,8 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::table::printable;
 use crate::user_home::{resolve, without_dots};
+use azburst_text::printable;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PathError {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use azburst_policy::{NodeName, SlurmRelease};
+use jiff::Timestamp;
 use subprocess::{Exec, Redirection};
 
 /// With no controller a command retries for 9 s, and a busy one may take MessageTimeout again.
@@ -51,6 +52,7 @@ impl SlurmError {
 pub struct Slurm {
     bin_dir: PathBuf,
     deadline: Duration,
+    pub(crate) release: Option<SlurmRelease>,
 }
 
 impl Slurm {
@@ -58,12 +60,19 @@ impl Slurm {
         Self {
             bin_dir: bin_dir.into(),
             deadline: DEADLINE,
+            release: None,
         }
     }
 
     /// For a caller that a person is waiting on.
     pub fn with_deadline(self, deadline: Duration) -> Self {
         Self { deadline, ..self }
+    }
+
+    /// For a caller that must know which jobs take whole machines.
+    pub fn with_release(self, release: SlurmRelease) -> Self {
+        let release = Some(release);
+        Self { release, ..self }
     }
 
     /// The release of the installed commands.
@@ -158,6 +167,15 @@ pub(crate) fn rows<'a, const N: usize>(
             .collect()),
         _ => Err(SlurmError::unexpected(program, "whole rows", text)),
     }
+}
+
+/// A time as the commands are asked to print it. `None`, `Unknown` and `N/A` are no time.
+pub(crate) fn time(text: &str) -> Option<Timestamp> {
+    Timestamp::from_second(text.parse().ok()?).ok()
+}
+
+pub(crate) fn joined(items: &[impl ToString]) -> String {
+    Vec::from_iter(items.iter().map(ToString::to_string)).join(",")
 }
 
 /// The names in a hostlist such as `eus-test-[1-2],n7`.

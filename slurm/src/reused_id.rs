@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{AttemptRecord, JobId, ListedJob};
+use crate::AttemptRecord;
+use azburst_model::{Job, JobId};
 
 /// How long after its end a job might still be requeued.
 const LATEST_REQUEUE: SignedDuration = SignedDuration::from_hours(24);
@@ -16,10 +17,7 @@ const LATEST_REQUEUE: SignedDuration = SignedDuration::from_hours(24);
 const GOES_ON: [&str; 4] = ["REQUEUED", "NODE_FAIL", "PREEMPTED", "RESIZING"];
 
 /// `records` are those of one id, and `listed` is what slurmctld has under it, if that is known.
-pub fn of_the_latest_job(
-    mut records: Vec<AttemptRecord>,
-    listed: &[ListedJob],
-) -> Vec<AttemptRecord> {
+pub fn of_the_latest_job(mut records: Vec<AttemptRecord>, listed: &[Job]) -> Vec<AttemptRecord> {
     // Only a requeue changes the time of submission.
     let never_requeued = listed
         .iter()
@@ -127,9 +125,9 @@ mod tests {
     #[test]
     fn a_job_that_was_never_requeued_has_no_earlier_attempt() {
         let old = vec![record(7, "7", "a", "COMPLETED", 0)];
-        let mut job = ListedJob {
+        let mut job = Job {
             submitted: minute(5),
-            ..ListedJob::default()
+            ..Job::default()
         };
         assert_eq!(of_the_latest_job(old.clone(), &[job.clone()]), []);
         job.has_restarted = true;

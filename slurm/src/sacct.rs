@@ -1,14 +1,14 @@
 //! A job's attempts, from `sacct`.
 
+use azburst_model::END_STATES;
 use azburst_policy::{Config, Period};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::command::{expand_hostlist, rows};
-use crate::listing::time;
+use crate::command::{expand_hostlist, joined, rows, time};
 use crate::reused_id::{of_the_latest_job, of_the_latest_jobs};
-use crate::squeue::{ENDS, listed};
-use crate::{GateNote, JobId, JobLabel, Slurm, SlurmError};
+use crate::{Slurm, SlurmError};
+use azburst_model::{GateNote, JobId, JobLabel};
 
 /// One row of the accounts. A requeued job has one for each time that it was given nodes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,7 +123,7 @@ impl Slurm {
             | AttemptFilter::Recent { partitions: [], .. } => return Ok(Vec::new()),
             AttemptFilter::Job(job) => vec![format!("--jobs={job}")],
             AttemptFilter::Ids(ids) | AttemptFilter::EverWithIds(ids) => {
-                vec![format!("--jobs={}", listed(ids))]
+                vec![format!("--jobs={}", joined(ids))]
             }
             AttemptFilter::Ended {
                 partitions,
@@ -131,7 +131,7 @@ impl Slurm {
                 newest,
             } => vec![
                 "--allusers".into(),
-                format!("--state={},REQUEUED,RESIZING", ENDS.join(",")),
+                format!("--state={},REQUEUED,RESIZING", END_STATES.join(",")),
                 among(partitions),
                 ago("starttime", oldest),
                 ago("endtime", newest),

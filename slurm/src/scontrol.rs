@@ -1,77 +1,64 @@
 //! Changes to nodes and jobs, through `scontrol` and `scancel`.
 
+use azburst_model::{JobCommand, JobId, JobLabel, JobNames, JobSetting, NodeChange, Way};
 use azburst_policy::NodeName;
 
-use crate::{JobId, Selection, Slurm, SlurmError};
+use crate::{Slurm, SlurmError};
 
 /// Linux allows one argument 128 kB, and a node's name is at most 63 bytes.
 const NODES_AT_ONCE: usize = 1000;
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum NodeChange {
-    /// Requeues its jobs.
-    Down {
-        reason: String,
-    },
-    Drain {
-        reason: String,
-    },
-    Undrain,
-    /// Also ends a power-down without waiting for SuspendTimeout.
-    Resume,
-    PowerUp,
-    /// As soon as it has no job.
-    PowerDown,
-    PowerDownForce,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum JobChange {
-    Comment(String),
-    Release,
-    /// Prints on the terminal of an interactive job.
-    Notify(String),
-    Cancel,
-}
-
-/// What an admin can do to many jobs, or to some tasks of an array, at once.
-#[derive(Clone, Copy, Debug)]
-pub enum HoldChange<'a> {
-    AdminComment(&'a str),
-    Hold,
-    Release,
-    Requeue,
-    MayRequeue(bool),
-    /// Lifts the two minutes that a requeued job otherwise waits.
-    StartNow,
-}
 
 /// Of jobs' names in one argument, which Linux allows 128 kB.
 const BYTES_AT_ONCE: usize = 60_000;
 
 impl Slurm {
     /// Goes on past a job that it cannot change, and then fails.
-    pub fn change_holds(&self, jobs: &[Selection], change: HoldChange) -> Result<(), SlurmError> {
-        let mut lists: Vec<String> = Vec::new();
-        for word in jobs.iter().flat_map(Selection::words) {
-            match lists.last_mut().filter(|list| list.len() < BYTES_AT_ONCE) {
-                Some(list) => *list += &format!(",{word}"),
-                None => lists.push(word),
-            }
-        }
-        let results = lists.into_iter().map(|list| {
-            let update = |setting| vec!["update".into(), format!("job={list}"), setting];
-            let arguments = match change {
-                HoldChange::AdminComment(text) => update(format!("admincomment={text}")),
-                HoldChange::MayRequeue(may) => update(format!("requeue={}", u8::from(may))),
-                HoldChange::StartNow => update("starttime=now".into()),
-                HoldChange::Hold => vec!["hold".into(), list],
-                HoldChange::Release => vec!["release".into(), list],
-                HoldChange::Requeue => vec!["requeue".into(), list],
-            };
-            self.run("scontrol", &arguments).map(drop)
+    pub fn update(
+        &self,
+        jobs: &[impl JobNames],
+        settings: &[JobSetting],
+    ) -> Result<(), SlurmError> {
+        let settings = settings.iter().map(|setting| match setting {
+            JobSetting::Comment(text) => format!("comment={text}"),
+            JobSetting::AdminComment(text) => format!("admincomment={text}"),
+            JobSetting::StartIn(seconds) => format!("starttime=now+{seconds}"),
+            JobSetting::StartFarOff => format!("starttime={}", Way::FAR_OFF),
+            JobSetting::MayRequeue(may) => format!("requeue={}", u8::from(*may)),
+            JobSetting::TimeLimit(minutes) => format!("timelimit={minutes}"),
         });
-        results.fold(Ok(()), Result::and)
+        in_lists(jobs, |list| {
+            let subject = ["update".into(), format!("job={}", list.join(","))];
+            self.run(
+                "scontrol",
+                &Vec::from_iter(subject.into_iter().chain(settings.clone())),
+            )
+        })
+    }
+
+    /// Goes on past a job that it cannot change, and then fails.
+    pub fn command(&self, jobs: &[impl JobNames], command: JobCommand) -> Result<(), SlurmError> {
+        let verb = match command {
+            JobCommand::Hold => "hold",
+            JobCommand::HoldForOwner => "uhold",
+            JobCommand::Release => "release",
+            JobCommand::Requeue => "requeue",
+            JobCommand::Cancel => return in_lists(jobs, |list| self.run("scancel", list)),
+        };
+        in_lists(jobs, |list| self.run("scontrol", &[verb, &list.join(",")]))
+    }
+
+    /// Prints on the terminal of an interactive job.
+    pub fn notify(&self, job: JobId, text: &str) -> Result<(), SlurmError> {
+        self.run("scontrol", &["notify", &job.to_string(), text])
+            .map(drop)
+    }
+
+    /// Whether `scrontab` runs it.
+    pub fn is_recurring(&self, job: JobLabel) -> Result<bool, SlurmError> {
+        let text = self.run("scontrol", &["show", "job", &job.to_string()])?;
+        Ok(text
+            .lines()
+            .any(|line| line.trim().starts_with("CronJob=Yes")))
     }
 
     /// Where slurmctld reaches a node.
@@ -107,17 +94,16 @@ impl Slurm {
         }
         Ok(())
     }
+}
 
-    pub fn change_job(&self, job: JobId, change: &JobChange) -> Result<(), SlurmError> {
-        let id = job.to_string();
-        let update =
-            |setting: &str| self.run("scontrol", &["update", &format!("job={id}"), setting]);
-        match change {
-            JobChange::Comment(text) => update(&format!("comment={text}")),
-            JobChange::Release => self.run("scontrol", &["release", &id]),
-            JobChange::Notify(text) => self.run("scontrol", &["notify", &id, text]),
-            JobChange::Cancel => self.run("scancel", &[&id]),
-        }
-        .map(drop)
-    }
+fn in_lists(
+    jobs: &[impl JobNames],
+    run: impl Fn(&[String]) -> Result<String, SlurmError>,
+) -> Result<(), SlurmError> {
+    let words: Vec<String> = jobs.iter().flat_map(JobNames::words).collect();
+    let longest = words.iter().map(String::len).max().unwrap_or(0);
+    let lists = words.chunks((BYTES_AT_ONCE / (longest + 1)).max(1));
+    lists
+        .map(|list| run(list).map(drop))
+        .fold(Ok(()), Result::and)
 }

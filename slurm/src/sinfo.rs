@@ -2,70 +2,43 @@
 
 use std::collections::BTreeMap;
 
+use azburst_model::{Node, Power};
 use azburst_policy::NodeName;
 
 use crate::command::node_names;
 use crate::{Slurm, SlurmError};
 
-/// Where a node is in Slurm's power-save cycle.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Power {
-    #[default]
-    Off,
-    /// ResumeProgram was called, and slurmd has not registered.
-    Starting,
-    On,
-    /// SuspendProgram was called, and SuspendTimeout has not passed.
-    Stopping,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Node {
-    pub power: Power,
-    /// A job has it, or is still ending on it.
-    pub busy: bool,
-    pub down: bool,
-    pub drained: bool,
-    /// A power-down or power-up was asked for, and the power-save thread has yet to act.
-    pub power_down_asked: bool,
-    pub power_up_asked: bool,
-    pub reason: String,
-    pub features: Vec<String>,
-}
-
-impl Node {
-    /// `state` is `StateComplete`: a base state and flags, joined by `+`.
-    fn parse(state: &str, features: &str, reason: &str) -> Result<Self, SlurmError> {
-        let state = state.to_lowercase();
-        let words: Vec<&str> = state.split('+').collect();
-        let has = |word| words.contains(&word);
-        let busy = match words[0] {
-            "allocated" | "mixed" => true,
-            "idle" | "down" | "unknown" | "future" | "error" => has("completing"),
-            // A state that a later release brings might hold a job.
-            _ => return Err(SlurmError::unexpected("sinfo", "a node state", &state)),
-        };
-        // A repeated `power_up` marks a starting node as powered down too.
-        let power = if has("powering_up") {
-            Power::Starting
-        } else if has("powering_down") {
-            Power::Stopping
-        } else if has("powered_down") {
-            Power::Off
-        } else {
-            Power::On
-        };
-        Ok(Self {
-            power,
-            busy,
-            down: has("down"),
-            drained: has("drain") || has("fail"),
-            power_down_asked: has("power_down"),
-            power_up_asked: has("power_up"),
-            reason: if reason == "none" { "" } else { reason }.to_owned(),
-            features: features.split_terminator(',').map(String::from).collect(),
-        })
-    }
+/// `state` is `StateComplete`: a base state and flags, joined by `+`.
+fn parse(state: &str, features: &str, reason: &str) -> Result<Node, SlurmError> {
+    let state = state.to_lowercase();
+    let words: Vec<&str> = state.split('+').collect();
+    let has = |word| words.contains(&word);
+    let busy = match words[0] {
+        "allocated" | "mixed" => true,
+        "idle" | "down" | "unknown" | "future" | "error" => has("completing"),
+        // A state that a later release brings might hold a job.
+        _ => return Err(SlurmError::unexpected("sinfo", "a node state", &state)),
+    };
+    // A repeated `power_up` marks a starting node as powered down too.
+    let power = if has("powering_up") {
+        Power::Starting
+    } else if has("powering_down") {
+        Power::Stopping
+    } else if has("powered_down") {
+        Power::Off
+    } else {
+        Power::On
+    };
+    Ok(Node {
+        power,
+        busy,
+        down: has("down"),
+        drained: has("drain") || has("fail"),
+        power_down_asked: has("power_down"),
+        power_up_asked: has("power_up"),
+        reason: if reason == "none" { "" } else { reason }.to_owned(),
+        features: features.split_terminator(',').map(String::from).collect(),
+    })
 }
 
 impl Slurm {
@@ -79,7 +52,7 @@ impl Slurm {
             if list.is_empty() {
                 return Ok(Vec::new());
             }
-            let node = Node::parse(state, features, reason)?;
+            let node = parse(state, features, reason)?;
             let names = node_names(list)?.into_iter();
             Ok(names.map(|name| (name, node.clone())).collect())
         })?;
@@ -93,18 +66,18 @@ mod tests {
 
     #[test]
     fn a_request_to_power_down_is_not_a_node_that_is_down_or_off() {
-        let node = Node::parse("mixed+cloud+power_down", "azburst", "none").unwrap();
+        let node = parse("mixed+cloud+power_down", "azburst", "none").unwrap();
         assert!(node.busy && node.power_down_asked && !node.down);
         assert_eq!((node.power, node.reason.as_str()), (Power::On, ""));
     }
 
     #[test]
     fn a_node_with_a_job_still_ending_is_busy() {
-        assert!(Node::parse("idle+cloud+completing", "", "").unwrap().busy);
+        assert!(parse("idle+cloud+completing", "", "").unwrap().busy);
     }
 
     #[test]
     fn an_unknown_state_is_an_error_and_not_an_idle_node() {
-        assert!(Node::parse("dreaming+cloud", "", "").is_err());
+        assert!(parse("dreaming+cloud", "", "").is_err());
     }
 }

@@ -1,137 +1,48 @@
-//! Jobs that are waiting or running, from `squeue`.
+//! Jobs that are waiting, running or have lately ended, from `squeue`.
 
-use std::fmt;
-use std::str::FromStr;
+use azburst_model::{GateNote, Job, JobId, JobLabel};
+use azburst_policy::{Period, SlurmRelease};
 
-use azburst_policy::{NodeName, Period, SlurmRelease};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
-use crate::command::node_names;
-use crate::listing::time;
-use crate::{Selection, Slurm, SlurmError, Tasks};
-
-/// A job's own number. An array's waiting tasks share one, and each gets its own as it starts.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Default, Serialize, Deserialize,
-)]
-pub struct JobId(pub u32);
-
-impl FromStr for JobId {
-    type Err = std::num::ParseIntError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse().map(Self)
-    }
-}
-
-impl fmt::Display for JobId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum JobState {
-    #[default]
-    Pending,
-    /// It has its nodes, and they are starting: CF.
-    Configuring,
-    Running,
-    Completing,
-    Other(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Job {
-    pub id: JobId,
-    /// The array that it is a task of, or else its own id.
-    pub array: JobId,
-    pub uid: u32,
-    pub state: JobState,
-    /// Why it waits, as Slurm spells it: `JobHeldUser`, `Resources`.
-    pub reason: String,
-    /// Several while it waits for any of them, and one when it has started.
-    pub partitions: Vec<String>,
-    pub nodes: Vec<NodeName>,
-    /// False for `srun` and `salloc`.
-    pub batch: bool,
-    pub comment: String,
-    pub admin_comment: String,
-    pub demand: Demand,
-}
-
-/// What bears on a job's charge.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Demand {
-    pub account: String,
-    pub user: String,
-    /// Those that it has, or while it waits the fewest that it can be given.
-    pub cores: u32,
-    pub machines: u32,
-    /// It takes every core of its machines.
-    pub exclusive: bool,
-    pub time_limit: Option<Period>,
-    /// The tasks of an array that this row stands for.
-    pub tasks: Option<Tasks>,
-    /// A requeue resets it, so with the job's id it names one attempt, here and in `sacct`.
-    pub submitted: Option<Timestamp>,
-    pub eligible: Option<Timestamp>,
-    pub started: Option<Timestamp>,
-    pub has_dependency: bool,
-    pub held: bool,
-    pub may_requeue: bool,
-}
-
-impl Job {
-    /// This row, and no other task of its array.
-    pub fn selection(&self) -> Selection {
-        let (job, tasks) = (self.array, self.demand.tasks.clone());
-        Selection { job, tasks }
-    }
-
-    pub fn has_ended(&self) -> bool {
-        matches!(&self.state, JobState::Other(state) if ENDS.contains(&state.as_str()))
-    }
-}
-
-/// The states in which a job is over.
-pub(crate) const ENDS: [&str; 9] = [
-    "BOOT_FAIL",
-    "CANCELLED",
-    "COMPLETED",
-    "DEADLINE",
-    "FAILED",
-    "NODE_FAIL",
-    "OUT_OF_MEMORY",
-    "PREEMPTED",
-    "TIMEOUT",
-];
+use crate::command::{joined, node_names, time};
+use crate::{Slurm, SlurmError, users};
 
 #[derive(Clone, Copy, Debug)]
 pub enum JobFilter<'a> {
-    /// With the jobs that ended in the last few minutes, which slurmctld still remembers.
+    /// Everybody's jobs that have not ended.
+    All,
+    /// Those of the caller.
+    Mine,
+    /// Those of these users.
+    Users(&'a [u32]),
+    Pending,
+    /// These jobs, with their tasks and components. Like those below, for as long as slurmctld
+    /// remembers them, which is a few minutes after their end.
+    Jobs(&'a [JobLabel]),
+    /// The caller's jobs of this name.
+    Named(&'a str),
     Partitions(&'a [&'a str]),
-    /// In any partition.
-    Waiting,
-    User(u32),
-    Ids(&'a [JobId]),
 }
 
 impl Slurm {
-    /// `release` is that of the commands.
-    pub fn jobs(&self, release: SlurmRelease, filter: JobFilter) -> Result<Vec<Job>, SlurmError> {
+    pub fn jobs(&self, filter: JobFilter) -> Result<Vec<Job>, SlurmError> {
+        let ended_too = || "--states=all".into();
         let arguments = match filter {
-            JobFilter::Partitions([]) | JobFilter::Ids([]) => return Ok(Vec::new()),
-            JobFilter::Partitions(names) => vec![
-                format!("--partition={}", names.join(",")),
-                "--states=all".into(),
-            ],
-            JobFilter::Waiting => vec!["--states=PENDING".into()],
-            JobFilter::User(uid) => vec![crate::users::option(&[uid])],
-            JobFilter::Ids(ids) => vec![format!("--jobs={}", listed(ids))],
+            JobFilter::Users([]) | JobFilter::Jobs([]) | JobFilter::Partitions([]) => {
+                return Ok(Vec::new());
+            }
+            JobFilter::All => Vec::new(),
+            JobFilter::Mine => vec![users::own_option()],
+            JobFilter::Users(uids) => vec![users::option(uids)],
+            JobFilter::Pending => vec!["--states=PENDING".into()],
+            JobFilter::Jobs(jobs) => vec![format!("--jobs={}", joined(jobs)), ended_too()],
+            JobFilter::Named(name) => {
+                vec![users::own_option(), format!("--name={name}"), ended_too()]
+            }
+            JobFilter::Partitions(names) => {
+                vec![format!("--partition={}", joined(names)), ended_too()]
+            }
         };
-        let (column, whole) = exclusive_column(release);
+        let (column, whole) = exclusive_column(self.release);
         let fields = FIELDS.map(|field| if field == "Exclusive" { column } else { field });
         match self.table("squeue", &arguments, fields, |row| parse(row, whole)) {
             Err(SlurmError::Failed { message, .. }) if message.contains("Invalid job id") => {
@@ -142,89 +53,84 @@ impl Slurm {
     }
 }
 
-pub(crate) fn listed(ids: &[JobId]) -> String {
-    Vec::from_iter(ids.iter().map(JobId::to_string)).join(",")
-}
-
-const FIELDS: [&str; 23] = [
-    "JobID",
-    "ArrayJobID",
-    "UserID",
-    "State",
-    "Reason",
-    "Partition",
-    "NodeList",
-    "BatchFlag",
-    "Comment",
-    "admin_comment",
-    "Account",
-    "UserName",
-    "NumCPUs",
-    "NumNodes",
-    "Exclusive",
-    "TimeLimit",
-    "ArrayTaskID",
-    "SubmitTime",
-    "EligibleTime",
-    "StartTime",
-    "Dependency",
-    "PriorityLong",
-    "Requeue",
+#[rustfmt::skip]
+const FIELDS: [&str; 31] = [
+    "JobID", "ArrayJobID", "ArrayTaskID", "HetJobID", "HetJobOffset", "UserID", "UserName", "Account", "Name",
+    "State", "Reason", "Partition", "NodeList", "BatchFlag", "NumCPUs", "NumNodes", "Exclusive", "TimeLimit",
+    "SubmitTime", "EligibleTime", "StartTime", "Dependency", "PriorityLong", "Deadline", "Requeue", "RestartCnt",
+    "StdOut", "StdErr", "WorkDir", "Comment", "admin_comment",
 ];
 
 /// The column that tells a job which takes whole machines, and what it says of one. From 26.05,
 /// OverSubscribe is `NO` for an ordinary job too.
-fn exclusive_column(release: SlurmRelease) -> (&'static str, &'static [&'static str]) {
-    match release >= SlurmRelease::new(26, 5) {
-        true => ("Exclusive", &["NODE", "TOPO"]),
-        false => ("OverSubscribe", &["NO"]),
+fn exclusive_column(release: Option<SlurmRelease>) -> (&'static str, &'static [&'static str]) {
+    match release.map(|release| release >= SlurmRelease::new(26, 5)) {
+        Some(true) => ("Exclusive", &["NODE", "TOPO"]),
+        Some(false) => ("OverSubscribe", &["NO"]),
+        None => ("OverSubscribe", &[]),
     }
 }
 
+/// Nothing odd in one job's request may keep the others from being read.
 fn parse(row: [&str; FIELDS.len()], whole: &[&str]) -> Result<Job, SlurmError> {
     let cell = |name| {
         let at = FIELDS.iter().position(|field| *field == name);
         at.map_or("", |at| row[at])
     };
-    let number = |name| {
-        // A waiting job's count can be a range.
-        let least = cell(name).split('-').next().unwrap_or_default();
-        let number = least.trim().parse::<u32>();
-        number.map_err(|_| SlurmError::unexpected("squeue", "a number", cell(name)))
+    let number = |name| cell(name).trim().parse::<u32>().ok();
+    // A waiting job's count can be a range.
+    let least = |name| {
+        cell(name)
+            .split('-')
+            .next()
+            .and_then(|n| n.trim().parse().ok())
+            .unwrap_or(1)
     };
+    let needed =
+        |name| number(name).ok_or_else(|| SlurmError::unexpected("squeue", "a number", cell(name)));
+    let array = JobId(needed("ArrayJobID")?);
+    let label = match (
+        number("ArrayTaskID"),
+        number("HetJobID"),
+        number("HetJobOffset"),
+    ) {
+        (Some(task), ..) => JobLabel::Task(array, task),
+        (_, Some(leader @ 1..), Some(part)) => JobLabel::Component(JobId(leader), part),
+        _ => JobLabel::Whole(array),
+    };
+    let (admin_comment, gate_note) = GateNote::split(cell("admin_comment"));
     Ok(Job {
-        id: JobId(number("JobID")?),
-        array: JobId(number("ArrayJobID")?),
-        uid: crate::users::uid("squeue", cell("UserID"))?,
-        state: match cell("State") {
-            "PENDING" => JobState::Pending,
-            "CONFIGURING" => JobState::Configuring,
-            "RUNNING" => JobState::Running,
-            "COMPLETING" => JobState::Completing,
-            other => JobState::Other(other.to_owned()),
-        },
+        id: JobId(needed("JobID")?),
+        label,
+        tasks: cell("ArrayTaskID").parse().ok(),
+        uid: users::uid("squeue", cell("UserID"))?,
+        user: cell("UserName").into(),
+        account: cell("Account").to_lowercase(),
+        name: cell("Name").into(),
+        state: cell("State").into(),
         reason: cell("Reason").into(),
         partitions: cell("Partition").split(',').map(String::from).collect(),
         nodes: node_names(cell("NodeList"))?,
-        batch: number("BatchFlag")? != 0,
+        node_list: cell("NodeList").into(),
+        batch: needed("BatchFlag")? != 0,
+        cores: least("NumCPUs"),
+        machines: least("NumNodes"),
+        exclusive: whole.contains(&cell("Exclusive")),
+        time_limit: time_limit(cell("TimeLimit")),
+        submitted: time(cell("SubmitTime")),
+        eligible: time(cell("EligibleTime")),
+        started: time(cell("StartTime")),
+        dependency: cell("Dependency").into(),
+        held: number("PriorityLong") == Some(0),
+        has_deadline: time(cell("Deadline")).is_some(),
+        may_requeue: number("Requeue") != Some(0),
+        has_restarted: number("RestartCnt") > Some(gate_note.map_or(0, |note| note.returns)),
+        output: cell("StdOut").into(),
+        error: cell("StdErr").into(),
+        working_directory: cell("WorkDir").into(),
         comment: cell("Comment").into(),
-        admin_comment: crate::GateNote::split(cell("admin_comment")).0,
-        // Nothing odd in one job's demand may keep the others from being read.
-        demand: Demand {
-            account: cell("Account").to_lowercase(),
-            user: cell("UserName").into(),
-            cores: number("NumCPUs").unwrap_or(1),
-            machines: number("NumNodes").unwrap_or(1),
-            exclusive: whole.contains(&cell("Exclusive")),
-            time_limit: time_limit(cell("TimeLimit")),
-            tasks: cell("ArrayTaskID").parse().ok(),
-            submitted: time(cell("SubmitTime")),
-            eligible: time(cell("EligibleTime")),
-            started: time(cell("StartTime")),
-            has_dependency: !cell("Dependency").is_empty(),
-            held: number("PriorityLong") == Ok(0),
-            may_requeue: number("Requeue") != Ok(0),
-        },
+        admin_comment,
+        gate_note,
     })
 }
 

@@ -4,8 +4,9 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, PoisonError};
 
+use azburst_plugin_protocol::gate;
+use azburst_plugin_protocol::gate::{Call, Ending, Verdict};
 use azburst_policy::ON_MACHINE_MARKER;
-use azburst_policy::gate::{self, Call, Ending, Verdict};
 use serde::de::DeserializeOwned;
 
 use crate::boundary::{self, Level, Spank};

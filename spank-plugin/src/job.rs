@@ -4,10 +4,12 @@ use std::path::Path;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Instant;
 
+use azburst_model::{Mark, Parents, Ticket};
+use azburst_plugin_protocol::gate::Orders;
+use azburst_plugin_protocol::handoff;
+use azburst_plugin_protocol::handoff::{Submission, Wait};
+use azburst_policy::ON_MACHINE_MARKER;
 use azburst_policy::credit::Ask;
-use azburst_policy::gate::Orders;
-use azburst_policy::handoff::{self, Submission, Wait};
-use azburst_policy::{Mark, ON_MACHINE_MARKER, Parents, Ticket};
 
 use crate::boundary::{self, Level, Options};
 use crate::places::Places;
@@ -26,13 +28,13 @@ struct Call {
 static CALL: LazyLock<Mutex<Call>> = LazyLock::new(|| {
     Mutex::new(Call {
         began: Instant::now(),
-        ticket: Ticket::issue(),
+        ticket: new_ticket(),
         mark: None,
     })
 });
 
 /// A job that names an Azure queue.
-struct Job<'a> {
+struct Submitted<'a> {
     options: &'a Options,
     target: &'a Target,
     orders: Orders,
@@ -66,7 +68,7 @@ pub fn batch(options: &Options) -> Result<(), Refusal> {
         None => waiting::mark(options, &call.ticket, &parents),
     };
     if let Some(target) = &target {
-        let job = Job {
+        let job = Submitted {
             options,
             target,
             orders,
@@ -102,7 +104,7 @@ pub fn interactive(options: &Options) -> Result<(), Refusal> {
         return Ok(());
     };
     let call = CALL.lock().unwrap_or_else(PoisonError::into_inner);
-    let job = Job {
+    let job = Submitted {
         options,
         target,
         orders,
@@ -119,7 +121,7 @@ pub fn interactive(options: &Options) -> Result<(), Refusal> {
     }
 }
 
-fn judge_and_push(job: &Job, call: &Call) -> Result<Files, Refusal> {
+fn judge_and_push(job: &Submitted, call: &Call) -> Result<Files, Refusal> {
     guarded(|| try_to_judge_and_push(job, call)).unwrap_or_else(|| {
         Err(vec![
             "azburst's plugin failed, so this job's files cannot be sent to Azure. \
@@ -129,9 +131,9 @@ fn judge_and_push(job: &Job, call: &Call) -> Result<Files, Refusal> {
     })
 }
 
-fn try_to_judge_and_push(job: &Job, call: &Call) -> Result<Files, Refusal> {
+fn try_to_judge_and_push(job: &Submitted, call: &Call) -> Result<Files, Refusal> {
     panic_if_asked("push");
-    let &Job {
+    let &Submitted {
         options,
         target,
         interactive,
@@ -187,7 +189,7 @@ fn try_to_judge_and_push(job: &Job, call: &Call) -> Result<Files, Refusal> {
     push::run(&target.config.programs.bin_dir, &submission)
 }
 
-fn how_to_wait(job: &Job, call: &Call) -> Wait {
+fn how_to_wait(job: &Submitted, call: &Call) -> Wait {
     let wait = job.target.config.submit.wait.duration();
     let left = wait.saturating_sub(call.began.elapsed());
     if job.options.is_set(c"test-only") || job.orders.no_push {
@@ -199,4 +201,13 @@ fn how_to_wait(job: &Job, call: &Call) -> Wait {
     } else {
         Wait::AtMost(left)
     }
+}
+
+fn new_ticket() -> Ticket {
+    let host = nix::unistd::gethostname().unwrap_or_default();
+    Ticket::new(
+        &host.to_string_lossy(),
+        std::process::id(),
+        jiff::Timestamp::now(),
+    )
 }

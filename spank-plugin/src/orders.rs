@@ -1,6 +1,7 @@
 //! azburst's own options, and how they reach the gate.
 
-use azburst_policy::gate::{self, Orders, Pull};
+use azburst_plugin_protocol::gate;
+use azburst_plugin_protocol::gate::{Orders, Pull};
 
 use crate::Refusal;
 use crate::boundary::{self, Options, OwnOption, Spank};

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use azburst_policy::{Config, ON_MACHINE_MARKER, Parents};
-use azburst_slurm::{AttemptFilter, Dependency, JobId, Listing, Slurm};
+use azburst_model::{Dependency, JobId, Parents};
+use azburst_policy::{Config, ON_MACHINE_MARKER};
+use azburst_slurm::{AttemptFilter, JobFilter, Slurm};
 
 use crate::boundary::{self, Options};
 use crate::target::Target;
@@ -50,14 +51,14 @@ fn named(
     let uid = nix::unistd::getuid().as_raw();
     let name = options.text(c"job-name").unwrap_or_default();
     let mut jobs = slurm
-        .list(Listing::Jobs(&dependency.labels()))
+        .jobs(JobFilter::Jobs(&dependency.labels()))
         .unwrap_or_default();
     let listed: BTreeSet<JobId> = jobs
         .iter()
         .flat_map(|job| [job.id, job.label.job()])
         .collect();
     if dependency.singleton && !name.is_empty() {
-        jobs.extend(slurm.list(Listing::Named(&name)).unwrap_or_default());
+        jobs.extend(slurm.jobs(JobFilter::Named(&name)).unwrap_or_default());
     }
     let own = jobs.iter().filter(|job| job.uid == uid);
     let mut ids = dependency.parents_elsewhere(config, (&name, partitions), own);

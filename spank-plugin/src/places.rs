@@ -4,8 +4,8 @@ use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use azburst_policy::gate::Pull;
-use azburst_policy::handoff::Need;
+use azburst_plugin_protocol::gate::Pull;
+use azburst_plugin_protocol::handoff::Need;
 use azburst_policy::user_home::{UserHome, without_dots};
 
 use crate::Refusal;

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use azburst_policy::handoff::{Reply, Submission, Wait};
+use azburst_plugin_protocol::handoff::{Reply, Submission, Wait};
 
 use crate::Refusal;
 use crate::boundary::{self, Level};

@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 
-use azburst_policy::{Mark, Parents, Ticket, Way, handoff};
+use azburst_model::{Mark, Parents, Ticket, Way};
+use azburst_plugin_protocol::handoff;
 use jiff::Timestamp;
 
 use crate::boundary::Options;

@@ -12,6 +12,13 @@ pub fn printable(text: &str) -> String {
     text.chars().map(shown).collect()
 }
 
+/// Text from Azure, a machine or an admin, made fit for one line of a log or a node's Reason.
+pub fn one_line(text: &str, longest: usize) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+    words.join(" ").chars().take(longest).collect()
+}
+
 /// `1 core`, `2 cores`.
 pub fn counted(count: impl Into<i128>, noun: &str) -> String {
     match count.into() {

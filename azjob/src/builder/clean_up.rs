@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use azburst_model::CLEAN_UP_COMMENT;
 use azburst_policy::ON_MACHINE_MARKER;
 use azburst_policy::typed_path::{PathError, PathReader, locate_in_any_home};
-use azburst_slurm::CLEAN_UP_COMMENT;
 
 use crate::quoted;
 

@@ -1,9 +1,10 @@
 //! The most that a job can cost.
 
-use azburst_policy::{CoreMinutes, Dollars, counted};
+use azburst_policy::{CoreMinutes, Dollars};
+use azburst_text::counted;
 use serde::Serialize;
 
-use super::job::Job;
+use super::job::JobSpec;
 
 #[derive(Serialize)]
 pub struct Cost {
@@ -16,7 +17,7 @@ pub struct Cost {
 }
 
 impl Cost {
-    pub fn of(job: &Job) -> Self {
+    pub fn of(job: &JobSpec) -> Self {
         let (ask, queue) = (job.ask(), &job.entry.queue);
         let tasks = job.tasks.as_ref().map(|(_, count)| *count);
         let used = CoreMinutes::new(ask.usage().count().saturating_mul(tasks.unwrap_or(1)));

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use azburst_model::Tasks;
 use azburst_policy::credit::Ask;
 use azburst_policy::request::{Account, GpuAsk, MachineRange, Memory, Per, Request, TimeLimit};
 use azburst_policy::{Period, Size, limits};
-use azburst_slurm::Tasks;
 
 use super::clean_up;
 use super::form::{FIELDS, Form, Kind};
@@ -15,7 +15,7 @@ use crate::catalog::{Catalog, Entry};
 const LAST_TASK: u32 = 4_000_000;
 const LONGEST_ANSWER: usize = 4000;
 
-pub struct Job<'a> {
+pub struct JobSpec<'a> {
     pub kind: Kind,
     pub entry: &'a Entry,
     pub account: String,
@@ -43,7 +43,7 @@ pub fn queue_for<'a>(form: &Form, catalog: &'a Catalog) -> Result<&'a Entry, Str
         .map(str::trim)
         .filter(|name| !name.is_empty())
     else {
-        let fits = |entry: &&Entry| Job::in_queue(form, entry).is_ok();
+        let fits = |entry: &&Entry| JobSpec::in_queue(form, entry).is_ok();
         let suits = |entry: &&Entry| match kind {
             Kind::Gpu => entry.queue.gpus > 0,
             Kind::Lab => entry.queue.interactive,
@@ -108,7 +108,7 @@ pub fn defaults(kind: Kind, entry: &Entry) -> BTreeMap<&'static str, String> {
     ])
 }
 
-impl<'a> Job<'a> {
+impl<'a> JobSpec<'a> {
     pub fn new(form: &Form, catalog: &'a Catalog) -> Result<Self, Problems> {
         let entry = queue_for(form, catalog).map_err(|why| vec![(Some("queue"), why)])?;
         Self::in_queue(form, entry)

@@ -19,7 +19,7 @@ use serde::Serialize;
 
 pub use cost::Cost;
 pub use form::{FIELDS, Form, Kind, Resources};
-pub use job::{Job, defaults, queue_for};
+pub use job::{JobSpec, defaults, queue_for};
 
 use crate::catalog::Catalog;
 
@@ -43,8 +43,8 @@ struct Built {
 }
 
 /// The job, or one error with a line for each problem.
-pub fn checked<'a>(form: &Form, catalog: &'a Catalog) -> Result<Job<'a>> {
-    Job::new(form, catalog).map_err(|problems| {
+pub fn checked<'a>(form: &Form, catalog: &'a Catalog) -> Result<JobSpec<'a>> {
+    JobSpec::new(form, catalog).map_err(|problems| {
         let lines = problems.into_iter().map(|(_, problem)| problem);
         anyhow!(Vec::from_iter(lines).join("\n"))
     })

@@ -7,7 +7,7 @@ use azburst_policy::typed_path::PathReader;
 use clap::ValueEnum;
 
 use super::form::{FIELDS, Form, Kind};
-use super::job::{Job, defaults, queue_for};
+use super::job::{JobSpec, defaults, queue_for};
 use crate::catalog::Catalog;
 
 /// Questions go to stderr, so that the script alone can be redirected.
@@ -64,7 +64,7 @@ pub fn ask(catalog: &Catalog, reader: Option<PathReader>) -> Result<Form> {
             } else {
                 answer
             });
-            let mut problems = Job::new(&form, catalog).err().unwrap_or_default();
+            let mut problems = JobSpec::new(&form, catalog).err().unwrap_or_default();
             // A field that is still to come has had no chance to be right.
             problems.retain(|(about, _)| about.is_none_or(|name| name == field.name));
             if problems.is_empty() {

@@ -2,13 +2,13 @@
 
 use super::clean_up;
 use super::form::Kind;
-use super::job::Job;
+use super::job::JobSpec;
 use crate::quoted;
 
 /// `azjob notebook` gives the job its port in this variable, and its token in `JUPYTER_TOKEN`.
 pub const PORT_VARIABLE: &str = "AZJOB_NOTEBOOK_PORT";
 
-pub fn write(job: &Job) -> String {
+pub fn write(job: &JobSpec) -> String {
     let mut script = String::from("#!/bin/bash\n");
     script.extend(
         directives(job)
@@ -26,7 +26,7 @@ pub fn write(job: &Job) -> String {
     script + &body(job) + "\n"
 }
 
-fn directives(job: &Job) -> Vec<String> {
+fn directives(job: &JobSpec) -> Vec<String> {
     let (tasks, cores_per_task) = job.layout();
     let mut options = vec![
         format!("--job-name={}", job.name),
@@ -68,7 +68,7 @@ fn file(name: &str) -> String {
     }
 }
 
-fn body(job: &Job) -> String {
+fn body(job: &JobSpec) -> String {
     let command = job.word("command");
     match job.kind {
         Kind::Serial => command.into(),

@@ -4,10 +4,10 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use azburst_model::JobLabel;
 use azburst_policy::Config;
-use azburst_policy::table::printable;
 use azburst_policy::user_home::UserHome;
-use azburst_slurm::JobLabel;
+use azburst_text::printable;
 use jiff::Timestamp;
 
 use super::report::Report;

@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use azburst_api::money::{Charge, PriceList, Statement};
+use azburst_model::{Job, JobId, JobLabel, Tasks};
 use azburst_policy::Config;
 use azburst_policy::credit::Balance;
-use azburst_slurm::{
-    AttemptFilter, AttemptRecord, JobId, JobLabel, ListedJob, Listing, Tasks, of_the_latest_job,
-};
+use azburst_slurm::{AttemptFilter, AttemptRecord, JobFilter, of_the_latest_job};
 use jiff::Timestamp;
 
 use crate::catalog::Catalog;
@@ -20,7 +19,7 @@ const ACCOUNTING_LAG: Duration = Duration::from_secs(6);
 pub struct History {
     pub job: JobLabel,
     /// Empty some minutes after the job's end.
-    pub listed: Vec<ListedJob>,
+    pub listed: Vec<Job>,
     /// `None` if slurmdbd does not answer and the ledger has none either.
     pub records: Option<Vec<AttemptRecord>>,
     charges: HashMap<(JobId, Option<Timestamp>), Charge>,
@@ -56,7 +55,7 @@ impl History {
         let slurm = crate::slurm(config);
         let accounts = || slurm.attempts(AttemptFilter::Job(job));
         let (mut records, listed, money) = std::thread::scope(|scope| {
-            let listed = scope.spawn(|| slurm.list(Listing::Jobs(&[job])));
+            let listed = scope.spawn(|| slurm.jobs(JobFilter::Jobs(&[job])));
             let money = scope.spawn(|| {
                 let burstd = crate::burstd(config)?;
                 anyhow::Ok((burstd.statement(job.job())?, burstd.prices()?))
@@ -181,7 +180,7 @@ impl History {
 }
 
 /// Whether slurmctld has seen a job end that the accounts still show as under way.
-fn lags(listed: &[ListedJob], records: &[AttemptRecord]) -> bool {
+fn lags(listed: &[Job], records: &[AttemptRecord]) -> bool {
     let latest: BTreeMap<&str, &AttemptRecord> = records
         .iter()
         .map(|record| (record.job.as_str(), record))
@@ -191,6 +190,6 @@ fn lags(listed: &[ListedJob], records: &[AttemptRecord]) -> bool {
         .filter(|job| job.has_ended() && !job.nodes.is_empty());
     ran_and_ended.into_iter().any(|job| {
         let record = latest.get(job.label.to_string().as_str());
-        record.is_none_or(|r| r.ended.is_none() || r.state != job.state || r.is_sketchy())
+        record.is_none_or(|r| r.ended.is_none() || r.state != job.state.as_str() || r.is_sketchy())
     })
 }

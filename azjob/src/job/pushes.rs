@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use azburst_policy::pushes::{Outcome, PushLog};
+use azburst_mover::pushes::{Outcome, PushLog};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use azburst_policy::table::{printable, table};
+use azburst_model::{Job, JobId, JobLabel};
 use azburst_policy::{Config, CoreMinutes, Dollars, Period};
-use azburst_slurm::{
-    AttemptFilter, AttemptRecord, JobId, JobLabel, ListedJob, Listing, of_the_latest_job,
-};
+use azburst_slurm::{AttemptFilter, AttemptRecord, JobFilter, of_the_latest_job};
+use azburst_text::{printable, table};
 use jiff::Timestamp;
 use nix::unistd::Uid;
 use serde::Serialize;
@@ -51,7 +50,7 @@ impl Recent {
             uid: Uid::current().as_raw(),
             within: WEEK,
         });
-        let listed = slurm.list(Listing::Mine);
+        let listed = slurm.jobs(JobFilter::Mine);
         let warnings = match (&records, &listed) {
             (Err(one), Err(other)) => bail!("Slurm cannot list your jobs.\n{one}\n{other}"),
             (Err(error), _) => vec![format!(
@@ -61,7 +60,7 @@ impl Recent {
             _ => Vec::new(),
         };
         let has_accounts = records.is_ok();
-        let mut jobs: BTreeMap<JobId, (Vec<ListedJob>, Vec<AttemptRecord>)> = BTreeMap::new();
+        let mut jobs: BTreeMap<JobId, (Vec<Job>, Vec<AttemptRecord>)> = BTreeMap::new();
         for record in records.unwrap_or_default() {
             jobs.entry(record.whole()).or_default().1.push(record);
         }
@@ -116,7 +115,7 @@ impl Recent {
                 job.job.clone(),
                 job.name.chars().take(LONGEST_NAME).collect(),
                 job.queue.clone(),
-                job.state.clone(),
+                job.state.to_string(),
                 or_dash(job.submitted.map(local_time)),
                 or_dash(job.elapsed_seconds.map(length)),
                 or_dash(job.core_minutes.map(|charge| charge.count().to_string())),

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use azburst_model::{JobLabel, JobState};
+use azburst_mover::pushes::PushLog;
 use azburst_policy::credit::{Balance, Credit, split_hold};
-use azburst_policy::pushes::PushLog;
 use azburst_policy::user_home::UserHome;
 use azburst_policy::{Config, CoreMinutes, Dollars};
-use azburst_slurm::JobLabel;
 use jiff::{SignedDuration, Timestamp};
 use nix::unistd::Uid;
 use serde::Serialize;
@@ -140,7 +140,7 @@ impl Report {
         let (admin_comment, _) = split_hold(&admin_comment);
         let trouble = admin_comment.split_once("azburst: ");
         self.machine_trouble = trouble.map(|(_, cause)| {
-            match cause.starts_with(azburst_policy::gate::RESULTS_STAYED) {
+            match cause.starts_with(azburst_plugin_protocol::gate::RESULTS_STAYED) {
                 true => format!("{cause} They are safe in Azure."),
                 false => cause.into(),
             }
@@ -190,7 +190,7 @@ impl Report {
         let records = history.records().iter();
         self.attempts = records.filter_map(|r| Attempt::new(history, r)).collect();
         let last = self.attempts.last();
-        let mut listed = history.listed.iter().map(|job| &job.nodes);
+        let mut listed = history.listed.iter().map(|job| &job.node_list);
         let listed = listed.find(|nodes| !nodes.is_empty());
         self.machine = listed.or(last.map(|last| &last.machine)).cloned();
         let queue = history.catalog.get(&self.queue).map(|entry| &entry.queue);
@@ -218,7 +218,7 @@ impl Report {
             Some((record.job.clone(), record.submitted?, until))
         });
         let waiting = history.listed.iter();
-        let waiting = waiting.filter(|job| job.is_pending() || job.state == "CONFIGURING");
+        let waiting = waiting.filter(|job| job.is_pending() || job.state == JobState::Configuring);
         let waiting = waiting
             .filter_map(|job| Some((job.label.to_string(), job.submitted?, Timestamp::now())));
         let mut waits: BTreeMap<String, u64> = BTreeMap::new();

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use azburst_model::{JobLabel, expand};
 use azburst_policy::user_home::without_dots;
 use azburst_policy::{Config, RegionName};
-use azburst_slurm::{JobLabel, expand};
 use serde::{Serialize, Serializer};
 
 use super::history::History;

@@ -2,7 +2,7 @@
 
 use azburst_policy::Period;
 use azburst_policy::credit::Credit;
-use azburst_policy::table::printable;
+use azburst_text::printable;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 

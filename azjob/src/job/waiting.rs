@@ -1,9 +1,9 @@
 //! Why a job has not started, in plain words.
 
+use azburst_model::{Job, JobState, Mark, Parents, Ticket};
+use azburst_mover::pushes::{Doing, Outcome, PushLog, Record};
 use azburst_policy::credit::{Balance, split_hold};
-use azburst_policy::pushes::{Doing, Outcome, PushLog, Record};
-use azburst_policy::{Config, Mark, Parents, Period, Ticket};
-use azburst_slurm::ListedJob;
+use azburst_policy::{Config, Period};
 use jiff::Timestamp;
 
 use super::history::History;
@@ -29,7 +29,7 @@ pub fn why(config: &Config, history: &History, log: Option<&PushLog>) -> Option<
     {
         return Some(for_credit(job, history));
     }
-    let job = listed.iter().find(|job| job.state == "CONFIGURING");
+    let job = listed.iter().find(|job| job.state == JobState::Configuring);
     let job = job.or_else(|| listed.iter().find(|job| job.is_pending()))?;
     let is_ours = |name: &String| config.queues.contains_key(name.as_str());
     if !job.partitions.iter().any(is_ours) {
@@ -45,10 +45,9 @@ pub fn why(config: &Config, history: &History, log: Option<&PushLog>) -> Option<
     })
 }
 
-fn for_its_files(config: &Config, job: &ListedJob, mark: &Mark, log: &PushLog) -> String {
+fn for_its_files(config: &Config, job: &Job, mark: &Mark, log: &PushLog) -> String {
     let (ticket, now) = (&mark.ticket, Timestamp::now());
-    let host = nix::unistd::gethostname().unwrap_or_default();
-    let mut activities = log.activities(&host.to_string_lossy(), now);
+    let mut activities = log.activities(&azburst_mover::host_name(), now);
     activities.sort_by_key(|activity| Ticket::host_label(&activity.host) != ticket.host());
     let since = log
         .records()
@@ -108,7 +107,7 @@ fn for_its_files(config: &Config, job: &ListedJob, mark: &Mark, log: &PushLog) -
 /// `None` if the record says nothing of this job. Else its failure, if any, and whether that is retried.
 fn verdict(
     config: &Config,
-    job: &ListedJob,
+    job: &Job,
     mark: &Mark,
     record: Record,
     now: Timestamp,
@@ -143,7 +142,7 @@ fn verdict(
     }
 }
 
-fn for_credit(job: &ListedJob, history: &History) -> String {
+fn for_credit(job: &Job, history: &History) -> String {
     let why = split_hold(&job.admin_comment).1.unwrap_or_default();
     let figures = history.balances.as_ref().map(|all| {
         let Balance { left, reserved, .. } = Balance::of(&job.account, all);
@@ -161,7 +160,7 @@ fn for_credit(job: &ListedJob, history: &History) -> String {
     )
 }
 
-fn for_a_machine(config: &Config, job: &ListedJob, history: &History) -> String {
+fn for_a_machine(config: &Config, job: &Job, history: &History) -> String {
     let status = crate::burstd(config).and_then(|burstd| burstd.status());
     let pause = status.as_ref().ok().and_then(|status| {
         let mut queues = status.queues.iter();

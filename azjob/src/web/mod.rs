@@ -16,7 +16,7 @@ use axum::{Json, Router, middleware};
 use azburst_policy::Config;
 use serde::Serialize;
 
-use crate::builder::{self, Cost, FIELDS, Form, Job, script};
+use crate::builder::{self, Cost, FIELDS, Form, JobSpec, script};
 use crate::catalog::Catalog;
 
 /// Visitors read this copy, so no number of them can load burstd.
@@ -127,7 +127,7 @@ async fn answer(State(current): State<Current>, Json(mut form): Json<Form>) -> J
     answer.machine = entry
         .map(|entry| format!("{}: {}", entry.name, entry.summary()))
         .unwrap_or_default();
-    match Job::new(&form, &catalog) {
+    match JobSpec::new(&form, &catalog) {
         Err(problems) => answer.problems = problems,
         Ok(job) => {
             let cost = Cost::of(&job);

@@ -2,8 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use azburst_policy::{Mark, Parents, Ticket, Way};
-use azburst_slurm::{GateNote, JobId, JobLabel, ListedJob, Listing, Ran, Setting, SlurmError};
+use azburst_model::{
+    GateNote, Job, JobCommand, JobId, JobLabel, JobSetting, JobState, Mark, Parents, Ran, Ticket,
+    Way,
+};
+use azburst_slurm::{JobFilter, SlurmError};
 
 use super::Gate;
 
@@ -18,7 +21,7 @@ const TRIES: u32 = 3;
 /// A batch script's, or one step's.
 pub struct Attempt<'a> {
     pub gate: &'a Gate,
-    pub job: ListedJob,
+    pub job: Job,
     pub is_batch: bool,
     pub arrived: Instant,
     /// Its last attempt ended at the gate.
@@ -57,7 +60,7 @@ impl<'a> Attempt<'a> {
             written: None,
         };
         if let Some(minutes) = raised_from {
-            attempt.tell(&[Setting::TimeLimit(minutes)]);
+            attempt.tell(&[JobSetting::TimeLimit(minutes)]);
             attempt.is_over();
         }
         Some(attempt)
@@ -103,7 +106,7 @@ impl<'a> Attempt<'a> {
             .is_some_and(|time| time <= Instant::now());
         if let Some(limit) = self.job.time_limit.filter(|_| is_near) {
             self.note.limit.get_or_insert(limit.minutes());
-            self.tell(&[Setting::TimeLimit(limit.minutes() + minutes)]);
+            self.tell(&[JobSetting::TimeLimit(limit.minutes() + minutes)]);
             self.is_over();
         }
     }
@@ -140,7 +143,9 @@ impl<'a> Attempt<'a> {
             label => label,
         };
         let mut refusals = 0;
-        while !(self.tell(&[Setting::MayRequeue(true)]) && slurm.requeue(whole).is_ok()) {
+        while !(self.tell(&[JobSetting::MayRequeue(true)])
+            && slurm.command(&[whole], JobCommand::Requeue).is_ok())
+        {
             match running(self.gate, self.job.id) {
                 // It was requeued after all, or is gone, which the changes below will show.
                 Ok(None) => break,
@@ -169,32 +174,32 @@ impl<'a> Attempt<'a> {
             parents: Parents::None,
         }
         .added_to(&own);
-        let mut settings = vec![Setting::MayRequeue(may_requeue)];
-        settings.extend(limit.map(Setting::TimeLimit));
-        settings.extend(comment.as_deref().map(Setting::Comment));
-        settings.extend((comment.is_some() && way != Way::Held).then_some(Setting::StartFarOff));
+        let mut settings = vec![JobSetting::MayRequeue(may_requeue)];
+        settings.extend(limit.map(JobSetting::TimeLimit));
+        settings.extend(comment.as_deref().map(JobSetting::Comment));
+        settings.extend((comment.is_some() && way != Way::Held).then_some(JobSetting::StartFarOff));
         if self.tell(&settings) && comment.is_some() && way == Way::Held {
-            let _ = slurm.hold_for_owner(label);
+            let _ = slurm.command(&[label], JobCommand::HoldForOwner);
         }
         true
     }
 
     /// Makes these changes, and brings the note up to date. What fails goes with the next call.
-    fn tell(&mut self, settings: &[Setting]) -> bool {
+    fn tell(&mut self, settings: &[JobSetting]) -> bool {
         let comment = format!("{}{}", self.job.admin_comment, self.note);
         if !self.is_batch || (settings.is_empty() && self.written.as_ref() == Some(&comment)) {
             return true;
         }
-        let all = [settings, &[Setting::AdminComment(&comment)]].concat();
+        let all = [settings, &[JobSetting::AdminComment(&comment)]].concat();
         let told = self.gate.slurm.update(&[self.job.label], &all).is_ok();
         self.written = told.then_some(comment);
         told
     }
 }
 
-fn running(gate: &Gate, id: JobId) -> Result<Option<ListedJob>, SlurmError> {
-    let jobs = gate.slurm.list(Listing::Jobs(&[JobLabel::Whole(id)]))?;
+fn running(gate: &Gate, id: JobId) -> Result<Option<Job>, SlurmError> {
+    let jobs = gate.slurm.jobs(JobFilter::Jobs(&[JobLabel::Whole(id)]))?;
     let runs =
-        |job: &ListedJob| !(job.has_ended() || job.is_pending() || job.state == "COMPLETING");
+        |job: &Job| !(job.has_ended() || job.is_pending() || job.state == JobState::Completing);
     Ok(jobs.into_iter().find(|job| job.id == id).filter(runs))
 }

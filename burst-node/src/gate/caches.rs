@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use azburst_policy::gate::CHANGE_MARK;
+use azburst_policy::CHANGE_MARK;
 use nix::unistd::{Uid, setfsuid};
 use rustix::mount::{FsPickFlags, fsconfig_reconfigure, fspick};
 

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use azburst_api::errand::{Errand, Standing, Task};
-use azburst_slurm::ListedJob;
+use azburst_model::Job;
 
 use super::Gate;
 
@@ -25,7 +25,7 @@ impl Gate {
     /// `go_on` is asked about once a second, and must break off a wait that is hopeless.
     pub(super) fn see_through<Stop>(
         &self,
-        job: &ListedJob,
+        job: &Job,
         task: impl Fn() -> Task,
         mut go_on: impl FnMut(Wait) -> ControlFlow<Stop>,
     ) -> Result<(), Stop> {

@@ -5,8 +5,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use azburst_api::errand::{Nudge, Results, Task};
-use azburst_policy::gate::{Ending, RESULTS_STAYED};
-use azburst_slurm::{ListedJob, Ran};
+use azburst_model::{Job, Ran};
+use azburst_plugin_protocol::gate::{Ending, RESULTS_STAYED};
 use tracing::warn;
 
 use super::Gate;
@@ -87,7 +87,7 @@ fn has_come(time: Instant, stop: &Receiver<()>) -> bool {
 /// The job runs on whatever becomes of these.
 fn repeat(
     gate: &Gate,
-    job: &ListedJob,
+    job: &Job,
     task: &Task,
     times: impl Iterator<Item = Instant>,
     stop: &Receiver<()>,

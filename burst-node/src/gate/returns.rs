@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use azburst_api::errand::Results;
-use azburst_policy::gate::{Orders, Pull};
-use azburst_slurm::ListedJob;
+use azburst_model::Job;
+use azburst_plugin_protocol::gate::{Orders, Pull};
 
 /// What Snakemake, submitit and Nextflow write in every script of theirs. Each looks for its job's
 /// files as soon as the job ends.
@@ -44,7 +44,7 @@ pub fn beginning_of(script: &Path) -> String {
 
 impl Plan {
     pub fn of(
-        job: &ListedJob,
+        job: &Job,
         logs: &[PathBuf],
         orders: &Orders,
         queue_pulls: bool,
@@ -98,7 +98,7 @@ mod tests {
     fn nextflow_is_recognised_by_its_old_header_and_its_new_one() {
         for header in ["# NEXTFLOW TASK: a", "### ---\n### name: 'a'\n### ..."] {
             let script = format!("{header}\nNXF_ENTRY=${{1:-nxf_main}}\nprintf 0 >/h/.exitcode");
-            let (job, orders) = (ListedJob::default(), Orders::default());
+            let (job, orders) = (Job::default(), Orders::default());
             let plan = Plan::of(&job, &[], &orders, false, &script);
             assert!(plan.results.is_some(), "{header}");
         }
@@ -106,9 +106,9 @@ mod tests {
 
     #[test]
     fn what_comes_back_is_as_the_manual_says() {
-        let job = ListedJob {
+        let job = Job {
             working_directory: "/h/run".into(),
-            ..ListedJob::default()
+            ..Job::default()
         };
         let out = || Pull::Folder("out".into());
         let (run, both) = (&["/h/run"][..], &["/h/run", "/h/logs"][..]);

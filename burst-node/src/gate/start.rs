@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use azburst_api::errand::{Nudge, Task};
 use azburst_api::machine::GateDuties;
-use azburst_policy::gate::{Orders, Pull, Verdict};
-use azburst_slurm::Ran;
+use azburst_model::Ran;
+use azburst_plugin_protocol::gate::{Orders, Pull, Verdict};
 use tracing::info;
 
 use super::Gate;
@@ -104,7 +104,9 @@ fn send_back(attempt: &mut Attempt) -> bool {
 fn fresh_files(attempt: &mut Attempt, plan: &Plan, orders: &Orders) -> Result<(), Option<String>> {
     let (gate, job) = (attempt.gate, attempt.job.clone());
     // A step's folder may be any, and the job's own time says nothing of when it was typed.
-    let eligible = job.begins.filter(|_| orders.for_azure && attempt.is_batch);
+    let eligible = job
+        .eligible
+        .filter(|_| orders.for_azure && attempt.is_batch);
     let task = || Task::Start {
         folders: plan.folders.clone(),
         eligible,

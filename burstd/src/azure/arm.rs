@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::budget::Budget;
 use super::sign_in::SignIn;
-use super::{Fault, Source};
+use azburst_planner::{Fault, Source};
 
 const LONGEST_RETRY_AFTER: u64 = 3600;
 

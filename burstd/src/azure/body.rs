@@ -11,8 +11,7 @@ use azburst_policy::{Config, Dollars};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::naming;
-use crate::memory::Machine;
+use azburst_planner::{Machine, naming};
 
 /// cloud-init runs this as root. The token goes through a file, so that no argument list shows it.
 fn custom_data(boot: &Boot) -> Result<String> {

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use azburst_api::machine::VmName;
+use azburst_model::VmName;
 use azburst_policy::ClusterName;
 use reqwest::Method;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
+use super::Arm;
 use super::arm::Reply;
-use super::{Arm, Condition, Fault, Leftover, Remedy, Source, Vm};
+use azburst_planner::{Condition, Fault, Leftover, Remedy, Source, Vm};
 
 const VMS: &str = "Microsoft.Compute/virtualMachines";
 const NICS: &str = "Microsoft.Network/networkInterfaces";

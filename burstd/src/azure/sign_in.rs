@@ -14,7 +14,7 @@ use azure_identity::{
     ManagedIdentityCredentialOptions, UserAssignedId,
 };
 
-use super::{Fault, Source};
+use azburst_planner::{Fault, Source};
 
 /// A thousand waiting calls must not each try a bad secret.
 const REMEMBER_FAILURE: Duration = Duration::from_secs(3);

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use azburst_api::machine::VmName;
+use azburst_model::VmName;
 use azburst_policy::config::VmSize;
 use azburst_policy::{RegionName, Size};
 use reqwest::Method;
 use serde_json::Value;
 
+use super::Arm;
 use super::calls::is_absent;
-use super::{Arm, Fault};
+use azburst_planner::Fault;
 
 pub const COMPUTE_VERSION: &str = "2024-07-01";
 pub const DISK_VERSION: &str = "2024-03-02";

@@ -9,7 +9,7 @@ use nix::unistd::{Uid, User};
 
 use super::Findings;
 use super::findings::some_of;
-use crate::stand_in::StandIn;
+use crate::run_as::RunAs;
 
 /// They are tried at once, and sshd drops connections past its MaxStartups, 10 by default.
 const AT_ONCE: usize = 8;
@@ -50,8 +50,8 @@ pub fn check(config: &Config, config_path: &Path, found: &mut Findings) -> Resul
             .into_iter()
             .filter_map(|name| User::from_name(&name).ok()?);
         let users = users.filter(|user| !user.uid.is_root()).take(MOST_USERS);
-        let users: Vec<StandIn> = users
-            .map(|user| StandIn::new(user, config, config_path))
+        let users: Vec<RunAs> = users
+            .map(|user| RunAs::new(user, config, config_path))
             .collect::<Result<_>>()?;
         server(config, region, &users, found)?;
     }
@@ -61,7 +61,7 @@ pub fn check(config: &Config, config_path: &Path, found: &mut Findings) -> Resul
 fn server(
     config: &Config,
     region: &RegionName,
-    users: &[StandIn],
+    users: &[RunAs],
     found: &mut Findings,
 ) -> Result<()> {
     let server = &config.regions[region].home.server;
@@ -158,7 +158,7 @@ fn known_cause(server: &str, words: &str) -> Option<String> {
 }
 
 /// On a connection of its own, since one that azsync has kept would hide a refusal.
-fn log_in(config: &Config, server: &str, user: &StandIn) -> Result<Login> {
+fn log_in(config: &Config, server: &str, user: &RunAs) -> Result<Login> {
     let login = ssh::Login {
         settings: &config.sync,
         host: server,

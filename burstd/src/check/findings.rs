@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use azburst_policy::table::first_few;
+use azburst_text::first_few;
 
 const NAMES_SHOWN: usize = 5;
 
@@ -64,7 +64,7 @@ impl fmt::Display for Findings {
         } in &self.0
         {
             let severity = format!("{severity:?}").to_lowercase();
-            let problem = crate::memory::one_line(problem, 2000);
+            let problem = azburst_text::one_line(problem, 2000);
             writeln!(f, "  {severity}: {problem}\n    {mend}")?;
         }
         Ok(())

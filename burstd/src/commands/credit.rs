@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use azburst_api::Client;
 use azburst_policy::Config;
 use azburst_policy::credit::{Balance, Credit};
-use azburst_policy::table::table;
+use azburst_text::table;
 use clap::{Args, Subcommand};
 use nix::unistd::{Uid, User};
 

@@ -10,8 +10,8 @@ use nix::unistd::User;
 
 use crate::daemon::Store;
 use crate::files;
-use crate::memory::Memory;
 use crate::power::Program;
+use azburst_planner::State;
 
 pub fn run(config: &Config, config_path: &Path) -> Result<String> {
     let name = &config.slurm.user;
@@ -33,7 +33,7 @@ pub fn run(config: &Config, config_path: &Path) -> Result<String> {
     let mut report = String::new();
     // Only a first installation can be sure that Azure holds nothing of ours.
     if !key.exists() && !certificate.exists() && !files::state(config).exists() {
-        Store::write(&files::state(config), &Memory::new(config))?;
+        Store::write(&files::state(config), &State::new(config))?;
         give(&files::state(config))?;
     }
     if key.exists() && certificate.exists() {

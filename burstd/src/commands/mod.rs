@@ -14,7 +14,8 @@ use azburst_policy::{Config, QueueName, SlurmRelease};
 use azburst_slurm::Slurm;
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::daemon::{self, LogFormat};
+use crate::daemon;
+use crate::logging::LogFormat;
 use crate::users::Users;
 use crate::{check, power, selftest, slurm_conf};
 
@@ -37,11 +38,11 @@ enum Command {
         log: LogFormat,
     },
     /// Slurm's ResumeProgram
-    Resume(power::Call),
+    Resume(power::PowerSaveArgs),
     /// Slurm's SuspendProgram
-    Suspend(power::Call),
+    Suspend(power::PowerSaveArgs),
     /// Slurm's ResumeFailProgram
-    ResumeFail(power::Call),
+    ResumeFail(power::PowerSaveArgs),
     /// Make the state folder, the certificate and the power-save programs, as root
     Init,
     /// Print the lines that follow from the configuration

@@ -1,8 +1,8 @@
 //! `burstd status`, as text.
 
 use azburst_api::status::{MachineStatus, QueueStatus, Status};
+use azburst_model::JobId;
 use azburst_policy::Period;
-use azburst_slurm::JobId;
 
 const JOBS_SHOWN: usize = 10;
 

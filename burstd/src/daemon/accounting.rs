@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use azburst_policy::credit::{Balance, Credit};
+use azburst_model::Job;
+use azburst_policy::credit::Balance;
 use azburst_policy::{Config, QueueName};
-use azburst_slurm::Job;
 use jiff::Timestamp;
 
-use super::{Shared, ceiling};
+use super::ceiling;
 use crate::ledger::Ledger;
-use crate::memory::one_line;
+use crate::shared::Shared;
+use azburst_text::one_line;
 
 /// The jobs that wait or run, and those that have lately ended. `None` if Slurm could not be read.
 type Jobs<'a> = Option<(&'a [Job], &'a [Job])>;
 
 /// Without a ledger every queue is closed: no machine is started, and those that are up still go.
-pub fn keep(shared: &Shared, config: &Config, jobs: Jobs) {
+pub fn sync(shared: &Shared, config: &Config, jobs: Jobs) {
     let (result, now) = (update(shared, config, jobs), Timestamp::now());
     let (balances, unfunded) = match &result {
         Ok((balances, capped)) => (Some(balances.clone()), capped.clone()),
@@ -27,13 +28,8 @@ pub fn keep(shared: &Shared, config: &Config, jobs: Jobs) {
         }
     };
     shared.track("keeping the ledger", result);
-    let run = &mut shared.state.lock().memory.run;
-    let spent = (balances.iter().flatten()).filter(|b| matches!(b.left, Credit::Limited(..=0)));
-    let since = |account| run.spent_since.get(account).copied();
-    run.spent_since = spent
-        .map(|b| (b.account.clone(), since(&b.account).unwrap_or(now)))
-        .collect();
-    (run.balances, run.unfunded) = (balances, unfunded);
+    let state = &mut shared.current.lock().state;
+    state.set_funds(balances, unfunded, now);
 }
 
 fn update(
@@ -41,10 +37,10 @@ fn update(
     config: &Config,
     jobs: Jobs,
 ) -> Result<(Vec<Balance>, BTreeMap<QueueName, String>)> {
-    let (memory, now) = (shared.state.lock().memory.clone(), Timestamp::now());
+    let (state, now) = (shared.current.lock().state.clone(), Timestamp::now());
     let ledger = Ledger::open(config)?;
     ledger.write(|ledger| {
-        ledger.note_machines(config, &memory, now)?;
+        ledger.note_machines(config, &state, now)?;
         jobs.map_or(Ok(()), |(jobs, ended)| {
             ledger.reserve(config, jobs, ended, now)
         })

@@ -3,18 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use azburst_api::machine::VmName;
+use azburst_model::VmName;
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
-use super::Shared;
-use super::story::about;
-use crate::azure::{Arm, Fault, Leftover};
-use crate::memory::{Event, Stage};
-use crate::plan::Call;
+use crate::azure::Arm;
+use crate::logging::about;
+use crate::shared::Shared;
+use azburst_planner::{AzureCall, Event, Fault, Leftover, Provisioning};
 
 #[derive(Clone)]
-pub struct Caller {
+pub struct AzureExecutor {
     shared: Arc<Shared>,
     arm: Arc<Arm>,
     runtime: tokio::runtime::Handle,
@@ -22,7 +21,7 @@ pub struct Caller {
     following: Arc<Mutex<HashMap<VmName, AbortHandle>>>,
 }
 
-impl Caller {
+impl AzureExecutor {
     pub fn new(shared: Arc<Shared>, arm: Arm, runtime: tokio::runtime::Handle) -> Self {
         Self {
             shared,
@@ -32,16 +31,17 @@ impl Caller {
         }
     }
 
-    pub fn start(&self, call: Call) {
+    pub fn start(&self, call: AzureCall) {
         self.runtime.spawn(self.clone().make(call));
     }
 
     /// In a large burst the list tells of most creates first, and their polls can be saved.
     pub fn stop_needless_polls(&self) {
-        let state = self.shared.state.lock();
+        let current = self.shared.current.lock();
         self.following.lock().retain(|vm, task| {
-            let machine = state.memory.machines.get(vm);
-            let needed = machine.is_some_and(|m| m.is_live() && m.stage == Stage::Accepted);
+            let machine = current.state.machines.get(vm);
+            let needed =
+                machine.is_some_and(|m| m.is_live() && m.provisioning == Provisioning::Accepted);
             if !needed {
                 task.abort();
             }
@@ -49,24 +49,24 @@ impl Caller {
         });
     }
 
-    async fn make(self, call: Call) {
+    async fn make(self, call: AzureCall) {
         let (arm, shared) = (&self.arm, &self.shared);
         let cluster = shared.settings().config.cluster.clone();
         let event = match call {
-            Call::Put(vm) => return self.put(vm).await,
-            Call::Remove(leftover) => return self.remove(&leftover).await,
-            Call::Delete(vm) => {
+            AzureCall::Put(vm) => return self.put(vm).await,
+            AzureCall::Remove(leftover) => return self.remove(&leftover).await,
+            AzureCall::Delete(vm) => {
                 let result = arm.delete_vm(&vm).await;
                 Event::Deleted(vm, result)
             }
-            Call::Inspect(vm) => {
+            AzureCall::Inspect(vm) => {
                 let result = arm.inspect(&vm).await;
                 Event::Inspected(vm, result)
             }
-            Call::List => {
+            AzureCall::List => {
                 Event::Listed(self.tracked("listing Azure's VMs", arm.list_vms(&cluster).await))
             }
-            Call::Sweep => Event::Swept(
+            AzureCall::Sweep => Event::Swept(
                 self.tracked("listing NICs and disks", arm.list_leftovers(&cluster).await),
             ),
         };
@@ -80,7 +80,7 @@ impl Caller {
     }
 
     async fn put(&self, vm: VmName) {
-        let machine = || self.shared.state.lock().memory.machines.get(&vm).cloned();
+        let machine = || self.shared.current.lock().state.machines.get(&vm).cloned();
         let body = || machine()?.body.as_deref().map(String::from);
         let operation = match self.arm.create(&vm, body).await {
             Some(Ok(operation)) => operation,

@@ -93,8 +93,7 @@ impl Term {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory::{Machine, Memory};
-    use crate::plan::offers;
+    use azburst_planner::{Machine, State, offers};
 
     #[test]
     fn a_day_and_a_month_each_count_only_their_own_part_of_a_machines_life() {
@@ -108,12 +107,12 @@ mod tests {
         let at = |time: &str| format!("2026-{time}:00Z").parse::<Timestamp>().unwrap();
         let (vm, offer) = ("vm".parse().unwrap(), offers(queue).next().unwrap());
         let machine = Machine::new(vm, name.node(1), name.clone(), offer, at("03-31T20:00"));
-        let mut memory = Memory::new(&config);
-        memory.machines.insert(machine.vm.clone(), machine.into());
+        let mut state = State::new(&config);
+        state.machines.insert(machine.vm.clone(), machine.into());
         Ledger::create(&config).unwrap();
         let ledger = Ledger::open(&config).unwrap();
         ledger
-            .note_machines(&config, &memory, at("03-31T20:00"))
+            .note_machines(&config, &state, at("03-31T20:00"))
             .unwrap();
 
         let why = |time| {

@@ -7,14 +7,14 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use azburst_model::JobId;
 use azburst_policy::{Config, Period};
-use azburst_slurm::{AttemptFilter, AttemptRecord, JobId, Slurm};
+use azburst_slurm::{AttemptFilter, AttemptRecord, Slurm};
 use jiff::{SignedDuration, Timestamp};
 
-use super::Shared;
 use crate::ledger::Ledger;
-use crate::memory::age;
-use crate::plan::some_of;
+use crate::shared::Shared;
+use azburst_planner::{age, some_of};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -26,7 +26,7 @@ const SWEEPS_IN_AN_HOUR: u64 = 12;
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 /// Seconds for the rest of a sketchy record to arrive, or a failed machine's last heartbeat to be written.
-const PATIENCE: u64 = 20;
+const SETTLING_TIME: u64 = 20;
 
 /// For one call of `sacct`, and one transaction.
 const AT_ONCE: usize = 500;
@@ -112,7 +112,7 @@ impl Charger<'_> {
         let (ledger, now) = (Ledger::open(self.config)?, Timestamp::now());
         let may_fill_up = |record: &AttemptRecord| {
             (record.is_sketchy() || record.state == "NODE_FAIL")
-                && record.ended.is_some_and(|at| age(now, at) < PATIENCE)
+                && record.ended.is_some_and(|at| age(now, at) < SETTLING_TIME)
         };
         let ripe = records.iter().filter(|record| !may_fill_up(record));
         let records: Vec<_> = ripe

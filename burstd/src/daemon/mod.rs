@@ -1,17 +1,16 @@
 //! `burstd run`: starts the parts of the daemon, and answers signals.
 
-mod books;
-mod caller;
+mod accounting;
+mod alert;
+mod azure_executor;
 mod ceiling;
 mod charger;
-mod directory;
 mod pricer;
 mod reconciler;
-mod shared;
+mod site_reader;
+mod slurm_executor;
 mod store;
-mod story;
 mod systemd;
-mod teller;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,15 +21,15 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use shared::{Settings, Shared};
 pub use store::Store;
-pub use story::LogFormat;
 
 use crate::azure::Arm;
+use crate::logging::{self, LogFormat};
 use crate::server;
+use crate::shared::{Settings, Shared};
 
 pub fn run(config_path: &Path, log: LogFormat) -> Result<()> {
-    story::start(log)?;
+    logging::start(log)?;
     azburst_api::use_ring();
     exit_on_panic();
     // Each machine keeps a connection open.
@@ -38,11 +37,11 @@ pub fn run(config_path: &Path, log: LogFormat) -> Result<()> {
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
 
     let settings = Settings::load(config_path)?;
-    let (store, mut memory) = Store::open(&settings.config)?;
-    memory.begin_run(Timestamp::now(), fastrand::u32(..));
-    let (machines, arm) = (memory.existing().count(), Arm::new(&settings.config.azure)?);
+    let (store, mut state) = Store::open(&settings.config)?;
+    state.begin_run(Timestamp::now(), fastrand::u32(..));
+    let (machines, arm) = (state.existing().count(), Arm::new(&settings.config.azure)?);
     let (wake, woken) = std::sync::mpsc::sync_channel(1);
-    let shared = Arc::new(Shared::new(settings, memory, wake));
+    let shared = Arc::new(Shared::new(settings, state, wake));
 
     // The listener has a runtime of its own, so that no flood of requests can hold up a delete.
     let (for_azure, for_listener) = (runtime("azure")?, runtime("listener")?);
@@ -66,20 +65,20 @@ pub fn run(config_path: &Path, log: LogFormat) -> Result<()> {
     systemd::ready();
 
     let reconciler = reconciler::Reconciler {
-        caller: caller::Caller::new(shared.clone(), arm, for_azure.handle().clone()),
+        azure: azure_executor::AzureExecutor::new(shared.clone(), arm, for_azure.handle().clone()),
         shared: shared.clone(),
         store,
         release: None,
         holding: None,
     };
     std::thread::spawn(move || reconciler.run(woken));
-    for chore in [
-        directory::keep_current,
+    for task in [
+        site_reader::keep_current,
         charger::keep_charging,
         pricer::keep_current,
     ] {
         let shared = shared.clone();
-        std::thread::spawn(move || chore(&shared));
+        std::thread::spawn(move || task(&shared));
     }
 
     for_azure.block_on(async {
@@ -98,7 +97,7 @@ pub fn run(config_path: &Path, log: LogFormat) -> Result<()> {
         }
     });
     // Any moment is a safe one to stop at, so nothing is waited for.
-    let machines = shared.state.lock().memory.existing().count();
+    let machines = shared.current.lock().state.existing().count();
     tracing::info!(
         machines,
         "burstd is stopping. Its machines keep running, and billing, until it is back"

@@ -8,9 +8,9 @@ use anyhow::Result;
 use azburst_policy::Config;
 use jiff::Timestamp;
 
-use super::Shared;
 use crate::azure::prices::{self, MachineType};
 use crate::ledger::{Ledger, day_of};
+use crate::shared::Shared;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const TRY_EVERY: Duration = Duration::from_secs(15 * 60);

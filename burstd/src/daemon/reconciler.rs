@@ -7,42 +7,49 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use azburst_api::machine::Secret;
+use azburst_model::{Job, JobId, JobLabel, Power, VmName};
+use azburst_planner::{
+    Action, Alert, AzureCall, Event, Executor, SlurmChange, SlurmView, State, StateChange,
+    carry_out, plan,
+};
 use azburst_policy::credit::split_hold;
 use azburst_policy::{Config, SlurmRelease};
-use azburst_slurm::{Job, JobFilter, JobId, Power, Slurm, SlurmError};
+use azburst_slurm::{JobFilter, Slurm, SlurmError};
 use jiff::Timestamp;
 
-use super::caller::Caller;
-use super::{Settings, Shared, Store, books, story, teller};
+use super::azure_executor::AzureExecutor;
+use super::{Store, accounting, alert, slurm_executor};
 use crate::azure::body;
-use crate::memory::{Event, Memory};
-use crate::plan::{Action, Call, Note, SlurmView, plan};
+use crate::logging;
+use crate::shared::{Settings, Shared};
 
 const PERIOD_BUSY: Duration = Duration::from_secs(2);
 const PERIOD_AT_REST: Duration = Duration::from_secs(15);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 /// So many ids fit into one argument.
 const MOVED_AT_ONCE: usize = 10_000;
+/// A slurmctld that has stopped costs each call 9 s, and by then the plan is out of date.
+const PLAN_GOOD_FOR: Duration = Duration::from_secs(30);
 const RELEASE_GOOD_FOR: Duration = Duration::from_secs(30);
 
 pub struct Reconciler {
     pub shared: Arc<Shared>,
     pub store: Store,
-    pub caller: Caller,
+    pub azure: AzureExecutor,
     pub release: Option<(Instant, SlurmRelease)>,
     /// The jobs that burstd holds. `None` until it has looked.
     pub holding: Option<BTreeSet<JobId>>,
 }
 
 /// Nothing can happen unless Slurm calls ResumeProgram.
-fn at_rest(config: &Config, slurm: &SlurmView, memory: &Memory) -> bool {
+fn at_rest(config: &Config, slurm: &SlurmView, state: &State) -> bool {
     let ours = slurm
         .nodes
         .iter()
         .filter(|(name, _)| config.queue_of(name.as_str()).is_some());
-    memory.existing().next().is_none()
-        && memory.requeued.is_empty()
-        && memory.run.prepared.is_empty()
+    state.existing().next().is_none()
+        && state.requeued.is_empty()
+        && state.run.prepared.is_empty()
         && ours
             .into_iter()
             .all(|(_, n)| n.power == Power::Off && !(n.busy || n.down || n.drained))
@@ -66,7 +73,7 @@ impl Reconciler {
         let (shared, settings) = (self.shared.clone(), self.shared.settings());
         let config = &settings.config;
         // Azure first: a VM in this reading then belongs to a node that Slurm's reading knows of.
-        let azure = shared.state.lock().azure.clone();
+        let azure = shared.current.lock().azure.clone();
         let began = Instant::now();
         let (slurm, ended) = shared
             .track("reading Slurm", self.read_slurm(config))
@@ -75,53 +82,40 @@ impl Reconciler {
         let reading_took = began.elapsed();
         let jobs = slurm.as_ref().zip(ended.as_ref());
         let jobs = jobs.map(|(slurm, ended)| (slurm.jobs.as_slice(), ended.as_slice()));
-        books::keep(&shared, config, jobs);
+        accounting::sync(&shared, config, jobs);
 
-        let (actions, bytes, resting) = {
-            let mut state = shared.state.lock();
-            let now = Timestamp::now();
-            let mut actions = plan(config, slurm.as_deref(), &azure, &state.memory, now);
-            for action in &mut actions {
+        let (actions, is_at_rest) = {
+            let (mut current, now) = (shared.current.lock(), Timestamp::now());
+            let state = &mut current.state;
+            let mut actions = plan(config, slurm.as_deref(), &azure, state, now);
+            state.record(&mut actions, slurm.is_some(), now, |state, action| {
                 shared.track("writing a VM's request", equip(action, &settings));
-                story::action(&state.memory, action, &shared.counters, now);
-                state.memory.commit(action, now);
-            }
-            let memory = &mut state.memory;
-            memory.run.slurm_read = slurm.as_ref().map(|_| now).or(memory.run.slurm_read);
-            let resting = slurm
+                logging::action(state, action, &shared.counters, now);
+            });
+            let is_at_rest = slurm
                 .as_ref()
-                .is_some_and(|slurm| at_rest(config, slurm, memory));
-            let bytes = Store::encode(memory);
-            (state.slurm, state.last_round) = (slurm, Some(now));
-            (actions, bytes, resting)
+                .is_some_and(|slurm| at_rest(config, slurm, state));
+            (current.slurm, current.last_round) = (slurm, Some(now));
+            (actions, is_at_rest)
         };
-
-        // The intent is on disk before a create leaves. A full disk never stops a delete.
-        let saved = shared
-            .track("saving the state", self.store.save(bytes))
-            .is_some();
-        self.caller.stop_needless_polls();
-        let mut for_slurm = Vec::new();
-        for action in actions {
-            match action {
-                Action::Note(_) => {}
-                Action::Call(Call::Put(vm)) if !saved => shared.learn(Event::Put(vm, None)),
-                Action::Call(call) => self.caller.start(call),
-                other => for_slurm.push(other),
-            }
+        self.azure.stop_needless_polls();
+        let planned = Instant::now();
+        carry_out(
+            &actions,
+            &mut Acting {
+                reconciler: self,
+                config,
+                planned,
+            },
+        );
+        match is_at_rest
+            && !actions
+                .iter()
+                .any(|action| matches!(action, Action::Slurm(_)))
+        {
+            true => (PERIOD_AT_REST, reading_took),
+            false => (PERIOD_BUSY, reading_took),
         }
-        let period = if resting && for_slurm.is_empty() {
-            PERIOD_AT_REST
-        } else {
-            PERIOD_BUSY
-        };
-        for action in &for_slurm {
-            if let (Action::Hold(hold), Some(holding)) = (action, &mut self.holding) {
-                holding.extend(hold.jobs.iter().map(|held| held.job));
-            }
-        }
-        teller::carry_out(&shared, config, &for_slurm);
-        (period, reading_took)
     }
 
     /// With the jobs that have lately ended, which only the ledger needs.
@@ -131,6 +125,7 @@ impl Reconciler {
             Some((at, release)) if at.elapsed() < RELEASE_GOOD_FOR => release,
             _ => self.release.insert((Instant::now(), slurm.release()?)).1,
         };
+        let slurm = slurm.with_release(release);
         let mut view = SlurmView {
             release,
             nodes: slurm.nodes()?.into_iter().collect(),
@@ -138,23 +133,25 @@ impl Reconciler {
         };
         // squeue makes slurmctld pack every job of the site, so it is not run for nothing.
         let holds_none = self.holding.as_ref().is_some_and(BTreeSet::is_empty);
-        if holds_none && at_rest(config, &view, &self.shared.state.lock().memory) {
+        if holds_none && at_rest(config, &view, &self.shared.current.lock().state) {
             return Ok((view, Vec::new()));
         }
         let queues: Vec<&str> = config.queues.keys().map(|name| name.as_str()).collect();
-        let mut jobs = slurm.jobs(release, JobFilter::Partitions(&queues))?;
+        let mut jobs = slurm.jobs(JobFilter::Partitions(&queues))?;
         // A job that its owner has moved to the site must not stay held there, or wait out a requeue.
         let is_held = |job: &&Job| split_hold(&job.admin_comment).1.is_some();
         let held_in = |jobs: &[Job]| jobs.iter().filter(is_held).map(|job| job.id).collect();
         let mut moved = match &self.holding {
             Some(holding) => holding.clone(),
             // At a large site this can time out, which must not keep burstd from its machines.
-            None => held_in(&slurm.jobs(release, JobFilter::Waiting).unwrap_or_default()),
+            None => held_in(&slurm.jobs(JobFilter::Pending).unwrap_or_default()),
         };
-        moved.extend(self.shared.state.lock().memory.requeued.keys());
+        moved.extend(self.shared.current.lock().state.requeued.keys());
         jobs.iter().for_each(|job| _ = moved.remove(&job.id));
         let moved: Vec<JobId> = moved.into_iter().take(MOVED_AT_ONCE).collect();
-        let found = slurm.jobs(release, JobFilter::Ids(&moved))?;
+        let found = slurm.jobs(JobFilter::Jobs(&Vec::from_iter(
+            moved.iter().copied().map(JobLabel::Whole),
+        )))?;
         jobs.extend(found.into_iter().filter(|job| moved.contains(&job.id)));
 
         let ended;
@@ -164,9 +161,47 @@ impl Reconciler {
     }
 }
 
-/// Gives a new machine its token and its request, which a pure planner cannot make up.
+/// The second half of one round.
+struct Acting<'a> {
+    reconciler: &'a mut Reconciler,
+    config: &'a Config,
+    planned: Instant,
+}
+
+impl Executor for Acting<'_> {
+    fn save(&mut self) -> bool {
+        let Reconciler { shared, store, .. } = self.reconciler;
+        let bytes = Store::encode(&shared.current.lock().state);
+        shared
+            .track("saving the state", store.save(bytes))
+            .is_some()
+    }
+
+    fn call_azure(&mut self, call: AzureCall) {
+        self.reconciler.azure.start(call);
+    }
+
+    fn withhold_create(&mut self, vm: VmName) {
+        self.reconciler.shared.learn(Event::Put(vm, None));
+    }
+
+    fn change_slurm(&mut self, change: &SlurmChange) {
+        if let (SlurmChange::Hold(hold), Some(holding)) = (change, &mut self.reconciler.holding) {
+            holding.extend(hold.jobs.iter().map(|held| held.job));
+        }
+        if self.planned.elapsed() < PLAN_GOOD_FOR {
+            let slurm = Slurm::new(&self.config.slurm.bin_dir);
+            slurm_executor::change(&self.reconciler.shared, &slurm, change);
+        }
+    }
+
+    fn alert(&mut self, alert: &Alert) {
+        alert::send(self.config, alert);
+    }
+}
+
 fn equip(action: &mut Action, settings: &Settings) -> Result<()> {
-    if let Action::Note(Note::Launch(machine)) = action {
+    if let Action::State(StateChange::Launch(machine)) = action {
         let (machine, token) = (Arc::make_mut(machine), Secret::random());
         machine.body =
             Some(body::build(&settings.config, &settings.endpoint, machine, &token)?.into());

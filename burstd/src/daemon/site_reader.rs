@@ -10,7 +10,7 @@ use azburst_api::machine::fingerprint;
 use azburst_api::site::Site;
 use azburst_slurm::Slurm;
 
-use super::{Settings, Shared};
+use crate::shared::{Settings, Shared};
 use crate::site_files::{self, Needs};
 use crate::users::Users;
 
@@ -20,15 +20,15 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 pub fn keep_current(shared: &Shared) {
     let mut owners = BTreeSet::new();
     let mut last: Option<(Instant, Arc<Settings>)> = None;
-    let (mut saved, mut real_homes) = (shared.state.lock().images.clone(), 0);
+    let (mut saved, mut real_homes) = (shared.current.lock().images.clone(), 0);
     loop {
         let settings = shared.settings();
         let (needed, slurm, images) = {
-            let state = shared.state.lock();
+            let current = shared.current.lock();
             (
-                state.memory.existing().next().is_some(),
-                state.slurm.clone(),
-                state.images.clone(),
+                current.state.existing().next().is_some(),
+                current.slurm.clone(),
+                current.images.clone(),
             )
         };
         if images != saved {

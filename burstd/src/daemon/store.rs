@@ -1,4 +1,4 @@
-//! Keeps the memory in `state.json`, and keeps a second burstd away from it.
+//! Keeps the state in `state.json`, and keeps a second burstd away from it.
 
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
@@ -10,14 +10,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::files;
-use crate::memory::Memory;
+use azburst_planner::State;
 
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 struct Stored<M> {
     version: u32,
-    memory: M,
+    #[serde(rename = "memory")]
+    state: M,
 }
 
 pub struct Store {
@@ -27,7 +28,7 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn open(config: &Config) -> Result<(Self, Memory)> {
+    pub fn open(config: &Config) -> Result<(Self, State)> {
         let folder = &config.burstd.state_dir;
         // The lock is on the folder, so that removing a file in it does not let a second one in.
         let lock = File::open(folder).with_context(|| {
@@ -46,22 +47,22 @@ impl Store {
             other => other?,
         }
         let path = files::state(config);
-        let memory = Self::read(&path, config)?;
+        let state = Self::read(&path, config)?;
         let store = Self {
             path,
             saved: Vec::new(),
             _lock: lock,
         };
-        Ok((store, memory))
+        Ok((store, state))
     }
 
-    fn read(path: &Path, config: &Config) -> Result<Memory> {
+    fn read(path: &Path, config: &Config) -> Result<State> {
         let lost = |why: &dyn std::fmt::Display| {
             let path = path.display();
             tracing::warn!(
                 "{path} is lost ({why}). Rebuilding it from Azure's tags; no machine is created for 90 s"
             );
-            Ok(Memory::lost(config, Timestamp::now()))
+            Ok(State::lost(config, Timestamp::now()))
         };
         let bytes = match std::fs::read(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return lost(&error),
@@ -75,30 +76,30 @@ impl Store {
                 "{path} is from a later burstd (format {version}). Run that one"
             );
         }
-        let memory = match serde_json::from_slice::<Stored<Memory>>(&bytes) {
-            Ok(stored) => stored.memory,
+        let state = match serde_json::from_slice::<Stored<State>>(&bytes) {
+            Ok(stored) => stored.state,
             Err(error) => return lost(&error),
         };
-        let place = Memory::place_of(config);
-        if memory.place == place {
-            return Ok(memory);
+        let place = State::place_of(config);
+        if state.place == place {
+            return Ok(state);
         }
         ensure!(
-            memory.existing().next().is_none(),
+            state.existing().next().is_none(),
             "the configuration is now for {place}, but {} still has machines, which would bill for \
              ever. Change it back, run `burstd purge` on each queue, and then change it",
-            memory.place
+            state.place
         );
-        Ok(Memory { place, ..memory })
+        Ok(State { place, ..state })
     }
 
-    pub fn encode(memory: &Memory) -> Vec<u8> {
+    pub fn encode(state: &State) -> Vec<u8> {
         let version = VERSION;
-        serde_json::to_vec(&Stored { version, memory }).expect("every key in the memory is text")
+        serde_json::to_vec(&Stored { version, state }).expect("every key in the state is text")
     }
 
-    pub fn write(path: &Path, memory: &Memory) -> Result<()> {
-        files::replace(path, &Self::encode(memory), 0o600)
+    pub fn write(path: &Path, state: &State) -> Result<()> {
+        files::replace(path, &Self::encode(state), 0o600)
     }
 
     /// Writes what [`Store::encode`] gave, if it is news.
@@ -134,7 +135,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let config = config(folder.path());
         std::fs::write(files::state(&config), r#"{"version":1,"mem"#).unwrap();
-        assert!(Store::open(&config).unwrap().1.blind_until.is_some());
+        assert!(Store::open(&config).unwrap().1.rebuilding_until.is_some());
         std::fs::write(files::state(&config), r#"{"version":2,"memory":[]}"#).unwrap();
         assert!(
             Store::open(&config)

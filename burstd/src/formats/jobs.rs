@@ -1,14 +1,13 @@
 //! The sample of what waiting jobs carry through an upgrade: tickets, holds and burstd's notes.
 
+use azburst_model::{Job, Mark, Way};
+use azburst_policy::SlurmRelease;
 use azburst_policy::credit::{Balance, Credit, split_hold};
-use azburst_policy::{Mark, SlurmRelease, Way};
-use azburst_slurm::{Job, JobFilter, Listing, Slurm};
+use azburst_slurm::{JobFilter, Slurm};
 use jiff::Timestamp;
 
 use super::example;
-use crate::azure::AzureView;
-use crate::memory::Memory;
-use crate::plan::{Action, MARK, SlurmView, ask_of, plan};
+use azburst_planner::{Action, AzureView, MARK, SlurmChange, SlurmView, State, plan};
 
 const RELEASE: SlurmRelease = SlurmRelease::new(24, 11);
 
@@ -17,7 +16,10 @@ fn slurm() -> Slurm {
 }
 
 fn jobs() -> Vec<Job> {
-    slurm().jobs(RELEASE, JobFilter::Waiting).unwrap()
+    slurm()
+        .with_release(RELEASE)
+        .jobs(JobFilter::Pending)
+        .unwrap()
 }
 
 fn job(id: u32) -> Job {
@@ -27,12 +29,12 @@ fn job(id: u32) -> Job {
 /// The holds that burstd makes and lifts when each account has this much.
 fn holds_changed_with(left: Credit) -> Vec<String> {
     let config = example();
-    let mut memory = Memory::new(&config);
+    let mut state = State::new(&config);
     let balance = |account| Balance {
         left,
         ..Balance::of(account, &[])
     };
-    memory.run.balances = Some(["azr_test", "poor"].map(balance).into());
+    state.run.balances = Some(["azr_test", "poor"].map(balance).into());
     let slurm = SlurmView {
         release: RELEASE,
         nodes: Default::default(),
@@ -40,13 +42,15 @@ fn holds_changed_with(left: Credit) -> Vec<String> {
     };
     let (azure, now) = (AzureView::default(), Timestamp::UNIX_EPOCH);
     let mut changes = Vec::new();
-    for action in plan(&config, Some(&slurm), &azure, &memory, now) {
+    for action in plan(&config, Some(&slurm), &azure, &state, now) {
         match action {
-            Action::Hold(hold) => changes.extend(hold.jobs.iter().map(|job| format!("hold {job}"))),
-            Action::Lift {
+            Action::Slurm(SlurmChange::Hold(hold)) => {
+                changes.extend(hold.jobs.iter().map(|job| format!("hold {job}")))
+            }
+            Action::Slurm(SlurmChange::ReleaseHold {
                 jobs,
                 admin_comment,
-            } => changes.extend(jobs.iter().map(|j| format!("lift {j}: {admin_comment}"))),
+            }) => changes.extend(jobs.iter().map(|j| format!("lift {j}: {admin_comment}"))),
             _ => {}
         }
     }
@@ -56,7 +60,7 @@ fn holds_changed_with(left: Credit) -> Vec<String> {
 
 #[test]
 fn version_1_tickets_are_found_with_their_holds_and_give_the_comments_back() {
-    let listed = slurm().list(Listing::Mine).unwrap();
+    let listed = slurm().jobs(JobFilter::Mine).unwrap();
     let ticketed = listed.iter().filter_map(|job| {
         let (Mark { ticket, way, .. }, comment) = Mark::taken_from(&job.comment)?;
         assert_eq!(way, Way::Held);
@@ -93,9 +97,9 @@ fn version_1_notes_give_their_reasons_and_the_count_of_cores() {
 
     // Slurm shows one core, so the two can come only from the note.
     let mut whole = job(15);
-    assert!(std::mem::take(&mut whole.demand.exclusive));
-    let ask = ask_of(&example(), &whole).unwrap();
-    assert_eq!((whole.demand.cores, ask.cores), (1, 2));
+    assert!(std::mem::take(&mut whole.exclusive));
+    let ask = whole.ask(&example()).unwrap();
+    assert_eq!((whole.cores, ask.cores), (1, 2));
 
     let paused = job(14).admin_comment;
     let cause = paused.strip_prefix(MARK).unwrap();

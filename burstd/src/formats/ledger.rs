@@ -1,7 +1,7 @@
 //! The ledger's sample. The expected values are those that the `sqlite3` program shows in it.
 
+use azburst_model::JobId;
 use azburst_policy::Dollars;
-use azburst_slurm::JobId;
 use jiff::Timestamp;
 use rusqlite::Connection;
 use tempfile::TempDir;

@@ -1,23 +1,22 @@
 //! The samples of `state.json`, and the name and tags by which a VM is adopted.
 
-use azburst_slurm::JobId;
+use azburst_model::JobId;
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{example, installed, or_dash, sample};
-use crate::azure::{Source, Vm};
 use crate::daemon::Store;
-use crate::memory::{Machine, Memory, Reason, Scope, Stage};
+use azburst_planner::{Machine, Provisioning, Reason, Scope, Source, State, Vm};
 
-/// Fails if any value of the file is not in the memory. burstd takes a file that it cannot read for
+/// Fails if any value of the file is not in the state. burstd takes a file that it cannot read for
 /// lost and starts without it, so that it opens proves nothing.
-fn open_whole(name: &str) -> Memory {
+fn open_whole(name: &str) -> State {
     let (config, _folder) = installed(name, "state.json");
-    let (_, memory) = Store::open(&config).unwrap();
+    let (_, state) = Store::open(&config).unwrap();
     let json = |bytes: Vec<u8>| serde_json::from_slice::<Value>(&bytes).unwrap()["memory"].take();
     let stored = json(std::fs::read(sample(name)).unwrap());
-    assert_kept(&stored, Some(&json(Store::encode(&memory))), "memory");
-    memory
+    assert_kept(&stored, Some(&json(Store::encode(&state))), "memory");
+    state
 }
 
 /// A later format may add keys.
@@ -45,24 +44,24 @@ fn clock(time: impl Into<Option<Timestamp>>) -> String {
 
 /// With the times at which it was requested, created, joined and ready, and is to be evicted.
 fn row(machine: &Machine) -> String {
-    let stage = match machine.stage {
-        Stage::Requested => "requested".into(),
-        Stage::Accepted => "accepted".into(),
-        Stage::Created(at) => clock(at),
+    let stage = match machine.provisioning {
+        Provisioning::Requested => "requested".into(),
+        Provisioning::Accepted => "accepted".into(),
+        Provisioning::Created(at) => clock(at),
     };
     let (node, offer, requested) = (&machine.node, &machine.offer, clock(machine.requested));
     let (size, spot, zone) = (&offer.size, offer.spot, or_dash(offer.zone));
-    let later = [machine.joined, machine.ready, machine.eviction].map(clock);
+    let later = [machine.joined, machine.phase.ready(), machine.eviction].map(clock);
     let (job, later) = (or_dash(machine.job), later.join(" "));
     format!("{node} {size} {spot} {zone} {job} {requested} {stage} {later}")
 }
 
 #[test]
 fn version_1_keeps_machines_in_every_stage() {
-    let memory = open_whole("v1/burstd/state.json");
-    assert_eq!(memory.blind_until, None, "it was taken for lost");
+    let state = open_whole("v1/burstd/state.json");
+    assert_eq!(state.rebuilding_until, None, "it was taken for lost");
     assert_eq!(
-        Vec::from_iter(memory.all().map(row)),
+        Vec::from_iter(state.all().map(row)),
         [
             "eus-mem-1 Standard_E2s_v5 false - 14 52:29 requested - - -",
             "eus-new-1 Standard_D2s_v5 false - 17 53:24 53:26 53:26 - -",
@@ -76,14 +75,17 @@ fn version_1_keeps_machines_in_every_stage() {
             "eus-test-1 Standard_D2s_v5 false - 1 50:23 50:26 50:26 50:28 -",
         ]
     );
-    let may_join = memory.all().filter(|machine| machine.token.is_some());
+    let may_join = state.all().filter(|machine| machine.token.is_some());
     assert_eq!(
         Vec::from_iter(may_join.map(|machine| machine.node.as_str())),
         ["eus-new-2", "eus-new-3", "eus-new-4"]
     );
 
-    let ends = Vec::from_iter(memory.all().filter_map(|machine| machine.end.as_ref()));
-    let times = ends.iter().map(|end| (end.at, end.vacated, end.gone));
+    let phases = Vec::from_iter(state.all().map(|machine| &machine.phase));
+    let ends = Vec::from_iter(phases.iter().filter_map(|phase| phase.retirement()));
+    let times = phases
+        .iter()
+        .filter_map(|phase| Some((phase.retirement()?.at, phase.is_vacated(), phase.gone())));
     assert_eq!(
         Vec::from_iter(
             times.map(|(at, vacated, gone)| { format!("{} {vacated} {}", clock(at), clock(gone)) })
@@ -110,20 +112,20 @@ fn version_1_keeps_machines_in_every_stage() {
 }
 
 #[test]
-fn version_1_keeps_pauses_setbacks_requeues_and_alerts() {
-    let memory = open_whole("v1/burstd/state.json");
-    assert_eq!(memory.paused["eus-old"], "the image is being replaced");
-    assert_eq!(clock(memory.requeued[&JobId(3)]), "53:47");
+fn version_1_keeps_pauses_backoffs_requeues_and_alerts() {
+    let state = open_whole("v1/burstd/state.json");
+    assert_eq!(state.paused["eus-old"], "the image is being replaced");
+    assert_eq!(clock(state.requeued[&JobId(3)]), "53:47");
     assert_eq!(
-        Vec::from_iter(memory.alerts.keys()),
+        Vec::from_iter(state.alerts.keys()),
         ["paused-eus-mem", "secret-2027-01-05"]
     );
 
-    let [family, zone, boots] = &memory.setbacks[..] else {
-        panic!("{:?}", memory.setbacks)
+    let [family, zone, boots] = &state.backoffs[..] else {
+        panic!("{:?}", state.backoffs)
     };
     let covers = |scope: &Scope| {
-        let covered = memory.all().filter(|m| scope.covers(&m.queue, &m.offer));
+        let covered = state.all().filter(|m| scope.covers(&m.queue, &m.offer));
         Vec::from_iter(covered.map(|machine| machine.node.as_str()))
     };
     assert_eq!(covers(&family.scope), ["eus-mem-1"]);
@@ -132,7 +134,7 @@ fn version_1_keeps_pauses_setbacks_requeues_and_alerts() {
     assert_eq!(
         [family, zone, boots].map(|s| {
             let (at, until) = (clock(s.at), clock(s.until));
-            format!("{at} {} {} {until}", s.strikes, s.pauses)
+            format!("{at} {} {} {until}", s.failures, s.pauses)
         }),
         ["52:30 1 1 22:30", "53:15 1 1 55:15", "53:26 0 0 -"]
     );
@@ -144,10 +146,10 @@ fn version_1_keeps_pauses_setbacks_requeues_and_alerts() {
 
 #[test]
 fn version_1_that_was_being_rebuilt_keeps_its_adopted_machines_and_its_deadline() {
-    let memory = open_whole("v1/burstd/state-rebuilt.json");
-    assert_eq!(clock(memory.blind_until), "55:30");
+    let state = open_whole("v1/burstd/state-rebuilt.json");
+    assert_eq!(clock(state.rebuilding_until), "55:30");
     assert_eq!(
-        Vec::from_iter(memory.all().filter(|machine| machine.adopted).map(row)),
+        Vec::from_iter(state.all().filter(|machine| machine.adopted).map(row)),
         [
             "eus-new-1 Standard_D2s_v5 false - - 53:32 54:00 - 54:00 -",
             "eus-new-2 Standard_D2s_v5 false - - 53:28 54:00 - - -",
@@ -160,8 +162,8 @@ fn version_1_that_was_being_rebuilt_keeps_its_adopted_machines_and_its_deadline(
 
 #[test]
 fn a_vm_that_version_1_asked_for_is_known_by_its_name_and_tags() {
-    let memory = open_whole("v1/burstd/state.json");
-    let machine = memory.all().find(|m| m.node.as_str() == "eus-new-4");
+    let state = open_whole("v1/burstd/state.json");
+    let machine = state.all().find(|m| m.node.as_str() == "eus-new-4");
     let machine = machine.unwrap();
     // Azure shows a VM as the body that made it, with its name.
     let mut shown: Value = serde_json::from_str(machine.body.as_ref().unwrap()).unwrap();

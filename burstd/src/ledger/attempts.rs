@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use azburst_api::money::Charge;
+use azburst_model::JobId;
 use azburst_policy::{Config, CoreMinutes, Dollars, Period};
-use azburst_slurm::{AttemptRecord, JobId, expand_hostlist};
+use azburst_slurm::{AttemptRecord, expand_hostlist};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
 use super::{Ledger, MachineRecord, day_of, seconds, time};
-use crate::memory::{Reason, age};
-use crate::plan::EVACUATION_LEAD;
+use azburst_planner::{EVACUATION_LEAD, Reason, age};
 
 /// A machine that is lost ran for at most this long after its last heartbeat.
 const HEARTBEAT_SECONDS: i64 = 5;

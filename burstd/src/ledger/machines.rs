@@ -1,4 +1,4 @@
-//! Each machine's life and price, kept after burstd's memory has forgotten it.
+//! Each machine's life and price, kept after burstd's state has forgotten it.
 
 use std::collections::HashSet;
 
@@ -9,7 +9,7 @@ use rusqlite::{Row, params};
 
 use super::attempts::dollars;
 use super::{Ledger, day_of, seconds, time};
-use crate::memory::{Machine, Memory, Reason, Stage};
+use azburst_planner::{Machine, Provisioning, Reason, State};
 
 /// How many of a queue's last boots say what is usual.
 const BOOTS_COMPARED: u32 = 15;
@@ -42,15 +42,15 @@ pub struct Spending {
 }
 
 impl Ledger {
-    pub fn note_machines(&self, config: &Config, memory: &Memory, now: Timestamp) -> Result<()> {
-        for machine in memory.machines.values() {
+    pub fn note_machines(&self, config: &Config, state: &State, now: Timestamp) -> Result<()> {
+        for machine in state.machines.values() {
             self.note_machine(config, machine)?;
         }
-        if memory.blind_until.is_some() {
+        if state.rebuilding_until.is_some() {
             return Ok(());
         }
-        // These went while burstd had lost its memory, so their end is known no better than this.
-        let known: HashSet<&str> = memory.machines.keys().map(|vm| vm.as_str()).collect();
+        // These went while burstd had lost its state, so their end is known no better than this.
+        let known: HashSet<&str> = state.machines.keys().map(|vm| vm.as_str()).collect();
         let sql = "SELECT vm FROM machines WHERE gone IS NULL";
         for vm in self.rows(sql, [], |row| row.get::<_, String>(0))? {
             if !known.contains(vm.as_str()) {
@@ -62,7 +62,10 @@ impl Ledger {
     }
 
     fn note_machine(&self, config: &Config, machine: &Machine) -> Result<()> {
-        let (queue, end) = (config.queues.get(&machine.queue), machine.end.as_ref());
+        let (queue, end) = (
+            config.queues.get(&machine.queue),
+            machine.phase.retirement(),
+        );
         let (size, spot) = (machine.offer.size.as_str(), machine.offer.spot);
         let price = queue.map(|queue| self.price(queue, size, spot, day_of(machine.requested)));
         let price = price.transpose()?.flatten();
@@ -72,7 +75,8 @@ impl Ledger {
             Some(Reason::Vanished | Reason::Stopped(_) | Reason::Evicted)
         );
         let fell_silent = lost || matches!(reason, Some(Reason::GivenUp(_)));
-        let made = matches!(machine.stage, Stage::Created(_)) || machine.may_run_slurmd();
+        let made =
+            matches!(machine.provisioning, Provisioning::Created(_)) || machine.may_run_slurmd();
         let refused = lost
             || matches!(
                 reason,
@@ -102,9 +106,9 @@ impl Ledger {
                 price.map(|price| price.per_hour.millionths()),
                 made || !(refused || never_asked),
                 machine.requested.as_second(),
-                seconds(machine.ready),
+                seconds(machine.phase.ready()),
                 seconds(end.map(|end| end.at)),
-                seconds(end.and_then(|end| end.gone)),
+                seconds(machine.phase.gone()),
                 reason.or(foreseen).map(Reason::to_string),
                 machine.eviction.is_some() || reason == Some(&Reason::Evicted),
                 seconds(machine.contact.heard.filter(|_| fell_silent)),

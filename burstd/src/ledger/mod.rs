@@ -29,7 +29,7 @@ pub use prices::day_of;
 const VERSION: u32 = 1;
 
 /// Writers take turns, and none needs more than a fraction of this.
-const PATIENCE: Duration = Duration::from_secs(10);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Ledger(Connection);
 
@@ -79,7 +79,7 @@ impl Ledger {
         );
         let open = || -> Result<Connection> {
             let database = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-            database.busy_timeout(PATIENCE)?;
+            database.busy_timeout(BUSY_TIMEOUT)?;
             let version: u32 = database.pragma_query_value(None, "user_version", |r| r.get(0))?;
             ensure!(version != 0, "it is not a ledger. Put a backup there");
             ensure!(

@@ -3,18 +3,17 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
+use azburst_model::{Job, JobId, JobState};
 use azburst_policy::Config;
-use azburst_slurm::{Job, JobId, JobState};
 use jiff::Timestamp;
 use rusqlite::params;
 
 use super::{Ledger, seconds};
-use crate::plan::ask_of;
 
 type Key = (u32, i64);
 
 fn key(job: &Job) -> Option<Key> {
-    Some((job.id.0, seconds(job.demand.submitted)?))
+    Some((job.id.0, seconds(job.submitted)?))
 }
 
 impl Ledger {
@@ -31,7 +30,7 @@ impl Ledger {
         let (waiting, started): (Vec<&Job>, Vec<&Job>) = jobs.iter().partition(waits);
         let (began, _) = self.coverage()?;
         // One that ended before the ledger began will never be charged.
-        let ended = ended.iter().filter(|job| job.demand.started >= Some(began));
+        let ended = ended.iter().filter(|job| job.started >= Some(began));
         for job in started.iter().copied().chain(ended) {
             self.reserve_one(config, job)?;
         }
@@ -61,7 +60,7 @@ impl Ledger {
 
     fn reserve_one(&self, config: &Config, job: &Job) -> Result<()> {
         let (Some((id, submitted)), Some(ask), false) =
-            (key(job), ask_of(config, job), job.nodes.is_empty())
+            (key(job), job.ask(config), job.nodes.is_empty())
         else {
             return Ok(());
         };
@@ -74,11 +73,11 @@ impl Ledger {
                 id,
                 submitted,
                 ask.account,
-                job.demand.user,
+                job.user,
                 ask.queue.as_str(),
                 nodes,
                 ask.cores,
-                seconds(job.demand.started),
+                seconds(job.started),
                 ask.charge().signed()
             ],
         )

@@ -1,8 +1,9 @@
 //! The ledger's promises, with attempts made up to the second.
 
+use azburst_model::{Job, JobId, JobState};
 use azburst_policy::credit::{Balance, Credit};
 use azburst_policy::{Config, Dollars};
-use azburst_slurm::{AttemptRecord, Demand, Job, JobId, JobState};
+use azburst_slurm::AttemptRecord;
 use jiff::{SignedDuration, Timestamp};
 
 use super::*;
@@ -47,6 +48,7 @@ impl Books {
             account: "azr_test".into(),
             partitions: vec!["eus-test".into()],
             state: "COMPLETED".into(),
+            admin_comment: String::new(),
             exit_code: "0:0".into(),
             nodes: Some("eus-test-1".into()),
             cores: 2,
@@ -55,7 +57,6 @@ impl Books {
             ended: self.at(240 + seconds),
             seconds_run: Some(seconds.unsigned_abs()),
             working_directory: "/home/user1".into(),
-            admin_comment: String::new(),
             results_stay: false,
         }
     }
@@ -75,22 +76,18 @@ impl Books {
     fn job(&self, id: u32, state: JobState) -> Job {
         Job {
             id: JobId(id),
-            array: JobId(id),
+            label: azburst_model::JobLabel::Whole(JobId(id)),
             uid: 2001,
             state,
-            reason: String::new(),
             partitions: vec!["eus-test".into()],
             nodes: vec!["eus-test-1".parse().unwrap()],
             batch: true,
-            comment: String::new(),
-            admin_comment: String::new(),
-            demand: Demand {
-                account: "azr_test".into(),
-                cores: 2,
-                submitted: self.at(0),
-                started: self.at(240),
-                ..Demand::default()
-            },
+
+            account: "azr_test".into(),
+            cores: 2,
+            submitted: self.at(0),
+            started: self.at(240),
+            ..Job::default()
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use azburst_policy::Dollars;
-use azburst_policy::table::table;
+use azburst_text::table;
 
 use super::tally::{Report, Sums};
 

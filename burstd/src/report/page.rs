@@ -9,7 +9,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::formats::HEADINGS;
 use super::tally::{Life, Report};
-use crate::memory::age;
+use azburst_planner::age;
 
 /// More would be too thin to see, and slow to open.
 const MOST_MACHINES_DRAWN: usize = 5000;

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::{AddAssign, Range};
 
 use anyhow::Result;
-use azburst_policy::{Dollars, counted};
+use azburst_policy::Dollars;
 use azburst_slurm::expand_hostlist;
+use azburst_text::counted;
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::ledger::{Ledger, MachineRecord, Usage, day_of};
-use crate::memory::age;
+use azburst_planner::age;
 
 /// Whom a machine's cost falls to when no job ran on it.
 const NOBODY: &str = "(no job)";

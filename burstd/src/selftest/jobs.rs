@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use azburst_model::JobId;
 use azburst_policy::{Config, NodeName, Queue, QueueName};
-use azburst_slurm::JobId;
 
-use crate::stand_in::StandIn;
+use crate::run_as::RunAs;
 
 const SCRIPT: &str = include_str!("job.sh");
 
@@ -16,7 +16,7 @@ pub struct Jobs<'a> {
     queue: &'a QueueName,
     account: String,
     pub node: NodeName,
-    user: StandIn,
+    user: RunAs,
     folder: String,
 }
 
@@ -26,7 +26,7 @@ impl<'a> Jobs<'a> {
         queue: &'a QueueName,
         account: String,
         node: NodeName,
-        user: StandIn,
+        user: RunAs,
     ) -> Self {
         let folder = format!("azburst-selftest-{:08x}", fastrand::u32(..));
         Self {

@@ -10,12 +10,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use azburst_api::Client;
+use azburst_model::Power;
 use azburst_policy::{Config, NodeName, Period, Queue, QueueName};
-use azburst_slurm::{Power, Slurm};
+use azburst_slurm::Slurm;
 use nix::unistd::{Uid, User};
 
 use crate::azure::Arm;
-use crate::stand_in::StandIn;
+use crate::run_as::RunAs;
 use jobs::Jobs;
 use trial::Trial;
 
@@ -80,7 +81,7 @@ pub fn run(config: &Config, config_path: &Path, options: &Options) -> Result<Str
     );
 
     azburst_api::use_ring();
-    let user = StandIn::new(user, config, config_path)?;
+    let user = RunAs::new(user, config, config_path)?;
     Trial {
         config,
         queue: name,
@@ -144,7 +145,7 @@ fn spare_node(name: &QueueName, queue: &Queue, slurm: &Slurm, burstd: &Client) -
     }
     let nodes = slurm.nodes()?;
     let is_spare = |name: &NodeName| {
-        let off = |node: &azburst_slurm::Node| {
+        let off = |node: &azburst_model::Node| {
             node.power == Power::Off && !(node.busy || node.down || node.drained)
         };
         nodes.get(name).is_some_and(off)

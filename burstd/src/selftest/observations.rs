@@ -5,11 +5,12 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use azburst_api::machine::VmName;
+use azburst_model::VmName;
 use azburst_policy::{ClusterName, Queue};
 
+use crate::azure::Arm;
 use crate::azure::survey::{COMPUTE_VERSION, DISK_VERSION, NETWORK_VERSION};
-use crate::azure::{Arm, naming};
+use azburst_planner::naming;
 
 const LIST_LAG: &str = "a new VM in the group's list";
 const NIC_TAGS: &str = "the NIC gets the VM's tags";

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use azburst_api::Client;
-use azburst_api::machine::VmName;
 use azburst_api::status::{MachineState, MachineStatus};
+use azburst_model::{Job, JobCommand, JobId, JobLabel, JobState, VmName};
 use azburst_policy::{Config, QueueName};
-use azburst_slurm::{Job, JobChange, JobFilter, JobId, JobState, Slurm};
+use azburst_slurm::{JobFilter, Slurm};
 
 use super::jobs::Jobs;
 use super::observations::{Observations, Parts};
@@ -17,7 +17,7 @@ use crate::azure::Arm;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const ASK_AZURE_EVERY: Duration = Duration::from_secs(5);
 /// For anything but a boot. A NIC that is left behind takes three minutes to become free.
-const PATIENCE: Duration = Duration::from_secs(10 * 60);
+const TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 pub struct Trial<'a> {
     pub config: &'a Config,
@@ -50,7 +50,7 @@ fn step<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 fn until<T>(
-    patience: Duration,
+    timeout: Duration,
     pause: Duration,
     mut probe: impl FnMut() -> Result<Option<T>>,
 ) -> Result<T> {
@@ -60,9 +60,9 @@ fn until<T>(
             return Ok(found);
         }
         ensure!(
-            began.elapsed() < patience,
+            began.elapsed() < timeout,
             "it had not happened after {} s",
-            patience.as_secs()
+            timeout.as_secs()
         );
         std::thread::sleep(pause);
     }
@@ -99,7 +99,7 @@ impl Trial<'_> {
             .job
             .insert(step("a job is submitted", || jobs.submit("first"))?);
         let vm = step("burstd asks for a machine", || {
-            until(PATIENCE, LOOK_EVERY, || {
+            until(TIMEOUT, LOOK_EVERY, || {
                 self.must_not_be_held(job)?;
                 self.machine()
             })
@@ -108,7 +108,7 @@ impl Trial<'_> {
         made.vm = Some(vm.clone());
 
         let (boot, mut asked) = (
-            self.jobs.limits().boot_timeout.duration() + PATIENCE,
+            self.jobs.limits().boot_timeout.duration() + TIMEOUT,
             None::<Instant>,
         );
         let mut booted_past = |states: &[MachineState]| {
@@ -175,11 +175,13 @@ impl Trial<'_> {
     fn clear(&self, made: &mut Made, seen: &mut Observations) -> Result<()> {
         if let Some(job) = made.job {
             // It has usually ended already.
-            let _ = self.slurm.change_job(job, &JobChange::Cancel);
+            let _ = self
+                .slurm
+                .command(&[JobLabel::Whole(job)], JobCommand::Cancel);
         }
         let Some(vm) = &made.vm else { return Ok(()) };
         step("the machine is deleted", || {
-            until(PATIENCE, LOOK_EVERY, || {
+            until(TIMEOUT, LOOK_EVERY, || {
                 let machine = self.machine()?;
                 if machine
                     .as_ref()
@@ -194,7 +196,7 @@ impl Trial<'_> {
         .with_context(|| format!("{vm} may still be billing. See `burstd status`"))?;
         step("Azure has no VM, NIC or disk of it", || {
             let mut left = Vec::new();
-            until(PATIENCE, ASK_AZURE_EVERY, || {
+            until(TIMEOUT, ASK_AZURE_EVERY, || {
                 left = self.runtime.block_on(made.parts.remaining(&self.arm, vm))?;
                 seen.left_behind(&left);
                 Ok(left.is_empty().then_some(()))
@@ -252,12 +254,11 @@ impl Trial<'_> {
     }
 
     fn listed(&self, job: JobId) -> Result<Vec<Job>> {
-        let release = self.slurm.release()?;
-        Ok(self.slurm.jobs(release, JobFilter::Ids(&[job]))?)
+        Ok(self.slurm.jobs(JobFilter::Jobs(&[JobLabel::Whole(job)]))?)
     }
 
     fn finish(&self, job: JobId, vm: &VmName) -> Result<()> {
-        let ended = until(PATIENCE, LOOK_EVERY, || {
+        let ended = until(TIMEOUT, LOOK_EVERY, || {
             let listed = self.listed(job)?;
             if listed
                 .iter()

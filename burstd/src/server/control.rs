@@ -4,13 +4,13 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use azburst_api::status::{MachineState, Order, Status};
-use azburst_slurm::JobId;
+use azburst_model::JobId;
 use jiff::Timestamp;
 
-use super::caller::Signed;
+use super::auth::Signed;
 use super::{App, Refusal, status as report};
-use crate::memory::one_line;
-use crate::plan::{self, Action};
+use azburst_planner::Action;
+use azburst_text::one_line;
 
 /// More waiting jobs than this are not worth a machine each.
 const MOST_PREPARED: usize = 1000;
@@ -24,7 +24,7 @@ pub async fn wake(State(app): State<App>, signed: Signed<()>) -> Result<Json<()>
 /// For a mover. The planner checks that the job waits for a push.
 pub async fn prepare(State(app): State<App>, signed: Signed<JobId>) -> Result<Json<()>, Refusal> {
     let job = signed.by_admin()?;
-    let prepared = &mut app.shared.state.lock().memory.run.prepared;
+    let prepared = &mut app.shared.current.lock().state.run.prepared;
     if prepared.len() >= MOST_PREPARED {
         let refusal = format!("machines are already being prepared for {MOST_PREPARED} jobs");
         return Err((StatusCode::TOO_MANY_REQUESTS, refusal));
@@ -36,10 +36,10 @@ pub async fn prepare(State(app): State<App>, signed: Signed<JobId>) -> Result<Js
 
 pub async fn status(State(app): State<App>, signed: Signed<()>) -> Json<Status> {
     let only = (!signed.admin).then_some(signed.uid);
-    let movers = app.desk.lock().movers(std::time::Instant::now());
+    let movers = app.errands.lock().movers(std::time::Instant::now());
     Json(Status {
         movers,
-        ..report::of(&app.shared, only)
+        ..report::of(&app.shared, only).await
     })
 }
 
@@ -50,12 +50,12 @@ pub async fn plan(
 ) -> Result<Json<Vec<String>>, Refusal> {
     signed.by_admin()?;
     let settings = app.shared.settings();
-    let (slurm, azure, memory) = app.shared.snapshot();
-    let actions = plan::plan(
+    let (slurm, azure, state) = app.shared.snapshot();
+    let actions = azburst_planner::plan(
         &settings.config,
         slurm.as_deref(),
         &azure,
-        &memory,
+        &state,
         Timestamp::now(),
     );
     let unread = slurm
@@ -75,22 +75,22 @@ pub async fn order(State(app): State<App>, signed: Signed<Order>) -> Result<Json
     let (Order::Pause { queue: name, .. }
     | Order::Unpause { queue: name }
     | Order::Purge { queue: name, .. }) = &order;
-    let queues = report::of(&app.shared, None).queues;
+    let queues = report::of(&app.shared, None).await.queues;
     let Some(status) = queues.iter().find(|queue| queue.name == *name) else {
         let names: Vec<_> = queues.iter().map(|queue| &queue.name).collect();
         let refusal = format!(
             "there is no queue {name}. The queues are: {}",
-            plan::some_of(&names)
+            azburst_planner::some_of(&names)
         );
         return Err((StatusCode::NOT_FOUND, refusal));
     };
     let settings = app.shared.settings();
-    let memory = &mut app.shared.state.lock().memory;
+    let state = &mut app.shared.current.lock().state;
     match &order {
         Order::Pause { reason, .. } => {
-            drop(memory.paused.insert(name.clone(), one_line(reason, 200)))
+            drop(state.paused.insert(name.clone(), one_line(reason, 200)))
         }
-        Order::Unpause { .. } => memory.unpause(name, settings.config.queues.get(name)),
+        Order::Unpause { .. } => state.unpause(name, settings.config.queues.get(name)),
         Order::Purge { force, .. } => {
             let busy = status
                 .machines
@@ -101,15 +101,15 @@ pub async fn order(State(app): State<App>, signed: Signed<Order>) -> Result<Json
                 let refusal = format!(
                     "jobs are running on {}. Run `burstd pause {name}` and wait for them, or add \
                      --force to requeue them",
-                    plan::some_of(&busy)
+                    azburst_planner::some_of(&busy)
                 );
                 return Err((StatusCode::CONFLICT, refusal));
             }
-            memory
+            state
                 .paused
                 .entry(name.clone())
                 .or_insert("its machines were deleted".into());
-            memory.purge(name);
+            state.purge(name);
         }
     }
     tracing::info!(uid, ?order, "an admin's order");

@@ -31,14 +31,14 @@ struct Mover {
 }
 
 #[derive(Default)]
-pub struct Desk {
+pub struct ErrandQueue {
     entries: HashMap<u64, Entry>,
     movers: BTreeMap<String, Mover>,
     tidied: Option<Instant>,
 }
 
-impl Desk {
-    /// `None` if the desk is full.
+impl ErrandQueue {
+    /// `None` if the queue is full.
     pub fn hand_in(&mut self, errand: Errand, now: Instant) -> Option<watch::Receiver<Standing>> {
         self.tidy(now);
         if self.entries.len() >= MOST_ERRANDS && !self.entries.contains_key(&errand.id) {
@@ -122,7 +122,7 @@ impl Desk {
 #[cfg(test)]
 mod tests {
     use azburst_api::errand::Task;
-    use azburst_slurm::JobId;
+    use azburst_model::JobId;
 
     use super::*;
 
@@ -141,40 +141,40 @@ mod tests {
 
     #[test]
     fn an_errand_goes_to_one_mover_and_to_the_next_when_that_falls_silent() {
-        let (mut desk, start) = (Desk::default(), Instant::now());
+        let (mut queue, start) = (ErrandQueue::default(), Instant::now());
         let at = |seconds| start + Duration::from_secs(seconds);
-        let standing = desk.hand_in(errand(), at(0)).unwrap();
+        let standing = queue.hand_in(errand(), at(0)).unwrap();
         assert_eq!(
-            desk.take("a", at(1)).0,
+            queue.take("a", at(1)).0,
             [(errand(), Duration::from_secs(1))]
         );
-        desk.report(vec![(7, Standing::Working(1))], at(5));
-        desk.hand_in(errand(), at(10));
-        assert_eq!(desk.take("b", at(12)).0, []);
-        assert_eq!(desk.take("b", at(13)).0.len(), 1);
+        queue.report(vec![(7, Standing::Working(1))], at(5));
+        queue.hand_in(errand(), at(10));
+        assert_eq!(queue.take("b", at(12)).0, []);
+        assert_eq!(queue.take("b", at(13)).0.len(), 1);
         assert_eq!(*standing.borrow(), Standing::Unclaimed);
 
-        desk.report(vec![(7, Standing::Done), (7, Standing::Working(2))], at(14));
-        assert_eq!(desk.take("b", at(24)).0, []);
+        queue.report(vec![(7, Standing::Done), (7, Standing::Working(2))], at(14));
+        assert_eq!(queue.take("b", at(24)).0, []);
         assert_eq!(*standing.borrow(), Standing::Done);
-        assert_eq!(desk.movers(at(24)), ["b"]);
+        assert_eq!(queue.movers(at(24)), ["b"]);
     }
 
     #[test]
     fn an_errand_that_its_machine_no_longer_asks_after_is_dropped() {
-        let (mut desk, start) = (Desk::default(), Instant::now());
-        desk.hand_in(errand(), start);
-        assert_eq!(desk.take("a", start + SILENCE).0, []);
+        let (mut queue, start) = (ErrandQueue::default(), Instant::now());
+        queue.hand_in(errand(), start);
+        assert_eq!(queue.take("a", start + SILENCE).0, []);
     }
 
     #[test]
     fn every_mover_hears_each_nudge_once() {
-        let (mut desk, now) = (Desk::default(), Instant::now());
-        desk.take("a", now);
-        desk.take("b", now);
-        desk.nudge(Nudge::Look(1000), now);
-        desk.nudge(Nudge::Look(1000), now);
-        let heard = ["a", "b", "a"].map(|host| desk.take(host, now).1.len());
+        let (mut queue, now) = (ErrandQueue::default(), Instant::now());
+        queue.take("a", now);
+        queue.take("b", now);
+        queue.nudge(Nudge::Look(1000), now);
+        queue.nudge(Nudge::Look(1000), now);
+        let heard = ["a", "b", "a"].map(|host| queue.take(host, now).1.len());
         assert_eq!(heard, [1, 1, 0]);
     }
 }

@@ -10,7 +10,7 @@ use azburst_api::site::Home;
 use jiff::Timestamp;
 use tokio::time::timeout_at;
 
-use super::caller::Signed;
+use super::auth::Signed;
 use super::{App, Refusal};
 
 /// How long a call is kept open for news. A machine looks at its job between calls.
@@ -30,7 +30,7 @@ pub async fn errand(
     signed: Signed<Errand>,
 ) -> Result<Json<Standing>, Refusal> {
     let (errand, now) = (by_root(signed)?, Instant::now());
-    let standing = app.desk.lock().hand_in(errand, now);
+    let standing = app.errands.lock().hand_in(errand, now);
     let full = || {
         (
             StatusCode::TOO_MANY_REQUESTS,
@@ -49,17 +49,17 @@ pub async fn nudge(State(app): State<App>, signed: Signed<Nudge>) -> Result<Json
         true => signed.message,
         false => by_root(signed)?,
     };
-    app.desk.lock().nudge(nudge, Instant::now());
+    app.errands.lock().nudge(nudge, Instant::now());
     app.news.notify_waiters();
     Ok(Json(()))
 }
 
 pub async fn take(State(app): State<App>, signed: Signed<String>) -> Result<Json<Post>, Refusal> {
     let (host, end) = (by_root(signed)?, Instant::now() + MOVER_WAITS);
-    app.shared.state.lock().memory.run.mover_seen = Some(Timestamp::now());
+    app.shared.current.lock().state.run.mover_seen = Some(Timestamp::now());
     loop {
         let news = app.news.notified();
-        let (errands, nudges) = app.desk.lock().take(&host, Instant::now());
+        let (errands, nudges) = app.errands.lock().take(&host, Instant::now());
         let now = Timestamp::now();
         if !errands.is_empty() || !nudges.is_empty() || timeout_at(end.into(), news).await.is_err()
         {
@@ -80,7 +80,7 @@ pub async fn report(
     // First, since a machine asks for the home as soon as its errand is done.
     let homes = homes.into_iter().map(|home| (home.uid, home));
     app.shared.real_homes.lock().extend(homes);
-    app.desk.lock().report(reports, Instant::now());
+    app.errands.lock().report(reports, Instant::now());
     Ok(Json(()))
 }
 

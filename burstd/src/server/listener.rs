@@ -15,8 +15,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
-use crate::daemon::Settings;
 use crate::files;
+use crate::shared::Settings;
 
 /// A machine holds one. A login node holds one for each command that is running.
 const CONNECTIONS_PER_HOST: usize = 256;

@@ -10,22 +10,22 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
 use super::{App, status};
-use crate::daemon::Shared;
-use crate::memory::age;
+use crate::shared::Shared;
+use azburst_planner::age;
 
 /// A round waits up to a minute for each of Slurm's commands.
 const LONGEST_ROUND: u64 = 180;
 
 /// Each part that must work, and whether it does.
 fn parts(shared: &Shared) -> [(&'static str, bool); 3] {
-    let state = shared.state.lock();
-    let turning = state
+    let current = shared.current.lock();
+    let turning = current
         .last_round
         .is_some_and(|at| age(Timestamp::now(), at) < LONGEST_ROUND);
-    let azure = state.azure.vms.is_some() && state.memory.run.azure_failing.is_none();
+    let azure = current.azure.vms.is_some() && current.state.run.azure_failing.is_none();
     [
         ("reconciler", turning),
-        ("slurm", state.slurm.is_some()),
+        ("slurm", current.slurm.is_some()),
         ("azure", azure),
     ]
 }
@@ -45,7 +45,7 @@ pub async fn health(State(app): State<App>) -> (StatusCode, String) {
 
 pub async fn metrics(State(app): State<App>) -> impl IntoResponse {
     let shared = &app.shared;
-    let status = status::of(shared, None);
+    let status = status::of(shared, None).await;
     let mut registry = Registry::with_prefix("azburst");
     let mut gauges = |name, help| {
         let family = Family::<Vec<(&str, String)>, Gauge>::default();

@@ -1,13 +1,13 @@
 //! burstd's one TLS listener.
 
-mod caller;
-mod desk;
+mod auth;
+mod control;
+mod errand_queue;
 mod errands;
 mod listener;
 mod machines;
 mod metrics;
 mod money;
-mod people;
 mod status;
 
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use axum::http::StatusCode;
 use axum::routing::{get, post};
 use azburst_api::route;
 
-use crate::daemon::Shared;
+use crate::shared::Shared;
 
 /// The largest real request is a failed boot's account, of a few kB.
 const LARGEST_BODY: usize = 16 << 10;
@@ -30,9 +30,9 @@ type Refusal = (StatusCode, String);
 #[derive(Clone)]
 struct App {
     shared: Arc<Shared>,
-    rates: Arc<caller::Rates>,
-    desk: Arc<parking_lot::Mutex<desk::Desk>>,
-    /// Wakes the movers that wait for something on the desk.
+    rates: Arc<auth::Rates>,
+    errands: Arc<parking_lot::Mutex<errand_queue::ErrandQueue>>,
+    /// Wakes the movers that wait for something on the queue.
     news: Arc<tokio::sync::Notify>,
 }
 
@@ -41,7 +41,7 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
     let app = App {
         shared,
         rates: Arc::default(),
-        desk: Arc::default(),
+        errands: Arc::default(),
         news: Arc::default(),
     };
     let roomy = DefaultBodyLimit::max(LARGEST_ERRANDS);
@@ -54,11 +54,11 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
         .route(route::NUDGE, post(errands::nudge))
         .route(route::TAKE, post(errands::take))
         .route(route::REPORT, post(errands::report).layer(roomy))
-        .route(route::WAKE, post(people::wake))
-        .route(route::PREPARE, post(people::prepare))
-        .route(route::STATUS, post(people::status))
-        .route(route::PLAN, post(people::plan))
-        .route(route::ORDER, post(people::order))
+        .route(route::WAKE, post(control::wake))
+        .route(route::PREPARE, post(control::prepare))
+        .route(route::STATUS, post(control::status))
+        .route(route::PLAN, post(control::plan))
+        .route(route::ORDER, post(control::order))
         .route(route::CREDIT, post(money::credit))
         .route(route::STATEMENT, post(money::statement))
         .route(route::PRICES, post(money::prices))
@@ -67,7 +67,7 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(axum::middleware::from_fn_with_state(
             app.clone(),
-            caller::limit,
+            auth::limit,
         ))
         .with_state(app);
     listener::Listener::bind(&settings, router).await

@@ -5,12 +5,12 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use azburst_api::money::{PriceList, QueuePrices, SizePrices, Statement};
+use azburst_model::JobId;
 use azburst_policy::Config;
 use azburst_policy::credit::Balance;
-use azburst_slurm::JobId;
 use jiff::Timestamp;
 
-use super::caller::Signed;
+use super::auth::Signed;
 use super::{App, Refusal};
 use crate::azure::prices::MachineType;
 use crate::ledger::{Ledger, day_of};

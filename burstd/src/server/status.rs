@@ -1,23 +1,30 @@
 //! Sums up the queues and machines, for one user or for an admin.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use azburst_api::status::{MachineState, MachineStatus, QueueStatus, Status};
+use azburst_model::{Job, JobState};
 use azburst_policy::{Queue, QueueName};
-use azburst_slurm::{Job, JobState};
 use jiff::Timestamp;
 
-use crate::daemon::Shared;
 use crate::ledger::{Ledger, day_of};
-use crate::memory::{Machine, Stage, age};
-use crate::plan::outlook;
+use crate::shared::Shared;
+use azburst_planner::{Machine, Phase, Provisioning, age, availability};
 
-/// With `only`, no other user's job is shown.
-pub fn of(shared: &Shared, only: Option<u32>) -> Status {
+/// With `only`, no other user's job is shown. It reads the ledger, which must not hold up the
+/// thread that serves heartbeats.
+pub async fn of(shared: &Arc<Shared>, only: Option<u32>) -> Status {
+    let shared = shared.clone();
+    let task = tokio::task::spawn_blocking(move || gather(&shared, only));
+    task.await.expect("a panic ends burstd")
+}
+
+fn gather(shared: &Shared, only: Option<u32>) -> Status {
     let (settings, now) = (shared.settings(), Timestamp::now());
     let config = &settings.config;
-    let (slurm, _, memory) = shared.snapshot();
+    let (slurm, _, state) = shared.snapshot();
     let slurm = slurm.as_deref();
     let visible = |job: &&Job| only.is_none_or(|uid| job.uid == uid);
     let held = slurm.map(|slurm| slurm.jobs_by_node()).unwrap_or_default();
@@ -34,8 +41,11 @@ pub fn of(shared: &Shared, only: Option<u32>) -> Status {
         QueueStatus {
             name: name.clone(),
             max_machines: queue.map_or(0, |queue| queue.machines),
-            pause: queue
-                .and_then(|queue| outlook(name, queue, release, &memory, now).pause().cloned()),
+            pause: queue.and_then(|queue| {
+                availability(name, queue, release, &state, now)
+                    .pause()
+                    .cloned()
+            }),
             waiting_jobs: waiting.filter(visible).map(|job| job.id).collect(),
             machines: Vec::new(),
         }
@@ -44,7 +54,7 @@ pub fn of(shared: &Shared, only: Option<u32>) -> Status {
         .map(|(name, queue)| (name, describe(name, Some(queue))))
         .collect();
     let ledger = Ledger::open(config).ok();
-    for machine in memory.existing() {
+    for machine in state.existing() {
         let seconds = age(now, machine.requested);
         let price = ledger
             .as_ref()
@@ -58,7 +68,9 @@ pub fn of(shared: &Shared, only: Option<u32>) -> Status {
                         .per_hour,
                 )
             });
-        let jobs = held.get(&machine.node).filter(|_| !machine.is_vacated());
+        let jobs = held
+            .get(&machine.node)
+            .filter(|_| !machine.phase.is_vacated());
         // What Slurm cannot vouch for is not called idle.
         let busy =
             slurm.is_none_or(|slurm| slurm.nodes.get(&machine.node).is_some_and(|node| node.busy));
@@ -69,7 +81,7 @@ pub fn of(shared: &Shared, only: Option<u32>) -> Status {
             node: machine.node.clone(),
             vm: machine.vm.clone(),
             size: machine.offer.size.to_string(),
-            state: state(machine, busy),
+            state: shown_state(machine, busy),
             age_seconds: seconds,
             dollars: price.map(|price| price.an_hour_for(Duration::from_secs(seconds)).as_f64()),
             jobs: jobs
@@ -79,14 +91,14 @@ pub fn of(shared: &Shared, only: Option<u32>) -> Status {
                 .filter(visible)
                 .map(|job| job.id)
                 .collect(),
-            reason: machine.end.as_ref().map(|end| end.reason.to_string()),
+            reason: machine.phase.retirement().map(|end| end.reason.to_string()),
         });
     }
     Status {
         queues: queues.into_values().collect(),
         movers: Vec::new(),
-        gateless: memory.run.gateless.iter().cloned().collect(),
-        alerts: memory
+        gateless: state.run.gateless.iter().cloned().collect(),
+        alerts: state
             .alerts
             .values()
             .filter(|_| only.is_none())
@@ -95,12 +107,14 @@ pub fn of(shared: &Shared, only: Option<u32>) -> Status {
     }
 }
 
-fn state(machine: &Machine, busy: bool) -> MachineState {
-    match machine.stage {
-        _ if !machine.is_live() => MachineState::Deleting,
-        _ if machine.ready.is_some() && busy => MachineState::Busy,
-        _ if machine.ready.is_some() => MachineState::Idle,
-        Stage::Requested | Stage::Accepted if machine.joined.is_none() => MachineState::Creating,
-        _ => MachineState::Booting,
+fn shown_state(machine: &Machine, busy: bool) -> MachineState {
+    let has_booted =
+        matches!(machine.provisioning, Provisioning::Created(_)) || machine.joined.is_some();
+    match machine.phase {
+        Phase::Starting if has_booted => MachineState::Booting,
+        Phase::Starting => MachineState::Creating,
+        Phase::Ready(_) if busy => MachineState::Busy,
+        Phase::Ready(_) => MachineState::Idle,
+        Phase::Retiring(_) | Phase::Deleting(_) | Phase::Gone(..) => MachineState::Deleting,
     }
 }

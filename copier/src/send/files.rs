@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use super::{Job, Offer, Place};
+use super::{Offer, Outgoing, Place};
 use crate::delta::{Basis, Signature, THREADS_FOR_A_FILE};
 use crate::entry::Hash;
 use crate::fs::content::{PIECE, Source, Sum};
@@ -24,7 +24,7 @@ pub struct Sender<'a> {
     pub(super) frames: AtomicU64,
     pub(super) stopped: AtomicBool,
     /// Files that changed while they were read, for the next round.
-    pub(super) again: Mutex<Vec<Job>>,
+    pub(super) again: Mutex<Vec<Outgoing>>,
     /// Who waits for which signature. `None` once no more will come.
     pub(super) waiting: Mutex<Option<HashMap<FileId, crossbeam_channel::Sender<Signature>>>>,
     /// Holds an item for each large file under way. The receiving end is dropped when the copy stops.
@@ -60,7 +60,7 @@ impl<'a> Sender<'a> {
     }
 
     /// The jobs are of one folder.
-    pub(super) fn send_small(&self, jobs: &[Job]) -> Result<()> {
+    pub(super) fn send_small(&self, jobs: &[Outgoing]) -> Result<()> {
         let folder = jobs[0].file.folder;
         let dir = self.side.tree.open(self.offer.find(jobs[0].file).0);
         let (mut files, mut bytes) = (Vec::with_capacity(jobs.len()), 0);
@@ -90,7 +90,7 @@ impl<'a> Sender<'a> {
         Ok(())
     }
 
-    fn read_small(&self, job: Job, source: Source) -> io::Result<Option<SmallFile>> {
+    fn read_small(&self, job: Outgoing, source: Source) -> io::Result<Option<SmallFile>> {
         let stamp = source.stamp();
         if stamp.size <= SMALL {
             let bytes = source.piece(0)?;
@@ -108,7 +108,7 @@ impl<'a> Sender<'a> {
         Ok(None)
     }
 
-    pub(super) fn send_large(&self, job: &Job) -> Result<()> {
+    pub(super) fn send_large(&self, job: &Outgoing) -> Result<()> {
         let (folder, entry) = self.offer.find(job.file);
         self.under_way.send(()).map_err(|_| stopped())?;
         // Before the file is opened, so that the wait does not count as time in which it can change.
@@ -234,10 +234,10 @@ impl<'a> Sender<'a> {
         self.send(Message::Links { folder, links }, 0)
     }
 
-    fn try_again(&self, job: Job, size: u64) {
+    fn try_again(&self, job: Outgoing, size: u64) {
         let tries = job.tries + 1;
         if tries < TRIES {
-            lock(&self.again).push(Job {
+            lock(&self.again).push(Outgoing {
                 size,
                 delta: true,
                 tries,
@@ -252,7 +252,7 @@ impl<'a> Sender<'a> {
         }
     }
 
-    fn not_read(&self, job: &Job, cause: &io::Error) {
+    fn not_read(&self, job: &Outgoing, cause: &io::Error) {
         let (folder, entry) = self.offer.find(job.file);
         self.side.notes.not_read(folder.join(&entry.name), cause);
     }

@@ -22,7 +22,7 @@ use crate::{Amount, Error, Result};
 
 /// A file whose data is to be sent.
 #[derive(Clone, Copy, Debug)]
-struct Job {
+struct Outgoing {
     file: FileId,
     /// As last seen.
     size: u64,
@@ -39,7 +39,7 @@ pub struct Offer {
     scan: Scan,
     /// The places of the listed folders.
     listed: Vec<u32>,
-    jobs: Vec<Job>,
+    jobs: Vec<Outgoing>,
     /// Further names of a file, each with the name that the receiver has or gets first.
     links: Vec<(FileId, Place)>,
     /// What the receiver copies from the listing alone.
@@ -106,7 +106,7 @@ impl Offer {
     }
 
     /// A job for a file that the receiver asks for, if there is such a file.
-    fn job(&self, file: FileId, delta: bool) -> Result<Job> {
+    fn job(&self, file: FileId, delta: bool) -> Result<Outgoing> {
         let folder = self.listed.get(file.folder as usize);
         let entry = folder.and_then(|&at| {
             self.scan.folders[at as usize]
@@ -114,7 +114,7 @@ impl Offer {
                 .get(file.entry as usize)
         });
         match entry.map(|entry| entry.stamp) {
-            Some(stamp) if stamp.kind == Kind::File => Ok(Job {
+            Some(stamp) if stamp.kind == Kind::File => Ok(Outgoing {
                 file,
                 size: stamp.size,
                 delta,
@@ -162,7 +162,7 @@ impl Offer {
                 let first = entry.group().and_then(|group| firsts.get_mut(&group));
                 match first.map(|first| *first.get_or_insert(self.place(file))) {
                     Some(first) if first != self.place(file) => links.push((file, first)),
-                    _ => jobs.push(Job {
+                    _ => jobs.push(Outgoing {
                         file,
                         size: entry.stamp.size,
                         delta: *want == Want::Delta,

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
-use super::{Job, Sender};
+use super::{Outgoing, Sender};
 use crate::parallel::{self, THREADS, lock};
 use crate::protocol::{MOST_ROUNDS, Message, SMALL};
 use crate::records::Change;
@@ -37,7 +37,7 @@ impl Sender<'_> {
 
     fn listen(
         &self,
-        next_round: crossbeam_channel::Sender<Vec<Job>>,
+        next_round: crossbeam_channel::Sender<Vec<Outgoing>>,
         stored: &mut dyn FnMut(Change) -> Result<()>,
     ) -> Result<Amount> {
         let (mut retry, mut rounds) = (Vec::new(), 0);
@@ -69,7 +69,7 @@ impl Sender<'_> {
         }
     }
 
-    fn feed(&self, rounds: &crossbeam_channel::Receiver<Vec<Job>>) -> Result<()> {
+    fn feed(&self, rounds: &crossbeam_channel::Receiver<Vec<Outgoing>>) -> Result<()> {
         let (mut jobs, mut links) = (self.offer.jobs.clone(), &self.offer.links[..]);
         loop {
             if jobs.is_empty() {
@@ -92,7 +92,7 @@ impl Sender<'_> {
         }
     }
 
-    fn send_jobs(&self, mut small: Vec<Job>) -> Result<()> {
+    fn send_jobs(&self, mut small: Vec<Outgoing>) -> Result<()> {
         let mut large: Vec<_> = small.extract_if(.., |job| job.size > SMALL).collect();
         // The longest first, so that it does not end up running alone.
         large.sort_by_key(|job| std::cmp::Reverse(job.size));

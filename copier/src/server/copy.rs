@@ -2,8 +2,8 @@
 
 use std::sync::Mutex;
 
-use azburst_policy::counted;
 use azburst_policy::skip::SkipRules;
+use azburst_text::counted;
 
 use super::book::Book;
 use super::home::{Home, PushLock, mark_change};

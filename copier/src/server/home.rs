@@ -7,8 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
-use azburst_policy::Config;
-use azburst_policy::gate::CHANGE_MARK;
+use azburst_policy::{CHANGE_MARK, Config};
 use nix::unistd::{Uid, User};
 
 use crate::entry::{Kind, Stamp};

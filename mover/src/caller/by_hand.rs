@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use azburst_policy::pushes::PushLog;
+use crate::pushes::PushLog;
+use azburst_model::JobCommand;
 use azburst_policy::user_home::{UserHome, resolve};
 use azburst_policy::{Config, ON_MACHINE_MARKER};
 
@@ -32,10 +33,13 @@ pub fn after_push(config: &Config, pushed_home: &Path, whole_home: bool) -> Opti
         // If this fails, the notice is shown again.
         let _ = context.log.note_first_push();
         let noted = context.log.take_releasing().into_iter();
-        let jobs: Vec<_> = noted.filter_map(|job| job.parse().ok()).collect();
+        let jobs: Vec<azburst_model::JobLabel> = noted.filter_map(|job| job.parse().ok()).collect();
         if !jobs.is_empty() {
             // They have no tickets, so their owner can see that only a hold is left.
-            let _ = context.slurm.with_deadline(PATIENCE).release_jobs(&jobs);
+            let _ = context
+                .slurm
+                .with_deadline(PATIENCE)
+                .command(&jobs, JobCommand::Release);
         }
     }
     let Some(mut line) = Line::ask(&ask) else {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use azburst_copier::Printable;
-use azburst_policy::handoff::Submission;
+use azburst_plugin_protocol::handoff::Submission;
 use azburst_policy::skip::{Rule, SkipRules};
 use azburst_policy::user_home::{resolve, without_dots};
 

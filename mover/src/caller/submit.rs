@@ -3,9 +3,11 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use azburst_policy::handoff::{self, Reply, Submission, Wait};
-use azburst_policy::pushes::Folder;
-use azburst_policy::{Config, counted};
+use crate::pushes::Folder;
+use azburst_plugin_protocol::handoff;
+use azburst_plugin_protocol::handoff::{Reply, Submission, Wait};
+use azburst_policy::Config;
+use azburst_text::counted;
 
 use super::burstd::Burstd;
 use super::first_push_notice;

@@ -7,7 +7,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use azburst_policy::handoff::MOVER_SOCKET;
+use azburst_plugin_protocol::handoff::MOVER_SOCKET;
 use jiff::Timestamp;
 
 use super::{Claim, Mover};

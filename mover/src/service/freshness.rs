@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use azburst_copier::Amount;
+use azburst_model::JobId;
 use azburst_policy::RegionName;
-use azburst_slurm::JobId;
 
 /// Slurm gives whole seconds, so a job became eligible up to this long after it says.
 const ROUNDING: Duration = Duration::from_secs(1);

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use azburst_policy::Mark;
-use azburst_policy::pushes::Doing;
+use crate::pushes::Doing;
+use azburst_model::Mark;
 
 use super::Mover;
 use super::board::Batch;

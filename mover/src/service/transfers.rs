@@ -5,9 +5,9 @@ use std::io::{self, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
-use azburst_policy::pushes::Doing;
+use crate::pushes::Doing;
+use azburst_model::JobId;
 use azburst_policy::{Config, RegionName};
-use azburst_slurm::JobId;
 use nix::unistd::{Uid, User};
 
 use super::Mover;

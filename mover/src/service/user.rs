@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use azburst_policy::{RegionName, Ticket};
-use azburst_slurm::JobLabel;
+use azburst_model::{JobLabel, Ticket};
+use azburst_policy::RegionName;
 
 use super::board::Board;
 

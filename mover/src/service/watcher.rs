@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use crate::pushes::process_runs;
 use azburst_api::Client;
-use azburst_policy::pushes::process_runs;
-use azburst_policy::{Config, Mark, Parents, Ticket, Way};
-use azburst_slurm::{JobLabel, ListedJob, Listing, Setting, Slurm, SlurmError};
+use azburst_model::{Job, JobCommand, JobLabel, JobSetting, Mark, Parents, Ticket, Way};
+use azburst_policy::Config;
+use azburst_slurm::{JobFilter, Slurm, SlurmError};
 use jiff::Timestamp;
 
 use super::sighting::{Sighting, labels};
@@ -52,11 +53,11 @@ impl Mover {
             };
             drop(users);
             let listing = if is_round {
-                Listing::All
+                JobFilter::All
             } else {
-                Listing::Users(&uids)
+                JobFilter::Users(&uids)
             };
-            let Some(jobs) = complaint.track(self.slurm().list(listing)) else {
+            let Some(jobs) = complaint.track(self.slurm().jobs(listing)) else {
                 // What was missed meanwhile is found by a look at all jobs.
                 std::thread::sleep(Duration::from_secs(1));
                 next_round = now;
@@ -89,7 +90,7 @@ impl Mover {
         &'static self,
         config: &Config,
         uid: u32,
-        jobs: &[ListedJob],
+        jobs: &[Job],
         asked: Instant,
         is_known: bool,
     ) {
@@ -101,7 +102,10 @@ impl Mover {
             let comment = format!("{}{note}", job.admin_comment);
             let _ = slurm.update(
                 &[job.label],
-                &[Setting::TimeLimit(minutes), Setting::AdminComment(&comment)],
+                &[
+                    JobSetting::TimeLimit(minutes),
+                    JobSetting::AdminComment(&comment),
+                ],
             );
         }
         let unmarked = sighting.unmarked(Timestamp::now());
@@ -188,11 +192,11 @@ impl Mover {
                     }
                 }
                 // The ticket goes last, so that no job waits without one.
-                if release.lift_hold && slurm.release_jobs(&labels(some)).is_err() {
+                if release.lift_hold && slurm.command(&labels(some), JobCommand::Release).is_err() {
                     continue;
                 }
-                let mut settings = vec![Setting::Comment(release.comment)];
-                settings.extend(release.start_in.map(Setting::StartIn));
+                let mut settings = vec![JobSetting::Comment(release.comment)];
+                settings.extend(release.start_in.map(JobSetting::StartIn));
                 if slurm.update(&labels(some), &settings).is_ok() {
                     released.extend(tickets);
                 }
@@ -226,7 +230,7 @@ impl Mover {
     }
 }
 
-fn adopt(slurm: &Slurm, job: &ListedJob, way: Way, parents: Parents) -> Option<()> {
+fn adopt(slurm: &Slurm, job: &Job, way: Way, parents: Parents) -> Option<()> {
     // The job's id keeps apart the tickets of one millisecond.
     let ticket = Ticket::new(&crate::host_name(), job.id.0, Timestamp::now());
     let comment = Mark {
@@ -235,12 +239,12 @@ fn adopt(slurm: &Slurm, job: &ListedJob, way: Way, parents: Parents) -> Option<(
         parents,
     }
     .added_to(&job.comment)?;
-    let (jobs, comment) = ([job.label], Setting::Comment(&comment));
+    let (jobs, comment) = ([job.label], JobSetting::Comment(&comment));
     let done: Result<(), SlurmError> = match way {
-        Way::Deferred { .. } => slurm.update(&jobs, &[comment, Setting::StartFarOff]),
+        Way::Deferred { .. } => slurm.update(&jobs, &[comment, JobSetting::StartFarOff]),
         Way::Held => slurm
             .update(&jobs, &[comment])
-            .and_then(|()| slurm.hold_for_owner(job.label)),
+            .and_then(|()| slurm.command(&[job.label], JobCommand::HoldForOwner)),
     };
     done.ok()
 }

@@ -8,9 +8,9 @@ mod results;
 use std::io::{self, BufRead, Write};
 use std::time::Instant;
 
+use crate::pushes::{Activity, Doing, HEARTBEAT};
 use azburst_copier::{Error, Progress};
 use azburst_policy::Config;
-use azburst_policy::pushes::{Activity, Doing, HEARTBEAT};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 

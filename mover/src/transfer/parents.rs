@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::pushes::{Outcome, Record};
 use azburst_api::errand::Results;
 use azburst_copier::Error;
-use azburst_policy::pushes::{Outcome, Record};
-use azburst_policy::{Parents, RegionName};
-use azburst_slurm::{
-    AttemptFilter, JobId, JobLabel, ListedJob, Listing, SlurmError, expand_hostlist,
-};
+use azburst_model::{Job, JobId, JobLabel, Parents};
+use azburst_policy::RegionName;
+use azburst_slurm::{AttemptFilter, JobFilter, SlurmError};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::Context;
@@ -85,17 +84,12 @@ fn find(context: &Context, mut ids: BTreeSet<JobId>) -> Result<Vec<Parent>, Slur
     let (config, uid) = (&context.config, nix::unistd::getuid().as_raw());
     let region = |partitions: &[String]| config.home_of(partitions.first()?).cloned();
     let labels: Vec<_> = ids.iter().copied().map(JobLabel::Whole).collect();
-    let listed = context.slurm.list(Listing::Jobs(&labels))?;
+    let listed = context.slurm.jobs(JobFilter::Jobs(&labels))?;
     let own = listed
         .iter()
         .filter(|job| job.uid == uid && !job.gate_note.is_some_and(|note| note.stays));
     let parents = own.filter_map(|job| {
-        let node = expand_hostlist(&job.nodes)
-            .ok()?
-            .into_iter()
-            .next()
-            .unwrap_or_default();
-        let logs = job.logs(&node).into_iter();
+        let logs = job.logs(job.first_node()).into_iter();
         Some(Parent {
             job: if ids.contains(&job.id) {
                 job.id
@@ -107,14 +101,14 @@ fn find(context: &Context, mut ids: BTreeSet<JobId>) -> Result<Vec<Parent>, Slur
             folder: job.working_directory.clone(),
             logs: logs.map(|log| log.to_string_lossy().into_owned()).collect(),
             // One that was cancelled while it waited has no node, and no results.
-            since: job.started.filter(|_| !node.is_empty())?,
+            since: job.started.filter(|_| !job.nodes.is_empty())?,
         })
     });
     let mut parents: Vec<Parent> = parents.collect();
 
     // slurmctld forgets a job within minutes, and knows only its last attempt.
     let asked = Vec::from_iter(ids.iter().copied());
-    let is_all_there = |job: &&ListedJob| job.tasks.is_none() && !job.has_restarted;
+    let is_all_there = |job: &&Job| job.tasks.is_none() && !job.has_restarted;
     for job in listed.iter().filter(is_all_there) {
         ids.remove(&job.id);
         ids.remove(&job.label.job());

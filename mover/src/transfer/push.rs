@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
+use crate::pushes::{Folder, Outcome, Record};
 use azburst_copier::{
     Amount, Error, Note, NoteKind, Push, PushOptions, RelPath, Remote, Report, Site,
 };
+use azburst_model::Job;
 use azburst_policy::Size;
-use azburst_policy::pushes::{Folder, Outcome, Record};
 use azburst_policy::skip::{Rule, SkipRules, is_credential};
-use azburst_slurm::ListedJob;
 use jiff::Timestamp;
 
 use super::place::{in_home, outermost};
@@ -194,7 +194,7 @@ fn busy_folders(context: &Context, batch: &Batch) -> Result<Vec<RelPath>, Error>
 }
 
 /// To Slurm it is running. The gate takes a second or two to note that it is not.
-fn is_at_the_gate(job: &ListedJob) -> bool {
+fn is_at_the_gate(job: &Job) -> bool {
     let is_new = |started| Timestamp::now().duration_since(started).as_secs() < 3;
     job.started.is_some_and(is_new)
         || job

@@ -1,17 +1,23 @@
 //! Finds what needs a person. Each is raised once, and again only after it has been resolved.
+//!
+//! Reads everything. Raises and resolves alerts, and nothing else.
 
 use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 
-use super::{Action, Note, Outlook, Round, SlurmView, outlook, some_of};
-use crate::azure::{Condition, naming};
-use crate::memory::{Machine, Scope};
+use super::Round;
+use crate::action::{Action, Alert, StateChange, some_of};
+use crate::availability::{Availability, availability};
+use crate::azure::Condition;
+use crate::naming;
+use crate::slurm::SlurmView;
+use crate::state::{Machine, Phase, Scope};
 
 /// Long enough to sit out a restart of slurmctld, a blip of the link or a slow delete.
-const PATIENCE: u64 = 10 * 60;
+const ALERT_DELAY: u64 = 10 * 60;
 /// Long enough to sit out an upgrade of the mover's package.
-const MOVER_PATIENCE: u64 = 60;
+const MOVER_ALERT_DELAY: u64 = 60;
 const SECRET_WARNING_DAYS: i64 = 14;
 const HOME_FULL_PERCENT: u8 = 90;
 const HOME_ROOMY_PERCENT: u8 = 85;
@@ -29,14 +35,14 @@ pub(super) fn raise(round: &Round, slurm: Option<&SlurmView>) -> Vec<Action> {
     secret(round, &mut concerns);
     homes(round, &mut concerns);
     copies(round, &mut concerns);
-    let raised = &round.memory.alerts;
+    let raised = &round.state.alerts;
     let resolved = raised.keys().filter(|key| !concerns.contains_key(*key));
     let mut actions: Vec<Action> = resolved
-        .map(|key| Note::Resolved(key.clone()).into())
+        .map(|key| StateChange::Resolved(key.clone()).into())
         .collect();
     for (key, message) in concerns {
         if let Some(message) = message.filter(|_| !raised.contains_key(&key)) {
-            actions.push(Action::Alert { key, message });
+            actions.push(Action::Alert(Alert { key, message }));
         }
     }
     actions
@@ -54,17 +60,17 @@ fn billing<'a>(machines: impl Iterator<Item = &'a Machine>) -> String {
 
 /// Without Azure nothing can be deleted either, so that one alert stands for both.
 fn azure(round: &Round, concerns: &mut Concerns) {
-    let memory = round.memory;
-    match &memory.run.azure_failing {
+    let state = round.state;
+    match &state.run.azure_failing {
         Some((since, fault)) => {
             let mend = match fault.is_sign_in() {
                 true => "Mend the credential; a replaced secret is read without a restart",
                 false => "Check the route to Azure, the resource group and burstd's role",
             };
-            let (cause, billing) = (fault.in_full(), billing(memory.existing()));
+            let (cause, billing) = (fault.in_full(), billing(state.existing()));
             let message =
                 format!("No machine can be created or deleted: {cause}. {billing}. {mend}.");
-            let due = fault.is_sign_in() || round.age(*since) >= PATIENCE;
+            let due = fault.is_sign_in() || round.age(*since) >= ALERT_DELAY;
             concerns.extend([
                 ("azure".into(), due.then_some(message)),
                 ("undeleted".into(), None),
@@ -74,12 +80,8 @@ fn azure(round: &Round, concerns: &mut Concerns) {
             concerns.extend([("azure".into(), None), ("undeleted".into(), None)]);
         }
         None => {
-            let overdue = |m: &&Machine| {
-                m.end
-                    .as_ref()
-                    .is_some_and(|end| end.vacated && round.age(end.at) >= PATIENCE)
-            };
-            let stuck = || memory.existing().filter(overdue);
+            let overdue = |m: &&Machine| matches!(&m.phase, Phase::Deleting(since) if round.age(since.at) >= ALERT_DELAY);
+            let stuck = || state.existing().filter(overdue);
             if let Some(first) = stuck().next() {
                 let failing = first.contact.failing.as_ref();
                 let cause = failing.map_or("the delete has not ended".into(), |(_, fault, _)| {
@@ -96,15 +98,14 @@ fn azure(round: &Round, concerns: &mut Concerns) {
 }
 
 fn orphans(round: &Round, concerns: &mut Concerns) {
-    let (memory, run) = (round.memory, &round.memory.run);
-    let overdue = |since: &jiff::Timestamp| round.age(*since) >= PATIENCE;
+    let (state, run) = (round.state, &round.state.run);
+    let overdue = |since: &jiff::Timestamp| round.age(*since) >= ALERT_DELAY;
     let parts = round
         .azure
         .leftovers
         .iter()
         .flat_map(|all| all.items.iter());
-    let orphans =
-        parts.filter(|part| !memory.machines.get(&part.owner).is_some_and(|m| m.exists()));
+    let orphans = parts.filter(|part| !state.machines.get(&part.owner).is_some_and(|m| m.exists()));
     let (stuck, young): (Vec<_>, Vec<_>) = orphans
         .map(|part| &part.id)
         .partition(|id| run.left_since.get(*id).is_some_and(overdue));
@@ -128,12 +129,12 @@ fn orphans(round: &Round, concerns: &mut Concerns) {
 /// A name alone is too little to delete a VM on, and somebody may have meant to keep it.
 fn untagged(round: &Round, concerns: &mut Concerns) {
     let Some(listing) = &round.azure.vms else {
-        let raised = round.memory.alerts.keys();
+        let raised = round.state.alerts.keys();
         let raised = raised.filter(|key| key.starts_with("untagged-"));
         return concerns.extend(raised.map(|key| (key.clone(), None)));
     };
     for vm in listing.items.iter().filter(|vm| !vm.tagged) {
-        if vm.condition != Condition::Deleting && !round.memory.machines.contains_key(&vm.name) {
+        if vm.condition != Condition::Deleting && !round.state.machines.contains_key(&vm.name) {
             let (name, tag, cluster) = (&vm.name, naming::CLUSTER_TAG, &round.config.cluster);
             let message = format!(
                 "The VM {name} has a name that this cluster made, but not its tag, so it bills and \
@@ -147,23 +148,23 @@ fn untagged(round: &Round, concerns: &mut Concerns) {
 fn queues(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns) {
     for (name, queue) in &round.config.queues {
         let release = slurm.map(|slurm| slurm.release);
-        let message = match outlook(name, queue, release, round.memory, round.now) {
-            Outlook::Closed(_) if round.memory.paused.contains_key(name) => continue,
-            Outlook::Closed(pause) => Some(format!("{name} is paused: {}.", pause.reason)),
-            Outlook::Failing(_, setback) if setback.scope == Scope::Access => continue,
-            Outlook::Failing(pause, setback) => Some(format!(
+        let message = match availability(name, queue, release, round.state, round.now) {
+            Availability::Closed(_) if round.state.paused.contains_key(name) => continue,
+            Availability::Closed(pause) => Some(format!("{name} is paused: {}.", pause.reason)),
+            Availability::Failing(_, backoff) if backoff.scope == Scope::Access => continue,
+            Availability::Failing(pause, backoff) => Some(format!(
                 "{name} is paused: {}. In full: {}",
-                pause.reason, setback.detail
+                pause.reason, backoff.detail
             )),
             // One trouble is one alert, however many times the queue is tried and paused again.
-            Outlook::Trial(..) => None,
-            Outlook::Open(_) if slurm.is_none() => None,
-            Outlook::Open(offer) => {
-                let trying = round.live().any(|m| m.queue == *name && m.ready.is_none());
+            Availability::Trial(..) => None,
+            Availability::Open(_) if slurm.is_none() => None,
+            Availability::Open(offer) => {
+                let trying = round.live().any(|m| m.queue == *name && !m.was_ready());
                 if !trying
                     || !round
-                        .memory
-                        .setbacks
+                        .state
+                        .backoffs
                         .iter()
                         .any(|s| s.scope.covers(name, &offer))
                 {
@@ -177,13 +178,13 @@ fn queues(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns) {
 }
 
 fn controller(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns) {
-    let (memory, run) = (round.memory, &round.memory.run);
+    let (state, run) = (round.state, &round.state.run);
     let Some(slurm) = slurm else {
-        let due = round.age(run.slurm_read.unwrap_or(run.began)) >= PATIENCE
-            && memory.existing().next().is_some();
+        let due = round.age(run.slurm_read.unwrap_or(run.began)) >= ALERT_DELAY
+            && state.existing().next().is_some();
         let message = format!(
             "Slurm cannot be read, so no machine is deleted. {}. Start slurmctld.",
-            billing(memory.existing())
+            billing(state.existing())
         );
         concerns.extend([
             ("slurm".into(), due.then_some(message)),
@@ -207,12 +208,12 @@ fn controller(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns)
 }
 
 fn copies(round: &Round, concerns: &mut Concerns) {
-    let run = &round.memory.run;
+    let run = &round.state.run;
     if run
         .mover_seen
-        .is_none_or(|seen| round.age(seen) >= MOVER_PATIENCE)
+        .is_none_or(|seen| round.age(seen) >= MOVER_ALERT_DELAY)
     {
-        let due = round.age(run.began) >= MOVER_PATIENCE;
+        let due = round.age(run.began) >= MOVER_ALERT_DELAY;
         let message = "No mover is running, so no Azure job starts and no results come back. Run \
                        `systemctl enable --now azburst-mover` on a login node.";
         concerns.insert("mover".into(), due.then(|| message.into()));
@@ -261,31 +262,32 @@ fn homes(round: &Round, concerns: &mut Concerns) {
 
 #[cfg(test)]
 mod tests {
-    use azburst_api::machine::{Heartbeat, VmName};
+    use azburst_api::machine::Heartbeat;
+    use azburst_model::VmName;
     use azburst_policy::Config;
     use jiff::Timestamp;
 
     use super::*;
-    use crate::memory::Memory;
+    use crate::state::State;
 
     #[test]
     fn an_image_from_before_the_gate_is_reported_until_a_newer_machine_has_one() {
         let config = &Config::parse(include_str!("../../../azburst.yaml.example")).unwrap();
         let (name, queue) = config.queues.first_key_value().unwrap();
-        let (mut memory, now) = (Memory::new(config), Timestamp::UNIX_EPOCH);
+        let (mut state, now) = (State::new(config), Timestamp::UNIX_EPOCH);
         for (vm, rest, is_reported) in [("old", "", true), ("new", r#","has_gate":true"#, false)] {
             let beat = format!(r#"{{"vm":"{vm}","health":"booting","site_version":""{rest}}}"#);
             let beat: Heartbeat = serde_json::from_str(&beat).unwrap();
-            let (vm, offer): (VmName, _) = (beat.vm, crate::plan::offers(queue).next().unwrap());
+            let (vm, offer): (VmName, _) = (beat.vm, crate::offers(queue).next().unwrap());
             let machine = Machine::new(vm.clone(), name.node(1), name.clone(), offer, now);
-            memory.machines.insert(vm.clone(), machine.into());
-            memory.note_gate(&vm, beat.has_gate);
+            state.machines.insert(vm.clone(), machine.into());
+            state.note_gate(&vm, beat.has_gate);
             let (azure, mut concerns) = (&Default::default(), Concerns::new());
             copies(
                 &Round {
                     config,
                     azure,
-                    memory: &memory,
+                    state: &state,
                     now,
                 },
                 &mut concerns,

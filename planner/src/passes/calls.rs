@@ -1,10 +1,14 @@
 //! Chooses the calls to Azure that are due.
+//!
+//! Reads the machines, Azure's lists, and which calls are under way. Asks for calls, and nothing else.
 
 use foldhash::HashMap;
 
-use super::{Action, Call, Round};
+use super::Round;
+use crate::action::{Action, AzureCall};
 use crate::azure::Condition;
-use crate::memory::{LIST_LAG, Machine, Reading, Stage, age};
+use crate::state::{LIST_LAG, Machine, Provisioning, Reading};
+use crate::time::age;
 
 const LIST_BUSY: u64 = 10;
 const LIST_AT_REST: u64 = 60;
@@ -22,20 +26,20 @@ pub(super) fn choose(round: &Round) -> Vec<Action> {
         .map(|vm| (&vm.name, &vm.condition))
         .collect();
     let mut calls = Vec::new();
-    for machine in round.memory.existing() {
+    for machine in round.state.existing() {
         let vm = || machine.vm.clone();
-        if machine.is_vacated() {
-            calls.extend(may_call(round, machine).then(|| Call::Delete(vm())));
-        } else if machine.is_live() && machine.stage == Stage::Requested {
-            calls.extend(may_call(round, machine).then(|| Call::Put(vm())));
+        if machine.phase.is_vacated() {
+            calls.extend(may_call(round, machine).then(|| AzureCall::Delete(vm())));
+        } else if machine.is_live() && machine.provisioning == Provisioning::Requested {
+            calls.extend(may_call(round, machine).then(|| AzureCall::Put(vm())));
         } else if machine.is_live() && is_suspect(round, machine, listed.get(&machine.vm).copied())
         {
-            calls.push(Call::Inspect(vm()));
+            calls.push(AzureCall::Inspect(vm()));
         }
     }
     calls.extend(list(round));
     calls.extend(sweep(round));
-    calls.into_iter().map(Action::Call).collect()
+    calls.into_iter().map(Action::Azure).collect()
 }
 
 /// A call that keeps failing is repeated after half the time that it has been failing for.
@@ -60,7 +64,7 @@ fn is_suspect(round: &Round, machine: &Machine, listed: Option<&Condition>) -> b
     let listed_badly = unseen.is_some_and(|listing| match listed {
         Some(Condition::Creating | Condition::Running | Condition::Ailing(_)) => false,
         // It has been fetched, and found to be running.
-        Some(Condition::Failed(_)) if contact.inspected.is_some() && machine.ready.is_some() => {
+        Some(Condition::Failed(_)) if contact.inspected.is_some() && machine.was_ready() => {
             since_inspected >= INSPECT_LATEST
         }
         Some(Condition::Failed(_) | Condition::Stopped(_) | Condition::Deleting) => true,
@@ -68,15 +72,15 @@ fn is_suspect(round: &Round, machine: &Machine, listed: Option<&Condition>) -> b
             age(listing.began, machine.requested) > LIST_LAG && since_inspected >= INSPECT_LATEST
         }
     });
-    let began = round.memory.run.began;
-    let overdue = match (machine.may_run_slurmd(), machine.stage) {
+    let began = round.state.run.began;
+    let overdue = match (machine.may_run_slurmd(), machine.provisioning) {
         (true, _) => {
             let silent = round.age(contact.heard.or(machine.joined).unwrap_or(began).max(began));
             silent > SILENCE && since_inspected >= (silent / 4).min(INSPECT_LATEST)
         }
         // It has no heartbeat yet, and the list does not show a VM that has stopped.
-        (false, Stage::Created(at)) => round.age(at).min(since_inspected) >= INSPECT_LATEST,
-        (false, Stage::Requested | Stage::Accepted) => false,
+        (false, Provisioning::Created(at)) => round.age(at).min(since_inspected) >= INSPECT_LATEST,
+        (false, Provisioning::Requested | Provisioning::Accepted) => false,
     };
     listed_badly || overdue || contact.in_doubt
 }
@@ -87,51 +91,48 @@ fn is_due(round: &Round, reading: &Reading, period: u64) -> bool {
     !reading.under_way && reading.began.is_none_or(old)
 }
 
-fn list(round: &Round) -> Option<Call> {
-    let memory = round.memory;
-    let busy = memory.existing().next().is_some()
-        || memory.blind_until.is_some()
-        || memory.run.azure_failing.is_some()
-        || memory
-            .setbacks
+fn list(round: &Round) -> Option<AzureCall> {
+    let state = round.state;
+    let busy = state.existing().next().is_some()
+        || state.rebuilding_until.is_some()
+        || state.run.azure_failing.is_some()
+        || state
+            .backoffs
             .iter()
-            .any(|s| s.scope == crate::memory::Scope::Access);
+            .any(|s| s.scope == crate::state::Scope::Access);
     is_due(
         round,
-        &memory.run.list,
+        &state.run.list,
         if busy { LIST_BUSY } else { LIST_AT_REST },
     )
-    .then_some(Call::List)
+    .then_some(AzureCall::List)
 }
 
 /// Azure does not promise that a VM takes its NIC and disk with it, least of all a failed one.
-fn sweep(round: &Round) -> Vec<Call> {
-    let (memory, swept) = (round.memory, round.azure.leftovers.as_ref());
+fn sweep(round: &Round) -> Vec<AzureCall> {
+    let (state, swept) = (round.state, round.azure.leftovers.as_ref());
     // While a VM is being made, its NIC and disk are attached to nothing.
     let orphans: Vec<_> = (swept.iter().flat_map(|listing| listing.items.iter()))
-        .filter(|part| match memory.machines.get(&part.owner) {
+        .filter(|part| match state.machines.get(&part.owner) {
             Some(owner) => !owner.exists(),
-            None => memory.blind_until.is_none() && round.azure.vms.is_some(),
+            None => state.rebuilding_until.is_none() && round.azure.vms.is_some(),
         })
         .collect();
     let unswept = |gone| swept.is_none_or(|listing| listing.began <= gone);
     let soon = swept.is_none()
         || !orphans.is_empty()
-        || round
-            .machines()
-            .filter_map(|m| m.end.as_ref()?.gone)
-            .any(unswept);
+        || round.machines().filter_map(|m| m.phase.gone()).any(unswept);
     let due = is_due(
         round,
-        &memory.run.sweep,
+        &state.run.sweep,
         if soon { SWEEP_SOON } else { SWEEP_AT_REST },
     );
     let untried = orphans
         .into_iter()
-        .filter(|part| !memory.run.removing.contains(&part.id));
+        .filter(|part| !state.run.removing.contains(&part.id));
     untried
         .cloned()
-        .map(Call::Remove)
-        .chain(due.then_some(Call::Sweep))
+        .map(AzureCall::Remove)
+        .chain(due.then_some(AzureCall::Sweep))
         .collect()
 }

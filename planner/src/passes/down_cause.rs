@@ -1,6 +1,6 @@
 //! Who took a node out of service, going by its Reason.
 
-use azburst_slurm::Node;
+use azburst_model::Node;
 
 use super::MARK;
 
@@ -32,7 +32,7 @@ const OF_THE_QUEUE: [&str; 9] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Blame {
+pub(super) enum DownCause {
     Burstd,
     Machine,
     Queue,
@@ -41,12 +41,12 @@ pub(super) enum Blame {
 }
 
 /// `None` for a node that is in service.
-pub(super) fn blame(node: &Node) -> Option<Blame> {
+pub(super) fn down_cause(node: &Node) -> Option<DownCause> {
     let among = |reasons: &[&str]| reasons.iter().any(|start| node.reason.starts_with(start));
     (node.down || node.drained).then(|| match () {
-        () if among(&[MARK]) => Blame::Burstd,
-        () if among(&OF_THE_MACHINE) => Blame::Machine,
-        () if among(&OF_THE_QUEUE) => Blame::Queue,
-        () => Blame::Admin,
+        () if among(&[MARK]) => DownCause::Burstd,
+        () if among(&OF_THE_MACHINE) => DownCause::Machine,
+        () if among(&OF_THE_QUEUE) => DownCause::Queue,
+        () => DownCause::Admin,
     })
 }

@@ -1,14 +1,18 @@
 //! Moves the jobs off a machine that Azure has said it will take back, restart, move or delete.
+//!
+//! Reads the machines' notices, and their nodes and jobs. Drains the nodes and requeues the jobs.
 
 use std::collections::BTreeMap;
 
+use azburst_model::{Job, JobState, NodeChange, Power};
 use azburst_policy::NodeName;
-use azburst_slurm::{Job, JobState, NodeChange, Power};
 use foldhash::HashSet;
 use jiff::Timestamp;
 
-use super::{Action, MARK, Round, SlurmView};
-use crate::memory::age;
+use super::{MARK, Round};
+use crate::action::{Action, SlurmChange};
+use crate::slurm::SlurmView;
+use crate::time::age;
 
 /// Maintenance can be announced days ahead. Jobs run on until this many seconds before it, since
 /// most will have ended by then.
@@ -38,11 +42,11 @@ pub(super) fn evacuate(round: &Round, slurm: &SlurmView) -> Vec<Action> {
             }
         }
     }
-    let drain = |(reason, nodes)| Action::Change {
+    let drain = |(reason, nodes)| SlurmChange::Nodes {
         nodes,
         change: NodeChange::Drain { reason },
     };
-    let mut actions: Vec<Action> = drains.into_iter().map(drain).collect();
+    let mut actions: Vec<Action> = drains.into_iter().map(drain).map(Action::Slurm).collect();
     let mut moved = HashSet::default();
     for (reason, nodes) in doomed {
         // A `--no-requeue` or interactive job runs until the machine goes.
@@ -50,12 +54,12 @@ pub(super) fn evacuate(round: &Round, slurm: &SlurmView) -> Vec<Action> {
             job.nodes.iter().any(|node| nodes.contains(node))
                 && job.state == JobState::Running
                 && job.batch
-                && job.demand.may_requeue
+                && job.may_requeue
                 && moved.insert(job.id)
         };
         let jobs: Vec<Job> = slurm.jobs.iter().filter(movable).cloned().collect();
-        let explanation = super::jobs::explain(&jobs, reason);
-        actions.extend((!jobs.is_empty()).then_some(Action::Requeue(jobs)));
+        let explanation = super::jobs::annotate(&jobs, reason);
+        actions.extend((!jobs.is_empty()).then_some(SlurmChange::Requeue(jobs).into()));
         actions.extend(explanation);
     }
     actions

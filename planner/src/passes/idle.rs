@@ -1,11 +1,17 @@
 //! Keeps a queue's warm machines up, and no other machine idle for long.
+//!
+//! Reads the nodes, the ready machines and each queue's availability. Powers nodes up and down, and
+//! records since when a machine has been idle.
 
 use std::collections::BTreeMap;
 
+use azburst_model::{NodeChange, Power};
 use azburst_policy::{NodeName, Queue};
-use azburst_slurm::{NodeChange, Power};
 
-use super::{Action, MARK, Note, Outlook, Round, SlurmView, outlook};
+use super::{MARK, Round};
+use crate::action::{Action, SlurmChange, StateChange};
+use crate::availability::{Availability, availability};
+use crate::slurm::SlurmView;
 
 /// Slurm powers an idle node down. This long after it should have, its configuration is wrong.
 pub(super) const OVERDUE: u64 = 300;
@@ -20,16 +26,16 @@ pub(super) fn is_warm(node: &NodeName, queue: &Queue) -> bool {
 }
 
 /// `SuspendExcNodes` keeps a warm node up, but neither starts it nor replaces it when it is lost.
-pub(super) fn tend(round: &Round, slurm: &SlurmView) -> Vec<Action> {
+pub(super) fn reconcile(round: &Round, slurm: &SlurmView) -> Vec<Action> {
     let (mut actions, mut changes) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     let mut ask = |change, node: &NodeName| changes.entry(change).or_default().push(node.clone());
     for (name, queue) in &round.config.queues {
-        let outlook = outlook(name, queue, Some(slurm.release), round.memory, round.now);
+        let availability = availability(name, queue, Some(slurm.release), round.state, round.now);
         let warm = (1..=queue.warm_machines).map(|number| name.node(number));
         for (name, node) in warm.filter_map(|name| slurm.nodes.get_key_value(&name)) {
             let free = !(node.busy || node.down || node.power_up_asked || node.power_down_asked);
-            match (&outlook, node.power, node.drained) {
-                (Outlook::Open(_) | Outlook::Trial(..), Power::Off, false) if free => {
+            match (&availability, node.power, node.drained) {
+                (Availability::Open(_) | Availability::Trial(..), Power::Off, false) if free => {
                     ask(NodeChange::PowerUp, name)
                 }
                 // A paused queue's nodes are drained, and a drained node is of no use warm.
@@ -40,7 +46,7 @@ pub(super) fn tend(round: &Round, slurm: &SlurmView) -> Vec<Action> {
             }
         }
     }
-    for machine in round.live().filter(|machine| machine.ready.is_some()) {
+    for machine in round.live().filter(|machine| machine.was_ready()) {
         let Some(node) = slurm.nodes.get(&machine.node) else {
             continue;
         };
@@ -48,7 +54,7 @@ pub(super) fn tend(round: &Round, slurm: &SlurmView) -> Vec<Action> {
             (true, None) => {}
             (true, Some(_)) | (false, None) => {
                 let (vm, idle) = (machine.vm.clone(), !node.busy);
-                actions.push(Note::Idle { vm, idle }.into());
+                actions.push(StateChange::Idle { vm, idle }.into());
             }
             (false, Some(since)) => {
                 if let Some((_, queue)) = round.config.queue_of(machine.node.as_str())
@@ -63,6 +69,7 @@ pub(super) fn tend(round: &Round, slurm: &SlurmView) -> Vec<Action> {
         }
     }
     let changes = changes.into_iter();
-    actions.extend(changes.map(|(change, nodes)| Action::Change { nodes, change }));
+    actions
+        .extend(changes.map(|(change, nodes)| Action::Slurm(SlurmChange::Nodes { nodes, change })));
     actions
 }

@@ -1,14 +1,20 @@
 //! What burstd does to jobs themselves.
+//!
+//! Reads the jobs, and the state's lists of requeued jobs and of those that a mover has asked a machine
+//! for. Cancels and restarts jobs, powers nodes up, and shortens those lists.
 
 use std::collections::{BTreeMap, HashMap};
 
-use azburst_policy::{Mark, QueueName};
-use azburst_slurm::{Job, JobId, JobState, NodeChange, Power};
+use azburst_model::{Job, JobId, JobState, Mark, NodeChange, Power};
+use azburst_policy::QueueName;
 
-use super::{Action, MARK, Note, Outlook, Round, SlurmView, outlook};
+use super::{MARK, Round};
+use crate::action::{Action, SlurmChange, StateChange};
+use crate::availability::{Availability, availability};
+use crate::slurm::SlurmView;
 
 /// A requeue takes Slurm seconds, or KillWait at the most.
-const REQUEUE_PATIENCE: u64 = 300;
+const REQUEUE_TIMEOUT: u64 = 300;
 /// A surviving node refuses a launch from the second in which it revoked the job's credential.
 const REVOKED_FOR: u64 = 2;
 
@@ -17,13 +23,16 @@ pub(super) fn batch_only(queue: &QueueName) -> String {
 }
 
 /// A site's own AdminComment is left as it is.
-pub(super) fn explain<'a>(jobs: impl IntoIterator<Item = &'a Job>, text: String) -> Option<Action> {
+pub(super) fn annotate<'a>(
+    jobs: impl IntoIterator<Item = &'a Job>,
+    text: String,
+) -> Option<Action> {
     let needs_it = |job: &&Job| {
         let comment = &job.admin_comment;
         (comment.is_empty() || comment.starts_with(MARK)) && *comment != text
     };
     let jobs: Vec<Job> = jobs.into_iter().filter(needs_it).cloned().collect();
-    (!jobs.is_empty()).then_some(Action::Explain { jobs, text })
+    (!jobs.is_empty()).then_some(SlurmChange::Annotate { jobs, text }.into())
 }
 
 /// The queue that a job must run in, unless one of the site's partitions could take it too.
@@ -46,7 +55,7 @@ fn by_id<'a, T>(slurm: &'a SlurmView, wanted: &BTreeMap<JobId, T>) -> HashMap<Jo
 
 /// Partition limits cannot say "batch only", so this is the authority when the plugin is bypassed.
 pub(super) fn cancel_interactive(round: &Round, slurm: &SlurmView) -> Vec<Action> {
-    let mut found: BTreeMap<&QueueName, Vec<JobId>> = BTreeMap::new();
+    let mut found: BTreeMap<&QueueName, Vec<Job>> = BTreeMap::new();
     for job in slurm
         .jobs
         .iter()
@@ -59,21 +68,21 @@ pub(super) fn cancel_interactive(round: &Round, slurm: &SlurmView) -> Vec<Action
         if let Some(queue) = sole_queue(round, job)
             && !job.partitions.iter().any(allowed)
         {
-            found.entry(queue).or_default().push(job.id);
+            found.entry(queue).or_default().push(job.clone());
         }
     }
-    let cancel = |(queue, jobs)| Action::Cancel {
+    let cancel = |(queue, jobs)| SlurmChange::Cancel {
         jobs,
         message: format!("{MARK}{}.", batch_only(queue)),
     };
-    found.into_iter().map(cancel).collect()
+    found.into_iter().map(cancel).map(Action::Slurm).collect()
 }
 
 /// Slurm makes a requeued job wait two minutes, for the sake of an old node that is gone by now.
 pub(super) fn restart_requeued(round: &Round, slurm: &SlurmView) -> Vec<Action> {
-    let jobs = by_id(slurm, &round.memory.requeued);
+    let jobs = by_id(slurm, &round.state.requeued);
     let (mut actions, mut due) = (Vec::new(), Vec::new());
-    for (id, since) in &round.memory.requeued {
+    for (id, since) in &round.state.requeued {
         match (jobs.get(id).copied(), round.age(*since)) {
             // The gate may have put its start off, and then the mover brings it forward.
             (Some(job), REVOKED_FOR..)
@@ -81,27 +90,27 @@ pub(super) fn restart_requeued(round: &Round, slurm: &SlurmView) -> Vec<Action> 
             {
                 due.push(job.clone())
             }
-            (Some(_), ..REQUEUE_PATIENCE) => {}
-            _ => actions.push(Note::ForgetRequeued(*id).into()),
+            (Some(_), ..REQUEUE_TIMEOUT) => {}
+            _ => actions.push(StateChange::ForgetRequeued(*id).into()),
         }
     }
-    actions.extend((!due.is_empty()).then_some(Action::StartNow(due)));
+    actions.extend((!due.is_empty()).then_some(SlurmChange::StartNow(due).into()));
     actions
 }
 
 /// Boots a machine for a job whose push will soon end, unless one is spare. It is done once for each
 /// job, so a push that drags on costs one idle time and no more.
 pub(super) fn prepare(round: &Round, slurm: &SlurmView) -> Vec<Action> {
-    let jobs = by_id(slurm, &round.memory.run.prepared);
+    let jobs = by_id(slurm, &round.state.run.prepared);
     let mut actions = Vec::new();
     let mut asking: BTreeMap<&QueueName, Vec<(JobId, bool)>> = BTreeMap::new();
-    for (&id, &answered) in &round.memory.run.prepared {
+    for (&id, &answered) in &round.state.run.prepared {
         let held = jobs.get(&id).filter(|job| {
             job.state == JobState::Pending && Mark::in_comment(&job.comment).is_some()
         });
         match held.and_then(|job| sole_queue(round, job)) {
             Some(queue) => asking.entry(queue).or_default().push((id, answered)),
-            None => actions.push(Note::ForgetPrepared(id).into()),
+            None => actions.push(StateChange::ForgetPrepared(id).into()),
         }
     }
     for (name, asks) in asking {
@@ -111,8 +120,8 @@ pub(super) fn prepare(round: &Round, slurm: &SlurmView) -> Vec<Action> {
             .filter(|(_, answered)| !answered)
             .map(|(id, _)| *id)
             .collect();
-        let outlook = outlook(name, queue, Some(slurm.release), round.memory, round.now);
-        if !new.is_empty() && matches!(outlook, Outlook::Open(_)) {
+        let availability = availability(name, queue, Some(slurm.release), round.state, round.now);
+        if !new.is_empty() && matches!(availability, Availability::Open(_)) {
             let (off, spare): (Vec<_>, Vec<_>) = (1..=queue.machines)
                 .filter_map(|number| slurm.nodes.get_key_value(&name.node(number)))
                 .filter(|(_, n)| !n.busy && !n.down && !n.drained && n.power != Power::Stopping)
@@ -124,9 +133,13 @@ pub(super) fn prepare(round: &Round, slurm: &SlurmView) -> Vec<Action> {
                 .map(|(name, _)| name.clone())
                 .collect();
             let change = NodeChange::PowerUp;
-            actions.extend((!nodes.is_empty()).then_some(Action::Change { nodes, change }));
+            actions
+                .extend((!nodes.is_empty()).then_some(SlurmChange::Nodes { nodes, change }.into()));
         }
-        actions.extend(new.into_iter().map(|id| Action::from(Note::Prepared(id))));
+        actions.extend(
+            new.into_iter()
+                .map(|id| Action::from(StateChange::Prepared(id))),
+        );
     }
     actions
 }

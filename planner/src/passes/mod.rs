@@ -1,69 +1,40 @@
-//! The planner: a pure function from what is known to what should be done.
+//! The passes that make a plan.
 //!
-//! It looks at states, never at changes, so a lost call or a crash costs one round. A plan is made
-//! in passes, each of which sees the memory as the earlier ones left it.
+//! They look at states, never at changes, so a lost call or a crash costs one round. Each pass sees
+//! the state as the earlier ones left it. Its file begins with what it reads and what it writes.
 
-mod action;
 mod alerts;
-mod blame;
 mod calls;
 mod credit;
+mod down_cause;
 mod evacuation;
 mod idle;
 mod inventory;
 mod jobs;
 mod nodes;
-mod outlook;
-mod verdicts;
+mod retirement;
+#[cfg(test)]
+mod tests;
 
-use azburst_policy::{Config, NodeName, SlurmRelease};
-use azburst_slurm::{Job, JobState, Node};
-use foldhash::HashMap;
+use azburst_policy::Config;
 use jiff::Timestamp;
 
-pub use action::{Action, Call, Note, some_of};
-pub use credit::{Hold, ask_of};
 pub use evacuation::EVACUATION_LEAD;
-pub use outlook::{Outlook, offers, outlook};
 
+use crate::action::Action;
 use crate::azure::AzureView;
-use crate::memory::{Machine, Memory, age};
+use crate::slurm::SlurmView;
+use crate::state::{Machine, State};
+use crate::time::age;
 
 /// What starts the Reason of a node, and the AdminComment of a job, that burstd has written.
 pub const MARK: &str = "azburst: ";
-
-/// One successful reading of Slurm.
-#[derive(Clone, Debug)]
-pub struct SlurmView {
-    pub release: SlurmRelease,
-    /// The whole cluster's.
-    pub nodes: HashMap<NodeName, Node>,
-    /// Those that name one of our queues.
-    pub jobs: Vec<Job>,
-}
-
-impl SlurmView {
-    /// The jobs that hold each node.
-    pub fn jobs_by_node(&self) -> HashMap<&NodeName, Vec<&Job>> {
-        let mut jobs: HashMap<_, Vec<_>> = HashMap::default();
-        for job in self
-            .jobs
-            .iter()
-            .filter(|job| job.state != JobState::Pending)
-        {
-            for node in &job.nodes {
-                jobs.entry(node).or_default().push(job);
-            }
-        }
-        jobs
-    }
-}
 
 /// What a pass looks at.
 struct Round<'a> {
     config: &'a Config,
     azure: &'a AzureView,
-    memory: &'a Memory,
+    state: &'a State,
     now: Timestamp,
 }
 
@@ -73,7 +44,7 @@ impl<'a> Round<'a> {
     }
 
     fn machines(&self) -> impl Iterator<Item = &'a Machine> + use<'a> {
-        self.memory.all()
+        self.state.all()
     }
 
     fn live(&self) -> impl Iterator<Item = &'a Machine> + use<'a> {
@@ -87,36 +58,40 @@ pub fn plan(
     config: &Config,
     slurm: Option<&SlurmView>,
     azure: &AzureView,
-    memory: &Memory,
+    state: &State,
     now: Timestamp,
 ) -> Vec<Action> {
-    let known = memory;
-    let mut memory = memory.clone();
+    let known = state;
+    let mut state = state.clone();
     let mut actions = Vec::new();
     let mut pass = |decide: &dyn Fn(&Round) -> Vec<Action>| {
         let decided = decide(&Round {
             config,
             azure,
-            memory: &memory,
+            state: &state,
             now,
         });
-        decided.iter().for_each(|action| memory.commit(action, now));
+        decided.iter().for_each(|action| state.apply(action, now));
         actions.extend(decided);
     };
-    pass(&inventory::take);
+    // First, so that every later pass knows of each VM that Azure has.
+    pass(&inventory::sync_with_list);
     if let Some(slurm) = slurm {
-        pass(&|round| verdicts::judge(round, slurm));
-        pass(&|round| verdicts::vacate(round, slurm));
+        pass(&|round| retirement::decide(round, slurm));
+        // After that, so that an idle machine is deleted in the round in which it is retired.
+        pass(&|round| retirement::allow_deletes(round, slurm));
         pass(&|round| jobs::cancel_interactive(round, slurm));
         pass(&|round| jobs::restart_requeued(round, slurm));
         pass(&|round| evacuation::evacuate(round, slurm));
-        let rationed = credit::ration(config, slurm, known, now);
-        pass(&|_| rationed.actions.clone());
-        let slurm = &*rationed.slurm;
-        pass(&|round| nodes::tend(round, slurm));
-        pass(&|round| idle::tend(round, slurm));
+        // Before any machine is made. The later passes see Slurm as the holds will leave it.
+        let allocated = credit::allocate(config, slurm, known, now);
+        pass(&|_| allocated.actions.clone());
+        let slurm = &*allocated.slurm;
+        pass(&|round| nodes::reconcile(round, slurm));
+        pass(&|round| idle::reconcile(round, slurm));
         pass(&|round| jobs::prepare(round, slurm));
     }
+    // These two go by all that has been decided.
     pass(&calls::choose);
     pass(&|round| alerts::raise(round, slurm));
     actions

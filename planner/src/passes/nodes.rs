@@ -1,21 +1,28 @@
 //! Gives each of our nodes the machine that Slurm wants for it, or tells Slurm that it has none.
+//!
+//! Reads the nodes, their jobs and machines, and each queue's availability. Adds machines to the state,
+//! retires those whose job has lost another, and drains, resumes and powers down nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use azburst_model::{Job, JobId, Node, NodeChange, Power};
 use azburst_policy::{NodeName, Queue, QueueName};
-use azburst_slurm::{Job, JobId, Node, NodeChange, Power};
 use foldhash::HashMap;
 
-use super::blame::{Blame, blame};
-use super::{Action, MARK, Note, Outlook, Round, SlurmView, outlook};
-use crate::azure::naming;
-use crate::memory::{Machine, Reason, one_line};
+use super::down_cause::{DownCause, down_cause};
+use super::{MARK, Round};
+use crate::action::{Action, SlurmChange, StateChange};
+use crate::availability::{Availability, availability};
+use crate::naming;
+use crate::slurm::SlurmView;
+use crate::state::{Machine, Phase, Reason};
+use azburst_text::one_line;
 
 /// A cancelled job can have been given a node in the second before it ended.
 const AFTER_A_CANCEL: u64 = 30;
 
 fn held_by_admin(node: &Node) -> bool {
-    blame(node) == Some(Blame::Admin)
+    down_cause(node) == Some(DownCause::Admin)
 }
 
 /// One of our nodes, with all that bears on it.
@@ -31,29 +38,30 @@ impl Slot<'_> {
         self.machines.iter().any(|machine| machine.is_live())
     }
 
-    /// Why the node's last machine went, and whether Slurm may still have jobs on it.
-    fn last_end(&self) -> Option<&crate::memory::End> {
-        let ends = self
+    /// The node's last machine to be retired. One on which Slurm may still have jobs goes first.
+    fn last_retired(&self) -> Option<&Phase> {
+        let phases = self
             .machines
             .iter()
-            .filter_map(|machine| machine.end.as_ref());
-        ends.max_by_key(|end| (!end.vacated, end.at))
+            .filter(|machine| !machine.is_live())
+            .map(|machine| &machine.phase);
+        phases.max_by_key(|phase| (!phase.is_vacated(), phase.retirement().map(|it| it.at)))
     }
 }
 
 /// Collects decisions so that nodes which are treated alike share one `scontrol`.
 #[derive(Default)]
 struct Decisions<'a> {
-    notes: Vec<Note>,
-    releases: BTreeMap<String, (Vec<NodeName>, BTreeSet<JobId>)>,
+    notes: Vec<StateChange>,
+    power_downs: BTreeMap<String, (Vec<NodeName>, BTreeSet<JobId>)>,
     changes: BTreeMap<NodeChange, Vec<NodeName>>,
     /// The jobs that lose a node, and why.
-    losers: BTreeMap<JobId, (&'a Job, String)>,
+    displaced: BTreeMap<JobId, (&'a Job, String)>,
     launched: u32,
 }
 
 impl<'a> Decisions<'a> {
-    fn release(&mut self, slot: &Slot<'a>, why: &str) {
+    fn power_down(&mut self, slot: &Slot<'a>, why: &str) {
         let why = format!("{MARK}{}", one_line(why, 500));
         // With the admin's own reason kept, the node stays out of service.
         let reason = if held_by_admin(slot.node) {
@@ -61,11 +69,11 @@ impl<'a> Decisions<'a> {
         } else {
             &why
         };
-        let (nodes, jobs) = self.releases.entry(reason.clone()).or_default();
+        let (nodes, jobs) = self.power_downs.entry(reason.clone()).or_default();
         nodes.push(slot.name.clone());
         for job in slot.jobs {
             jobs.insert(job.id);
-            self.losers.entry(job.id).or_insert((job, why.clone()));
+            self.displaced.entry(job.id).or_insert((job, why.clone()));
         }
     }
 
@@ -77,35 +85,32 @@ impl<'a> Decisions<'a> {
     }
 
     fn into_actions(self) -> Vec<Action> {
-        let notes = self.notes.into_iter().map(Action::Note);
+        let notes = self.notes.into_iter().map(Action::State);
         let changes = self
             .changes
             .into_iter()
-            .map(|(change, nodes)| Action::Change { nodes, change });
-        let releases = self
-            .releases
-            .into_iter()
-            .map(|(reason, (nodes, jobs))| Action::Release {
-                nodes,
-                reason,
-                jobs: jobs.into_iter().collect(),
-            });
-        let mut losers: BTreeMap<String, Vec<&Job>> = BTreeMap::new();
-        for (job, why) in self.losers.into_values() {
-            losers.entry(why).or_default().push(job);
+            .map(|(change, nodes)| SlurmChange::Nodes { nodes, change });
+        let power_downs =
+            self.power_downs
+                .into_iter()
+                .map(|(reason, (nodes, jobs))| SlurmChange::PowerDown {
+                    nodes,
+                    reason,
+                    jobs: jobs.into_iter().collect(),
+                });
+        let mut displaced: BTreeMap<String, Vec<&Job>> = BTreeMap::new();
+        for (job, why) in self.displaced.into_values() {
+            displaced.entry(why).or_default().push(job);
         }
         let explanations =
-            (losers.into_iter()).filter_map(|(why, jobs)| super::jobs::explain(jobs, why));
+            (displaced.into_iter()).filter_map(|(why, jobs)| super::jobs::annotate(jobs, why));
         // Drains go first, or a requeued job would land on the next node of a paused queue.
-        notes
-            .chain(changes)
-            .chain(releases)
-            .chain(explanations)
-            .collect()
+        let for_slurm = changes.chain(power_downs).map(Action::Slurm);
+        notes.chain(for_slurm).chain(explanations).collect()
     }
 }
 
-pub(super) fn tend(round: &Round, slurm: &SlurmView) -> Vec<Action> {
+pub(super) fn reconcile(round: &Round, slurm: &SlurmView) -> Vec<Action> {
     let jobs = slurm.jobs_by_node();
     let mut machines: HashMap<_, Vec<_>> = HashMap::default();
     for machine in round.machines() {
@@ -122,28 +127,28 @@ pub(super) fn tend(round: &Round, slurm: &SlurmView) -> Vec<Action> {
                 jobs: jobs.get(name).map_or(&[], Vec::as_slice),
             })
             .collect();
-        let outlook = outlook(name, queue, Some(slurm.release), round.memory, round.now);
-        supply(round, (name, queue), &outlook, &slots, &mut decisions);
-        release_partners(&slots, &mut decisions);
-        open_or_close(queue, &outlook, &slots, &mut decisions);
+        let availability = availability(name, queue, Some(slurm.release), round.state, round.now);
+        supply(round, (name, queue), &availability, &slots, &mut decisions);
+        power_down_partners(&slots, &mut decisions);
+        open_or_close(queue, &availability, &slots, &mut decisions);
     }
     decisions.into_actions()
 }
 
 /// How many machines the queue may be given now.
-fn allowance(round: &Round, name: &QueueName, queue: &Queue, outlook: &Outlook) -> usize {
+fn allowance(round: &Round, name: &QueueName, queue: &Queue, availability: &Availability) -> usize {
     let mine = || {
         round
-            .memory
+            .state
             .existing()
             .filter(|machine| machine.queue == *name)
     };
     let room = (queue.machines as usize).saturating_sub(mine().count());
-    match outlook {
-        Outlook::Trial(_, setback) => {
-            room.min(usize::from(!mine().any(|m| setback.is_tried_by(m))))
+    match availability {
+        Availability::Trial(_, backoff) => {
+            room.min(usize::from(!mine().any(|m| backoff.is_tried_by(m))))
         }
-        Outlook::Open(_) | Outlook::Failing(..) | Outlook::Closed(_) => room,
+        Availability::Open(_) | Availability::Failing(..) | Availability::Closed(_) => room,
     }
 }
 
@@ -151,13 +156,13 @@ fn allowance(round: &Round, name: &QueueName, queue: &Queue, outlook: &Outlook) 
 fn supply<'a>(
     round: &Round,
     (name, queue): (&QueueName, &Queue),
-    outlook: &Outlook,
+    availability: &Availability,
     slots: &[Slot<'a>],
     decisions: &mut Decisions<'a>,
 ) {
-    let run = &round.memory.run;
-    let blind = round.memory.blind_until.is_some();
-    let mut allowance = allowance(round, name, queue, outlook);
+    let run = &round.state.run;
+    let rebuilding = round.state.rebuilding_until.is_some();
+    let mut allowance = allowance(round, name, queue, availability);
     let just_cancelled = run
         .cancelled
         .is_some_and(|at| round.age(at) < AFTER_A_CANCEL);
@@ -167,33 +172,34 @@ fn supply<'a>(
         if !wanted || slot.has_live_machine() || (node.down && node.power_down_asked) {
             continue;
         }
-        let end = slot.last_end();
+        let last = slot.last_retired();
         let last_reason = || {
-            end.map_or("the node has no machine".into(), |end| {
-                end.reason.to_string()
-            })
+            last.and_then(Phase::retirement)
+                .map_or("the node has no machine".into(), |end| {
+                    end.reason.to_string()
+                })
         };
-        if end.is_some_and(|end| !end.vacated) || node.down {
-            decisions.release(slot, &last_reason());
-        } else if blind {
+        if matches!(last, Some(Phase::Retiring(_))) || node.down {
+            decisions.power_down(slot, &last_reason());
+        } else if rebuilding {
             continue;
         } else if node.power == Power::On {
             // State from an old backup may lack this node's machine, which the first list brings.
             if round.azure.vms.is_some() {
-                decisions.release(slot, &last_reason());
+                decisions.power_down(slot, &last_reason());
             }
         } else if !queue.interactive
             && slot.jobs.iter().all(|job| !job.batch)
             && (just_cancelled || !slot.jobs.is_empty())
         {
-            decisions.release(slot, &super::jobs::batch_only(name));
+            decisions.power_down(slot, &super::jobs::batch_only(name));
         } else {
-            match outlook {
-                Outlook::Failing(pause, _) | Outlook::Closed(pause) => {
-                    decisions.release(slot, &pause.reason)
+            match availability {
+                Availability::Failing(pause, _) | Availability::Closed(pause) => {
+                    decisions.power_down(slot, &pause.reason)
                 }
-                Outlook::Open(_) | Outlook::Trial(..) if allowance == 0 => {}
-                Outlook::Open(offer) | Outlook::Trial(offer, _) => {
+                Availability::Open(_) | Availability::Trial(..) if allowance == 0 => {}
+                Availability::Open(offer) | Availability::Trial(offer, _) => {
                     let serial = run.serial.wrapping_add(decisions.launched);
                     let vm = naming::vm_name(&round.config.cluster, slot.name, serial);
                     let mut machine = Machine::new(
@@ -205,7 +211,7 @@ fn supply<'a>(
                     );
                     machine.job = slot.jobs.first().map(|job| job.id);
                     machine.contact.unsent = true;
-                    decisions.notes.push(Note::Launch(machine.into()));
+                    decisions.notes.push(StateChange::Launch(machine.into()));
                     decisions.launched += 1;
                     allowance -= 1;
                 }
@@ -214,8 +220,8 @@ fn supply<'a>(
     }
 }
 
-/// A job's machines arrive together or are released together.
-fn release_partners<'a>(slots: &[Slot<'a>], decisions: &mut Decisions<'a>) {
+/// A job's machines arrive together or are powered down together.
+fn power_down_partners<'a>(slots: &[Slot<'a>], decisions: &mut Decisions<'a>) {
     for slot in slots {
         if slot.node.power == Power::Starting
             && slot.has_live_machine()
@@ -223,26 +229,33 @@ fn release_partners<'a>(slots: &[Slot<'a>], decisions: &mut Decisions<'a>) {
             && slot
                 .jobs
                 .iter()
-                .all(|job| decisions.losers.contains_key(&job.id))
+                .all(|job| decisions.displaced.contains_key(&job.id))
         {
             let reason = Reason::JobLostAnother;
-            decisions.release(slot, &reason.to_string());
+            decisions.power_down(slot, &reason.to_string());
             let live = slot.machines.iter().filter(|machine| machine.is_live());
-            decisions.notes.extend(live.map(|machine| Note::Retire {
-                vm: machine.vm.clone(),
-                reason: reason.clone(),
-            }));
+            decisions
+                .notes
+                .extend(live.map(|machine| StateChange::Retire {
+                    vm: machine.vm.clone(),
+                    reason: reason.clone(),
+                }));
         }
     }
 }
 
 /// Drains the nodes of a paused queue, so that its jobs wait in Slurm with the cause in `sinfo -R`,
 /// and brings back every node that burstd or Slurm took out and that can be used again.
-fn open_or_close(queue: &Queue, outlook: &Outlook, slots: &[Slot], decisions: &mut Decisions) {
+fn open_or_close(
+    queue: &Queue,
+    availability: &Availability,
+    slots: &[Slot],
+    decisions: &mut Decisions,
+) {
     let unusable = |node: &Node| node.down || node.drained;
     // A trial opens enough nodes for one job, so that only one job is requeued if it fails.
-    let mut openings = match outlook {
-        Outlook::Trial(..) => {
+    let mut openings = match availability {
+        Availability::Trial(..) => {
             let open = |slot: &&Slot| {
                 matches!(slot.node.power, Power::Off | Power::Starting) && !unusable(slot.node)
             };
@@ -256,17 +269,18 @@ fn open_or_close(queue: &Queue, outlook: &Outlook, slots: &[Slot], decisions: &m
     {
         let node = slot.node;
         let off = matches!(node.power, Power::Off | Power::Stopping);
-        match outlook {
-            Outlook::Failing(..) | Outlook::Closed(_) if !off && !slot.has_live_machine() => {}
+        match availability {
+            Availability::Failing(..) | Availability::Closed(_)
+                if !off && !slot.has_live_machine() => {}
             // Slurm ends the jobs of a node that is drained while it starts.
-            Outlook::Closed(_) if node.power == Power::Starting && node.busy => {}
-            Outlook::Closed(pause) => drain(slot, &pause.reason, decisions),
-            Outlook::Failing(pause, _) if off => drain(slot, &pause.reason, decisions),
+            Availability::Closed(_) if node.power == Power::Starting && node.busy => {}
+            Availability::Closed(pause) => drain(slot, &pause.reason, decisions),
+            Availability::Failing(pause, _) if off => drain(slot, &pause.reason, decisions),
             _ if !off => {
                 let doomed = slot
                     .machines
                     .iter()
-                    .any(|m| m.notice().is_some() && !m.is_vacated());
+                    .any(|m| m.notice().is_some() && !m.phase.is_vacated());
                 if node.drained && !node.down && node.reason.starts_with(MARK) && !doomed {
                     decisions.change(slot, NodeChange::Undrain);
                 }

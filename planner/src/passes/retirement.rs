@@ -1,21 +1,26 @@
 //! Decides which machines are ready, which must go, and when it is safe to delete them.
+//!
+//! Reads the machines and their nodes. Moves a machine on to its next [`Phase`](crate::Phase), and
+//! records the failures that lead to a backoff.
 
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 
+use azburst_model::{Node, Power};
 use azburst_policy::Queue;
-use azburst_slurm::{Node, Power};
 
-use super::blame::{Blame, RESUME_TIMEOUT, blame};
-use super::{Action, Note, Round, SlurmView, evacuation};
-use crate::azure::{Reach, Remedy};
-use crate::memory::{Machine, Reason, Scope, Strike};
+use super::down_cause::{DownCause, RESUME_TIMEOUT, down_cause};
+use super::{Round, evacuation};
+use crate::action::{Action, StateChange};
+use crate::fault::{Reach, Remedy};
+use crate::slurm::SlurmView;
+use crate::state::{Failure, Machine, Phase, Reason, Scope};
 
 /// slurmd waits up to two minutes between its tries to register.
-const REGISTRATION_PATIENCE: u64 = 180;
+const REGISTRATION_TIMEOUT: u64 = 180;
 const HEARD_LATELY: u64 = 15;
 
-pub(super) fn judge(round: &Round, slurm: &SlurmView) -> Vec<Action> {
+pub(super) fn decide(round: &Round, slurm: &SlurmView) -> Vec<Action> {
     // A node is given a machine only once the one before has been given up, so the newest is its own.
     let rank = |machine: &Machine| (!machine.adopted, machine.requested);
     let newest = LazyCell::new(|| {
@@ -33,31 +38,31 @@ pub(super) fn judge(round: &Round, slurm: &SlurmView) -> Vec<Action> {
         let reason = if machine.adopted && *newest[&machine.node] != machine.vm {
             Some(Reason::Stray)
         } else {
-            verdict(round, machine, node, queue)
+            reason_to_retire(round, machine, node, queue)
         };
         let vm = machine.vm.clone();
         match reason {
             Some(reason) => {
                 notes.extend(
                     queue
-                        .and_then(|q| strike(round, machine, &reason, q))
-                        .map(Note::Strike),
+                        .and_then(|q| failure(round, machine, &reason, q))
+                        .map(StateChange::Failure),
                 );
-                notes.push(Note::Retire { vm, reason });
+                notes.push(StateChange::Retire { vm, reason });
             }
-            None if machine.ready.is_none()
+            None if !machine.was_ready()
                 && machine.may_run_slurmd()
                 && node.is_some_and(|node| node.power == Power::On && !node.down) =>
             {
-                notes.push(Note::Ready(vm));
+                notes.push(StateChange::Ready(vm));
             }
             None => {}
         }
     }
-    notes.into_iter().map(Action::Note).collect()
+    notes.into_iter().map(Action::State).collect()
 }
 
-fn verdict(
+fn reason_to_retire(
     round: &Round,
     machine: &Machine,
     node: Option<&Node>,
@@ -65,14 +70,14 @@ fn verdict(
 ) -> Option<Reason> {
     if machine.trouble.is_some() {
         // It may be the node's last machine, and the job on a newer one that no list shows yet.
-        let in_doubt = machine.adopted && round.memory.blind_until.is_some();
+        let in_doubt = machine.adopted && round.state.rebuilding_until.is_some();
         return machine.trouble.clone().filter(|_| !in_doubt);
     }
     let Some(node) = node else {
         // Slurm's list alone condemns nothing: it hides nodes when it is badly configured.
         return queue.is_none().then_some(Reason::QueueRemoved);
     };
-    let booted = machine.ready.is_some();
+    let booted = machine.was_ready();
     // Until then its jobs are being requeued, and have the time to save their work.
     if let Some((at, reason)) = machine.notice()
         && (round.now >= at || !node.busy || (!booted && evacuation::is_due(round, at)))
@@ -85,10 +90,10 @@ fn verdict(
             .filter(|since| !node.busy && round.age(*since) > 2 * super::idle::OVERDUE)
             .map(|_| Reason::QueueRemoved),
         // Slurm would keep a warm node so for ever, and any other until its idle time.
-        (Power::On, Some(_)) => match blame(node).filter(|_| !node.busy)? {
-            Blame::Machine => Some(Reason::GivenUp(node.reason.clone())),
-            Blame::Queue => Some(Reason::Unfit(node.reason.clone())),
-            Blame::Burstd | Blame::Admin => None,
+        (Power::On, Some(_)) => match down_cause(node).filter(|_| !node.busy)? {
+            DownCause::Machine => Some(Reason::GivenUp(node.reason.clone())),
+            DownCause::Queue => Some(Reason::Unfit(node.reason.clone())),
+            DownCause::Burstd | DownCause::Admin => None,
         },
         // If it is starting again, then it was powered down while burstd was away.
         (Power::Off | Power::Stopping | Power::Starting, _) if booted => Some(Reason::Idle),
@@ -104,7 +109,7 @@ fn verdict(
             }
             let waited = contact
                 .slurmd_since
-                .is_some_and(|t| round.age(t) > REGISTRATION_PATIENCE);
+                .is_some_and(|t| round.age(t) > REGISTRATION_TIMEOUT);
             let in_touch = contact.heard.is_some_and(|t| round.age(t) < HEARD_LATELY);
             (waited && in_touch).then_some(Reason::NeverRegistered)
         }
@@ -112,16 +117,16 @@ fn verdict(
 }
 
 /// What this failure should teach the next create.
-fn strike(round: &Round, machine: &Machine, reason: &Reason, queue: &Queue) -> Option<Strike> {
-    if !reason.is_failure() || (machine.ready.is_some() && !matches!(reason, Reason::Unfit(_))) {
+fn failure(round: &Round, machine: &Machine, reason: &Reason, queue: &Queue) -> Option<Failure> {
+    if !reason.is_failure() || (machine.was_ready() && !matches!(reason, Reason::Unfit(_))) {
         return None;
     }
     let reach = |reach| Scope::of(reach, &machine.queue, &machine.offer);
     let boots = Scope::Boots(machine.queue.clone());
-    let (scope, hopeless, detail) = match reason {
+    let (scope, needs_admin, detail) = match reason {
         Reason::CreateFailed(fault) => match fault.remedy() {
             // If lists work, the trouble is this region's, and the others go on.
-            Remedy::Retry if round.memory.run.azure_failing.is_none() => {
+            Remedy::Retry if round.state.run.azure_failing.is_none() => {
                 (reach(Reach::Region), false, fault.in_full())
             }
             Remedy::Retry => (reach(Reach::Access), false, fault.in_full()),
@@ -133,20 +138,20 @@ fn strike(round: &Round, machine: &Machine, reason: &Reason, queue: &Queue) -> O
         Reason::NoSpotCapacity => (reach(Reach::Zone), false, reason.to_string()),
         _ => (boots, false, reason.to_string()),
     };
-    Some(Strike {
+    Some(Failure {
         scope,
         cause: reason.to_string(),
         detail,
         first_pause: queue.retry_time,
-        hopeless,
+        needs_admin,
     })
 }
 
 /// The one rule that lets a machine be deleted: Slurm can have no job running on it.
 ///
-/// Until it holds, the node is released and the machine waits. So a job that starts between our
+/// Until it holds, the node is powered down and the machine waits. So a job that starts between our
 /// reading of Slurm and our acting on it is requeued by Slurm, never cut off by Azure.
-pub(super) fn vacate(round: &Round, slurm: &SlurmView) -> Vec<Action> {
+pub(super) fn allow_deletes(round: &Round, slurm: &SlurmView) -> Vec<Action> {
     let replaced = LazyCell::new(|| HashSet::<_>::from_iter(round.live().map(|m| &m.node)));
     let is_vacated = |machine: &Machine, reason: &Reason| {
         let Some(node) = slurm.nodes.get(&machine.node) else {
@@ -172,10 +177,8 @@ pub(super) fn vacate(round: &Round, slurm: &SlurmView) -> Vec<Action> {
     round
         .machines()
         .filter(|m| {
-            m.end
-                .as_ref()
-                .is_some_and(|end| !end.vacated && is_vacated(m, &end.reason))
+matches!(&m.phase, Phase::Retiring(retirement) if is_vacated(m, &retirement.reason))
         })
-        .map(|machine| Note::Vacated(machine.vm.clone()).into())
+        .map(|machine| StateChange::Vacated(machine.vm.clone()).into())
         .collect()
 }

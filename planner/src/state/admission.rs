@@ -1,10 +1,11 @@
 //! Whether a join token is good.
 
-use azburst_api::machine::VmName;
+use azburst_model::VmName;
 use azburst_policy::{Config, Queue};
 use jiff::Timestamp;
 
-use super::{Machine, Memory, Reason, age};
+use super::{Machine, Reason, State};
+use crate::time::age;
 
 /// For ten seconds and more, slurmctld tries to reach a lost machine to kill its jobs. If the node's
 /// next machine answers from the same address, Slurm takes the node from the job's new attempt,
@@ -18,7 +19,7 @@ pub enum Admission<'a> {
     Never,
 }
 
-impl Memory {
+impl State {
     /// Hashes are compared, so the time that this takes says nothing about the token.
     pub fn admit<'a>(
         &self,
@@ -28,7 +29,7 @@ impl Memory {
         now: Timestamp,
     ) -> Admission<'a> {
         let Some(machine) = self.machines.get(vm) else {
-            return match self.blind_until {
+            return match self.rebuilding_until {
                 // Azure's list may yet show this VM.
                 Some(_) => Admission::NotYet("burstd is rebuilding its state"),
                 None => Admission::Never,
@@ -39,10 +40,13 @@ impl Memory {
                 && age(now, machine.requested) < queue.boot_timeout.seconds()
         });
         let just_lost = |last: &Machine| {
-            let end = last.end.as_ref().filter(|end| end.reason != Reason::Idle);
+            let end = last
+                .phase
+                .retirement()
+                .filter(|end| end.reason != Reason::Idle);
             last.node == machine.node
                 && last.vm != machine.vm
-                && last.ready.is_some()
+                && last.was_ready()
                 && end.is_some_and(|end| age(now, end.at) < LATE_KILL_SECONDS)
         };
         match queue {
@@ -58,30 +62,35 @@ impl Memory {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory::{End, later};
+    use super::*;
+    use crate::state::{Phase, Retirement};
+    use crate::time::later;
 
     #[test]
     fn a_token_is_good_for_its_own_vm_until_the_boot_timeout_but_not_just_after_a_loss() {
         let config = Config::parse(include_str!("../../../azburst.yaml.example")).unwrap();
         let (name, queue) = config.queues.first_key_value().unwrap();
-        let offer = crate::plan::offers(queue).next().unwrap();
+        let offer = crate::offers(queue).next().unwrap();
         let (vm, now) = ("vm".parse::<VmName>().unwrap(), Timestamp::UNIX_EPOCH);
         let mut machine = Machine::new(vm.clone(), name.node(1), name.clone(), offer, now);
         machine.token = Some("right".into());
         let mut lost = machine.clone();
-        (lost.vm, lost.ready) = ("lost".parse().unwrap(), Some(now));
-        lost.end = Some(End {
-            reason: Reason::Vanished,
-            at: now,
-            vacated: true,
-            gone: Some(now),
-        });
-        let mut memory = Memory::new(&config);
-        memory.machines.insert(lost.vm.clone(), lost.into());
-        memory.machines.insert(vm, machine.into());
+        let (reason, ready) = (Reason::Vanished, Some(now));
+        lost.vm = "lost".parse().unwrap();
+        lost.phase = Phase::Gone(
+            Retirement {
+                reason,
+                at: now,
+                ready,
+            },
+            now,
+        );
+        let mut state = State::new(&config);
+        state.machines.insert(lost.vm.clone(), lost.into());
+        state.machines.insert(vm, machine.into());
 
         let granted = |vm: &str, token, seconds| {
-            let admission = memory.admit(&config, &vm.parse().unwrap(), token, later(now, seconds));
+            let admission = state.admit(&config, &vm.parse().unwrap(), token, later(now, seconds));
             matches!(admission, Admission::Granted(_))
         };
         assert!(!granted("vm", "right", 14));

@@ -5,14 +5,16 @@ use azburst_policy::{Period, QueueName, RegionName};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Machine, Offer, Stage, later};
-use crate::azure::Reach;
+use super::{Machine, Provisioning};
+use crate::fault::Reach;
+use crate::offer::Offer;
+use crate::time::later;
 
 /// One machine can fail to boot by chance. Three in a row point to the image or the network.
 const BOOT_FAILURES_TO_PAUSE: u32 = 3;
 const MOST_DOUBLINGS: u32 = 4;
 
-/// What a setback applies to.
+/// What a backoff applies to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scope {
     Offer(Offer),
@@ -60,7 +62,7 @@ impl Scope {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Setback {
+pub struct Backoff {
     pub scope: Scope,
     /// In plain words, for users too.
     pub cause: String,
@@ -69,7 +71,8 @@ pub struct Setback {
     /// The last failure.
     pub at: Timestamp,
     /// Failures since the last success.
-    pub strikes: u32,
+    #[serde(rename = "strikes")]
+    pub failures: u32,
     /// Pauses so far. A success does not reset it: a job for two machines with quota for one has a
     /// success in every try.
     pub pauses: u32,
@@ -79,23 +82,23 @@ pub struct Setback {
 
 /// One failure.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Strike {
+pub struct Failure {
     pub scope: Scope,
     pub cause: String,
     pub detail: String,
     pub first_pause: Period,
     /// It needs a person, so the longest pause comes first.
-    pub hopeless: bool,
+    pub needs_admin: bool,
 }
 
-impl Setback {
+impl Backoff {
     pub fn new(scope: Scope, at: Timestamp) -> Self {
         Self {
             scope,
             cause: String::new(),
             detail: String::new(),
             at,
-            strikes: 0,
+            failures: 0,
             pauses: 0,
             until: None,
         }
@@ -108,30 +111,30 @@ impl Setback {
     /// Whether this machine will soon show if the trouble has passed.
     pub fn is_tried_by(&self, machine: &Machine) -> bool {
         let unproven = match self.scope {
-            Scope::Boots(_) => machine.ready.is_none(),
-            _ => !matches!(machine.stage, Stage::Created(_)),
+            Scope::Boots(_) => !machine.was_ready(),
+            _ => !matches!(machine.provisioning, Provisioning::Created(_)),
         };
         unproven && machine.is_live() && self.scope.covers(&machine.queue, &machine.offer)
     }
 
     /// Machines that fail together make one pause, not one each.
-    pub fn strike(&mut self, strike: &Strike, now: Timestamp) {
+    pub fn add(&mut self, failure: &Failure, now: Timestamp) {
         self.at = now;
-        self.strikes = self.strikes.saturating_add(1);
+        self.failures = self.failures.saturating_add(1);
         let tolerated =
-            matches!(self.scope, Scope::Boots(_)) && self.strikes < BOOT_FAILURES_TO_PAUSE;
+            matches!(self.scope, Scope::Boots(_)) && self.failures < BOOT_FAILURES_TO_PAUSE;
         if tolerated || self.is_active(now) {
             return;
         }
-        let doublings = if strike.hopeless {
+        let doublings = if failure.needs_admin {
             MOST_DOUBLINGS
         } else {
             self.pauses.min(MOST_DOUBLINGS)
         };
-        self.until = Some(later(now, strike.first_pause.seconds() << doublings));
+        self.until = Some(later(now, failure.first_pause.seconds() << doublings));
         self.pauses = self.pauses.saturating_add(1);
-        self.cause.clone_from(&strike.cause);
-        self.detail.clone_from(&strike.detail);
+        self.cause.clone_from(&failure.cause);
+        self.detail.clone_from(&failure.detail);
     }
 
     /// A machine that was asked for before the pause ended proves nothing about the time since.
@@ -142,7 +145,7 @@ impl Setback {
     }
 
     pub fn clear(&mut self) {
-        (self.strikes, self.until) = (0, None);
+        (self.failures, self.until) = (0, None);
     }
 }
 

@@ -1,17 +1,22 @@
 //! Notes what Azure, the machines and the admin have said.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use azburst_api::machine::{Health, VmName};
+use azburst_model::{Health, VmName};
+use azburst_policy::credit::{Balance, Credit};
 use azburst_policy::{Queue, QueueName};
 use jiff::Timestamp;
 
-use super::{Machine, Memory, Reason, Scope, Stage, age, one_line};
-use crate::azure::{AzureView, Condition, Fault, Leftover, Listing, Remedy, Source, Vm};
-use crate::plan::offers;
+use super::{Machine, Provisioning, Reason, Scope, State};
+use crate::azure::{AzureView, Condition, Leftover, Listing, Vm};
+use crate::fault::{Fault, Remedy, Source};
+use crate::offer::offers;
+use crate::time::age;
+use azburst_text::one_line;
 
 /// How long a PUT is repeated before its job is sent back to wait.
-const PUT_PATIENCE: u64 = 60;
+const PUT_RETRY_PERIOD: u64 = 60;
 const LONGEST_ACCOUNT: usize = 1000;
 
 #[derive(Clone, Debug)]
@@ -29,7 +34,7 @@ pub enum Event {
     Heard(VmName, Health, Option<u8>),
 }
 
-impl Memory {
+impl State {
     pub fn learn(&mut self, azure: &mut AzureView, event: Event, now: Timestamp) {
         match event {
             Event::Listed(result) => {
@@ -41,8 +46,8 @@ impl Memory {
                         // A list shows that signing in works. It does not show that creates do.
                         let began = self.run.list.began;
                         let mended =
-                            |s: &super::Setback| s.scope == Scope::Access && Some(s.at) <= began;
-                        self.setbacks.retain(|setback| !mended(setback));
+                            |s: &super::Backoff| s.scope == Scope::Access && Some(s.at) <= began;
+                        self.backoffs.retain(|backoff| !mended(backoff));
                     }
                     Err(fault) if fault.is_throttling() => {}
                     Err(fault) => {
@@ -89,6 +94,49 @@ impl Memory {
         }
     }
 
+    pub(crate) fn change(&mut self, vm: &VmName, change: impl FnOnce(&mut Machine)) {
+        self.machines.get_mut(vm).map(Arc::make_mut).map(change);
+    }
+
+    pub(crate) fn created(&mut self, vm: &VmName, now: Timestamp) {
+        self.change(vm, |machine| {
+            if !matches!(machine.provisioning, Provisioning::Created(_)) {
+                (machine.provisioning, machine.body) = (Provisioning::Created(now), None);
+            }
+        });
+        self.succeed(vm, false);
+    }
+
+    /// A create that succeeds says nothing about boots.
+    pub(crate) fn succeed(&mut self, vm: &VmName, booted: bool) {
+        let Some(machine) = self.machines.get(vm) else {
+            return;
+        };
+        for backoff in &mut self.backoffs {
+            if backoff.scope.covers(&machine.queue, &machine.offer)
+                && (booted || !matches!(backoff.scope, Scope::Boots(_)))
+            {
+                backoff.succeed(machine.requested);
+            }
+        }
+    }
+
+    /// What the ledger says may be spent. With no balances, no job is held or let go.
+    pub fn set_funds(
+        &mut self,
+        balances: Option<Vec<Balance>>,
+        unfunded: BTreeMap<QueueName, String>,
+        now: Timestamp,
+    ) {
+        let run = &mut self.run;
+        let spent = (balances.iter().flatten()).filter(|b| matches!(b.left, Credit::Limited(..=0)));
+        let since = |account| run.spent_since.get(account).copied().unwrap_or(now);
+        run.spent_since = spent
+            .map(|b| (b.account.clone(), since(&b.account)))
+            .collect();
+        (run.balances, run.unfunded) = (balances, unfunded);
+    }
+
     /// A queue's newest machine speaks for its image.
     pub fn note_gate(&mut self, vm: &VmName, has_gate: bool) {
         let Some(machine) = self.machines.get(vm).filter(|m| m.contact.heard.is_none()) else {
@@ -104,8 +152,8 @@ impl Memory {
     pub fn unpause(&mut self, name: &QueueName, queue: Option<&Queue>) {
         self.paused.remove(name);
         for offer in queue.into_iter().flat_map(offers) {
-            self.setbacks
-                .retain(|setback| !setback.scope.covers(name, &offer));
+            self.backoffs
+                .retain(|backoff| !backoff.scope.covers(name, &offer));
         }
     }
 
@@ -147,17 +195,17 @@ impl Machine {
             None => {}
             Some(Ok(())) => {
                 (self.body, self.contact.failing, self.contact.unsent) = (None, None, false);
-                if self.stage == Stage::Requested {
-                    self.stage = Stage::Accepted;
+                if self.provisioning == Provisioning::Requested {
+                    self.provisioning = Provisioning::Accepted;
                 }
             }
             Some(Err(fault)) => {
                 self.contact.unsent &= fault.is_sign_in();
                 // A machine that has joined was made by an earlier PUT, whose answer was lost.
                 if self.may_run_slurmd() {
-                    (self.stage, self.body) = (Stage::Accepted, None);
+                    (self.provisioning, self.body) = (Provisioning::Accepted, None);
                 } else if fault.remedy() != Remedy::Retry
-                    || age(now, self.fail(fault.clone(), now)) >= PUT_PATIENCE
+                    || age(now, self.fail(fault.clone(), now)) >= PUT_RETRY_PERIOD
                 {
                     self.suffer(Reason::CreateFailed(fault));
                 }
@@ -180,7 +228,7 @@ impl Machine {
         match result {
             Ok(()) => {
                 self.contact.failing = None;
-                self.end.iter_mut().for_each(|end| end.gone = Some(now));
+                self.phase.vacate(Some(now));
             }
             Err(fault) => drop(self.fail(fault, now)),
         }
@@ -194,7 +242,7 @@ impl Machine {
             Some(None | Some(Condition::Deleting)) => self.suffer(self.loss()),
             Some(Some(Condition::Stopped(state))) => self.suffer(Reason::Stopped(state)),
             Some(Some(Condition::Ailing(_))) if self.may_run_slurmd() => {}
-            Some(Some(Condition::Failed(_))) if self.ready.is_some() => {
+            Some(Some(Condition::Failed(_))) if self.was_ready() => {
                 self.suffer(Reason::Stopped("failed".into()));
             }
             Some(Some(Condition::Failed(fault) | Condition::Ailing(fault))) => {

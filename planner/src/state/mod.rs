@@ -1,44 +1,46 @@
-//! What burstd knows that neither Slurm nor Azure can tell it. No I/O happens here.
-//!
-//! It changes in two ways: [`Memory::commit`] notes the planner's decisions, and
-//! [`Memory::learn`] notes what has happened.
+//! What burstd knows that neither Slurm nor Azure can tell it. It is saved as `state.json`.
 
 mod admission;
-mod commit;
+mod backoff;
 mod event;
 mod machine;
-mod setback;
+mod phase;
+mod reason;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use azburst_api::machine::VmName;
+use azburst_model::{JobId, VmName};
 use azburst_policy::credit::Balance;
 use azburst_policy::{Config, QueueName};
-use azburst_slurm::JobId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use admission::Admission;
+pub use backoff::{Backoff, Failure, Scope};
 pub use event::Event;
-pub use machine::{Contact, End, Machine, Offer, Reason, Stage};
-pub use setback::{Scope, Setback, Strike};
+pub use machine::{Machine, Provisioning};
+pub use phase::{Phase, Retirement};
+pub use reason::Reason;
 
-use crate::azure::Fault;
+use crate::fault::Fault;
+use crate::time::later;
 
 /// Azure's list of VMs can lag a create or a delete by a minute.
 pub const LIST_LAG: u64 = 90;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Memory {
+pub struct State {
     /// The cluster, subscription and resource group that all this is about.
     pub place: String,
-    /// Shared, since every round and every status starts from a copy of the memory.
+    /// Shared, since every round and every status starts from a copy of the state.
     pub machines: BTreeMap<VmName, Arc<Machine>>,
     /// Set when earlier state was lost. Until Azure gives a list that began after this, a node may
     /// have a machine that we do not know of.
-    pub blind_until: Option<Timestamp>,
-    pub setbacks: Vec<Setback>,
+    #[serde(rename = "blind_until")]
+    pub rebuilding_until: Option<Timestamp>,
+    #[serde(rename = "setbacks")]
+    pub backoffs: Vec<Backoff>,
     /// Queues that an admin paused, with the reason.
     pub paused: BTreeMap<QueueName, String>,
     /// Jobs that lost a node, and when. Each may start again as soon as Slurm has requeued it.
@@ -87,14 +89,14 @@ pub struct Reading {
     pub began: Option<Timestamp>,
 }
 
-impl Memory {
+impl State {
     /// For a first installation, when Azure can hold nothing of ours.
     pub fn new(config: &Config) -> Self {
         Self {
             place: Self::place_of(config),
             machines: BTreeMap::new(),
-            blind_until: None,
-            setbacks: Vec::new(),
+            rebuilding_until: None,
+            backoffs: Vec::new(),
             paused: BTreeMap::new(),
             requeued: BTreeMap::new(),
             alerts: BTreeMap::new(),
@@ -105,7 +107,7 @@ impl Memory {
     /// In place of state that was lost.
     pub fn lost(config: &Config, now: Timestamp) -> Self {
         Self {
-            blind_until: Some(later(now, LIST_LAG)),
+            rebuilding_until: Some(later(now, LIST_LAG)),
             ..Self::new(config)
         }
     }
@@ -132,21 +134,4 @@ impl Memory {
     pub fn existing(&self) -> impl Iterator<Item = &Machine> {
         self.all().filter(|machine| machine.exists())
     }
-}
-
-/// Whole seconds from `then` to `now`, and 0 if the clock went back.
-pub fn age(now: Timestamp, then: Timestamp) -> u64 {
-    now.duration_since(then).as_secs().try_into().unwrap_or(0)
-}
-
-pub fn later(time: Timestamp, seconds: u64) -> Timestamp {
-    time.checked_add(std::time::Duration::from_secs(seconds))
-        .unwrap_or(Timestamp::MAX)
-}
-
-/// Text from Azure, a machine or an admin, made fit for one line of a log or a node's Reason.
-pub fn one_line(text: &str, longest: usize) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
-    let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
-    words.join(" ").chars().take(longest).collect()
 }

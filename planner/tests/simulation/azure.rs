@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use azburst_api::machine::VmName;
-use burstd::azure::{Condition, Fault, Leftover, Source, Vm};
-use burstd::memory::{Event, Machine};
+use azburst_model::VmName;
+use azburst_planner::{Condition, Event, Fault, Leftover, Machine, Source, Vm};
 
 const NIC_RESERVED: u64 = 180;
 

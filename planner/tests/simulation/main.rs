@@ -1,6 +1,7 @@
 //! The real planner in virtual time, between models of Slurm and Azure.
 
 mod azure;
+mod executor;
 mod scenarios;
 mod schedules;
 mod slurm;

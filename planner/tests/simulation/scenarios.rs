@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
+use azburst_model::{JobId, JobState, NodeChange};
+use azburst_planner::Condition;
 use azburst_policy::Config;
-use azburst_slurm::{JobId, JobState, NodeChange};
-use burstd::azure::Condition;
 
 use crate::azure::Fate;
 use crate::world::{ROUND, World};
@@ -21,7 +21,8 @@ fn world() -> World<'static> {
 
 impl World<'_> {
     fn submit(&mut self, seconds: u64) -> JobId {
-        self.slurm.submit(&"eus-test".parse().unwrap(), 1, seconds)
+        self.slurm
+            .submit(&"eus-test".parse().unwrap(), 1, 2, seconds)
     }
 
     /// How long it took.
@@ -134,7 +135,7 @@ fn a_vm_that_lists_hide_for_a_minute_survives_even_the_loss_of_burstds_state() {
     world.until_job(job, JobState::Running, 2 * MINUTE);
     world.run_out();
     assert_eq!(world.azure.creates, 1);
-    assert!(world.disk.unwrap().setbacks.is_empty());
+    assert!(world.disk.unwrap().backoffs.is_empty());
 }
 
 #[test]
@@ -211,7 +212,7 @@ fn maintenance_that_is_announced_early_moves_only_the_job_that_is_still_running_
         assert!(took >= length.min(15 * MINUTE), "{took}");
         world.run_out();
         assert_eq!(world.slurm.finished[&job].starts, starts);
-        assert!(world.disk.unwrap().setbacks.is_empty());
+        assert!(world.disk.unwrap().backoffs.is_empty());
     }
 }
 
@@ -236,4 +237,114 @@ fn a_vm_that_loses_the_clusters_tag_is_deleted_if_it_is_remembered_and_reported_
         let alerts = world.alerts.iter().filter(about_it).count();
         assert_eq!(alerts, usize::from(!is_remembered));
     }
+}
+
+/// Lists then show the node's vanished machine, and not yet the one that runs its job.
+#[test]
+fn a_deleted_machine_that_is_adopted_does_not_take_its_successors_job_down() {
+    let mut world = world();
+    (world.azure.list_lag, world.azure.create_time) = (60, 6);
+    let job = world.submit(10 * MINUTE);
+    world.until_job(job, JobState::Running, MINUTE);
+    world.pass(2 * MINUTE);
+    let first = world.azure.instances.keys().next().unwrap().clone();
+    world.azure.vanish(&first, world.now);
+    world.until(50, |world| world.slurm.jobs[&job].starts == 2);
+    world.kill_burstd(0);
+    world.disk = None;
+    world.until(20, |world| {
+        world
+            .disk
+            .iter()
+            .any(|disk| disk.machines.keys().eq([&first]))
+    });
+    world.run_out();
+    assert_eq!(
+        (world.azure.creates, world.slurm.finished[&job].starts),
+        (2, 2)
+    );
+}
+
+#[test]
+fn with_a_full_disk_no_machine_is_made_and_an_idle_one_is_still_deleted() {
+    let mut world = world();
+    world.submit(MINUTE);
+    world.until(10 * MINUTE, |world| world.slurm.jobs.is_empty());
+    world.disk_full_until = world.now + 20 * MINUTE;
+    world.until(6 * MINUTE, World::is_empty);
+    let job = world.submit(MINUTE);
+    world.pass(10 * MINUTE);
+    assert_eq!(world.azure.creates, 1);
+    world.run_out();
+    assert_eq!(
+        (world.azure.creates, world.slurm.finished[&job].starts),
+        (2, 1)
+    );
+}
+
+#[test]
+fn a_crash_between_the_save_and_the_create_makes_one_machine() {
+    let mut world = world();
+    world.pass(10);
+    let job = world.submit(MINUTE);
+    world.steps_to_crash = Some(0);
+    world.until(MINUTE, |world| world.daemon.is_none());
+    assert_eq!(
+        (
+            world.azure.creates,
+            world.disk.as_ref().unwrap().machines.len()
+        ),
+        (0, 1)
+    );
+    world.run_out();
+    assert_eq!(
+        (world.azure.creates, world.slurm.finished[&job].starts),
+        (1, 1)
+    );
+}
+
+#[test]
+fn a_job_gets_no_machine_until_it_has_credit_and_the_ceiling_is_lifted() {
+    let mut world = world();
+    world.slurm.credit = Some(3);
+    let job = world.submit(MINUTE);
+    world.pass(10 * MINUTE);
+    assert!(world.slurm.jobs[&job].job.held);
+    (world.slurm.credit, world.ceiling_until) = (Some(4), world.now + 10 * MINUTE);
+    world.pass(9 * MINUTE);
+    assert!(!world.slurm.jobs[&job].job.held && world.azure.creates == 0);
+    world.run_out();
+    assert_eq!((world.azure.creates, world.slurm.credit), (1, Some(2)));
+}
+
+#[test]
+fn jobs_that_share_a_machine_both_start_anew_when_it_vanishes() {
+    let mut world = world();
+    let jobs = [(); 2].map(|()| {
+        world
+            .slurm
+            .submit(&"eus-test".parse().unwrap(), 1, 1, 10 * MINUTE)
+    });
+    world.until_job(jobs[1], JobState::Running, 5 * MINUTE);
+    assert_eq!(world.azure.creates, 1);
+    let vm = world.azure.instances.keys().next().unwrap().clone();
+    world.azure.vanish(&vm, world.now);
+    world.run_out();
+    assert_eq!(jobs.map(|job| world.slurm.finished[&job].starts), [2, 2]);
+}
+
+#[test]
+fn a_job_that_the_gate_sends_back_lets_its_machine_go_and_runs_once_when_a_mover_returns() {
+    let mut world = world();
+    world.slurm.mover_away_until = 30 * MINUTE;
+    let job = world.submit(MINUTE);
+    world.until_job(job, JobState::Running, 5 * MINUTE);
+    world.until(8 * MINUTE, |world| world.azure.instances.is_empty());
+    assert_eq!(world.slurm.jobs[&job].starts, 0);
+    world.run_out();
+    assert_eq!(
+        (world.azure.creates, world.slurm.finished[&job].starts),
+        (2, 1)
+    );
+    assert!(world.alerts[0].starts_with("No mover is running"));
 }

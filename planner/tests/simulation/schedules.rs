@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use azburst_model::{NodeChange, Power};
+use azburst_planner::{
+    Action, AzureCall, AzureView, Condition, Fault, Reason, SlurmView, Source, State, plan,
+};
 use azburst_policy::Config;
-use azburst_slurm::{NodeChange, Power};
-use burstd::azure::{AzureView, Condition, Fault, Source};
-use burstd::memory::{Memory, Reason};
-use burstd::plan::{Action, Call, SlurmView, plan};
 use jiff::Timestamp;
 
 use crate::azure::{Agent, Fate};
@@ -31,13 +31,14 @@ fn submit(world: &mut World) {
     let (name, queue) = world.rng.choice(&world.config.queues).unwrap();
     let width = world.rng.usize(1..=queue.machines_per_job as usize);
     let length = world.rng.u64(..150);
-    let job = world.slurm.submit(name, width, length);
-    world.note(|| format!("* job {job}: {width} of {name} for {length} s"));
+    let cores = world.rng.choice([1, queue.cores]).unwrap();
+    let job = world.slurm.submit(name, width, cores, length);
+    world.note(|| format!("* job {job}: {cores} cores on {width} of {name} for {length} s"));
 }
 
 fn disturb(world: &mut World) {
     let (now, rng) = (world.now, &mut world.rng);
-    let (kind, seconds) = (rng.u8(..12), rng.u64(2..400));
+    let (kind, seconds) = (rng.u8(..17), rng.u64(2..400));
     let vm = rng.choice(world.azure.instances.keys()).cloned();
     let instance = vm.as_ref().and_then(|vm| world.azure.instances.get_mut(vm));
     let running = instance.filter(|instance| instance.vm.condition == Condition::Running);
@@ -110,6 +111,26 @@ fn disturb(world: &mut World) {
             world.disk = None;
             "burstd is killed and its state removed".into()
         }
+        (10, ..) => {
+            world.slurm.credit = Some(rng.i64(0..20));
+            format!("the credit is set to {:?}", world.slurm.credit)
+        }
+        (11, ..) => {
+            world.ceiling_until = now + seconds;
+            "the ceiling is reached".into()
+        }
+        (12, ..) => {
+            world.slurm.mover_away_until = now + seconds;
+            "the mover stops".into()
+        }
+        (13, ..) => {
+            world.disk_full_until = now + seconds;
+            "the disk is full".into()
+        }
+        (14, ..) => {
+            world.steps_to_crash = Some(rng.u32(..8));
+            "burstd is to crash in the middle of a plan".into()
+        }
         _ => {
             world.kill_burstd(seconds.pow(2) / 400);
             "burstd is killed".into()
@@ -131,13 +152,13 @@ fn run(world: &mut World) -> Verdict {
     while world.now < FAULTS_END {
         match world.rng.u8(..100) {
             0..2 => submit(world),
-            2..6 => disturb(world),
+            2..8 => disturb(world),
             _ => {}
         }
         world.step()?;
     }
 
-    world.loss = 0;
+    (world.loss, world.slurm.credit) = (0, None);
     world.azure.fates.clear();
     world.azure.hangs.clear();
     world.note(|| "* the faults stop".into());
@@ -190,12 +211,6 @@ fn a_thousand_schedules_of_faults_break_no_promise() {
     }
 }
 
-/// State is lost while lists show a node's deleted machine, and not yet the one that runs its job.
-#[test]
-fn a_deleted_machine_that_is_adopted_does_not_take_its_successors_job_down() {
-    assert_eq!(first_failure(plan, 92_843..92_844), None);
-}
-
 fn assert_caught(planner: Planner, promise: &str) {
     let story = first_failure(planner, 0..1000).expect("no schedule shows the planted fault");
     let verdict = story.lines().last().unwrap();
@@ -208,17 +223,17 @@ fn a_planner_that_trusts_a_lagging_list_is_caught() {
         config: &Config,
         slurm: Option<&SlurmView>,
         azure: &AzureView,
-        memory: &Memory,
+        state: &State,
         now: Timestamp,
     ) -> Vec<Action> {
-        let mut memory = memory.clone();
-        for machine in memory.machines.values_mut().filter(|m| m.ready.is_some()) {
-            let listed = |vm: &burstd::azure::Vm| vm.name == machine.vm;
+        let mut state = state.clone();
+        for machine in state.machines.values_mut().filter(|m| m.was_ready()) {
+            let listed = |vm: &azburst_planner::Vm| vm.name == machine.vm;
             if azure.vms.iter().any(|list| !list.items.iter().any(listed)) {
                 Arc::make_mut(machine).trouble = Some(Reason::Vanished);
             }
         }
-        plan(config, slurm, azure, &memory, now)
+        plan(config, slurm, azure, &state, now)
     }
     assert_caught(planted, "was requeued for nothing");
 }
@@ -226,23 +241,43 @@ fn a_planner_that_trusts_a_lagging_list_is_caught() {
 #[test]
 fn a_planner_that_ignores_lost_state_is_caught() {
     assert_caught(
-        |config, slurm, azure, memory, now| {
-            let mut memory = memory.clone();
-            memory.blind_until = None;
-            plan(config, slurm, azure, &memory, now)
+        |config, slurm, azure, state, now| {
+            let mut state = state.clone();
+            state.rebuilding_until = None;
+            plan(config, slurm, azure, &state, now)
         },
-        "seed",
+        "was requeued for nothing",
     );
 }
 
 #[test]
 fn a_planner_that_forgets_orphan_nics_is_caught() {
     assert_caught(
-        |config, slurm, azure, memory, now| {
-            let mut actions = plan(config, slurm, azure, memory, now);
-            actions.retain(|action| !matches!(action, Action::Call(Call::Remove(_))));
+        |config, slurm, azure, state, now| {
+            let mut actions = plan(config, slurm, azure, state, now);
+            actions.retain(|action| !matches!(action, Action::Azure(AzureCall::Remove(_))));
             actions
         },
         "left:",
+    );
+}
+
+#[test]
+fn a_planner_that_ignores_credit_or_a_ceiling_is_caught() {
+    assert_caught(
+        |config, slurm, azure, state, now| {
+            let mut state = state.clone();
+            state.run.balances = None;
+            plan(config, slurm, azure, &state, now)
+        },
+        "for a job with no credit",
+    );
+    assert_caught(
+        |config, slurm, azure, state, now| {
+            let mut state = state.clone();
+            state.run.unfunded.clear();
+            plan(config, slurm, azure, &state, now)
+        },
+        "past a ceiling",
     );
 }

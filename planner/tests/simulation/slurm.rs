@@ -1,16 +1,21 @@
-//! A model of slurmctld's power saving and scheduling, with one job to a node.
+//! A model of slurmctld's power saving and scheduling, with the gate and the ledger's side of a job.
 
 use std::collections::BTreeMap;
 
-use azburst_api::machine::VmName;
-use azburst_policy::{Config, NodeName, QueueName, SlurmRelease};
-use azburst_slurm::{Demand, Job, JobId, JobState, Node, NodeChange, Power};
-use burstd::plan::SlurmView;
+use azburst_model::{Job, JobId, JobState, Node, NodeChange, Power, VmName};
+use azburst_planner::SlurmView;
+use azburst_policy::credit::{Balance, Credit};
+use azburst_policy::{Config, CoreMinutes, NodeName, Period, QueueName, SlurmRelease};
+
+use crate::world::clock;
 
 pub const SITE_NODE: &str = "site-1";
 const SUSPEND_TIMEOUT: u64 = 120;
 const SLURMD_TIMEOUT: u64 = 300;
 const REQUEUE_DELAY: u64 = 121;
+const GATE_WAIT: u64 = 60;
+const ACCOUNT: &str = "a";
+const TICKET: &str = "[azsync2:machine:1:0::]";
 
 #[derive(Default)]
 pub struct Slot {
@@ -30,6 +35,9 @@ pub struct Work {
     length: u64,
     /// While it waits, when it may start. While it runs, when it will end.
     due: u64,
+    /// Since when it has waited at the gate.
+    at_gate: Option<u64>,
+    /// How often its first line has run.
     pub starts: u32,
 }
 
@@ -38,6 +46,11 @@ pub struct Slurm {
     pub jobs: BTreeMap<JobId, Work>,
     pub finished: BTreeMap<JobId, Work>,
     pub down_until: u64,
+    /// The core-minutes that the one account has left, unless they are unlimited.
+    pub credit: Option<i64>,
+    pub mover_away_until: u64,
+    /// The jobs that a mover has asked burstd to start a machine for.
+    pub soon_pushed: Vec<JobId>,
 }
 
 impl Slurm {
@@ -54,26 +67,28 @@ impl Slurm {
             jobs: BTreeMap::new(),
             finished: BTreeMap::new(),
             down_until: 0,
+            credit: None,
+            mover_away_until: 0,
+            soon_pushed: Vec::new(),
         }
     }
 
-    pub fn submit(&mut self, queue: &QueueName, width: usize, length: u64) -> JobId {
+    /// The job has so many cores on each of `width` nodes, and shares them with others if there is room.
+    pub fn submit(&mut self, queue: &QueueName, width: usize, cores: u32, length: u64) -> JobId {
         let id = JobId((self.jobs.len() + self.finished.len() + 1) as u32);
         let job = Job {
             id,
-            array: id,
+            label: azburst_model::JobLabel::Whole(id),
             uid: 1000,
             state: JobState::Pending,
-            reason: String::new(),
             partitions: vec![queue.to_string()],
-            nodes: Vec::new(),
             batch: true,
-            comment: String::new(),
-            admin_comment: String::new(),
-            demand: Demand {
-                may_requeue: true,
-                ..Demand::default()
-            },
+            account: ACCOUNT.into(),
+            cores: cores * width as u32,
+            time_limit: Some(Period::from_minutes(length / 60 + 1)),
+
+            may_requeue: true,
+            ..Job::default()
         };
         let work = Work {
             job,
@@ -81,6 +96,7 @@ impl Slurm {
             width,
             length,
             due: 0,
+            at_gate: None,
             starts: 0,
         };
         self.jobs.insert(id, work);
@@ -89,6 +105,7 @@ impl Slurm {
 
     pub fn cancel(&mut self, id: JobId, now: u64) {
         if let Some(work) = self.jobs.remove(&id) {
+            self.charge(&work, now);
             self.free(&work.job.nodes, now);
             self.finished.insert(id, work);
         }
@@ -109,22 +126,52 @@ impl Slurm {
         })
     }
 
-    /// The running job that has this VM.
-    pub fn job_on(&self, vm: &VmName) -> Option<JobId> {
-        let has_vm = |node| matches!(&self.slots[node].slurmd, Some((its, _)) if its == vm);
-        let mut jobs = self.jobs.values().map(|work| &work.job);
-        jobs.find(|job| job.state == JobState::Running && job.nodes.iter().any(has_vm))
+    /// The running jobs that have this VM.
+    pub fn jobs_on(&self, vm: &VmName) -> impl Iterator<Item = JobId> {
+        let has_vm = move |node| matches!(&self.slots[node].slurmd, Some((its, _)) if its == vm);
+        let jobs = self.jobs.values().map(|work| &work.job);
+        jobs.filter(move |job| job.state == JobState::Running && job.nodes.iter().any(has_vm))
             .map(|job| job.id)
     }
 
-    pub fn requeue(&mut self, id: JobId, now: u64) {
-        if let Some(node) = self
+    /// A running job has its time limit's worth reserved.
+    pub fn balance(&self, config: &Config) -> Balance {
+        let running = self
             .jobs
-            .get(&id)
-            .and_then(|work| work.job.nodes.first().cloned())
-        {
-            self.requeue_from(&node, now);
+            .values()
+            .filter(|work| work.job.state == JobState::Running);
+        let reserved = running
+            .filter_map(|work| work.job.ask(config))
+            .map(|ask| ask.charge().count());
+        Balance {
+            left: self.credit.map_or(Credit::Unlimited, Credit::Limited),
+            reserved: CoreMinutes::new(reserved.sum()),
+            ..Balance::of(ACCOUNT, &[])
         }
+    }
+
+    fn charge(&mut self, work: &Work, now: u64) {
+        if let (Some(credit), JobState::Running, None) =
+            (&mut self.credit, &work.job.state, work.at_gate)
+        {
+            let ran = (now + work.length)
+                .saturating_sub(work.due)
+                .min(work.length);
+            *credit -= i64::from(work.job.cores) * ran.div_ceil(60) as i64;
+        }
+    }
+
+    pub fn requeue(&mut self, id: JobId, now: u64) {
+        let Some(mut work) = self.jobs.remove(&id) else {
+            return;
+        };
+        if work.job.state != JobState::Pending {
+            self.charge(&work, now);
+            (work.job.state, work.due, work.at_gate) =
+                (JobState::Pending, now + REQUEUE_DELAY, None);
+            self.free(&std::mem::take(&mut work.job.nodes), now);
+        }
+        self.jobs.insert(id, work);
     }
 
     pub fn start_now(&mut self, id: JobId) {
@@ -224,52 +271,90 @@ impl Slurm {
     }
 
     fn schedule(&mut self, config: &Config, id: JobId, now: u64) {
+        let has_mover = now >= self.mover_away_until;
         let work = self.jobs.get_mut(&id).unwrap();
-        let slots = &mut self.slots;
-        let job = &mut work.job;
-        if job.state == JobState::Pending && now >= work.due {
-            let usable = |name: &NodeName| {
-                let node = &slots[name].node;
-                !(node.busy || node.down || node.drained || node.power_down_asked)
-                    && node.power != Power::Stopping
-            };
-            let all = (1..=config.queues[&work.queue].machines).map(|n| work.queue.node(n));
-            let mut free: Vec<_> = all.filter(usable).collect();
-            free.sort_by_key(|name| slots[name].node.power != Power::On);
-            if free.len() >= work.width {
-                free.truncate(work.width);
-                for name in &free {
-                    slots.get_mut(name).unwrap().node.busy = true;
-                }
-                (job.state, job.nodes) = (JobState::Configuring, free);
-            }
+        if work.job.comment == TICKET && has_mover {
+            // The mover pushes for it, and lets it go.
+            (work.job.comment, work.due) = (String::new(), now);
+        } else if work.job.comment == TICKET
+            && now + 20 == self.mover_away_until.next_multiple_of(2)
+        {
+            self.soon_pushed.push(id);
         }
+        if work.job.state == JobState::Pending && now >= work.due && !work.job.held {
+            self.allocate(config, id);
+        }
+        let (work, slots) = (self.jobs.get_mut(&id).unwrap(), &self.slots);
         let up = |name| slots[name].node.power == Power::On;
         let in_touch = |name| matches!(slots[name].slurmd, Some((_, heard)) if heard == now);
-        if job.state == JobState::Configuring && job.nodes.iter().all(up) {
-            (job.state, work.due) = (JobState::Running, now + work.length);
-            work.starts += 1;
-        } else if job.state == JobState::Running
-            && now >= work.due
-            && job.nodes.iter().all(in_touch)
-        {
-            self.cancel(id, now);
+        if work.job.state == JobState::Configuring && work.job.nodes.iter().all(up) {
+            (work.job.state, work.job.started, work.at_gate) =
+                (JobState::Running, Some(clock(now)), Some(now));
+        }
+        match work.at_gate {
+            Some(_) if has_mover => {
+                (work.at_gate, work.due) = (None, now + work.length);
+                work.starts += 1;
+            }
+            Some(since) if now - since >= GATE_WAIT => {
+                self.requeue(id, now);
+                let work = self.jobs.get_mut(&id).unwrap();
+                (work.job.comment, work.due) = (TICKET.into(), u64::MAX);
+            }
+            None if work.job.state == JobState::Running
+                && now >= work.due
+                && work.job.nodes.iter().all(in_touch) =>
+            {
+                self.cancel(id, now)
+            }
+            _ => {}
+        }
+    }
+
+    fn allocate(&mut self, config: &Config, id: JobId) {
+        let work = &self.jobs[&id];
+        let queue = &config.queues[&work.queue];
+        let cores_each = |work: &Work| work.job.cores / work.width as u32;
+        let usable = |name: &NodeName| {
+            let node = &self.slots[name].node;
+            let others = self
+                .jobs
+                .values()
+                .filter(|other| other.job.nodes.contains(name));
+            !(node.down || node.drained || node.power_down_asked)
+                && node.power != Power::Stopping
+                && others.map(cores_each).sum::<u32>() + cores_each(work) <= queue.cores
+        };
+        let mut free: Vec<_> = (1..=queue.machines)
+            .map(|n| work.queue.node(n))
+            .filter(usable)
+            .collect();
+        free.sort_by_key(|name| self.slots[name].node.power != Power::On);
+        if free.len() >= work.width {
+            free.truncate(work.width);
+            for name in &free {
+                self.slots.get_mut(name).unwrap().node.busy = true;
+            }
+            let job = &mut self.jobs.get_mut(&id).unwrap().job;
+            (job.state, job.nodes) = (JobState::Configuring, free);
         }
     }
 
     fn requeue_from(&mut self, name: &NodeName, now: u64) {
-        let mut jobs = self.jobs.values_mut();
-        if let Some(work) = jobs.find(|work| work.job.nodes.contains(name)) {
-            (work.job.state, work.due) = (JobState::Pending, now + REQUEUE_DELAY);
-            let nodes = std::mem::take(&mut work.job.nodes);
-            self.free(&nodes, now);
+        let jobs = self
+            .jobs
+            .values()
+            .filter(|work| work.job.nodes.contains(name));
+        for id in Vec::from_iter(jobs.map(|work| work.job.id)) {
+            self.requeue(id, now);
         }
     }
 
+    /// Call when the job that had them is out of `jobs`.
     fn free(&mut self, nodes: &[NodeName], now: u64) {
         for name in nodes {
             let slot = self.slots.get_mut(name).unwrap();
-            slot.node.busy = false;
+            slot.node.busy = self.jobs.values().any(|work| work.job.nodes.contains(name));
             if slot.node.power == Power::On {
                 slot.since = now;
             }

@@ -1,33 +1,35 @@
-//! Runs the real planner and memory between the two models, and checks what must always hold.
+//! Runs burstd's own round between the two models.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use azburst_api::machine::{Health, VmName};
-use azburst_policy::{Config, NodeName};
-use azburst_slurm::{Job, JobId, JobState, NodeChange};
-use burstd::azure::{AzureView, Condition, Fault, Source};
-use burstd::memory::{Admission, Event, Memory};
-use burstd::plan::{Action, Call, EVACUATION_LEAD, Note, SlurmView, plan};
+use azburst_model::{Health, VmName};
+use azburst_planner::{
+    Action, Admission, AzureCall, AzureView, Event, Machine, SlurmView, State, StateChange,
+    carry_out, plan,
+};
+use azburst_policy::Config;
+use azburst_policy::credit::Credit;
 use jiff::Timestamp;
 
 use crate::azure::{Agent, Azure};
+use crate::executor::Acting;
 use crate::slurm::Slurm;
 
 /// The seconds from one round to the next.
 pub const ROUND: u64 = 2;
 
-pub type Planner = fn(&Config, Option<&SlurmView>, &AzureView, &Memory, Timestamp) -> Vec<Action>;
+pub type Planner = fn(&Config, Option<&SlurmView>, &AzureView, &State, Timestamp) -> Vec<Action>;
 /// The broken promise.
 pub type Verdict = Result<(), String>;
 
 /// What is lost when burstd is killed.
-struct Daemon {
-    memory: Memory,
+pub struct Daemon {
+    pub state: State,
     view: AzureView,
     /// Answers on their way, and when each arrives.
-    inbox: Vec<(u64, Event)>,
-    following: BTreeSet<VmName>,
+    pub inbox: Vec<(u64, Event)>,
+    pub following: BTreeSet<VmName>,
 }
 
 pub struct World<'a> {
@@ -37,9 +39,14 @@ pub struct World<'a> {
     pub now: u64,
     pub slurm: Slurm,
     pub azure: Azure,
-    daemon: Option<Daemon>,
+    pub daemon: Option<Daemon>,
     /// `state.json`.
-    pub disk: Option<Memory>,
+    pub disk: Option<State>,
+    pub disk_full_until: u64,
+    /// burstd dies when it has taken so many more steps of its plans, each of them after its save.
+    pub steps_to_crash: Option<u32>,
+    /// Until then every queue has reached its dollar ceiling.
+    pub ceiling_until: u64,
     restart_at: u64,
     /// Between the site and its machines.
     pub link_down_until: u64,
@@ -51,7 +58,7 @@ pub struct World<'a> {
     pub trace: Option<Vec<String>>,
 }
 
-fn clock(seconds: u64) -> Timestamp {
+pub fn clock(seconds: u64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + seconds as i64).unwrap()
 }
 
@@ -67,7 +74,10 @@ impl<'a> World<'a> {
             slurm: Slurm::new(config),
             azure,
             daemon: None,
-            disk: Some(Memory::new(config)),
+            disk: Some(State::new(config)),
+            disk_full_until: 0,
+            steps_to_crash: None,
+            ceiling_until: 0,
             restart_at: 0,
             link_down_until: 0,
             arm_down_until: 0,
@@ -92,7 +102,7 @@ impl<'a> World<'a> {
         (self.daemon, self.restart_at) = (None, self.now + seconds);
     }
 
-    fn is_lost(&mut self) -> bool {
+    pub fn is_lost(&mut self) -> bool {
         self.rng.u8(..100) < self.loss
     }
 
@@ -127,12 +137,12 @@ impl<'a> World<'a> {
     }
 
     fn start_burstd(&mut self) {
-        let lost = || Memory::lost(self.config, self.time());
-        let stored = |memory| serde_json::from_value(serde_json::to_value(memory).unwrap());
-        let mut memory = (self.disk.as_ref()).map_or_else(lost, |memory| stored(memory).unwrap());
-        memory.begin_run(self.time(), self.rng.u32(..));
+        let lost = || State::lost(self.config, self.time());
+        let stored = |state| serde_json::from_value(serde_json::to_value(state).unwrap());
+        let mut state = (self.disk.as_ref()).map_or_else(lost, |state| stored(state).unwrap());
+        state.begin_run(self.time(), self.rng.u32(..));
         self.daemon = Some(Daemon {
-            memory,
+            state,
             view: AzureView::default(),
             inbox: Vec::new(),
             following: BTreeSet::new(),
@@ -149,7 +159,7 @@ impl<'a> World<'a> {
                 _ => false,
             });
             for event in due.map(|(_, event)| event).chain(followed) {
-                daemon.memory.learn(&mut daemon.view, event, time);
+                daemon.state.learn(&mut daemon.view, event, time);
             }
         }
         if now >= self.link_down_until {
@@ -168,20 +178,20 @@ impl<'a> World<'a> {
             if let (Agent::Serving(since), true) = (instance.agent, now >= self.slurm.down_until) {
                 self.slurm.hear(&instance.vm.node, name, since, now);
             }
-            let Some(Daemon { memory, view, .. }) = &mut self.daemon else {
+            let Some(Daemon { state, view, .. }) = &mut self.daemon else {
                 continue;
             };
             let health = match instance.agent {
                 Agent::Stopped => continue,
                 Agent::Joining => {
-                    instance.agent = match memory.admit(self.config, name, name.as_str(), time) {
+                    instance.agent = match state.admit(self.config, name, name.as_str(), time) {
                         Admission::NotYet(_) => continue,
                         Admission::Never => Agent::Stopped,
                         Admission::Granted(_) if instance.has_bad_image() => Agent::Failed,
                         Admission::Granted(_) => Agent::Serving(now),
                     };
                     if instance.agent != Agent::Stopped {
-                        memory.learn(view, Event::Joined(name.clone()), time);
+                        state.learn(view, Event::Joined(name.clone()), time);
                     }
                     continue;
                 }
@@ -193,161 +203,70 @@ impl<'a> World<'a> {
                     (None, None) => Health::SlurmdRunning,
                 },
             };
-            if memory.machines.get(name).is_some_and(|m| m.is_vacated()) {
+            if state
+                .machines
+                .get(name)
+                .is_some_and(|m| m.phase.is_vacated())
+            {
                 instance.agent = Agent::Stopped;
             }
-            memory.learn(view, Event::Heard(name.clone(), health, None), time);
+            state.learn(view, Event::Heard(name.clone(), health, None), time);
         }
     }
 
-    fn round(&mut self, slurm: Option<&SlurmView>, azure: &AzureView) -> Verdict {
-        let time = self.time();
-        let memory = &mut self.daemon.as_mut().unwrap().memory;
-        // The simulated site has a mover, which calls between any two rounds.
-        memory.run.mover_seen = Some(time);
-        let mut actions = (self.planner)(self.config, slurm, azure, memory, time);
-        for action in &mut actions {
-            if let Action::Note(Note::Launch(machine)) = action {
+    fn round(&mut self, reading: Option<&SlurmView>, azure: &AzureView) -> Verdict {
+        let (time, config) = (self.time(), self.config);
+        let balance = self.slurm.balance(config);
+        let capped = config
+            .queues
+            .keys()
+            .filter(|_| self.now < self.ceiling_until);
+        let unfunded = BTreeMap::from_iter(capped.map(|name| (name.clone(), "a ceiling".into())));
+        let state = &mut self.daemon.as_mut().unwrap().state;
+        state.set_funds(Some(vec![balance.clone()]), unfunded, time);
+        if self.now >= self.slurm.mover_away_until {
+            state.run.mover_seen = Some(time);
+        }
+        for job in std::mem::take(&mut self.slurm.soon_pushed) {
+            state.run.prepared.entry(job).or_insert(false);
+        }
+
+        let mut actions = (self.planner)(config, reading, azure, state, time);
+        state.record(&mut actions, reading.is_some(), time, |_, action| {
+            if let Action::State(StateChange::Launch(machine)) = action {
                 Arc::make_mut(machine).token = Some(machine.vm.to_string());
             }
-            memory.commit(action, time);
-        }
-        memory.run.slurm_read = slurm.map(|_| time).or(memory.run.slurm_read);
-        self.disk = Some(memory.clone());
-        for action in actions {
-            if !matches!(action, Action::Call(Call::List | Call::Sweep)) {
+        });
+        for action in &actions {
+            if !matches!(action, Action::Azure(AzureCall::List | AzureCall::Sweep)) {
                 self.note(|| action.sentence().unwrap_or_else(|| format!("{action:?}")));
             }
-            match action {
-                Action::Note(_) => {}
-                Action::Call(call) => self.call(call)?,
-                Action::Alert { message, .. } => self.alerts.push(message),
-                other => self.tell_slurm(other, slurm)?,
+            if let Action::State(StateChange::Launch(machine)) = action {
+                self.can_afford(machine, reading, balance.free())?;
             }
         }
-        Ok(())
+        let mut acting = Acting {
+            world: self,
+            reading,
+            verdict: Ok(()),
+        };
+        carry_out(&actions, &mut acting);
+        acting.verdict
     }
 
-    fn tell_slurm(&mut self, action: Action, reading: Option<&SlurmView>) -> Verdict {
-        let (nodes, changes) = match action {
-            Action::Release { nodes, reason, .. } => {
-                (nodes.iter()).try_for_each(|node| self.spare_healthy(node, reading))?;
-                let down = NodeChange::Down { reason };
-                (nodes, vec![down, NodeChange::PowerDownForce])
+    fn can_afford(&self, machine: &Machine, reading: Option<&SlurmView>, free: Credit) -> Verdict {
+        let mut jobs = reading.iter().flat_map(|reading| &reading.jobs);
+        let ask = jobs
+            .find(|job| Some(job.id) == machine.job)
+            .and_then(|job| job.ask(self.config));
+        match (ask, free) {
+            _ if self.now < self.ceiling_until => {
+                Err(format!("{} was made past a ceiling", machine.vm))
             }
-            Action::Change { nodes, change } => (nodes, vec![change]),
-            Action::StartNow(jobs) => {
-                jobs.iter().for_each(|job| self.slurm.start_now(job.id));
-                return Ok(());
+            (Some(ask), Credit::Limited(free)) if ask.charge().signed() > free => {
+                Err(format!("{} was made for a job with no credit", machine.vm))
             }
-            Action::Requeue(jobs) => {
-                for Job { id, nodes, .. } in jobs {
-                    if nodes
-                        .iter()
-                        .all(|n| self.spare_healthy(n, reading).is_err())
-                    {
-                        return Err(format!("job {id} was requeued with no notice"));
-                    }
-                    if !self.is_lost() {
-                        self.slurm.requeue(id, self.now);
-                    }
-                }
-                return Ok(());
-            }
-            Action::Explain { .. } => return Ok(()),
-            other => return Err(format!("a batch job gave rise to {other:?}")),
-        };
-        for change in changes {
-            if self.now < self.slurm.down_until || self.is_lost() {
-                break;
-            }
-            for node in &nodes {
-                if !self.slurm.slots.contains_key(node) {
-                    return Err(format!("{node} is not ours, and was changed"));
-                }
-                self.slurm.change(node, &change, self.now);
-            }
-        }
-        Ok(())
-    }
-
-    /// A job that starts after the reading may be requeued. One that burstd saw running may not.
-    fn spare_healthy(&self, node: &NodeName, reading: Option<&SlurmView>) -> Verdict {
-        let seen_running = |id: &JobId| {
-            let mut jobs = reading.iter().flat_map(|reading| &reading.jobs);
-            jobs.any(|job| job.id == *id && job.state == JobState::Running)
-        };
-        let registered = self.slurm.slots.get(node).and_then(|s| s.slurmd.as_ref());
-        match registered.and_then(|(vm, _)| self.busy_with(vm).filter(seen_running)) {
-            // A machine that was already given up can still take a job in the moment before that.
-            Some(job) if !self.was_late(node) => Err(format!("job {job} was requeued for nothing")),
             _ => Ok(()),
         }
-    }
-
-    fn was_late(&self, node: &NodeName) -> bool {
-        let mut machines = self.disk.iter().flat_map(|disk| disk.machines.values());
-        machines.any(|m| m.node == *node && m.ready.is_none() && m.exists() && !m.is_live())
-    }
-
-    fn busy_with(&self, vm: &VmName) -> Option<JobId> {
-        let instance = self.azure.instances.get(vm)?;
-        let healthy = matches!(instance.agent, Agent::Serving(_))
-            && matches!(
-                instance.vm.condition,
-                Condition::Running | Condition::Ailing(_)
-            )
-            && instance.eviction.is_none()
-            && (instance.maintenance).is_none_or(|at| at > self.now + EVACUATION_LEAD + ROUND);
-        self.slurm.job_on(vm).filter(|_| healthy)
-    }
-
-    fn call(&mut self, call: Call) -> Verdict {
-        let arrives = self.now >= self.arm_down_until && !self.is_lost();
-        let answered = arrives && !self.is_lost();
-        let (now, delay) = (self.now, if answered { self.rng.u64(..5) } else { 30 });
-        if let Call::Delete(vm) = &call
-            && let Some(job) = self.busy_with(vm)
-        {
-            return Err(format!("{vm} was deleted under job {job}"));
-        }
-        fn answer<T>(answered: bool, result: Result<T, Fault>) -> Result<T, Fault> {
-            let silence = Fault::new(Source::Network, "", "timed out");
-            if answered { result } else { Err(silence) }
-        }
-        let (azure, daemon) = (&mut self.azure, self.daemon.as_mut().unwrap());
-        let event = match call {
-            Call::List => Event::Listed(answer(answered, Ok(azure.list(now)))),
-            Call::Sweep => {
-                let nics = azure.leftovers.iter().map(|(nic, _)| nic.clone());
-                Event::Swept(answer(answered, Ok(nics.collect())))
-            }
-            Call::Remove(nic) => {
-                if arrives {
-                    azure.remove(&nic, now);
-                }
-                return Ok(());
-            }
-            Call::Inspect(vm) => {
-                let condition = azure.instances.get(&vm).map(|i| i.vm.condition.clone());
-                Event::Inspected(vm, answer(answered, Ok(condition)))
-            }
-            Call::Put(vm) => {
-                let put = arrives.then(|| azure.put(&daemon.memory.machines[&vm], now));
-                let result = answer(answered, put.unwrap_or(Ok(())));
-                daemon.following.extend(result.is_ok().then(|| vm.clone()));
-                Event::Put(vm, Some(result))
-            }
-            Call::Delete(vm) => {
-                if arrives && azure.delete(&vm, now) && answered {
-                    daemon.following.insert(vm);
-                    return Ok(());
-                }
-                daemon.following.remove(&vm);
-                Event::Deleted(vm, answer(answered, Ok(())))
-            }
-        };
-        daemon.inbox.push((now + delay, event));
-        Ok(())
     }
 }

@@ -1,7 +1,8 @@
 //! A broken limit, and the sentence that names it with its mend.
 
 use crate::request::{Account, TimeLimit};
-use crate::{Period, Queue, QueueName, Size, counted};
+use crate::{Period, Queue, QueueName, Size};
+use azburst_text::counted;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Breach {

@@ -18,7 +18,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use crate::config::SyncConfig;
-use crate::table::printable;
+use azburst_text::printable;
 
 /// The name of a user's own list, in the home or in any folder under it.
 pub const IGNORE_FILE: &str = ".azsyncignore";

@@ -15,10 +15,6 @@ pub const ORDERS: &str = "SLURM_AZBURST_JOB";
 /// own steps need not.
 pub const PASSED: &str = "SLURM_AZBURST_GATED";
 
-/// In an Azure home. azsync touches it before and after it changes anything there, so that the gate
-/// knows when a machine's caches may be out of date.
-pub const CHANGE_MARK: &str = ".azsync/changed";
-
 /// `EX_TEMPFAIL`: how a job ends whose files could not be brought to it, or back from it.
 pub const FAILURE_CODE: u8 = 75;
 

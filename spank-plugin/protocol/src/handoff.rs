@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::QueueName;
-use crate::credit::Ask;
-use crate::ticket::Ticket;
+use azburst_model::Ticket;
+use azburst_policy::QueueName;
+use azburst_policy::credit::Ask;
 
 /// Both ends come in one package, so they differ only while it is being upgraded.
 pub const VERSION: u32 = 3;

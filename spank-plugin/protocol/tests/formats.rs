@@ -1,11 +1,10 @@
 //! Opens the samples in `fixtures/` of what the plugin and the gate leave on a job.
 
-use azburst_policy::gate::{Orders, Pull};
-use azburst_policy::{Mark, Way};
-use azburst_slurm::{GateNote, Ran};
+use azburst_model::{GateNote, Mark, Ran, Way};
+use azburst_plugin_protocol::gate::{Orders, Pull};
 
 fn column(number: usize) -> impl Iterator<Item = &'static str> {
-    let rows = include_str!("../../fixtures/v2/jobs/comments.txt").lines();
+    let rows = include_str!("../../../fixtures/v2/jobs/comments.txt").lines();
     rows.map(move |row| row.split('|').nth(number).unwrap())
 }
 
@@ -50,7 +49,7 @@ fn version_1_of_the_gates_note_says_what_is_charged() {
 
 #[test]
 fn version_1_of_a_jobs_orders_is_read_whole() {
-    let orders = serde_json::from_str(include_str!("../../fixtures/v2/jobs/orders.json"));
+    let orders = serde_json::from_str(include_str!("../../../fixtures/v2/jobs/orders.json"));
     let (for_azure, no_push, pull, awaited) = (true, false, Pull::Folder(".".into()), true);
     assert_eq!(
         orders.ok(),

@@ -11,7 +11,8 @@ use azburst_policy::{Config, Queue, QueueName, RegionName};
 
 use super::Findings;
 use super::findings::some_of;
-use crate::azure::{Arm, Fault, Source, Vm};
+use crate::azure::Arm;
+use azburst_planner::{Fault, Source, Vm};
 
 /// What the template's role allows, by the scope that needs it.
 const ACTIONS: &str = include_str!("../../../../packaging/azure/actions.json");

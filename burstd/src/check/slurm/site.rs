@@ -9,7 +9,7 @@ use azburst_slurm::{Settings, expand_hostlist};
 
 use super::Cluster;
 use crate::check::findings::{Findings, some_of};
-use crate::slurm_conf::FEATURE;
+use crate::power::FEATURE;
 
 pub fn check(config: &Config, wanted: &str, cluster: &Cluster, found: &mut Findings) -> Result<()> {
     let is_ours = |node: &str| config.queue_of(node).is_some();

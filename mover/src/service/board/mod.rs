@@ -11,7 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
-use azburst_policy::{RegionName, Ticket};
+use azburst_model::Ticket;
+use azburst_policy::RegionName;
 use pace::Pace;
 use serde::{Deserialize, Serialize};
 
@@ -54,14 +55,14 @@ struct Entry {
     in_a_run: bool,
     /// The callers who may yet be told in time, so that the job is never held.
     callers: usize,
-    job: Job,
+    job: InSlurm,
     answer: Option<Answer>,
     failing_since: Option<Instant>,
     given_up: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Job {
+enum InSlurm {
     /// The push can end before `sbatch` has submitted the job.
     Expected {
         sbatch_ended: Option<Instant>,
@@ -109,7 +110,7 @@ impl Board {
         took: Duration,
     ) -> bool {
         let put_off_until = self.pace.submission(now, took).filter(|_| may_be_put_off);
-        let entry = self.merge(claim, Job::Expected { sbatch_ended: None }, now);
+        let entry = self.merge(claim, InSlurm::Expected { sbatch_ended: None }, now);
         entry.renew(put_off_until.unwrap_or(now));
         entry.in_a_run = put_off_until.is_some();
         entry.callers += 1;
@@ -247,15 +248,15 @@ impl Board {
         for claim in listed {
             let (awaits_parents, due) = (claim.awaits_parents, first_push_of(&claim.ticket));
             let (regions, folders) = (claim.regions.clone(), claim.folders.clone());
-            let entry = self.merge(claim, Job::Listed, due);
+            let entry = self.merge(claim, InSlurm::Listed, due);
             // Its owner may have given it another partition, or another working directory.
-            if entry.job == Job::Listed && entry.given_up && entry.claim.folders != folders {
+            if entry.job == InSlurm::Listed && entry.given_up && entry.claim.folders != folders {
                 entry.renew(asked);
             }
             entry.missing.retain(|region| regions.contains(region));
             entry.pushing.retain(|region| regions.contains(region));
             (entry.claim.regions, entry.claim.folders) = (regions, folders);
-            entry.job = Job::Listed;
+            entry.job = InSlurm::Listed;
             if entry.claim.awaits_parents && !awaits_parents {
                 entry.renew(asked);
             }
@@ -264,9 +265,9 @@ impl Board {
         self.entries.retain(|ticket, entry| match &mut entry.job {
             _ if entry.callers > 0 || tickets.contains(ticket) => true,
             // It was cancelled, or has been released.
-            Job::Listed => false,
-            Job::Expected { .. } if sbatch_ran(ticket) => true,
-            Job::Expected { sbatch_ended } => {
+            InSlurm::Listed => false,
+            InSlurm::Expected { .. } if sbatch_ran(ticket) => true,
+            InSlurm::Expected { sbatch_ended } => {
                 asked - *sbatch_ended.get_or_insert(asked) < LATE_ARRIVAL
             }
         });
@@ -298,7 +299,7 @@ impl Board {
         let mut listed = self
             .entries
             .values()
-            .filter(|entry| entry.job == Job::Listed);
+            .filter(|entry| entry.job == InSlurm::Listed);
         listed.any(|entry| {
             !entry.claim.awaits_parents && !matches!(entry.answer, Some(Answer::Failed { .. }))
         })
@@ -308,7 +309,7 @@ impl Board {
         let listed = self
             .entries
             .values()
-            .filter(|entry| entry.job == Job::Listed);
+            .filter(|entry| entry.job == InSlurm::Listed);
         listed.filter(|entry| !entry.claim.awaits_parents).count()
     }
 
@@ -337,7 +338,7 @@ impl Board {
     }
 
     /// The components of a heterogeneous job share a ticket.
-    fn merge(&mut self, claim: Claim, job: Job, due: Instant) -> &mut Entry {
+    fn merge(&mut self, claim: Claim, job: InSlurm, due: Instant) -> &mut Entry {
         let entry = self
             .entries
             .entry(claim.ticket.clone())

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use azburst_policy::{Config, Mark, Parents, Ticket, Way};
-use azburst_slurm::{Dependency, GateNote, JobId, JobLabel, ListedJob, Ran};
+use azburst_model::{
+    Dependency, GateNote, Job, JobId, JobLabel, JobState, Mark, Parents, Ran, Ticket, Way,
+};
+use azburst_policy::Config;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Claim;
@@ -15,13 +17,13 @@ const OURS_BEYOND: SignedDuration = SignedDuration::from_hours(5 * 365 * 24);
 pub struct Sighting<'a> {
     config: &'a Config,
     /// Each job that has not ended, by its own id and by its array's.
-    alive: BTreeMap<JobId, Vec<&'a ListedJob>>,
-    jobs: &'a [ListedJob],
+    alive: BTreeMap<JobId, Vec<&'a Job>>,
+    jobs: &'a [Job],
     marked: BTreeMap<Ticket, Vec<Marked<'a>>>,
 }
 
 struct Marked<'a> {
-    job: &'a ListedJob,
+    job: &'a Job,
     mark: Mark,
     /// As it was before the mark.
     comment: String,
@@ -34,7 +36,7 @@ impl Marked<'_> {
         job.dependency.is_empty()
             && match self.mark.way {
                 Way::Deferred { begin } => job.is_pending() && !job.is_held() && begin <= Some(now),
-                Way::Held => job.is_held_by_user() && job.begins <= Some(now),
+                Way::Held => job.is_held_by_user() && job.eligible <= Some(now),
             }
     }
 }
@@ -48,7 +50,7 @@ pub struct Release<'a> {
 }
 
 impl<'a> Sighting<'a> {
-    pub fn of(config: &'a Config, jobs: &'a [ListedJob]) -> Self {
+    pub fn of(config: &'a Config, jobs: &'a [Job]) -> Self {
         let (mut alive, mut marked) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
         for job in jobs {
             for id in BTreeSet::from([job.id, job.label.job()]) {
@@ -83,8 +85,7 @@ impl<'a> Sighting<'a> {
     pub fn claims(&self, has_results: impl Fn(&Ticket) -> bool, now: Timestamp) -> Vec<Claim> {
         let claims = self.marked.iter().map(|(ticket, rows)| {
             let waiting = || rows.iter().filter(|row| row.job.is_pending());
-            let homes =
-                |job: &'a ListedJob| job.partitions.iter().filter_map(|p| self.config.home_of(p));
+            let homes = |job: &'a Job| job.partitions.iter().filter_map(|p| self.config.home_of(p));
             let in_azure = waiting().filter(|row| homes(row.job).next().is_some());
             Claim {
                 ticket: ticket.clone(),
@@ -129,7 +130,7 @@ impl<'a> Sighting<'a> {
 
     /// The jobs that need a mark, and how each is to wait: the dependants of Azure jobs that `sbatch`
     /// could not know for such, and the jobs whose owners have replaced a marked comment.
-    pub fn unmarked(&self, now: Timestamp) -> Vec<(&'a ListedJob, Way, Parents)> {
+    pub fn unmarked(&self, now: Timestamp) -> Vec<(&'a Job, Way, Parents)> {
         let waiting = self.jobs.iter().filter(|job| job.is_pending());
         let found = waiting
             .filter(|job| Mark::in_comment(&job.comment).is_none())
@@ -155,7 +156,9 @@ impl<'a> Sighting<'a> {
                     true if job.is_held() => return None,
                     true => Way::Held,
                     false => Way::Deferred {
-                        begin: job.begins.filter(|begin| *begin > now && !is_put_off(job)),
+                        begin: job
+                            .eligible
+                            .filter(|begin| *begin > now && !is_put_off(job)),
                     },
                 };
                 let in_azure = job
@@ -171,7 +174,7 @@ impl<'a> Sighting<'a> {
     }
 
     /// The jobs that were requeued with a time limit that the gate had raised, and their own limits.
-    pub fn overlong(&self) -> impl Iterator<Item = (&'a ListedJob, GateNote, u64)> {
+    pub fn overlong(&self) -> impl Iterator<Item = (&'a Job, GateNote, u64)> {
         let waiting = self.jobs.iter().filter(|job| job.is_pending());
         waiting.filter_map(|job| {
             let mut note = job.gate_note?;
@@ -184,14 +187,16 @@ impl<'a> Sighting<'a> {
         &self,
         ready: &BTreeSet<Ticket>,
         now: Timestamp,
-    ) -> BTreeMap<Release<'_>, Vec<&'a ListedJob>> {
+    ) -> BTreeMap<Release<'_>, Vec<&'a Job>> {
         let mut releases = BTreeMap::<_, Vec<_>>::new();
         // One that is completing is on its way back from the gate.
         let rows = ready.iter().flat_map(|ticket| &self.marked[ticket]);
-        for Marked { job, mark, comment } in rows.filter(|row| row.job.state != "COMPLETING") {
+        for Marked { job, mark, comment } in
+            rows.filter(|row| row.job.state != JobState::Completing)
+        {
             let is_ours = job.is_pending()
                 && job
-                    .begins
+                    .eligible
                     .is_none_or(|time| time.duration_since(now) > OURS_BEYOND);
             let start_in = match mark.way {
                 Way::Deferred { begin } if is_ours => {
@@ -233,15 +238,15 @@ impl<'a> Sighting<'a> {
 }
 
 /// Whether its start time is `Way::FAR_OFF` from about its submission.
-fn is_put_off(job: &ListedJob) -> bool {
+fn is_put_off(job: &Job) -> bool {
     let delay = job
-        .begins
+        .eligible
         .zip(job.submitted)
         .map(|(begins, submitted)| begins.duration_since(submitted));
     delay.is_some_and(|delay| (delay.as_hours() - 520 * 7 * 24).abs() <= 2)
 }
 
-pub fn labels(jobs: &[&ListedJob]) -> Vec<JobLabel> {
+pub fn labels(jobs: &[&Job]) -> Vec<JobLabel> {
     jobs.iter().map(|job| job.label).collect()
 }
 

@@ -11,14 +11,14 @@ fn config() -> Config {
     Config::parse(include_str!("../../../../azburst.yaml.example")).unwrap()
 }
 
-fn job(id: u32, state: &str, partition: &str) -> ListedJob {
-    ListedJob {
+fn job(id: u32, state: &str, partition: &str) -> Job {
+    Job {
         id: JobId(id),
         label: JobLabel::Whole(JobId(id)),
         name: "name".into(),
         state: state.into(),
         partitions: partition.split(',').map(String::from).collect(),
-        ..ListedJob::default()
+        ..Job::default()
     }
 }
 
@@ -78,10 +78,10 @@ fn a_release_undoes_our_own_wait_and_nobody_elses() {
             Some((None, false)),
         ),
     ] {
-        let jobs = [ListedJob {
+        let jobs = [Job {
             comment: format!("mine [azsync{mark}]"),
             reason: reason.into(),
-            begins: Some(at(begins)),
+            eligible: Some(at(begins)),
             ..job(1, state, "eus-test")
         }];
         let config = config();
@@ -109,7 +109,7 @@ fn results_are_fetched_when_the_parents_have_ended_or_slurm_needs_no_more() {
         ("6-7", "", Some("RUNNING"), true),
         ("from7", "", Some("RUNNING"), true),
     ] {
-        let mut jobs = vec![ListedJob {
+        let mut jobs = vec![Job {
             comment: format!("[azsync2:h:1:1::{parents}]"),
             dependency: dependency.into(),
             ..job(9, "PENDING", "local")
@@ -148,7 +148,7 @@ fn a_dependant_is_adopted_only_if_its_parents_results_are_in_another_home() {
         ("local", "eus-test", "afterok:7(unfulfilled)", false),
         ("local", "local", "afterok:7(unfulfilled)", false),
     ] {
-        let dependant = ListedJob {
+        let dependant = Job {
             dependency: dependency.into(),
             ..job(9, "PENDING", own)
         };
@@ -177,9 +177,9 @@ fn an_azure_job_that_has_lost_its_mark_gets_another_and_no_other_job_does() {
         let (submitted, begins) = (Some(at(NOW)), Some(at(begins)));
         let (config, jobs) = (
             config(),
-            [ListedJob {
+            [Job {
                 submitted,
-                begins,
+                eligible: begins,
                 ..job(1, "PENDING", partition)
             }],
         );

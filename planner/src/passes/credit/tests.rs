@@ -1,7 +1,6 @@
 //! Who gets an account's credit, as the sentences of `burstd plan`.
 
 use azburst_policy::{CoreMinutes, Period, SlurmRelease};
-use azburst_slurm::Demand;
 
 use super::*;
 
@@ -9,27 +8,23 @@ use super::*;
 fn job(id: u32) -> Job {
     Job {
         id: JobId(id),
-        array: JobId(id),
+        label: azburst_model::JobLabel::Whole(JobId(id)),
         uid: 2001,
         state: JobState::Pending,
         reason: "Resources".into(),
         partitions: vec!["eus-test".into()],
-        nodes: Vec::new(),
         batch: true,
-        comment: String::new(),
-        admin_comment: String::new(),
-        demand: Demand {
-            account: "azr_test".into(),
-            cores: 1,
-            machines: 1,
-            time_limit: Some(Period::from_minutes(10)),
-            ..Demand::default()
-        },
+
+        account: "azr_test".into(),
+        cores: 1,
+        machines: 1,
+        time_limit: Some(Period::from_minutes(10)),
+        ..Job::default()
     }
 }
 
 fn held(mut job: Job, reason: &str, note: Option<&str>) -> Job {
-    (job.demand.held, job.reason) = (true, reason.into());
+    (job.held, job.reason) = (true, reason.into());
     job.admin_comment = note.map(|why| with_hold("", why)).unwrap_or_default();
     job
 }
@@ -41,20 +36,20 @@ fn held_by_burstd(job: Job) -> Job {
 /// With 20 more that running jobs have reserved.
 fn decided(free: i64, jobs: Vec<Job>) -> Vec<String> {
     let config = Config::parse(include_str!("../../../../azburst.yaml.example")).unwrap();
-    let mut memory = Memory::new(&config);
-    memory.run.balances = Some(vec![Balance {
+    let mut state = State::new(&config);
+    state.run.balances = Some(vec![Balance {
         left: Credit::Limited(free + 20),
         reserved: CoreMinutes::new(20),
         ..Balance::of("azr_test", &[])
     }]);
     let spent = (free <= -20).then(|| ("azr_test".into(), Timestamp::UNIX_EPOCH));
-    memory.run.spent_since.extend(spent);
+    state.run.spent_since.extend(spent);
     let slurm = SlurmView {
         release: SlurmRelease::new(24, 11),
         nodes: Default::default(),
         jobs,
     };
-    let actions = ration(&config, &slurm, &memory, Timestamp::UNIX_EPOCH).actions;
+    let actions = allocate(&config, &slurm, &state, Timestamp::UNIX_EPOCH).actions;
     let sentences = actions.iter().filter_map(Action::sentence);
     let what = |sentence: String| sentence.split(':').next().unwrap().to_owned();
     sentences.map(what).collect()
@@ -64,14 +59,14 @@ fn decided(free: i64, jobs: Vec<Job>) -> Vec<String> {
 fn credit_goes_to_the_earliest_jobs_and_last_to_those_that_cannot_start_yet() {
     assert_eq!(decided(29, vec![job(3), job(1), job(2)]), ["hold job 3"]);
     let mut dependant = job(1);
-    dependant.demand.has_dependency = true;
+    dependant.dependency = "afterok:9".into();
     assert_eq!(decided(29, vec![job(3), dependant, job(2)]), ["hold job 1"]);
 }
 
 #[test]
 fn an_array_is_held_as_one_and_let_go_as_far_as_the_credit_reaches() {
     let mut array = job(7);
-    array.demand.tasks = "1-100".parse().ok();
+    array.tasks = "1-100".parse().ok();
     let both = ["hold job 7_[1-100]", "release job 7_[1-3]"];
     assert_eq!(decided(39, vec![array.clone()]), both);
     let array = held_by_burstd(array);
@@ -97,7 +92,7 @@ fn a_grant_does_not_release_a_job_that_still_has_its_ticket() {
 #[test]
 fn a_job_that_was_given_more_cores_than_it_shows_stays_held_until_those_are_covered() {
     let mut starting = job(1);
-    (starting.state, starting.demand.cores) = (JobState::Configuring, 2);
+    (starting.state, starting.cores) = (JobState::Configuring, 2);
     starting.nodes = vec!["eus-test-1".parse().unwrap()];
     let both = ["hold job 1", "power down eus-test-1"];
     assert_eq!(decided(19, vec![starting]), both);
@@ -117,8 +112,8 @@ fn an_interactive_job_without_credit_is_cancelled() {
 fn a_running_job_is_stopped_only_if_it_started_after_the_credit_was_gone() {
     let running = |id, started, may_requeue| {
         let mut job = job(id);
-        (job.state, job.demand.may_requeue) = (JobState::Running, may_requeue);
-        job.demand.started = Timestamp::from_second(started).ok();
+        (job.state, job.may_requeue) = (JobState::Running, may_requeue);
+        job.started = Timestamp::from_second(started).ok();
         job
     };
     let jobs = vec![
