@@ -84,14 +84,21 @@ impl SlurmChange {
     }
 }
 
-/// Each step is tried whatever became of the last, since one job that has just ended fails a list.
-fn put_on_hold<E>(hold: &Hold, run: impl FnMut(SlurmCommand) -> Result<(), E>) -> Result<(), E> {
+/// A hold without its note would look like an admin's, and never be lifted. Once the note is there,
+/// each step is tried whatever became of the last.
+fn put_on_hold<E>(
+    hold: &Hold,
+    mut run: impl FnMut(SlurmCommand) -> Result<(), E>,
+) -> Result<(), E> {
     use SlurmCommand::{Jobs, Update};
     // A `--no-requeue` job refuses even when its script has not started.
     let unwilling = selections(hold.requeue.iter().filter(|job| !job.may_requeue));
     let with_nodes = selections(&hold.requeue);
+    run(Update(
+        &hold.jobs,
+        JobSetting::AdminComment(&hold.admin_comment),
+    ))?;
     let steps = [
-        Update(&hold.jobs, JobSetting::AdminComment(&hold.admin_comment)),
         Jobs(&hold.jobs, JobCommand::Hold),
         Update(&unwilling, JobSetting::MayRequeue(true)),
         Jobs(&with_nodes, JobCommand::Requeue),

@@ -38,6 +38,13 @@ pub enum SlurmError {
 }
 
 impl SlurmError {
+    /// Whether a change to a list of jobs failed only for those that had ended. It was made to the rest.
+    pub fn is_only_about_ended_jobs(&self) -> bool {
+        let has_ended =
+            |line: &str| line.contains("already finished") || line.contains("Invalid job id");
+        matches!(self, Self::Failed { message, .. } if !message.is_empty() && message.lines().all(has_ended))
+    }
+
     pub(crate) fn unexpected(program: &'static str, expected: &'static str, text: &str) -> Self {
         Self::Unexpected {
             program,
@@ -201,6 +208,21 @@ mod tests {
         let text = "1|m|a|b\n2|c|m|\n3|m|(null)|m|\n";
         let rows = rows::<2>("squeue", text, "|m|").unwrap();
         assert_eq!(rows, [["1", "a|b\n2|c"], ["3", ""]]);
+    }
+
+    #[test]
+    fn a_change_that_never_reached_slurmctld_is_not_taken_for_one_that_met_an_ended_job() {
+        let is_harmless = |message: &str| {
+            let (program, message) = ("scontrol", message.into());
+            SlurmError::Failed { program, message }.is_only_about_ended_jobs()
+        };
+        assert!(is_harmless(
+            "7_2: Job has already finished\nInvalid job id specified for job 9"
+        ));
+        assert!(!is_harmless(
+            "Job has already finished for job 7\nSocket timed out on send/recv operation for job 8"
+        ));
+        assert!(!is_harmless(""));
     }
 
     #[test]

@@ -149,7 +149,7 @@ fn the_apptainer_example_runs() {
         "cp /srv/small.sif alpine.sif",
     );
     assert_says(
-        &user.ok(&format!("set -e{commands}")),
+        &user.ok(&format!("set -e; trap 'cat slurm-*.out' EXIT{commands}")),
         &["NAME=\"A small container\""],
     );
 }

@@ -62,7 +62,6 @@ impl State {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use super::*;
     use crate::state::{Phase, Retirement};
     use crate::time::later;
 

@@ -246,7 +246,7 @@ fn a_planner_that_ignores_lost_state_is_caught() {
             state.rebuilding_until = None;
             plan(config, slurm, azure, &state, now)
         },
-        "was requeued for nothing",
+        "is over its cap",
     );
 }
 
