@@ -9,55 +9,13 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
 use super::body::check;
-use super::cloud::{Cloud, Key};
+use super::cloud::Cloud;
+use super::control::Kind;
 use super::http::{Answer, Call, Reply};
 use super::limits::{Class, Policy};
+use super::names::{Key, api_versions, check_version, endpoint};
 use super::operations::{Effect, Work};
 use super::vm::{State, Vm};
-use super::{Kind, endpoint};
-
-/// Each type has versions of its own: a VM's is not a disk's.
-pub fn api_versions(kind: Kind) -> &'static [&'static str] {
-    match kind {
-        Kind::Vm => &[
-            "2024-03-01",
-            "2024-07-01",
-            "2024-11-01",
-            "2025-04-01",
-            "2025-11-01",
-            "2026-03-01",
-            "2026-04-01",
-        ],
-        Kind::Disk => &[
-            "2022-07-02",
-            "2023-01-02",
-            "2023-04-02",
-            "2023-10-02",
-            "2024-03-02",
-            "2025-01-02",
-        ],
-        Kind::Nic => &[
-            "2020-11-01",
-            "2022-11-01",
-            "2023-09-01",
-            "2023-11-01",
-            "2024-01-01",
-            "2024-03-01",
-            "2024-05-01",
-            "2024-07-01",
-        ],
-    }
-}
-
-pub fn check_version(call: &Call, known: &[&str]) -> Result<(), Reply> {
-    if known.contains(&call.api_version()) {
-        return Ok(());
-    }
-    let (given, known) = (call.api_version(), known.join(","));
-    let message =
-        format!("The api-version '{given}' is invalid. The supported versions are '{known}'.");
-    Err(Reply::error(400, "InvalidApiVersionParameter", message))
-}
 
 impl Cloud {
     pub fn arm(&mut self, call: &Call) -> Answer {
@@ -170,23 +128,6 @@ impl Cloud {
                 "The simulator does not serve this call.",
             )),
         }
-    }
-
-    pub fn check_group(&self, group: &str) -> Result<(), Reply> {
-        if group.eq_ignore_ascii_case(&self.tenancy.group) {
-            return Ok(());
-        }
-        let message = format!("Resource group '{group}' could not be found.");
-        Err(Reply::error(404, "ResourceGroupNotFound", message))
-    }
-
-    pub fn not_found(&self, kind: &str, name: &str) -> Reply {
-        let group = &self.tenancy.group;
-        Reply::error(
-            404,
-            "ResourceNotFound",
-            format!("The Resource '{kind}/{name}' under resource group '{group}' was not found."),
-        )
     }
 
     fn get_vm(&mut self, name: &str, view: impl Fn(&Vm, &Self) -> Value) -> Answer {

@@ -7,8 +7,9 @@ use std::time::Instant;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::control::Kind;
 use super::http::{Reply, stamp};
-use super::{Kind, Tenancy};
+use super::names::Tenancy;
 
 pub struct Attachment {
     pub name: String,

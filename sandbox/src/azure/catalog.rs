@@ -2,27 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Kind;
-use super::arm::{api_versions, check_version};
 use super::body::Spec;
 use super::cloud::Cloud;
+use super::control::{Kind, Restriction};
 use super::faults;
 use super::http::{Answer, Call, Problem, Reply};
+use super::names::{api_versions, check_version};
 use super::sizes::Size;
 
 const ZONES: [&str; 3] = ["2", "3", "1"];
 /// What a usage gives as the limit where none has been set.
 const AMPLE_CORES: u32 = 1_000_000;
-
-#[derive(Clone, Debug, clap::Args, Serialize, Deserialize)]
-pub struct Restriction {
-    size: String,
-    #[arg(long)]
-    zone: Option<String>,
-}
 
 impl Restriction {
     fn view(&self, region: &str) -> Value {

@@ -9,24 +9,32 @@ use jiff::Timestamp;
 
 use super::attachments::{Attachment, Part};
 use super::body::Spec;
-use super::faults::{Faults, ImageFault};
-use super::http::{Problem, guid, hex};
+use super::control::{EventType, Kind, Received, Restriction};
+use super::faults::{Faults, ImageFault, PROVISIONING_TIMED_OUT};
+use super::http::{Problem, Reply, guid, hex};
+use super::identity::Identity;
 use super::limits::Limits;
-use super::operations::Operations;
+use super::names::{Key, Tenancy};
+use super::operations::{Effect, Operations};
 use super::settings::Settings;
-use super::signin::Identity;
 use super::vm::{PowerState, State, Vm};
-use super::{Boot, EventType, Kind, Power, Received, Tenancy};
 use crate::supervisor::network::FIRST_VM;
 
-/// A resource's name without its case, which Azure ignores.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key(pub String);
+/// What the simulator asks of whoever runs the machines.
+pub(crate) enum Power {
+    On(Boot),
+    Off { vm: String },
+}
 
-impl Key {
-    pub fn of(name: &str) -> Self {
-        Self(name.to_lowercase())
-    }
+pub(crate) struct Boot {
+    pub admin: String,
+    pub vm: String,
+    pub node: String,
+    pub address: Ipv4Addr,
+    pub gigabytes: u32,
+    pub gpus: u32,
+    pub custom_data: Vec<u8>,
+    pub fault: Option<ImageFault>,
 }
 
 pub struct Quota {
@@ -43,7 +51,7 @@ pub struct Cloud {
     pub limits: Limits,
     pub faults: Faults,
     pub quotas: Vec<Quota>,
-    pub restrictions: Vec<super::catalog::Restriction>,
+    pub restrictions: Vec<Restriction>,
     /// The actions that the principal's role leaves out.
     pub forbidden: Vec<String>,
     /// The tags without which a policy refuses a resource.
@@ -102,6 +110,29 @@ impl Cloud {
         }
     }
 
+    fn finish_operations(&mut self) {
+        while let Some((kind, key, effect)) = self.operations.next_due() {
+            match effect {
+                Effect::Boot(fault) => self.boot(&key, fault),
+                Effect::Fail(problem) => {
+                    let runs = problem.code == PROVISIONING_TIMED_OUT;
+                    self.fail_create(
+                        &key,
+                        problem,
+                        if runs {
+                            PowerState::Running
+                        } else {
+                            PowerState::Deallocated
+                        },
+                    );
+                }
+                Effect::Update => {}
+                Effect::Vanish | Effect::Delete if kind == Kind::Vm => self.remove_vm(&key, false),
+                Effect::Vanish | Effect::Delete => drop(self.attachments_mut(kind).remove(&key)),
+            }
+        }
+    }
+
     pub fn attachments(&self, kind: Kind) -> &BTreeMap<Key, Attachment> {
         if kind == Kind::Nic {
             &self.nics
@@ -116,6 +147,23 @@ impl Cloud {
         } else {
             &mut self.disks
         }
+    }
+
+    pub fn check_group(&self, group: &str) -> Result<(), Reply> {
+        if group.eq_ignore_ascii_case(&self.tenancy.group) {
+            return Ok(());
+        }
+        let message = format!("Resource group '{group}' could not be found.");
+        Err(Reply::error(404, "ResourceGroupNotFound", message))
+    }
+
+    pub fn not_found(&self, kind: &str, name: &str) -> Reply {
+        let group = &self.tenancy.group;
+        Reply::error(
+            404,
+            "ResourceNotFound",
+            format!("The Resource '{kind}/{name}' under resource group '{group}' was not found."),
+        )
     }
 
     pub fn nic_tags(&self, spec: &Spec) -> BTreeMap<String, String> {

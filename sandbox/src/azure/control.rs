@@ -7,7 +7,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Arrival, Class};
+use super::limits::Class;
 
 #[derive(Debug, Subcommand, Serialize, Deserialize)]
 pub enum Control {
@@ -55,7 +55,7 @@ pub enum Control {
         region: Option<String>,
     },
     /// Close a size to the subscription, in one zone or in all
-    Restrict(super::catalog::Restriction),
+    Restrict(Restriction),
     /// Take an action, such as Microsoft.Compute/virtualMachines/delete, out of the principal's role
     Forbid { action: String },
     /// Answer a class of calls with 429 and Retry-After for a time
@@ -104,6 +104,21 @@ pub struct Fail {
     /// Where an error code arrives [default: where Azure sends it]
     #[arg(long)]
     pub on: Option<Arrival>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+pub enum Arrival {
+    /// As the reply to the PUT
+    Put,
+    /// In the operation, after the PUT was accepted
+    Operation,
+}
+
+#[derive(Clone, Debug, Args, Serialize, Deserialize)]
+pub struct Restriction {
+    pub size: String,
+    #[arg(long)]
+    pub zone: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Kind;
 use super::body::{Spec, check};
-use super::cloud::{Cloud, Key};
-use super::faults::{self, Arrival, Fault};
+use super::cloud::Cloud;
+use super::control::{Arrival, Kind};
+use super::faults::{self, Fault};
 use super::http::{Answer, Call, Problem, Reply};
 use super::images;
 use super::limits::{Policy, throttled};
+use super::names::Key;
 use super::operations::{Effect, Work};
 use super::vm::{PowerState, State};
 

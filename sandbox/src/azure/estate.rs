@@ -4,25 +4,18 @@
 
 use serde_json::{Value, json};
 
-use super::Kind;
-use super::arm::{api_versions, check_version};
 use super::attachments::Part;
 use super::cloud::Cloud;
+use super::control::Kind;
 use super::http::{Answer, Call, Reply};
 use super::images::Image;
+use super::names::{api_versions, check_version, region_of};
 
 /// Each network's subnets, and the length of their prefixes.
 const SUBNETS: [(&str, u32); 2] = [("machines", 16), ("small", 29)];
 /// Azure keeps the first four addresses of a subnet, and the last.
 const RESERVED: u32 = 5;
 const GALLERY_VERSIONS: [&str; 3] = ["2022-03-03", "2023-07-03", "2024-03-03"];
-
-pub fn region_of<'a>(name: &'a str, stem: &str) -> Option<&'a str> {
-    match name.strip_prefix(stem)? {
-        "" => Some("eastus"),
-        rest => rest.strip_prefix('-'),
-    }
-}
 
 impl Cloud {
     /// `path` follows the subscription's, in lower case.

@@ -1,19 +1,10 @@
 //! The failures that can be ordered for creates and deletes, and where each shows.
 
 use anyhow::{Result, bail, ensure};
-use serde::{Deserialize, Serialize};
 
-use super::Fail;
 use super::body::Spec;
+use super::control::{Arrival, Fail};
 use super::http::Problem;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
-pub enum Arrival {
-    /// As the reply to the PUT
-    Put,
-    /// In the operation, after the PUT was accepted
-    Operation,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ImageFault {

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::body::Spec;
-use super::estate::region_of;
 use super::http::Problem;
+use super::names::region_of;
 
 /// The plan of the definition `marketplace`.
 const PLAN: [(&str, &str); 3] = [

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::cloud::Cloud;
 use super::http::{Answer, Call, Reply};
+use super::names::endpoint;
 use super::sizes::Size;
 
 pub const PATH: &str = "/api/retail/prices";
@@ -124,7 +125,7 @@ impl Cloud {
             let query = form_urlencoded::Serializer::new(String::new())
                 .extend_pairs(query)
                 .finish();
-            format!("{}:443{PATH}?{query}", super::endpoint())
+            format!("{}:443{PATH}?{query}", endpoint())
         });
         let items: Vec<Value> = rows.into_iter().take(end).skip(skip).collect();
         Ok(Reply::json(

@@ -3,11 +3,11 @@
 use axum::http::Method;
 use serde_json::json;
 
-use super::CLIENT;
-use super::arm::check_version;
 use super::body::Spec;
 use super::cloud::Cloud;
 use super::http::{Answer, Call, Problem, Reply};
+use super::identity::CLIENT;
+use super::names::check_version;
 
 /// As Azure names it: the provider, each type on the path without its name, and the verb.
 fn action(path: &[&str], method: &Method) -> String {

@@ -1,7 +1,8 @@
 //! The three listeners: sign-in and ARM over HTTPS, and the metadata service over HTTP.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -19,14 +20,47 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
-use super::cloud::Cloud;
+use super::cloud::{Cloud, Power};
+use super::control::{Access, Control, Received};
 use super::http::{Answer, Call, Reply, guid, parse_form};
-use super::operations::SIGNATURE;
-use super::{Received, Simulator};
+use super::names::Tenancy;
+use super::polling::SIGNATURE;
+use super::settings::Settings;
+use crate::Options;
 use crate::supervisor::network::{ARM, AUTHORITY, METADATA};
 
+pub(crate) struct Simulator {
+    cloud: Mutex<Cloud>,
+}
+
+impl Simulator {
+    pub fn start(tenancy: Tenancy, options: &Options) -> Result<(Arc<Self>, Receiver<Power>)> {
+        let mut settings = Settings::new(options.boot);
+        settings.change(&options.azure)?;
+        let (ca, tls) = certify()?;
+        let (power, orders) = channel();
+        let simulator = Arc::new(Self {
+            cloud: Mutex::new(Cloud::new(tenancy, settings, ca, power)),
+        });
+        start(simulator.clone(), tls)?;
+        Ok((simulator, orders))
+    }
+
+    fn cloud(&self) -> MutexGuard<'_, Cloud> {
+        self.cloud.lock().unwrap()
+    }
+
+    pub fn access(&self) -> Access {
+        self.cloud().access()
+    }
+
+    pub fn control(&self, control: Control) -> Result<serde_json::Value> {
+        self.cloud().steer(control)
+    }
+}
+
 /// Makes a certificate authority, returned as PEM, and a server certificate under it.
-pub fn certify() -> Result<(String, TlsAcceptor)> {
+fn certify() -> Result<(String, TlsAcceptor)> {
     let mut ca = CertificateParams::default();
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
@@ -49,7 +83,7 @@ pub fn certify() -> Result<(String, TlsAcceptor)> {
     Ok((ca.pem(), Arc::new(config).into()))
 }
 
-pub fn start(simulator: Arc<Simulator>, tls: TlsAcceptor) -> Result<()> {
+fn start(simulator: Arc<Simulator>, tls: TlsAcceptor) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;

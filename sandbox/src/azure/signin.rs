@@ -1,73 +1,14 @@
-//! Microsoft Entra's client-secret sign-in, and ARM's check of its tokens.
+//! Microsoft Entra's client-secret sign-in.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use axum::http::Method;
 use serde_json::json;
 
 use super::cloud::Cloud;
-use super::endpoint;
 use super::http::{Answer, Call, Reply, guid, hex, parse_form};
-
-pub const TENANT: &str = "7e57ab1e-0000-4000-8000-000000000001";
-pub const CLIENT: &str = "7e57ab1e-0000-4000-8000-000000000002";
-
-pub struct Identity {
-    pub secret: String,
-    expired_secrets: Vec<String>,
-    /// Each token given, with the end of its life.
-    tokens: HashMap<String, Instant>,
-}
-
-fn new_secret() -> String {
-    format!("Sx8Q~{}", hex())
-}
-
-impl Identity {
-    pub fn new() -> Self {
-        Self {
-            secret: new_secret(),
-            expired_secrets: Vec::new(),
-            tokens: HashMap::new(),
-        }
-    }
-
-    pub fn expire_secret(&mut self) {
-        self.expired_secrets.push(self.secret.clone());
-    }
-
-    pub fn replace_secret(&mut self) {
-        self.expire_secret();
-        self.secret = new_secret();
-    }
-
-    pub fn expire_tokens(&mut self) {
-        self.tokens
-            .values_mut()
-            .for_each(|end| *end = Instant::now());
-    }
-
-    pub fn check(&self, call: &Call) -> Result<(), Reply> {
-        let token = call
-            .header("authorization")
-            .and_then(|header| header.strip_prefix("Bearer "));
-        let (code, message) = match token.map(|token| self.tokens.get(token)) {
-            Some(Some(end)) if Instant::now() < *end => return Ok(()),
-            Some(Some(_)) => (
-                "ExpiredAuthenticationToken",
-                "The access token has expired.",
-            ),
-            Some(None) => ("InvalidAuthenticationToken", "The access token is invalid."),
-            None => (
-                "AuthenticationFailed",
-                "Authentication failed. The 'Authorization' header is missing.",
-            ),
-        };
-        Err(Reply::error(401, code, message)
-            .with("www-authenticate", r#"Bearer error="invalid_token""#))
-    }
-}
+use super::identity::{CLIENT, TENANT};
+use super::names::endpoint;
 
 impl Cloud {
     pub fn sign_in(&mut self, call: &Call) -> Answer {

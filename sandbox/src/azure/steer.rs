@@ -8,14 +8,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::body::Spec;
-use super::cloud::{Cloud, Key, Quota};
-use super::faults::Faults;
+use super::cloud::{Cloud, Quota};
+use super::control::{Access, Condition, Control, EventType, Kind, Resource};
+use super::faults::{Faults, ImageFault};
 use super::http::{Problem, guid};
+use super::identity::{CLIENT, TENANT};
+use super::names::{Key, authority, endpoint};
 use super::vm::{PowerState, ScheduledEvent, State, Vm};
-use super::{
-    Access, CLIENT, Condition, Control, EventType, ImageFault, Kind, Resource, TENANT, authority,
-    endpoint,
-};
 
 impl Cloud {
     pub fn steer(&mut self, control: Control) -> Result<Value> {

@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::body::Spec;
+use super::control::{EventType, Kind, Machine};
 use super::http::{Problem, stamp};
-use super::{EventType, Kind, Machine, Tenancy};
+use super::names::Tenancy;
 
 #[derive(Clone, Debug)]
 pub enum State {
@@ -50,37 +51,6 @@ pub struct Vm {
     pub watches_events: bool,
     /// A create of it has failed, which decides what becomes of its NIC.
     pub failed_at: Option<Instant>,
-}
-
-impl Kind {
-    pub(super) fn arm_type(self) -> &'static str {
-        match self {
-            Self::Vm => "Microsoft.Compute/virtualMachines",
-            Self::Nic => "Microsoft.Network/networkInterfaces",
-            Self::Disk => "Microsoft.Compute/disks",
-        }
-    }
-}
-
-impl Tenancy {
-    pub(super) fn id(&self, kind: Kind, name: &str) -> String {
-        let Self {
-            subscription,
-            group,
-        } = self;
-        format!(
-            "/subscriptions/{subscription}/resourceGroups/{group}/providers/{}/{name}",
-            kind.arm_type()
-        )
-    }
-
-    /// The same, in the capitals that Azure gives the group in some replies.
-    pub(super) fn shouted(&self) -> Self {
-        Self {
-            subscription: self.subscription.clone(),
-            group: self.group.to_uppercase(),
-        }
-    }
 }
 
 impl Vm {
