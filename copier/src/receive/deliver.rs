@@ -6,8 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use super::Side;
-use super::large::Assembly;
-use super::ordered::Parked;
+use super::assembly::Assembly;
 use super::plan::{Action, Plan, PlannedFolder, Task};
 use crate::entry::{Hash, Kind, Stamp};
 use crate::error::stops_all_writing;
@@ -96,6 +95,16 @@ impl Drop for Staged<'_, '_> {
             let _ = self.dir.remove(&self.temporary);
         }
     }
+}
+
+/// A whole file under its temporary name. If the copy breaks off, the next one clears it.
+pub(super) struct Parked<'a> {
+    pub folder: RelPath,
+    pub task: &'a Task,
+    pub temporary: Vec<u8>,
+    pub stamp: Stamp,
+    pub hash: Option<Hash>,
+    pub bytes: u64,
 }
 
 impl<'a> Receiver<'a> {
@@ -193,6 +202,17 @@ impl<'a> Receiver<'a> {
         }
         self.park(folder, staged);
         Ok(())
+    }
+
+    fn park(&self, folder: &RelPath, staged: Vec<Staged<'_, 'a>>) {
+        lock(&self.parked).extend(staged.into_iter().map(|mut each| Parked {
+            folder: folder.clone(),
+            task: each.task,
+            temporary: each.disown(),
+            stamp: each.stamp,
+            hash: each.hash,
+            bytes: each.bytes,
+        }));
     }
 
     pub(super) fn place_all(

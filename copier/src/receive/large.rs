@@ -1,46 +1,18 @@
 //! Puts a large file together from pieces that come in any order, over any stream.
 
-use std::collections::HashSet;
-use std::fs::File;
 use std::io;
 use std::num::NonZeroU64;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 
+use super::assembly::{Assembly, Count, Open};
 use super::deliver::{Receiver, Staged};
-use super::plan::Task;
-use crate::delta::{MOST_PIECES, Signature};
-use crate::entry::{Hash, Kind, Stamp};
-use crate::fs::content::{self, PIECE, Source};
+use crate::delta::Signature;
+use crate::entry::{Hash, Stamp};
+use crate::fs::content::{self, PIECE};
 use crate::fs::{Dir, set_mode_and_time, temporary};
 use crate::parallel::lock;
-use crate::path::RelPath;
 use crate::protocol::{FileId, MOST_UNDER_WAY, Message, Piece, largest_growth};
 use crate::{Error, Result};
-
-pub(super) struct Assembly<'a> {
-    task: &'a Task,
-    folder: &'a RelPath,
-    /// `None` inside if the partial file cannot be written, which has been noted.
-    open: OnceLock<Result<Option<Open>>>,
-    count: Mutex<Count>,
-}
-
-struct Open {
-    dir: Dir,
-    partial: File,
-    old: Option<File>,
-    /// The pieces that hold an earlier run's data, where a hole must be written as zeros.
-    used: HashSet<u64>,
-}
-
-#[derive(Default)]
-struct Count {
-    written: HashSet<u64>,
-    /// The number of pieces, the stamp and the hash, once the sender has said.
-    whole: Option<(u64, Option<(Stamp, Hash)>)>,
-    stale_basis: bool,
-    failure: Option<io::Error>,
-}
 
 impl<'a> Receiver<'a> {
     fn assembly(&self, file: FileId) -> Result<Arc<Assembly<'a>>> {
@@ -189,51 +161,4 @@ impl<'a> Receiver<'a> {
 fn claim(dir: &Dir, left: &[u8], own: &[u8]) -> io::Result<()> {
     dir.read(left)?.try_lock_shared()?;
     dir.rename(left, dir, own)
-}
-
-impl Open {
-    fn new(
-        dir: Dir,
-        task: &Task,
-        name: &[u8],
-        signature: Option<&mut Signature>,
-    ) -> io::Result<Self> {
-        let earlier = signature.as_ref().and_then(|_| Self::earlier(&dir, name));
-        let (partial, started) = match earlier {
-            Some((partial, started)) => (partial, Some(started)),
-            None => {
-                // Its absence is the usual case, and any other failure shows in the next line.
-                let _ = dir.remove(name);
-                (dir.create_new(name)?, None)
-            }
-        };
-        // Where there are no locks, `claim` fails too.
-        let _ = partial.try_lock();
-        let (mut old, mut used) = (None, HashSet::new());
-        if let Some(signature) = signature {
-            let source = Source::open(&dir, &task.entry.name).ok();
-            *signature = Signature::of(started.as_ref(), source.as_ref());
-            used.extend(signature.partial.iter().map(|&(number, _)| number));
-            old = source.map(|source| source.file);
-        }
-        Ok(Self {
-            dir,
-            partial,
-            old,
-            used,
-        })
-    }
-
-    /// An earlier run's partial file, for writing and for reading, if it is fit to go on with.
-    fn earlier(dir: &Dir, name: &[u8]) -> Option<(File, Source)> {
-        // With a second name, it is a finished file whose run was killed between link and unlink.
-        let stat = dir.stat(name).ok().filter(|stat| stat.st_nlink == 1)?;
-        let stamp = Some(Stamp::of(&stat)).filter(|stamp| stamp.kind == Kind::File)?;
-        let partial = dir.open_or_create(name).ok()?;
-        // What the signature cannot describe must not show through a hole.
-        partial
-            .set_len(stamp.size.min(MOST_PIECES as u64 * PIECE))
-            .ok()?;
-        Some((partial, Source::open(dir, name).ok()?))
-    }
 }

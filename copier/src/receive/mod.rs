@@ -1,5 +1,6 @@
 //! The receiving end of a copy, which makes every decision: the server in a push, the client in a pull.
 
+mod assembly;
 mod check;
 mod chores;
 mod decide;

@@ -2,34 +2,10 @@
 //! last small file to mean that all is done.
 
 use super::deliver::{Receiver, Staged};
-use super::plan::Task;
 use crate::Result;
-use crate::entry::{Hash, Stamp};
 use crate::parallel::lock;
-use crate::path::RelPath;
 
-/// A whole file under its temporary name. If the copy breaks off, the next one clears it.
-pub(super) struct Parked<'a> {
-    folder: RelPath,
-    task: &'a Task,
-    temporary: Vec<u8>,
-    stamp: Stamp,
-    hash: Option<Hash>,
-    bytes: u64,
-}
-
-impl<'a> Receiver<'a> {
-    pub(super) fn park(&self, folder: &RelPath, staged: Vec<Staged<'_, 'a>>) {
-        lock(&self.parked).extend(staged.into_iter().map(|mut each| Parked {
-            folder: folder.clone(),
-            task: each.task,
-            temporary: each.disown(),
-            stamp: each.stamp,
-            hash: each.hash,
-            bytes: each.bytes,
-        }));
-    }
-
+impl Receiver<'_> {
     pub(super) fn place_parked(&self) -> Result<()> {
         let mut parked = std::mem::take(&mut *lock(&self.parked));
         // Files of one tick of the clock have no order, and a marker is the smallest.

@@ -1,0 +1,86 @@
+//! A large file while its pieces arrive: the partial file, and which pieces it has.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::sync::{Mutex, OnceLock};
+
+use super::plan::Task;
+use crate::Result;
+use crate::delta::{MOST_PIECES, Signature};
+use crate::entry::{Hash, Kind, Stamp};
+use crate::fs::Dir;
+use crate::fs::content::{PIECE, Source};
+use crate::path::RelPath;
+
+pub(super) struct Assembly<'a> {
+    pub task: &'a Task,
+    pub folder: &'a RelPath,
+    /// `None` inside if the partial file cannot be written, which has been noted.
+    pub open: OnceLock<Result<Option<Open>>>,
+    pub count: Mutex<Count>,
+}
+
+pub(super) struct Open {
+    pub dir: Dir,
+    pub partial: File,
+    pub old: Option<File>,
+    /// The pieces that hold an earlier run's data, where a hole must be written as zeros.
+    pub used: HashSet<u64>,
+}
+
+#[derive(Default)]
+pub(super) struct Count {
+    pub written: HashSet<u64>,
+    /// The number of pieces, the stamp and the hash, once the sender has said.
+    pub whole: Option<(u64, Option<(Stamp, Hash)>)>,
+    pub stale_basis: bool,
+    pub failure: Option<io::Error>,
+}
+
+impl Open {
+    pub fn new(
+        dir: Dir,
+        task: &Task,
+        name: &[u8],
+        signature: Option<&mut Signature>,
+    ) -> io::Result<Self> {
+        let earlier = signature.as_ref().and_then(|_| Self::earlier(&dir, name));
+        let (partial, started) = match earlier {
+            Some((partial, started)) => (partial, Some(started)),
+            None => {
+                // Its absence is the usual case, and any other failure shows in the next line.
+                let _ = dir.remove(name);
+                (dir.create_new(name)?, None)
+            }
+        };
+        // Where there are no locks, `claim` fails too.
+        let _ = partial.try_lock();
+        let (mut old, mut used) = (None, HashSet::new());
+        if let Some(signature) = signature {
+            let source = Source::open(&dir, &task.entry.name).ok();
+            *signature = Signature::of(started.as_ref(), source.as_ref());
+            used.extend(signature.partial.iter().map(|&(number, _)| number));
+            old = source.map(|source| source.file);
+        }
+        Ok(Self {
+            dir,
+            partial,
+            old,
+            used,
+        })
+    }
+
+    /// An earlier run's partial file, for writing and for reading, if it is fit to go on with.
+    fn earlier(dir: &Dir, name: &[u8]) -> Option<(File, Source)> {
+        // With a second name, it is a finished file whose run was killed between link and unlink.
+        let stat = dir.stat(name).ok().filter(|stat| stat.st_nlink == 1)?;
+        let stamp = Some(Stamp::of(&stat)).filter(|stamp| stamp.kind == Kind::File)?;
+        let partial = dir.open_or_create(name).ok()?;
+        // What the signature cannot describe must not show through a hole.
+        partial
+            .set_len(stamp.size.min(MOST_PIECES as u64 * PIECE))
+            .ok()?;
+        Some((partial, Source::open(dir, name).ok()?))
+    }
+}
