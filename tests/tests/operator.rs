@@ -15,6 +15,19 @@ held = [socket.create_connection(('controller', 6820)) for _ in range(300)]
 dropped = select.select([held[0], held[-1]], [], [], 60)[0]
 print('the last is dropped first' if dropped == [held[-1]] else dropped)
 ";
+/// Sends too much, and goes on after burstd has answered, as a client on a busy host does.
+const LATE_BODY: &str = "
+import http.client, ssl, time
+def body():
+    for _ in range(4):
+        yield b' ' * 25000
+        time.sleep(0.1)
+tls = ssl.create_default_context(cafile='/etc/azburst/burstd.crt')
+tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+burstd = http.client.HTTPSConnection('controller', 6820, context=tls)
+burstd.request('POST', '/v1/join', body(), {'content-type': 'application/json', 'content-length': 100000})
+print(burstd.getresponse().status)
+";
 
 #[test]
 fn an_operator_can_see_pause_and_empty_a_queue_and_a_user_sees_only_their_own() {
@@ -115,6 +128,13 @@ fn bad_slow_and_excessive_requests_are_refused_while_a_machine_is_made() {
         assert_eq!(flood.join().unwrap().stdout, "the last is dropped first\n");
         assert_says(&stalled.join().unwrap().stdout, &["took over 5 s"]);
     });
+}
+
+#[test]
+fn a_caller_that_is_still_sending_a_large_request_gets_its_refusal() {
+    let sandbox = Sandbox::up();
+    let outcome = sandbox.user2().run_with_input("python3", LATE_BODY);
+    assert_eq!(outcome.stdout, "413\n", "{outcome:?}");
 }
 
 #[test]

@@ -12,8 +12,10 @@ use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
 
 use crate::daemon::Settings;
 use crate::files;
@@ -26,6 +28,9 @@ const HEADER_TIME: Duration = Duration::from_secs(10);
 /// Ends a connection whose peer asks and never reads. A machine just opens another.
 const CONNECTION_TIME: Duration = Duration::from_secs(600);
 const LARGEST_HEADER: usize = 16 << 10;
+/// How long and how much a closing connection still reads, so that its peer gets the last reply.
+const LINGER_TIME: Duration = Duration::from_secs(5);
+const LINGER_BYTES: u64 = 1 << 20;
 
 pub struct Listener {
     socket: TcpListener,
@@ -105,17 +110,25 @@ impl Listener {
 
     /// A peer's errors are its own affair, and logging them would let it fill the log.
     async fn converse(&self, stream: TcpStream, host: IpAddr) -> Option<()> {
-        let stream = tokio::time::timeout(HANDSHAKE_TIME, self.tls.accept(stream))
+        let mut stream = tokio::time::timeout(HANDSHAKE_TIME, self.tls.accept(stream))
             .await
             .ok()?
             .ok()?;
         let service = tower::Layer::layer(&Extension(host), self.router.clone());
-        hyper::server::conn::http1::Builder::new()
+        let _ = hyper::server::conn::http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEADER_TIME)
             .max_buf_size(LARGEST_HEADER)
-            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
-            .await
-            .ok()
+            .serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(service))
+            .await;
+        tokio::time::timeout(LINGER_TIME, linger(stream)).await.ok()
     }
+}
+
+/// Closing a socket with unread data resets it, and a peer that is still sending a refused request
+/// then fails before it reads the refusal. So this closes our side, and discards what still comes.
+async fn linger(mut stream: TlsStream<TcpStream>) {
+    let _ = stream.shutdown().await;
+    let mut rest = stream.into_inner().0.take(LINGER_BYTES);
+    let _ = tokio::io::copy(&mut rest, &mut tokio::io::sink()).await;
 }
