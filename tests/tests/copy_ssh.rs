@@ -178,6 +178,8 @@ fn a_push_that_loses_its_link_in_the_middle_of_a_file_goes_on_from_there() {
     assert_eq!(cut.code, Some(1), "{cut:?}");
     assert_says(&cut.stderr, &["cannot reach the file server files"]);
     assert!(!azure.exists("big"));
+    // The kept connection's TCP is backing off, so the next push must not find it.
+    assert_eq!(user.ok("ls /tmp/azsync-$UID"), "");
 
     sandbox.start(Service::Link);
     let report = user.ok(
@@ -189,5 +191,25 @@ fn a_push_that_loses_its_link_in_the_middle_of_a_file_goes_on_from_there() {
     assert_eq!(
         azure.ok("ls -A | grep -v '^.azsync$'; cksum big"),
         user.ok("ls -A | grep -v '^.azsync$'; cksum big")
+    );
+}
+
+#[test]
+fn a_login_may_take_longer_than_the_timeout_and_a_dead_link_still_ends_it() {
+    let sandbox = Sandbox::builder()
+        .without_burstd()
+        .yaml("sync: {ssh: [/tmp/ssh], timeout: 10s, keep_connection: 0s}")
+        .up();
+    let (user, root) = (sandbox.user1(), sandbox.on("login", "root"));
+    root.write("/tmp/ssh", "#!/bin/sh\nsleep 11\nexec ssh \"$@\"\n");
+    root.ok("chmod 755 /tmp/ssh");
+    user.ok("touch input && azsync push");
+    assert!(sandbox.in_azure().exists("input"));
+
+    root.write("/tmp/ssh", "#!/bin/sh\nexec ssh \"$@\"\n");
+    sandbox.stop(Service::Link);
+    assert_says(
+        &user.refused("azsync push"),
+        &["cannot reach the file server files", "Connection timed out"],
     );
 }

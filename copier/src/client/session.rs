@@ -39,7 +39,7 @@ impl<'a> Session<'a> {
         let program = command.get_program().display().to_string();
         let not_run = |cause| Error::Local(format!("cannot run {program}: {cause}"));
         let line = Line::new(settings.bandwidth.bytes()).map_err(not_run)?;
-        line.set_patience(patience);
+        line.set_patience(ssh.as_ref().map_or(Duration::ZERO, Ssh::greeting_timeout));
         let (mut child, input, mut output) =
             start(command.stderr(Stdio::piped()), &line).map_err(not_run)?;
         let stderr = collect_stderr(&mut child).map_err(not_run)?;
@@ -62,6 +62,7 @@ impl<'a> Session<'a> {
             // A server of another version says so and hangs up, which fails what was sent.
             let mut input = input.timed();
             greeting::read(&mut input).and(sent)?;
+            wire.line.set_patience(patience);
             wire.streams().listen(input)?;
             wire.keep_alive(patience)
         })?;

@@ -4,6 +4,7 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
 use azburst_policy::config::SyncConfig;
 use azburst_policy::ssh::{Login, SetUp};
@@ -13,6 +14,7 @@ use super::Remote;
 
 /// A forced command ignores this. Where there is none, the user could reach any folder anyway.
 const SERVER: &str = "azsync serve --any-home";
+const TIMEOUTS_PER_LOGIN: u32 = 3;
 
 pub struct Ssh<'a> {
     pub login: Login<'a>,
@@ -44,6 +46,13 @@ impl<'a> Ssh<'a> {
     /// For a further stream, which would gain nothing inside the first one's TCP connection.
     pub fn separate(&self) -> Command {
         self.login.separate(SERVER)
+    }
+
+    /// How long the server may take to greet. A login is many round trips and processes that show
+    /// nothing here, so it may outlast the timeout. ssh itself ends one whose link is dead.
+    pub fn greeting_timeout(&self) -> Duration {
+        let is_kept = self.socket().is_some_and(|socket| socket.exists());
+        self.login.settings.timeout.duration() * if is_kept { 1 } else { TIMEOUTS_PER_LOGIN }
     }
 
     /// Keeps the next session off a kept connection that has gone silent.
