@@ -43,7 +43,7 @@ say "A job script needs two new lines, the queue and the account. Its input exis
 show 'cat job.sh'
 show_azure
 
-say "A job that breaks one of the queue's limits is refused, with the mend."
+say "A job that breaks one of the queue's limits is refused, with the fix."
 if show 'sbatch --time=45 job.sh'; then fail "the over-long job was accepted"; fi
 
 say "One that fits has the home pushed to Azure, and is submitted."
