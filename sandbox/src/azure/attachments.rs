@@ -99,6 +99,7 @@ impl Attachment {
                 }
             }
             Part::Disk { created } => {
+                view["properties"]["creationData"] = json!({"createOption": "FromImage"});
                 view["properties"]["timeCreated"] = json!(stamp(*created));
                 view["properties"]["diskState"] = json!(if holder.is_some() {
                     "Attached"

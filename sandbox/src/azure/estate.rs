@@ -68,7 +68,7 @@ impl Cloud {
                     let mut version = resource(&image.region, image.as_version());
                     version["name"] = json!("1.0.0");
                     match rest {
-                        [] => Some(resource(&image.region, image.as_definition())),
+                        [] => Some(resource(&image.region, image.as_definition(name))),
                         ["versions"] => Some(json!({"value": [version]})),
                         ["versions", "1.0.0"] => Some(version),
                         _ => None,

@@ -78,12 +78,13 @@ impl Image {
         })
     }
 
-    pub fn as_definition(&self) -> Value {
+    pub fn as_definition(&self, name: &str) -> Value {
         let features = [("SecurityType", "TrustedLaunchSupported")].into_iter();
         let features = features.chain(self.nvme.then_some(("DiskControllerTypes", "SCSI, NVMe")));
         let mut properties = json!({
             "osType": "Linux", "osState": if self.generalized { "Generalized" } else { "Specialized" },
             "hyperVGeneration": "V2", "architecture": "x64",
+            "identifier": {"publisher": "azburst", "offer": "azburst", "sku": name},
             "features": Value::from_iter(features.map(|(name, value)| json!({"name": name, "value": value}))),
         });
         if self.has_plan {
@@ -101,6 +102,7 @@ impl Image {
             targets.map(|(name, count)| json!({"name": name, "regionalReplicaCount": count}));
         json!({
             "publishingProfile": {"targetRegions": Value::from_iter(targets), "replicaCount": 1, "excludeFromLatest": false},
+            "storageProfile": {"osDiskImage": {"sizeInGB": 30, "hostCaching": "ReadWrite"}},
             "provisioningState": "Succeeded",
         })
     }
