@@ -17,7 +17,7 @@ CARGO := env cargo
 # End-to-end tests mostly wait for Slurm, so one runs for each GB of memory, up to 16, whatever the cores.
 export RUST_TEST_THREADS ?= $(shell awk '/MemTotal/ { n = int($$2 / 1e6) + 1; print (n > 16 ? 16 : n) }' /proc/meminfo)
 
-.PHONY: base build packages demo test test-vm lint bench bench-burstd bench-money bench-submit bench-sync chaos simulate setup setup-tests
+.PHONY: base build packages demo test test-vm test-schema lint bench bench-burstd bench-money bench-submit bench-sync chaos simulate setup setup-tests
 # Measurements must not overlap.
 .NOTPARALLEL:
 
@@ -45,7 +45,16 @@ test-vm: setup-tests
 	$(CARGO) test --locked --workspace --test guests --config 'target."cfg(unix)".runner=["$(AS_ROOT)"]' -- \
 		--ignored --test-threads=1 --show-output $(ONLY)
 
+# Checks burstd's PUT bodies against Microsoft's JSON Schema, which is not in this repository.
+test-schema: setup-tests
+	@test -f "$(SCHEMA)" || { echo "Give SCHEMA=FILE: schemas/2024-07-01/Microsoft.Compute.json from Microsoft's repository Azure/azure-resource-manager-schemas." >&2; exit 1; }
+	$(CARGO) build --locked --workspace --all-targets
+	$(AS_ROOT) $(TARGET)/debug/azburst-sandbox prepare
+	AZBURST_SCHEMA="$$(realpath "$(SCHEMA)")" $(CARGO) test --locked --workspace --test azure_contract \
+		--config 'target."cfg(unix)".runner=["$(AS_ROOT)"]' -- --ignored
+
 lint: setup-tests
+	scripts/setup.sh --lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
 	$(CARGO) check --locked --workspace

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs what the build and the sandbox need on Debian or Ubuntu.
-# With --packages or --tests, it adds what those need.
+# With --packages, --tests or --lint, it adds what those need.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -41,7 +41,12 @@ if $tests && ! cmp -s tests/python/requirements.txt target/venv/requirements.txt
     cp tests/python/requirements.txt target/venv/
 fi
 
-if $tests && [ ! -x target/tools/bin/bicep ] && command -v micromamba >/dev/null; then
+has_tool() { PATH=$PWD/target/tools/bin:$PATH command -v "$1" >/dev/null; }
+if [ "${1:-}" = --lint ] && ! { has_tool bicep && has_tool cargo-deny; }; then
+    if ! command -v micromamba >/dev/null; then
+        echo "setup: make lint needs bicep and cargo-deny. Install both, or micromamba, which gets them." >&2
+        exit 1
+    fi
     echo "setup: installing Bicep and cargo-deny in target/tools"
     # Bicep's package asks for the whole .NET SDK, and for a later one than it runs on.
     micromamba create --quiet --yes --prefix "$PWD/target/tools" --channel conda-forge --no-deps \

@@ -1,17 +1,17 @@
-//! Microsoft's own SDK and schema agree with the simulator and with burstd.
+//! Microsoft's own SDK, models and schema agree with the simulator and with burstd.
 
+mod models;
+mod replies;
+
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use azburst_tests::{Arm, Outcome, Sandbox, checkout, feed, wait_for};
+use azure_mgmt_compute::package_2024_07_01::models::VirtualMachine;
 use serde_json::{Value, json};
 
 /// Runs a script of tests/python where nothing but the simulator can be reached.
-fn python(
-    sandbox: &Sandbox,
-    script: &str,
-    arguments: &[&std::path::Path],
-    input: &Value,
-) -> Outcome {
+fn python(sandbox: &Sandbox, script: &str, arguments: &[&Path], input: &Value) -> Outcome {
     let python = checkout("target/venv/bin/python");
     assert!(
         python.exists(),
@@ -64,8 +64,8 @@ const OPTIONS: [(&str, &str, &str); 8] = [
     ),
 ];
 
-#[test]
-fn burstds_put_bodies_pass_microsofts_schema() {
+/// burstd's PUT for every combination of the options, as far as api-version 2024-07-01 knows it.
+fn burstds_bodies() -> (Sandbox, Vec<Value>) {
     // A queue for each combination of the options, whose one warm machine makes burstd send its PUT.
     let mut queues = serde_json::Map::new();
     for combination in 0..1 << OPTIONS.len() {
@@ -104,7 +104,7 @@ fn burstds_put_bodies_pass_microsofts_schema() {
             (put.status, &*put.query["api-version"]),
             (201, "2025-04-01")
         );
-        // A NIC's tags are the one part of the body that is newer than the schema.
+        // A NIC's tags are the one part of the body that is newer than the schema and the models.
         let mut body = put.body.unwrap();
         let nic = &mut body["properties"]["networkProfile"]["networkInterfaceConfigurations"][0];
         let tags = nic.as_object_mut().unwrap().remove("tags");
@@ -125,10 +125,24 @@ fn burstds_put_bodies_pass_microsofts_schema() {
         let marked = bodies.iter().filter(|body| body.to_string().contains(mark));
         assert_eq!(marked.count(), count / 2, "{mark}");
     }
-    let schema = checkout("../shared/azure-schema/Microsoft.Compute.2024-07-01.json");
-    if !schema.exists() {
-        return eprintln!("not checked: there is no {}", schema.display());
+    (sandbox, bodies)
+}
+
+#[test]
+fn burstds_put_bodies_fit_microsofts_models() {
+    let (_sandbox, bodies) = burstds_bodies();
+    for body in &bodies {
+        models::assert_fits::<VirtualMachine>(body);
     }
+}
+
+#[test]
+#[ignore = "needs Microsoft's schema: make test-schema"]
+fn burstds_put_bodies_pass_microsofts_schema() {
+    let schema = std::env::var_os("AZBURST_SCHEMA").map(PathBuf::from);
+    let schema = schema.expect("AZBURST_SCHEMA is not set. Run `make test-schema SCHEMA=FILE`");
+    assert!(schema.is_file(), "there is no {}", schema.display());
+    let (sandbox, bodies) = burstds_bodies();
     let outcome = python(&sandbox, "check_bodies.py", &[&schema], &json!(bodies));
     assert!(outcome.succeeded(), "{}", outcome.stderr);
 

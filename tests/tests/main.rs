@@ -38,7 +38,6 @@ mod selftest;
 mod shared_folders;
 mod simulator;
 mod simulator_faults;
-mod simulator_peers;
 mod submission_authority;
 mod submission_differential;
 mod submission_queues;
