@@ -7,8 +7,9 @@ use std::time::Instant;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::control::Kind;
 use super::http::{Reply, stamp};
-use super::{Kind, Tenancy};
+use super::names::Tenancy;
 
 pub struct Attachment {
     pub name: String,
@@ -98,6 +99,7 @@ impl Attachment {
                 }
             }
             Part::Disk { created } => {
+                view["properties"]["creationData"] = json!({"createOption": "FromImage"});
                 view["properties"]["timeCreated"] = json!(stamp(*created));
                 view["properties"]["diskState"] = json!(if holder.is_some() {
                     "Attached"
