@@ -9,8 +9,8 @@ use azburst_policy::credit::{Ask, Balance};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::errand::{Errand, Nudge, Post, Report, Standing};
-use crate::machine::{BootFailed, Heartbeat, HeartbeatReply, Join, Welcome};
+use crate::errand::{Errand, ErrandBatch, ErrandStatus, Nudge, Report};
+use crate::machine::{BootFailed, Heartbeat, HeartbeatReply, Join, JoinReply};
 use crate::money::{PriceList, Statement};
 use crate::site::Home;
 use crate::status::{Order, Status};
@@ -62,26 +62,26 @@ pub struct Client {
 }
 
 impl Client {
-    /// Each call gives up after `patience`.
-    pub fn from_config(config: &Config, patience: Duration) -> Result<Self, ApiError> {
-        Self::new(Endpoint::from_config(config)?, patience)
+    /// Each call gives up after `timeout`.
+    pub fn from_config(config: &Config, timeout: Duration) -> Result<Self, ApiError> {
+        Self::new(Endpoint::from_config(config)?, timeout)
     }
 
-    pub fn new(endpoint: Endpoint, patience: Duration) -> Result<Self, ApiError> {
+    pub fn new(endpoint: Endpoint, timeout: Duration) -> Result<Self, ApiError> {
         use_ring();
         let http = reqwest::Certificate::from_pem(endpoint.certificate.as_bytes())
             .and_then(|certificate| {
                 reqwest::blocking::Client::builder()
                     .tls_certs_only([certificate])
                     .no_proxy()
-                    .timeout(patience)
+                    .timeout(timeout)
                     .build()
             })
             .map_err(|error| ApiError::Local(format!("its certificate: {}", root_cause(&error))))?;
         Ok(Self { http, endpoint })
     }
 
-    pub fn join(&self, join: &Join) -> Result<Welcome, ApiError> {
+    pub fn join(&self, join: &Join) -> Result<JoinReply, ApiError> {
         self.post(route::JOIN, join, false)
     }
 
@@ -94,7 +94,7 @@ impl Client {
     }
 
     /// Hands in an errand, or asks after it again. The answer comes at its end, or in a second.
-    pub fn errand(&self, errand: &Errand) -> Result<Standing, ApiError> {
+    pub fn errand(&self, errand: &Errand) -> Result<ErrandStatus, ApiError> {
         self.post(route::ERRAND, errand, true)
     }
 
@@ -108,7 +108,7 @@ impl Client {
     }
 
     /// For the mover on this host. The answer comes when there is something in it, or in two seconds.
-    pub fn take(&self, host: &str) -> Result<Post, ApiError> {
+    pub fn take(&self, host: &str) -> Result<ErrandBatch, ApiError> {
         self.post(route::TAKE, &host, true)
     }
 

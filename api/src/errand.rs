@@ -58,7 +58,7 @@ pub struct Results {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Standing {
+pub enum ErrandStatus {
     /// No mover has it.
     Unclaimed,
     /// The number changes for as long as its transfer, or the one ahead of it, gets anywhere.
@@ -71,18 +71,18 @@ pub enum Standing {
     },
 }
 
-impl Standing {
+impl ErrandStatus {
     pub fn is_final(&self) -> bool {
         matches!(self, Self::Done | Self::Failed { .. })
     }
 }
 
-pub type Report = (u64, Standing);
+pub type Report = (u64, ErrandStatus);
 
 /// A reason for movers to look at one user's jobs sooner than they would.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Nudge {
-    /// A job with a ticket is on its way, or the user has mended something.
+    /// A job with a ticket is on its way, or the user has fixed something.
     Look(u32),
     /// One of the user's Azure jobs is ending.
     Ending(u32),
@@ -97,7 +97,7 @@ impl Nudge {
 
 /// What burstd has for a mover.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Post {
+pub struct ErrandBatch {
     /// Each with how long it has lain with burstd.
     pub errands: Vec<(Errand, Duration)>,
     pub nudges: Vec<Nudge>,

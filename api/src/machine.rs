@@ -72,29 +72,29 @@ pub struct Join {
 
 /// What a machine gets for its token.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Welcome {
+pub struct JoinReply {
     pub munge_key: Secret,
     pub controller: HostPort,
     /// What the queue promises a job. A machine with less says so and does not start slurmd.
     pub memory_megabytes: u64,
-    pub duties: Duties,
+    pub duties: NodeSettings,
     pub mounts: Vec<Mount>,
     pub site: Site,
 }
 
 /// What a queue asks of its machines.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Duties {
+pub struct NodeSettings {
     pub boot_script: Option<String>,
     /// slurmd starts only if the machine has this many.
     pub gpus: u32,
     /// The metadata service, which gives notice of evictions and maintenance.
     pub metadata_url: String,
-    pub gate: GateDuties,
+    pub gate: GateSettings,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GateDuties {
+pub struct GateSettings {
     pub region: RegionName,
     /// `home.mount_at`.
     pub homes: PathBuf,
@@ -106,13 +106,13 @@ pub struct GateDuties {
     pub results_wait: Duration,
 }
 
-impl Duties {
+impl NodeSettings {
     pub fn of(config: &Config, queue: &Queue) -> Self {
         Self {
             boot_script: queue.vm.boot_script.clone(),
             gpus: queue.gpus,
             metadata_url: config.azure.metadata_url.clone(),
-            gate: GateDuties {
+            gate: GateSettings {
                 region: queue.region.clone(),
                 homes: config.region_of(queue).home.mount_at.clone(),
                 slurm_bin_dir: config.slurm.bin_dir.clone(),

@@ -23,7 +23,7 @@ use crate::job::{self, Report};
 const PORTS: std::ops::Range<u16> = 28_000..29_000;
 
 /// Importing JupyterLab over NFS is slow, but not this slow.
-const START_PATIENCE: Duration = Duration::from_secs(300);
+const START_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Args)]
 pub struct Notebook {
@@ -144,7 +144,7 @@ fn reach(config: &Config, job: JobId, port: u16) -> Result<String> {
         let found = address(report).and_then(|host| (host, port).to_socket_addrs().ok()?.next());
         found.is_some_and(|at| TcpStream::connect_timeout(&at, Duration::from_secs(2)).is_ok())
     };
-    let is_late = |report: &Report| report.elapsed_seconds > Some(START_PATIENCE.as_secs());
+    let is_late = |report: &Report| report.elapsed_seconds > Some(START_TIMEOUT.as_secs());
     let report = job::wait_until(config, label, |report| answers(report) || is_late(report))?;
     if report.is_over {
         bail!(

@@ -16,7 +16,7 @@ use crate::terminal::say;
 use crate::{Context, Exit};
 
 /// With no controller, `squeue` gives up after 9 s.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const SLURM_TIMEOUT: Duration = Duration::from_secs(20);
 
 const MOST_NAMED: usize = 20;
 
@@ -66,7 +66,7 @@ impl Jobs {
 
 impl Context {
     pub fn list_jobs(&self, path: RelPath) -> Result<Exit> {
-        let jobs = self.jobs_in(std::slice::from_ref(&path), PATIENCE);
+        let jobs = self.jobs_in(std::slice::from_ref(&path), SLURM_TIMEOUT);
         if let Err(why) = &jobs.0 {
             return Err(Error::Unreachable(format!(
                 "Slurm does not say which of your jobs are running: {why}"
@@ -87,7 +87,7 @@ impl Context {
     }
 
     /// Without a configuration there are no queues. `--azure-home` may lead to any region's home.
-    pub fn jobs_in(&self, paths: &[RelPath], patience: Duration) -> Jobs {
+    pub fn jobs_in(&self, paths: &[RelPath], timeout: Duration) -> Jobs {
         let Some(config) = &self.config else {
             return Jobs(Ok(BTreeSet::new()));
         };
@@ -97,7 +97,7 @@ impl Context {
         };
         let asking = std::env::var("SLURM_JOB_ID").ok();
         let asking = asking.filter(|_| Path::new(ON_MACHINE_MARKER).exists());
-        Jobs(workplaces(config, region, patience).map(|mut all| {
+        Jobs(workplaces(config, region, timeout).map(|mut all| {
             all.retain(|at| {
                 Some(at.id.to_string()) != asking && paths.iter().any(|path| at.overlaps(path))
             });
@@ -111,10 +111,10 @@ impl Context {
         paths: &[RelPath],
         look: impl FnOnce() -> Result<T>,
     ) -> Result<(T, Jobs)> {
-        let before = self.jobs_in(paths, PATIENCE);
+        let before = self.jobs_in(paths, SLURM_TIMEOUT);
         let seen = look()?;
         Ok(match before.are_none() {
-            true => (seen, self.jobs_in(paths, PATIENCE)),
+            true => (seen, self.jobs_in(paths, SLURM_TIMEOUT)),
             false => (seen, before),
         })
     }

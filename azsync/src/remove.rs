@@ -7,7 +7,7 @@ use azburst_copier::{Amount, Asker, RelPath, Removal, Result};
 use serde_json::{Value, json};
 
 use crate::copy::notes_json;
-use crate::jobs::{Jobs, PATIENCE};
+use crate::jobs::{Jobs, SLURM_TIMEOUT};
 use crate::look::{doubt_line, doubts_json};
 use crate::terminal::{Bar, say, warn};
 use crate::{Context, Exit};
@@ -84,7 +84,7 @@ impl Context {
 
         // The question may have stood for a long time.
         if !yes && !force {
-            let jobs = self.jobs_in(&paths, PATIENCE);
+            let jobs = self.jobs_in(&paths, SLURM_TIMEOUT);
             if !jobs.are_none() {
                 return refuse(&jobs);
             }

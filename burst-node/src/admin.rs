@@ -20,11 +20,11 @@ pub fn move_aside() -> Result<()> {
         .args(["--uid", UID, "--move-home", "--home", &home, ADMIN_USER])
         .output()
         .context("cannot run usermod")?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     ensure!(
         output.status.success(),
         "cannot move {ADMIN_USER}: {}",
-        complaint.trim()
+        stderr.trim()
     );
     Ok(())
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 /// An eviction's notice is 30 s at best, and Microsoft advises asking this often.
 const PERIOD: Duration = Duration::from_secs(1);
 /// The first request turns the service on, which can take two minutes.
-const PATIENCE: Duration = Duration::from_secs(150);
+const METADATA_TIMEOUT: Duration = Duration::from_secs(150);
 /// burstd has requeued the jobs by this long before an event, so no later notice matters.
 const IMMINENT: Duration = Duration::from_secs(300);
 
@@ -23,12 +23,12 @@ pub fn watch(url: &str, vm: &VmName) -> Result<[impl FnOnce() -> Health + use<>;
     let http = reqwest::blocking::Client::builder()
         .no_proxy()
         .tls_certs_only([])
-        .timeout(PATIENCE)
+        .timeout(METADATA_TIMEOUT)
         .build()?;
     let url = url.trim_end_matches('/');
     let url = format!("{url}/metadata/scheduledevents?api-version=2020-07-01");
     let vm = vm.clone();
-    let mut complained = false;
+    let mut has_warned = false;
     let mut next_notice = move || loop {
         let reply = http.get(&url).header("Metadata", "true").send();
         match reply.and_then(|reply| reply.error_for_status()?.json()) {
@@ -37,7 +37,7 @@ pub fn watch(url: &str, vm: &VmName) -> Result<[impl FnOnce() -> Health + use<>;
                     return notice;
                 }
             }
-            Err(_) if std::mem::replace(&mut complained, true) => {}
+            Err(_) if std::mem::replace(&mut has_warned, true) => {}
             Err(error) => tracing::warn!("cannot read Scheduled Events: {error}"),
         }
         std::thread::sleep(PERIOD);
@@ -54,10 +54,10 @@ pub fn watch(url: &str, vm: &VmName) -> Result<[impl FnOnce() -> Health + use<>;
         let _ = [tell_first, tell_imminent].map(|tell| tell.send(health.clone()));
     });
     // After a slow boot both may be ready at once, and the older notice must not have the last word.
-    let wait = |news: Receiver<Health>| {
+    let wait = |notices: Receiver<Health>| {
         move || {
-            let oldest = news.recv().expect("the watch tells both");
-            news.try_iter().last().unwrap_or(oldest)
+            let oldest = notices.recv().expect("the watch tells both");
+            notices.try_iter().last().unwrap_or(oldest)
         }
     };
     Ok([first, imminent].map(wait))

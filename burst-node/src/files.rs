@@ -24,7 +24,7 @@ pub fn replace(path: &Path, contents: &[u8], mode: u32) -> Result<()> {
 }
 
 /// The end of a daemon's log, on one line.
-pub fn last_words(log: &str) -> String {
+pub fn log_tail(log: &str) -> String {
     let text = String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned();
     let lines: Vec<&str> = text.lines().collect();
     lines[lines.len().saturating_sub(3)..].join("; ")

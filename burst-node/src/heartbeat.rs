@@ -13,49 +13,49 @@ use tracing::{info, warn};
 
 use crate::site::SiteFiles;
 
-enum News {
+enum Update {
     Health(Health),
     HomeFull(u8),
     Found(BTreeSet<PathBuf>),
 }
 
-pub struct Heart {
-    news: Sender<News>,
+pub struct HeartbeatSender {
+    updates: Sender<Update>,
     /// It ends when burstd retires the machine. Silence never ends it: jobs outlive burstd.
     beating: JoinHandle<()>,
 }
 
-impl Heart {
+impl HeartbeatSender {
     pub fn start(client: Client, vm: VmName, site: SiteFiles) -> Self {
-        let (news, inbox) = channel();
+        let (updates, inbox) = channel();
         let beating = std::thread::spawn(move || beat(&client, vm, site, &inbox));
-        Self { news, beating }
+        Self { updates, beating }
     }
 
     pub fn report(&self, health: Health) {
-        let _ = self.news.send(News::Health(health));
+        let _ = self.updates.send(Update::Health(health));
     }
 
     pub fn report_found(&self, paths: BTreeSet<PathBuf>) {
-        let _ = self.news.send(News::Found(paths));
+        let _ = self.updates.send(Update::Found(paths));
     }
 
     /// Reports what `wait` returns, on its own thread, as soon as it does.
     pub fn report_when(&self, wait: impl FnOnce() -> Health + Send + 'static) {
-        let news = self.news.clone();
-        std::thread::spawn(move || news.send(News::Health(wait())));
+        let updates = self.updates.clone();
+        std::thread::spawn(move || updates.send(Update::Health(wait())));
     }
 
     /// On its own thread, since a hard NFS mount blocks for as long as its server is away.
     pub fn watch_home(&self, home: PathBuf) {
-        let news = self.news.clone();
+        let updates = self.updates.clone();
         std::thread::spawn(move || {
             loop {
                 if let Ok(disk) = statvfs(&home)
                     && let used = disk.blocks().saturating_sub(disk.blocks_free())
                     && let Some(percent) = (100 * used).checked_div(used + disk.blocks_available())
                 {
-                    let _ = news.send(News::HomeFull(percent as u8));
+                    let _ = updates.send(Update::HomeFull(percent as u8));
                 }
                 std::thread::sleep(HEARTBEAT_PERIOD * 12);
             }
@@ -71,7 +71,7 @@ impl Heart {
     }
 }
 
-fn beat(client: &Client, vm: VmName, mut site: SiteFiles, inbox: &Receiver<News>) {
+fn beat(client: &Client, vm: VmName, mut site: SiteFiles, inbox: &Receiver<Update>) {
     let mut heartbeat = Heartbeat {
         vm,
         health: Health::Booting,
@@ -98,15 +98,15 @@ fn beat(client: &Client, vm: VmName, mut site: SiteFiles, inbox: &Receiver<News>
             Err(error) if std::mem::replace(&mut in_touch, false) => warn!("{error}"),
             Err(_) => {}
         }
-        for news in inbox
+        for update in inbox
             .recv_timeout(HEARTBEAT_PERIOD)
             .into_iter()
             .chain(inbox.try_iter())
         {
-            match news {
-                News::Health(health) => heartbeat.health = health,
-                News::Found(paths) => heartbeat.found = Some(paths),
-                News::HomeFull(percent) => heartbeat.home_percent_full = Some(percent),
+            match update {
+                Update::Health(health) => heartbeat.health = health,
+                Update::Found(paths) => heartbeat.found = Some(paths),
+                Update::HomeFull(percent) => heartbeat.home_percent_full = Some(percent),
             }
         }
     }

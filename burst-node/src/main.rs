@@ -2,7 +2,6 @@
 
 mod admin;
 mod agent;
-mod duties;
 mod eviction;
 mod files;
 mod gate;
@@ -10,6 +9,7 @@ mod heartbeat;
 mod homes;
 mod mounts;
 mod munge;
+mod prepare;
 mod site;
 mod slurm_paths;
 mod slurmd;

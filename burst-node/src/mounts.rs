@@ -26,11 +26,11 @@ fn mount(mount: &Mount) -> Result<()> {
         .arg(&mount.target)
         .output()
         .context("cannot run mount")?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     ensure!(
         output.status.success(),
         "cannot mount {source} on {target}: {}",
-        complaint.trim()
+        stderr.trim()
     );
     Ok(())
 }

@@ -27,7 +27,7 @@ pub fn start(key: &Secret) -> Result<()> {
         ensure!(
             began.elapsed() < START_TIME,
             "munged did not start ({error}): {}",
-            files::last_words(LOG)
+            files::log_tail(LOG)
         );
         std::thread::sleep(Duration::from_millis(5));
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use azburst_api::machine::{Duties, GPU_DEVICE};
+use azburst_api::machine::{GPU_DEVICE, NodeSettings};
 
 use crate::files;
 
@@ -13,14 +13,14 @@ const SCRIPT: &str = "/run/azburst/boot-script";
 const LOG: &str = "/var/log/azburst-boot-script.log";
 
 /// The script goes first, since it may be what loads the GPUs' driver.
-pub fn prepare(duties: &Duties) -> Result<()> {
-    duties.boot_script.as_deref().map(run).transpose()?;
-    for device in (0..duties.gpus).map(|number| format!("{GPU_DEVICE}{number}")) {
+pub fn prepare(settings: &NodeSettings) -> Result<()> {
+    settings.boot_script.as_deref().map(run).transpose()?;
+    for device in (0..settings.gpus).map(|number| format!("{GPU_DEVICE}{number}")) {
         ensure!(
             Path::new(&device).exists(),
             "it has no {device}, and the queue promises {} GPUs. Check the size, and that the \
              image loads NVIDIA's driver",
-            duties.gpus
+            settings.gpus
         );
     }
     Ok(())
@@ -37,7 +37,7 @@ fn run(script: &str) -> Result<()> {
         .stderr(log)
         .status()
         .context("cannot run bash")?;
-    let words = files::last_words(LOG);
+    let words = files::log_tail(LOG);
     ensure!(status.success(), "boot_script ended with {status}: {words}");
     Ok(())
 }

@@ -102,7 +102,7 @@ pub fn found(site: &Site) -> BTreeSet<PathBuf> {
 }
 
 /// slurmd would stop, or drain the node at its first job, with far less to say.
-pub fn insist_on_vital(site: &Site, found: &BTreeSet<PathBuf>) -> Result<()> {
+pub fn require_vital(site: &Site, found: &BTreeSet<PathBuf>) -> Result<()> {
     let mut needs = site.from_image.iter();
     match needs.find(|need| need.is_vital && !found.contains(&need.path)) {
         Some(need) => bail!(

@@ -49,7 +49,7 @@ impl Slurmd {
                 .filter(|_| self.started.elapsed() < SETTLED);
             return Ok(());
         }
-        let words = files::last_words(LOG);
+        let words = files::log_tail(LOG);
         if self.starts_left == Some(0) {
             bail!("slurmd ended: {words}");
         }

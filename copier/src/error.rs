@@ -49,13 +49,13 @@ impl Error {
     }
 
     pub(crate) fn cannot_store(what: impl std::fmt::Display, cause: &io::Error) -> Self {
-        let mend = match cause.kind() {
+        let fix = match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                 "Free some space on the receiving side, or copy less"
             }
             _ => "Tell your administrator",
         };
-        Self::CannotStore(format!("cannot store {what}: {cause}. {mend}"))
+        Self::CannotStore(format!("cannot store {what}: {cause}. {fix}"))
     }
 }
 

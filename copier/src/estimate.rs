@@ -191,7 +191,7 @@ mod tests {
     }
 
     #[test]
-    fn a_delta_or_a_stalled_trifle_teaches_nothing_and_a_brief_copy_mends_a_low_rate() {
+    fn a_delta_or_a_stalled_trifle_teaches_nothing_and_a_brief_copy_fixes_a_low_rate() {
         let minute = Duration::from_secs(60);
         assert_eq!(RATES.after(Amount::file(1 << 30), 1 << 20, minute), None);
         assert_eq!(RATES.after(Amount::file(10), 500, minute), None);

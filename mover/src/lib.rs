@@ -9,10 +9,10 @@
 //! The service opens no path that a user names. It keeps nothing on disk: jobs carry their tickets,
 //! and machines repeat their errands.
 
-mod caller;
-mod line;
+mod client;
 pub mod pushes;
 mod service;
+mod socket;
 mod transfer;
 mod work;
 mod workplaces;
@@ -24,7 +24,7 @@ use crate::pushes::PushLog;
 use azburst_policy::Config;
 use azburst_policy::user_home::UserHome;
 use azburst_slurm::Slurm;
-pub use caller::{after_push, first_push_notice};
+pub use client::{after_push, first_push_notice};
 pub use workplaces::{Workplace, workplaces};
 
 /// Each talks on its standard input and output.
@@ -38,7 +38,7 @@ pub enum Role {
 
 pub fn run(role: Role) -> ExitCode {
     exit_code(match role {
-        Role::Submit => caller::submit(),
+        Role::Submit => client::submit(),
         Role::Transfer => transfer::run(),
     })
 }

@@ -12,19 +12,24 @@ use crate::service::Claim;
 
 const LONGEST_MESSAGE: u64 = 1 << 20;
 
-/// Each is for the user whom the kernel names as the caller.
+/// A client's request. It applies to the user whom the kernel reports as the socket's peer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Ask {
     /// Answered with [`Accepted`] and, if that says to wait, with the push's outcome or null.
-    Push { claim: Claim, patience: Patience },
+    Push {
+        claim: Claim,
+        #[serde(rename = "patience")]
+        wait_limit: WaitLimit,
+    },
     /// The plugin's `handoff::LOOK`.
     Look,
     /// The user has pushed the whole home by hand. Answered with [`Retried`].
     Retry,
 }
 
+/// How long the client will wait for the push.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Patience {
+pub enum WaitLimit {
     None,
     For(Duration),
     Endless,
@@ -36,8 +41,8 @@ pub struct Accepted {
     pub in_a_run: bool,
 }
 
-/// Sent last, once the plugin has the word that the job needs no ticket. Without it the mover looks
-/// for the job, so that a caller who gives up at the last moment leaves none waiting.
+/// Sent last, once the plugin has been told that the job needs no ticket. Without it the mover looks
+/// for the job, so that a client who gives up at the last moment leaves none waiting.
 #[derive(Serialize, Deserialize)]
 pub struct NotHeld;
 
@@ -47,17 +52,17 @@ pub struct Retried {
     pub still_waiting: usize,
 }
 
-pub struct Line(BufReader<UnixStream>);
+pub struct Connection(BufReader<UnixStream>);
 
-impl Line {
+impl Connection {
     pub fn new(stream: UnixStream) -> Self {
         Self(BufReader::new(stream))
     }
 
     /// `None` if no mover runs on this host.
     pub fn ask(ask: &Ask) -> Option<Self> {
-        let mut line = Self::new(UnixStream::connect(MOVER_SOCKET).ok()?);
-        line.send(ask).ok().map(|()| line)
+        let mut connection = Self::new(UnixStream::connect(MOVER_SOCKET).ok()?);
+        connection.send(ask).ok().map(|()| connection)
     }
 
     pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
@@ -87,7 +92,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_plugins_word_is_understood() {
+    fn the_plugins_message_is_understood() {
         let ask = read_message(&mut { azburst_plugin_protocol::handoff::LOOK }, 100);
         assert!(matches!(ask, Ok(Ask::Look)));
     }

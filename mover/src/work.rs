@@ -45,7 +45,7 @@ pub struct Pushing {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Word {
+pub enum Update {
     Progress(Doing),
     /// One for each work.
     Answers(Vec<Answer>),

@@ -36,10 +36,10 @@ impl Workplace {
 pub fn workplaces(
     config: &Config,
     region: Option<&str>,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<BTreeSet<Workplace>, String> {
     let mut context = Context::new(config.clone()).map_err(|error| error.to_string())?;
-    context.slurm = context.slurm.with_deadline(patience);
+    context.slurm = context.slurm.with_deadline(timeout);
     let home = |name: &str| {
         let (_, region) = config
             .regions

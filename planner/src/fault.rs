@@ -51,7 +51,7 @@ pub enum Remedy {
     Replace,
     /// Try the queue's next size or zone outside this reach. With none left, the queue pauses.
     SetAside(Reach),
-    /// Waiting will not mend it.
+    /// Waiting will not fix it.
     Stop(Reach),
 }
 
@@ -151,7 +151,7 @@ impl Fault {
         self.source == Source::Operation && ["", "OperationPreempted"].contains(&&*self.code)
     }
 
-    /// Whether ARM cannot be used at all until burstd's credential is mended.
+    /// Whether ARM cannot be used at all until burstd's credential is fixed.
     pub fn is_sign_in(&self) -> bool {
         matches!(self.source, Source::SignIn | Source::Http(401))
     }

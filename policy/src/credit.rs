@@ -171,7 +171,7 @@ impl Ask {
         }
     }
 
-    /// The figures and the mend, if the job could overdraw its account.
+    /// The figures and the fix, if the job could overdraw its account.
     pub fn refusal(&self, balances: &[Balance]) -> Option<String> {
         let balance = Balance::of(&self.account, balances);
         let Credit::Limited(free) = balance.free() else {
@@ -186,7 +186,7 @@ impl Ask {
             count => format!(", with {count} reserved for jobs that have started"),
         };
         let per_minute = i64::from(self.cores) * i64::from(self.weight);
-        let mend = match u64::try_from(free / per_minute.max(1)) {
+        let fix = match u64::try_from(free / per_minute.max(1)) {
             Ok(minutes @ 1..) => format!(
                 "Use --time={} or less, or ask",
                 Period::from_minutes(minutes).slurm()
@@ -198,7 +198,7 @@ impl Ask {
         };
         Some(format!(
             "This job could take {} ({}), and the account {account} has {} left{reserved}. \
-             {mend} your administrator for more credit.",
+             {fix} your administrator for more credit.",
             self.charge(),
             self.arithmetic(),
             balance.left,

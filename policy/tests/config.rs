@@ -132,7 +132,7 @@ fn shared_folders_are_mounted_read_only_after_the_homes_and_outer_ones_first() {
 
 #[test]
 fn a_shared_folder_cannot_hide_the_homes_or_the_system() {
-    for (folders, mend) in [
+    for (folders, fix) in [
         ("[{path: opt}]", "absolute"),
         ("[{path: /opt/../etc}]", "absolute"),
         ("[{path: /usr/}]", "hide"),
@@ -140,7 +140,7 @@ fn a_shared_folder_cannot_hide_the_homes_or_the_system() {
         ("[{path: /opt}, {path: /opt/}]", "once"),
     ] {
         let problem = with_shared(folders).unwrap_err();
-        assert!(problem.contains(mend), "{problem}");
+        assert!(problem.contains(fix), "{problem}");
     }
 }
 

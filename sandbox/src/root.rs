@@ -61,7 +61,7 @@ pub(crate) fn ensure_root(release: Release) -> Result<()> {
     let script = include_str!("../assets/build-root.sh");
     build_once(&what, &root, script, release.suite().as_ref(), "").with_context(|| {
         let place = root.display();
-        format!("cannot build the root for Slurm {number}. Mend what apt reports below, or put a root of your own at {place}")
+        format!("cannot build the root for Slurm {number}. Fix what apt reports below, or put a root of your own at {place}")
     })
 }
 
@@ -75,7 +75,7 @@ pub fn ensure_managers(release: Release) -> Result<()> {
         root_of(release).as_ref(),
         include_str!("../assets/managers.txt"),
     )
-    .context("cannot install the workflow managers. Mend what pip reports below")
+    .context("cannot install the workflow managers. Fix what pip reports below")
 }
 
 /// Builds the root for `release`, and what its guests need, unless they are cached.

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, PoisonError};
 
 use azburst_plugin_protocol::gate;
-use azburst_plugin_protocol::gate::{Call, Ending, Verdict};
+use azburst_plugin_protocol::gate::{Ending, GateRequest, Verdict};
 use azburst_policy::ON_MACHINE_MARKER;
 use serde::de::DeserializeOwned;
 
@@ -16,21 +16,21 @@ const BATCH_STEP: u32 = 0xffff_fffb;
 /// It only holds the allocation, and runs nothing of the user's.
 const EXTERN_STEP: u32 = 0xffff_fffc;
 
-enum Passage {
+enum GateState {
     Unasked,
     Passed {
         job: u32,
         returns: u32,
-        line: UnixStream,
+        socket: UnixStream,
     },
     Refused(String),
 }
 
-static PASSAGE: Mutex<Passage> = Mutex::new(Passage::Unasked);
+static STATE: Mutex<GateState> = Mutex::new(GateState::Unasked);
 
-fn replace_passage(new: Passage) -> Passage {
+fn replace_state(new: GateState) -> GateState {
     std::mem::replace(
-        &mut PASSAGE.lock().unwrap_or_else(PoisonError::into_inner),
+        &mut STATE.lock().unwrap_or_else(PoisonError::into_inner),
         new,
     )
 }
@@ -41,14 +41,14 @@ pub fn before_the_step(spank: &Spank) {
     let asked =
         guarded(|| ask(spank)).unwrap_or_else(|| Err(io::Error::other("the plugin failed")));
     let refused = |error| {
-        Passage::Refused(format!(
+        GateState::Refused(format!(
             "it was not started, as the gate did not answer: {error}"
         ))
     };
-    replace_passage(asked.unwrap_or_else(refused));
+    replace_state(asked.unwrap_or_else(refused));
 }
 
-fn ask(spank: &Spank) -> io::Result<Passage> {
+fn ask(spank: &Spank) -> io::Result<GateState> {
     let (job, step) = spank
         .job_and_step()
         .ok_or_else(|| io::Error::other("Slurm names no job"))?;
@@ -61,17 +61,17 @@ fn ask(spank: &Spank) -> io::Result<Passage> {
         .filter(|_| step != BATCH_STEP);
     let passed = passed.unwrap_or_default().to_string_lossy().into_owned();
     if step == EXTERN_STEP || passed == here {
-        return Ok(Passage::Unasked);
+        return Ok(GateState::Unasked);
     }
     let orders = spank.job_variable(gate::ORDERS);
     let orders = orders.and_then(|text| serde_json::from_slice(text.as_encoded_bytes()).ok());
-    let line = UnixStream::connect(gate::SOCKET)?;
-    let call = match spank
+    let socket = UnixStream::connect(gate::SOCKET)?;
+    let request = match spank
         .owner()
         .filter(|_| passed.starts_with(&format!("{job} ")))
     {
-        Some(uid) => Call::MaySpread { uid },
-        None => Call::MayStart {
+        Some(uid) => GateRequest::MaySpread { uid },
+        None => GateRequest::MayStart {
             job,
             script: (step == BATCH_STEP).then(|| spank.program().unwrap_or_default()),
             orders: orders.unwrap_or_else(crate::orders::of_options),
@@ -79,14 +79,18 @@ fn ask(spank: &Spank) -> io::Result<Passage> {
                 && spank.job_variable("SLURM_GET_USER_ENV").is_some(),
         },
     };
-    Ok(match converse(&line, &call)? {
+    Ok(match exchange(&socket, &request)? {
         Verdict::Go { returns } => {
             spank.set_job_variable(gate::PASSED, here.as_ref());
-            Passage::Passed { job, returns, line }
+            GateState::Passed {
+                job,
+                returns,
+                socket,
+            }
         }
         // Were this hook to return, Slurm would empty the log of the job's last run.
         Verdict::Requeued => boundary::vanish(0),
-        Verdict::Refused(why) => Passage::Refused(why),
+        Verdict::Refused(why) => GateState::Refused(why),
     })
 }
 
@@ -103,28 +107,29 @@ fn hide_restarts(spank: &Spank, returns: u32) -> Option<()> {
 
 /// In each task's own process, whose errors go to the user.
 pub fn before_a_task(spank: &Spank) {
-    match PASSAGE.try_lock().as_deref() {
-        Ok(Passage::Refused(why)) => {
+    match STATE.try_lock().as_deref() {
+        Ok(GateState::Refused(why)) => {
             boundary::log(Level::Error, &format!("azburst: {why}"));
             boundary::vanish(gate::FAILURE_CODE.into());
         }
-        Ok(Passage::Passed { returns, .. }) => drop(hide_restarts(spank, *returns)),
-        Ok(Passage::Unasked) | Err(_) => {}
+        Ok(GateState::Passed { returns, .. }) => drop(hide_restarts(spank, *returns)),
+        Ok(GateState::Unasked) | Err(_) => {}
     }
 }
 
 /// To `squeue`, `sacct` and the job's dependants, it is still running.
 pub fn after_the_step(_: &Spank) {
-    if let Passage::Passed { job, line, .. } = replace_passage(Passage::Unasked)
-        && converse(&line, &Call::HasEnded).is_ok_and(|ending: Ending| ending == Ending::Failed)
+    if let GateState::Passed { job, socket, .. } = replace_state(GateState::Unasked)
+        && exchange(&socket, &GateRequest::HasEnded)
+            .is_ok_and(|ending: Ending| ending == Ending::Failed)
     {
         boundary::fail_job(job, gate::FAILURE_CODE);
     }
 }
 
-fn converse<T: DeserializeOwned>(mut line: &UnixStream, call: &Call) -> io::Result<T> {
-    line.write_all((serde_json::to_string(call)? + "\n").as_bytes())?;
+fn exchange<T: DeserializeOwned>(mut socket: &UnixStream, request: &GateRequest) -> io::Result<T> {
+    socket.write_all((serde_json::to_string(request)? + "\n").as_bytes())?;
     let mut answer = String::new();
-    BufReader::new(line).read_line(&mut answer)?;
+    BufReader::new(socket).read_line(&mut answer)?;
     Ok(serde_json::from_str(&answer)?)
 }

@@ -18,15 +18,15 @@ use crate::target::Target;
 use crate::{Refusal, guarded, orders, panic_if_asked, parents, spread, verdict, waiting};
 
 /// What lasts from one component of a heterogeneous job to the next.
-struct Call {
+struct Invocation {
     began: Instant,
     ticket: Ticket,
     /// An earlier component waits, with this.
     mark: Option<Mark>,
 }
 
-static CALL: LazyLock<Mutex<Call>> = LazyLock::new(|| {
-    Mutex::new(Call {
+static INVOCATION: LazyLock<Mutex<Invocation>> = LazyLock::new(|| {
+    Mutex::new(Invocation {
         began: Instant::now(),
         ticket: new_ticket(),
         mark: None,
@@ -45,7 +45,7 @@ struct Submitted<'a> {
 
 pub fn batch(options: &Options) -> Result<(), Refusal> {
     panic_if_asked("start");
-    let mut call = CALL.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut invocation = INVOCATION.lock().unwrap_or_else(PoisonError::into_inner);
     let target = Target::of(options)?;
     let for_azure = target
         .as_ref()
@@ -54,18 +54,18 @@ pub fn batch(options: &Options) -> Result<(), Refusal> {
     // Tools read the two streams as one, and take all of it for the job's id.
     boundary::say_only_errors(options.is_set(c"parsable"));
     let parents = parents::of(options, target.as_ref());
-    let mut must_wait = parents != Parents::None || call.mark.is_some();
+    let mut must_wait = parents != Parents::None || invocation.mark.is_some();
     if target.is_none() && !must_wait {
         return Ok(());
     }
-    let mark = match call.mark.clone() {
+    let mark = match invocation.mark.clone() {
         // The wait carries over to this component, and its own `--comment` would drop the ticket.
         Some(mark) if parents == Parents::None => Some(mark),
         Some(mark) => Some(Mark {
             parents: parents.clone(),
             ..mark
         }),
-        None => waiting::mark(options, &call.ticket, &parents),
+        None => waiting::mark(options, &invocation.ticket, &parents),
     };
     if let Some(target) = &target {
         let job = Submitted {
@@ -75,16 +75,16 @@ pub fn batch(options: &Options) -> Result<(), Refusal> {
             interactive: false,
             mark: mark.as_ref(),
         };
-        must_wait |= judge_and_push(&job, &call)? == Files::NotYet;
+        must_wait |= judge_and_push(&job, &invocation)? == Files::NotYet;
     }
     if !must_wait || options.is_set(c"test-only") {
         return Ok(());
     }
     // One that cannot wait here still does at the gate.
-    call.mark = mark
+    invocation.mark = mark
         .filter(|mark| waiting::apply(options, mark))
-        .or(call.mark.take());
-    match (&call.mark, parents) {
+        .or(invocation.mark.take());
+    match (&invocation.mark, parents) {
         (_, Parents::None) => {}
         (Some(_), _) => waiting::announce(),
         (None, _) => boundary::log(
@@ -103,7 +103,7 @@ pub fn interactive(options: &Options) -> Result<(), Refusal> {
     let Some(target) = &target else {
         return Ok(());
     };
-    let call = CALL.lock().unwrap_or_else(PoisonError::into_inner);
+    let invocation = INVOCATION.lock().unwrap_or_else(PoisonError::into_inner);
     let job = Submitted {
         options,
         target,
@@ -111,7 +111,7 @@ pub fn interactive(options: &Options) -> Result<(), Refusal> {
         interactive: true,
         mark: None,
     };
-    match judge_and_push(&job, &call)? {
+    match judge_and_push(&job, &invocation)? {
         Files::AsAsked => Ok(()),
         Files::NotYet => Err(vec![
             "The job was not started, because it would miss files. \
@@ -121,8 +121,8 @@ pub fn interactive(options: &Options) -> Result<(), Refusal> {
     }
 }
 
-fn judge_and_push(job: &Submitted, call: &Call) -> Result<Files, Refusal> {
-    guarded(|| try_to_judge_and_push(job, call)).unwrap_or_else(|| {
+fn judge_and_push(job: &Submitted, invocation: &Invocation) -> Result<Files, Refusal> {
+    guarded(|| try_to_judge_and_push(job, invocation)).unwrap_or_else(|| {
         Err(vec![
             "azburst's plugin failed, so this job's files cannot be sent to Azure. \
              Show your administrator what --verbose prints for it."
@@ -131,7 +131,7 @@ fn judge_and_push(job: &Submitted, call: &Call) -> Result<Files, Refusal> {
     })
 }
 
-fn try_to_judge_and_push(job: &Submitted, call: &Call) -> Result<Files, Refusal> {
+fn try_to_judge_and_push(job: &Submitted, invocation: &Invocation) -> Result<Files, Refusal> {
     panic_if_asked("push");
     let &Submitted {
         options,
@@ -167,7 +167,7 @@ fn try_to_judge_and_push(job: &Submitted, call: &Call) -> Result<Files, Refusal>
     }
     let submission = Submission {
         version: handoff::VERSION,
-        ticket: call.ticket.clone(),
+        ticket: invocation.ticket.clone(),
         queues: target.queues.clone(),
         working_directory: places.working_directory.into(),
         needs: match job.orders.no_push {
@@ -184,17 +184,17 @@ fn try_to_judge_and_push(job: &Submitted, call: &Call) -> Result<Files, Refusal>
             .into_iter()
             .any(|name| options.is_set(name)),
         interactive,
-        wait: how_to_wait(job, call),
+        wait: how_to_wait(job, invocation),
     };
     push::run(&target.config.programs.bin_dir, &submission)
 }
 
-fn how_to_wait(job: &Submitted, call: &Call) -> Wait {
+fn how_to_wait(job: &Submitted, invocation: &Invocation) -> Wait {
     let wait = job.target.config.submit.wait.duration();
-    let left = wait.saturating_sub(call.began.elapsed());
+    let left = wait.saturating_sub(invocation.began.elapsed());
     if job.options.is_set(c"test-only") || job.orders.no_push {
         Wait::NoPush(left)
-    } else if call.mark.is_some() {
+    } else if invocation.mark.is_some() {
         Wait::AlreadyHeld
     } else if job.mark.is_none() {
         Wait::ToTheEnd

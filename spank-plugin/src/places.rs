@@ -37,10 +37,10 @@ impl Places {
         let home = UserHome::of_current_user()
             .map_err(|error| vec![format!("Your home cannot be found: {error}.")])?;
         let name = &target.queues[0];
-        let outside = |role: &str, path: &Path, mend: &str| {
+        let outside = |role: &str, path: &Path, fix: &str| {
             let (path, home) = (path.display(), home.path.display());
             format!(
-                "{name}'s machines work only in your home, {home}, and this job's {role} {path} is outside it. {mend}"
+                "{name}'s machines work only in your home, {home}, and this job's {role} {path} is outside it. {fix}"
             )
         };
 
@@ -61,16 +61,16 @@ impl Places {
                 places.working_directory = folder;
             }
             None => {
-                let mend = "Submit from a folder in your home, or name one with --chdir.";
-                refusal.push(outside("working directory", &chdir, mend));
+                let fix = "Submit from a folder in your home, or name one with --chdir.";
+                refusal.push(outside("working directory", &chdir, fix));
             }
         }
         if let Pull::Folder(folder) = pull
             && refusal.is_empty()
             && home.relative(&chdir.join(folder)).is_none()
         {
-            let mend = "Give --pull a folder in your home.";
-            refusal.push(outside("folder of results", &chdir.join(folder), mend));
+            let fix = "Give --pull a folder in your home.";
+            refusal.push(outside("folder of results", &chdir.join(folder), fix));
         }
         // srun opens its files where it runs.
         for (option, role) in FILES.into_iter().filter(|_| !interactive) {
@@ -90,8 +90,8 @@ impl Places {
                 // The working directory's refusal covers the files in it.
                 None if !refusal.is_empty() && path.starts_with(&chdir) => {}
                 None => {
-                    let mend = format!("Give --{} a path in your home.", option.to_string_lossy());
-                    refusal.push(outside(role, &path, &mend));
+                    let fix = format!("Give --{} a path in your home.", option.to_string_lossy());
+                    refusal.push(outside(role, &path, &fix));
                 }
             }
         }

@@ -18,7 +18,7 @@ use crate::deadline::Until;
 const GRACE: Duration = Duration::from_millis(60);
 
 /// Time to check the job's paths, however short the wait.
-const LEAST_PATIENCE: Duration = Duration::from_millis(500);
+const MIN_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Files {
@@ -29,7 +29,7 @@ pub enum Files {
 
 pub fn run(bin_dir: &Path, submission: &Submission) -> Result<Files, Refusal> {
     let program = bin_dir.join("azsync");
-    let heard = boundary::with_default_signals(|| converse(&program, submission));
+    let heard = boundary::with_default_signals(|| read_replies(&program, submission));
     let trouble = match heard {
         Ok(Some(answer)) => return answer,
         Ok(None) => None,
@@ -56,13 +56,16 @@ pub fn run(bin_dir: &Path, submission: &Submission) -> Result<Files, Refusal> {
 }
 
 /// `None` if time ran out. azsync is then left to finish, and the mover finds the job by its ticket.
-fn converse(program: &Path, submission: &Submission) -> io::Result<Option<Result<Files, Refusal>>> {
-    let patience = match submission.wait {
-        Wait::AtMost(wait) | Wait::NoPush(wait) => Some(wait.max(LEAST_PATIENCE)),
-        Wait::AlreadyHeld => Some(LEAST_PATIENCE),
+fn read_replies(
+    program: &Path,
+    submission: &Submission,
+) -> io::Result<Option<Result<Files, Refusal>>> {
+    let timeout = match submission.wait {
+        Wait::AtMost(wait) | Wait::NoPush(wait) => Some(wait.max(MIN_TIMEOUT)),
+        Wait::AlreadyHeld => Some(MIN_TIMEOUT),
         Wait::ToTheEnd => None,
     };
-    let deadline = patience.map(|patience| Instant::now() + patience + GRACE);
+    let deadline = timeout.map(|timeout| Instant::now() + timeout + GRACE);
 
     // Written while both ends are ours, so that it can raise no SIGPIPE in sbatch.
     let (mut ours, theirs) = UnixStream::pair()?;

@@ -12,7 +12,7 @@ use azburst_policy::Config;
 use crate::deadline::Until;
 
 /// A healthy controller answers in a few milliseconds. A longer `submit.wait` extends this.
-const PATIENCE: Duration = Duration::from_millis(900);
+const MIN_TIMEOUT: Duration = Duration::from_millis(900);
 
 pub struct Scontrol {
     program: PathBuf,
@@ -24,7 +24,7 @@ impl Scontrol {
     pub fn new(config: &Config) -> Self {
         Self {
             program: config.slurm.bin_dir.join("scontrol"),
-            deadline: Instant::now() + PATIENCE.max(config.submit.wait.duration()),
+            deadline: Instant::now() + MIN_TIMEOUT.max(config.submit.wait.duration()),
         }
     }
 

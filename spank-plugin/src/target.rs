@@ -138,7 +138,7 @@ fn without_config(text: &str, problem: &str, partitions: Option<&str>) -> Result
         .find(|name| queues.contains(name))
     {
         Some(queue) => Err(vec![format!(
-            "{queue} takes no jobs until your administrator mends {error}"
+            "{queue} takes no jobs until your administrator fixes {error}"
         )]),
         None => Ok(()),
     }

@@ -51,8 +51,8 @@ pub fn on(
         .iter()
         .find(|(_, queue, b)| *b == Breach::Interactive || limits::binds_a_list(&request, queue));
     if let Some((name, ..)) = binding.filter(|_| own_rule || enforced.as_deref() == Some("all")) {
-        let mend = format!("Or take {name} out of --partition.");
-        return Err(sentences.chain([mend]).collect());
+        let fix = format!("Or take {name} out of --partition.");
+        return Err(sentences.chain([fix]).collect());
     }
     for sentence in sentences {
         let warning =
@@ -73,14 +73,14 @@ fn warn_of_eviction(options: &Options, target: &Target, scontrol: &Scontrol) {
         return;
     };
     // srun and salloc have neither option, and their jobs are never requeued.
-    let mend = match options.text(c"no-requeue").as_deref() {
+    let fix = match options.text(c"no-requeue").as_deref() {
         Some("no-requeue") => "Remove --no-requeue",
         Some("unset") if scontrol.setting("JobRequeue").as_deref() == Some("0") => "Add --requeue",
         _ => return,
     };
     let warning = format!(
         "warning: Azure can take {name}'s Spot machines back at any time, and this job would \
-         then fail. {mend} to have it run again."
+         then fail. {fix} to have it run again."
     );
     boundary::log(Level::Info, &warning);
 }

@@ -72,8 +72,8 @@ fn a_marketplace_image_boots_only_with_its_plan() {
     machine_of(&sandbox, "planned");
     sandbox.wait_for_reason("vm.plan is not its image's Marketplace plan", 60);
     let found = check(&sandbox);
-    let mend = r#"queues.bare.vm.plan to {publisher: "vendor", product: "hpc", name: "hourly"}"#;
-    assert_says(&found, &[mend]);
+    let fix = r#"queues.bare.vm.plan to {publisher: "vendor", product: "hpc", name: "hourly"}"#;
+    assert_says(&found, &[fix]);
     assert!(!found.contains("planned"), "{found}");
 }
 

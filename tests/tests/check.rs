@@ -1,4 +1,4 @@
-//! `burstd check` names each mistake with its mend, says nothing of a sound site, and changes nothing.
+//! `burstd check` names each mistake with its fix, says nothing of a sound site, and changes nothing.
 
 use azburst_tests::{Sandbox, Service, assert_says};
 
@@ -192,7 +192,7 @@ fn a_sound_site_has_no_finding_and_each_mistake_in_slurm_has_one() {
 }
 
 #[test]
-fn each_mistake_in_azure_is_named_with_its_mend() {
+fn each_mistake_in_azure_is_named_with_its_fix() {
     let queue = |name: &str, rest: &str| {
         format!("queues: {{{name}: {{accounts: [azr_test], machines: 2, max_time: 30m, {rest}}}}}")
     };

@@ -24,13 +24,13 @@ const LONGEST_NAME: usize = 30;
 pub struct Recent {
     version: u32,
     /// Oldest first.
-    jobs: Vec<Line>,
+    jobs: Vec<Row>,
     earlier_jobs: usize,
     warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Line {
+struct Row {
     job: String,
     name: String,
     queue: String,
@@ -98,7 +98,7 @@ impl Recent {
                 let catalog = Catalog::new(config, &prices);
                 let mut history = History::new(JobLabel::Whole(id), catalog, statement);
                 (history.listed, history.records) = (listed, has_accounts.then_some(records));
-                Line::from(Report::summary(&history))
+                Row::from(Report::summary(&history))
             });
         Ok(Self {
             version: 1,
@@ -147,7 +147,7 @@ impl Recent {
     }
 }
 
-impl From<Report> for Line {
+impl From<Report> for Row {
     fn from(report: Report) -> Self {
         Self {
             job: report.job,

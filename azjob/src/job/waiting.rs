@@ -83,7 +83,7 @@ fn for_its_files(config: &Config, job: &Job, mark: &Mark, log: &PushLog) -> Stri
         }
         (_, Some((why, false))) if mark.parents != Parents::None => {
             format!(
-                "The copy failed: {why} It goes ahead when you have mended that, or pulled them yourself."
+                "The copy failed: {why} It goes ahead when you have fixed that, or pulled them yourself."
             )
         }
         (_, Some((why, false))) => {

@@ -11,7 +11,7 @@ use tracing::warn;
 
 use super::Gate;
 use super::attempt::Attempt;
-use super::courier::Wait;
+use super::errand::Wait;
 use super::returns::Plan;
 
 /// Some tools write a job's input after `sbatch` has returned. In seconds from its start.
@@ -27,7 +27,7 @@ pub const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 const WORTH_A_MINUTE: Duration = Duration::from_secs(5);
 
 /// `await_end` returns when the step's processes have gone. `tell` lets Slurm know that they have.
-pub fn see_out(
+pub fn finish_job(
     mut attempt: Attempt,
     plan: &Plan,
     await_end: impl FnOnce() + Send,
@@ -100,7 +100,7 @@ fn repeat(
             true => ControlFlow::Continue(()),
             false => ControlFlow::Break(()),
         };
-        let _ = gate.see_through(job, || task.clone(), go_on);
+        let _ = gate.run_errand(job, || task.clone(), go_on);
     }
 }
 
@@ -149,11 +149,11 @@ fn bring_back(
             ..results.clone()
         })
     };
-    let outcome = gate.see_through(&job, task, |wait| {
+    let outcome = gate.run_errand(&job, task, |wait| {
         if holds_on(attempt) {
             attempt.count_as(Ran::Only(ran.as_secs()));
         }
-        match wait.is_hopeless || wait.stalled_for >= gate.duties.results_wait {
+        match wait.is_permanent || wait.stalled_for >= gate.settings.results_wait {
             true => ControlFlow::Break(wait.trouble.unwrap_or("the copy made no progress.".into())),
             false => ControlFlow::Continue(()),
         }

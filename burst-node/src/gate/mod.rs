@@ -5,8 +5,8 @@
 
 mod attempt;
 mod caches;
-mod courier;
 mod end;
+mod errand;
 mod relay;
 mod returns;
 mod start;
@@ -21,10 +21,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use attempt::Attempt;
-use azburst_api::machine::GateDuties;
+use azburst_api::machine::GateSettings;
 use azburst_api::{Client, Endpoint};
 use azburst_model::JobId;
-use azburst_plugin_protocol::gate::{Call, Ending, Verdict};
+use azburst_plugin_protocol::gate::{Ending, GateRequest, Verdict};
 use azburst_plugin_protocol::{gate, handoff};
 use azburst_policy::NodeName;
 use azburst_slurm::Slurm;
@@ -35,12 +35,12 @@ use serde::Serialize;
 use crate::homes::Homes;
 
 /// A hook that does not notice a cancel for much longer than these has its node drained.
-const BURSTD_PATIENCE: Duration = Duration::from_secs(4);
-const SLURM_PATIENCE: Duration = Duration::from_secs(12);
+const BURSTD_TIMEOUT: Duration = Duration::from_secs(4);
+const SLURM_TIMEOUT: Duration = Duration::from_secs(12);
 
 struct Gate {
     node: NodeName,
-    duties: GateDuties,
+    settings: GateSettings,
     burstd: Client,
     slurm: Slurm,
     homes: Arc<Homes>,
@@ -51,10 +51,10 @@ struct Gate {
 pub fn open(
     node: &NodeName,
     burstd: &Endpoint,
-    duties: &GateDuties,
+    settings: &GateSettings,
     homes: Arc<Homes>,
 ) -> Result<()> {
-    let plugin = &duties.plugin;
+    let plugin = &settings.plugin;
     ensure!(
         plugin.exists(),
         "its image has no {}, so no job would pass the gate. Install azburst-login there",
@@ -62,9 +62,9 @@ pub fn open(
     );
     let gate = Arc::new(Gate {
         node: node.clone(),
-        duties: duties.clone(),
-        burstd: Client::new(burstd.clone(), BURSTD_PATIENCE)?,
-        slurm: Slurm::new(&duties.slurm_bin_dir).with_deadline(SLURM_PATIENCE),
+        settings: settings.clone(),
+        burstd: Client::new(burstd.clone(), BURSTD_TIMEOUT)?,
+        slurm: Slurm::new(&settings.slurm_bin_dir).with_deadline(SLURM_TIMEOUT),
         homes,
         caches: Caches::new()?,
     });
@@ -95,17 +95,17 @@ fn listen(path: &str, mode: u32) -> Result<UnixListener> {
 
 impl Gate {
     fn accompany(&self, step: &UnixStream) -> Result<()> {
-        let mut calls = BufReader::new(step).lines();
-        let call = serde_json::from_str(&calls.next().context("the step said nothing")??)?;
-        if let Call::MaySpread { uid } = call {
-            return self.host_part_of_job(uid, step, || drop(calls.next()));
+        let mut requests = BufReader::new(step).lines();
+        let request = serde_json::from_str(&requests.next().context("the step said nothing")??)?;
+        if let GateRequest::MaySpread { uid } = request {
+            return self.host_part_of_job(uid, step, || drop(requests.next()));
         }
-        let Call::MayStart {
+        let GateRequest::MayStart {
             job,
             script,
             orders,
             has_read_login_files,
-        } = call
+        } = request
         else {
             bail!("a step ended that had not begun");
         };
@@ -119,17 +119,17 @@ impl Gate {
             &attempt.job,
             &attempt.job.logs(self.node.as_str()),
             &orders,
-            self.duties.pull,
+            self.settings.pull,
             &script,
         );
         let (verdict, in_use) = start::admit(&mut attempt, &plan, &orders, has_read_login_files);
         answer(step, &verdict)?;
         if let Some(in_use) = in_use {
             // The line also ends if the step is killed.
-            end::see_out(
+            end::finish_job(
                 attempt,
                 &plan,
-                || drop((calls.next(), in_use)),
+                || drop((requests.next(), in_use)),
                 |ending| drop(answer(step, &ending)),
             );
         }

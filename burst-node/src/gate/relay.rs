@@ -8,8 +8,8 @@ use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
 /// Whoever connects is taken to have said `handoff::LOOK`. One at a time, which limits the rate.
 pub fn serve(burstd: &Client, listener: &UnixListener) {
-    for caller in listener.incoming().flatten() {
-        if let Ok(peer) = getsockopt(&caller, PeerCredentials) {
+    for client in listener.incoming().flatten() {
+        if let Ok(peer) = getsockopt(&client, PeerCredentials) {
             // Without it, a mover finds the job some seconds later.
             let _ = burstd.nudge(Nudge::Look(peer.uid()));
         }

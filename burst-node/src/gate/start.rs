@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use azburst_api::errand::{Nudge, Task};
-use azburst_api::machine::GateDuties;
+use azburst_api::machine::GateSettings;
 use azburst_model::Ran;
 use azburst_plugin_protocol::gate::{Orders, Pull, Verdict};
 use tracing::info;
@@ -13,7 +13,7 @@ use tracing::info;
 use super::Gate;
 use super::attempt::Attempt;
 use super::caches::{self, InUse};
-use super::courier::Wait;
+use super::errand::Wait;
 use super::returns::Plan;
 
 const LOGIN_FILES: [&str; 9] = [
@@ -61,7 +61,7 @@ pub fn admit<'a>(
             if login() != before && !attempt.has_just_returned && send_back(attempt) {
                 return (Verdict::Requeued, None);
             }
-            return (let_go(attempt, orders), Some(in_use));
+            return (allow_start(attempt, orders), Some(in_use));
         }
         Ok(Err(sentence)) => sentence,
         Err(None) => return (Verdict::Requeued, None),
@@ -78,7 +78,7 @@ pub fn admit<'a>(
     (Verdict::Refused(sentence), None)
 }
 
-fn let_go(attempt: &mut Attempt, orders: &Orders) -> Verdict {
+fn allow_start(attempt: &mut Attempt, orders: &Orders) -> Verdict {
     let waited = attempt.arrived.elapsed();
     attempt.note.stays = orders.pull == Pull::Never;
     if waited >= WORTH_NOTING
@@ -111,14 +111,14 @@ fn fresh_files(attempt: &mut Attempt, plan: &Plan, orders: &Orders) -> Result<()
         folders: plan.folders.clone(),
         eligible,
     };
-    gate.see_through(&job, task, |wait| {
+    gate.run_errand(&job, task, |wait| {
         attempt.count_as(Ran::Not);
         if attempt.is_over() {
             return ControlFlow::Break(None);
         }
         attempt.make_room(1);
         let must_stay = !attempt.is_batch || attempt.has_just_returned;
-        match is_too_long(&wait, &gate.duties, must_stay) {
+        match is_too_long(&wait, &gate.settings, must_stay) {
             true => ControlFlow::Break(Some(wait.trouble.unwrap_or("the push is slow.".into()))),
             false => ControlFlow::Continue(()),
         }
@@ -126,9 +126,9 @@ fn fresh_files(attempt: &mut Attempt, plan: &Plan, orders: &Orders) -> Result<()
 }
 
 /// A job that has been back to the queue stays while its push runs, or a slow home would never do.
-fn is_too_long(wait: &Wait, duties: &GateDuties, must_stay: bool) -> bool {
-    let is_under_way = wait.trouble.is_none() && wait.stalled_for < duties.results_wait;
-    wait.is_hopeless || (wait.so_far >= duties.gate_wait && !(must_stay && is_under_way))
+fn is_too_long(wait: &Wait, settings: &GateSettings, must_stay: bool) -> bool {
+    let is_under_way = wait.trouble.is_none() && wait.stalled_for < settings.results_wait;
+    wait.is_permanent || (wait.so_far >= settings.gate_wait && !(must_stay && is_under_way))
 }
 
 /// What the environment that Slurm took from the owner's login files depends on: those files, and
@@ -146,7 +146,7 @@ mod tests {
     #[test]
     fn a_job_leaves_the_gate_when_waiting_there_is_of_no_use() {
         let seconds = Duration::from_secs;
-        let duties = GateDuties {
+        let settings = GateSettings {
             region: "eastus".parse().unwrap(),
             homes: "/home".into(),
             slurm_bin_dir: "/usr/bin".into(),
@@ -155,7 +155,7 @@ mod tests {
             gate_wait: seconds(60),
             results_wait: seconds(600),
         };
-        for (so_far, stalled_for, has_trouble, is_hopeless, must_stay, leaves) in [
+        for (so_far, stalled_for, has_trouble, is_permanent, must_stay, leaves) in [
             (1, 1, true, true, true, true),
             (59, 59, true, false, false, false),
             (60, 0, false, false, false, true),
@@ -168,10 +168,10 @@ mod tests {
                 so_far,
                 stalled_for,
                 trouble: has_trouble.then(String::new),
-                is_hopeless,
+                is_permanent,
             };
             assert_eq!(
-                is_too_long(&wait, &duties, must_stay),
+                is_too_long(&wait, &settings, must_stay),
                 leaves,
                 "{so_far:?} {stalled_for:?}"
             );

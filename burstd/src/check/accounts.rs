@@ -33,8 +33,8 @@ pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
                 continue;
             };
             if users.is_empty() {
-                let mend = format!("Run `sacctmgr add user NAME account={account}`.");
-                found.warning(format!("the account {account} has no user"), mend);
+                let fix = format!("Run `sacctmgr add user NAME account={account}`.");
+                found.warning(format!("the account {account} has no user"), fix);
             }
             users_by_region
                 .entry(&queue.region)

@@ -1,4 +1,4 @@
-//! What the check found, each with its mend.
+//! What the check found, each with its fix.
 
 use std::fmt;
 
@@ -18,7 +18,7 @@ pub enum Severity {
 struct Finding {
     severity: Severity,
     problem: String,
-    mend: String,
+    fix: String,
 }
 
 #[derive(Debug, Default)]
@@ -26,11 +26,11 @@ pub struct Findings(Vec<Finding>);
 
 impl Findings {
     /// Errors stay ahead of warnings, and what two queues share is said once.
-    pub fn add(&mut self, severity: Severity, problem: impl Into<String>, mend: impl Into<String>) {
+    pub fn add(&mut self, severity: Severity, problem: impl Into<String>, fix: impl Into<String>) {
         let finding = Finding {
             severity,
             problem: problem.into(),
-            mend: mend.into(),
+            fix: fix.into(),
         };
         if !self.0.contains(&finding) {
             let place = self.0.partition_point(|other| other.severity <= severity);
@@ -38,12 +38,12 @@ impl Findings {
         }
     }
 
-    pub fn error(&mut self, problem: impl Into<String>, mend: impl Into<String>) {
-        self.add(Severity::Error, problem, mend);
+    pub fn error(&mut self, problem: impl Into<String>, fix: impl Into<String>) {
+        self.add(Severity::Error, problem, fix);
     }
 
-    pub fn warning(&mut self, problem: impl Into<String>, mend: impl Into<String>) {
-        self.add(Severity::Warning, problem, mend);
+    pub fn warning(&mut self, problem: impl Into<String>, fix: impl Into<String>) {
+        self.add(Severity::Warning, problem, fix);
     }
 
     pub fn count(&self, severity: Severity) -> usize {
@@ -60,12 +60,12 @@ impl fmt::Display for Findings {
         for Finding {
             severity,
             problem,
-            mend,
+            fix,
         } in &self.0
         {
             let severity = format!("{severity:?}").to_lowercase();
             let problem = azburst_text::one_line(problem, 2000);
-            writeln!(f, "  {severity}: {problem}\n    {mend}")?;
+            writeln!(f, "  {severity}: {problem}\n    {fix}")?;
         }
         Ok(())
     }

@@ -65,7 +65,7 @@ fn secret(path: &Path, owner: &User, if_missing: &str, found: &mut Findings) {
         Ok(file) => file,
         Err(error) => return found.error(format!("{shown}: {error}"), if_missing),
     };
-    let mend = format!("Run `chown {name} {shown}` and `chmod 600 {shown}`.");
+    let fix = format!("Run `chown {name} {shown}` and `chmod 600 {shown}`.");
     // root's file that SlurmUser's own group can read is as closed as SlurmUser's.
     let by_group =
         file.uid() == 0 && file.gid() == owner.gid.as_raw() && file.mode() & 0o070 == 0o040;
@@ -75,25 +75,25 @@ fn secret(path: &Path, owner: &User, if_missing: &str, found: &mut Findings) {
                 "others can read or change the secret {shown} (mode {:o})",
                 file.mode() & 0o777
             ),
-            mend + " If anybody else has had a login here, replace the secret.",
+            fix + " If anybody else has had a login here, replace the secret.",
         );
     } else if file.uid() != owner.uid.as_raw() && !by_group {
         found.error(
             format!("burstd runs as {name}, who cannot read {shown}"),
-            mend,
+            fix,
         );
     }
 }
 
 fn public(path: &Path, found: &mut Findings) {
     let shown = path.display();
-    let mend = format!("Run `chmod 644 {shown}`.");
+    let fix = format!("Run `chmod 644 {shown}`.");
     match fs::metadata(path).map(|file| file.mode()) {
         Err(error) => found.error(format!("{shown}: {error}"), INIT),
-        Ok(mode) if mode & 0o002 != 0 => found.error(format!("anybody can change {shown}"), mend),
+        Ok(mode) if mode & 0o002 != 0 => found.error(format!("anybody can change {shown}"), fix),
         Ok(mode) if mode & 0o004 == 0 => found.error(
             format!("users cannot read {shown}, and sbatch and azjob need it"),
-            mend,
+            fix,
         ),
         Ok(_) => {}
     }
@@ -155,14 +155,14 @@ fn daemon(config: &Config, found: &mut Findings) {
         }
     };
     for alert in status.alerts {
-        found.warning(alert, "operations.md gives the mend for each alert.");
+        found.warning(alert, "operations.md gives the fix for each alert.");
     }
     for (name, queue) in &config.queues {
         match status.queues.iter().find(|known| known.name == *name) {
             Some(known) if known.max_machines == queue.machines => {
                 if let Some(pause) = &known.pause {
-                    let mend = format!("When its cause is gone, run `burstd unpause {name}`.");
-                    found.warning(format!("{name} is paused: {}", pause.reason), mend);
+                    let fix = format!("When its cause is gone, run `burstd unpause {name}`.");
+                    found.warning(format!("{name} is paused: {}", pause.reason), fix);
                 }
             }
             _ => found.error(

@@ -54,7 +54,7 @@ pub fn run(config: &Config, config_path: &Path, areas: &[Area]) -> Result<String
         if let Err(error) = outcome {
             found.error(
                 format!("{error:#}"),
-                "The rest of this part cannot be checked until that is mended.",
+                "The rest of this part cannot be checked until that is fixed.",
             );
         }
         // The exit code still tells, if nobody reads this.

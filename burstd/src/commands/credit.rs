@@ -14,7 +14,7 @@ use nix::unistd::{Uid, User};
 use crate::ledger::{Change, Grant, Ledger};
 
 #[derive(Debug, Subcommand)]
-pub enum Action {
+pub enum CreditCommand {
     /// Show what each account has left (the default)
     List {
         #[arg(long)]
@@ -22,7 +22,7 @@ pub enum Action {
     },
     /// Add credit to an account, or make it unlimited
     Grant(Entry),
-    /// Add or, with a negative amount, take away credit, to mend a grant or refund a job
+    /// Add or, with a negative amount, take away credit, to fix a grant or refund a job
     Correct(Entry),
     /// Say what an account has left from now on. This also ends unlimited credit
     Set(Entry),
@@ -57,18 +57,18 @@ fn account(text: &str) -> Result<String, &'static str> {
     }
 }
 
-pub fn run(config: &Config, action: Option<Action>) -> Result<String> {
+pub fn run(config: &Config, action: Option<CreditCommand>) -> Result<String> {
     let ledger = Ledger::open(config)?;
-    let (entry, change) = match action.unwrap_or(Action::List { json: false }) {
-        Action::List { json } => return list(config, &ledger, json),
-        Action::History { account, json } => {
+    let (entry, change) = match action.unwrap_or(CreditCommand::List { json: false }) {
+        CreditCommand::List { json } => return list(config, &ledger, json),
+        CreditCommand::History { account, json } => {
             return history(ledger.grants(account.as_deref())?, json);
         }
-        Action::Backup { file } => {
+        CreditCommand::Backup { file } => {
             ledger.back_up(&file)?;
             return Ok(format!("Copied the ledger to {}.\n", file.display()));
         }
-        Action::Grant(entry) => {
+        CreditCommand::Grant(entry) => {
             ensure!(
                 !matches!(entry.amount, Credit::Limited(..=0)),
                 "a grant is 1 or more. `burstd credit correct` takes credit away"
@@ -76,11 +76,11 @@ pub fn run(config: &Config, action: Option<Action>) -> Result<String> {
             let change = Change::Grant(entry.amount);
             (entry, change)
         }
-        Action::Correct(entry) => match entry.amount {
+        CreditCommand::Correct(entry) => match entry.amount {
             Credit::Limited(count) => (entry, Change::Correct(count)),
             Credit::Unlimited => bail!("a correction is a number. Unlimited credit is a grant"),
         },
-        Action::Set(entry) => {
+        CreditCommand::Set(entry) => {
             let change = Change::Set(entry.amount);
             (entry, change)
         }

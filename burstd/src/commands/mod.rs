@@ -77,7 +77,7 @@ enum Command {
     /// List, grant and correct the accounts' credit, in core-minutes
     Credit {
         #[command(subcommand)]
-        action: Option<credit::Action>,
+        action: Option<credit::CreditCommand>,
     },
     /// Show what was charged in a period, beside what the machines cost
     Report(crate::report::Options),

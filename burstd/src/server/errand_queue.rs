@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use azburst_api::errand::{Errand, LEASE, Nudge, Report, Standing};
+use azburst_api::errand::{Errand, ErrandStatus, LEASE, Nudge, Report};
 use tokio::sync::watch;
 
 /// A machine or a mover that is silent for this long has gone.
@@ -22,7 +22,7 @@ struct Entry {
     came: Instant,
     asked_after: Instant,
     reported: Option<Instant>,
-    standing: watch::Sender<Standing>,
+    standing: watch::Sender<ErrandStatus>,
 }
 
 struct Mover {
@@ -39,7 +39,11 @@ pub struct ErrandQueue {
 
 impl ErrandQueue {
     /// `None` if the queue is full.
-    pub fn hand_in(&mut self, errand: Errand, now: Instant) -> Option<watch::Receiver<Standing>> {
+    pub fn hand_in(
+        &mut self,
+        errand: Errand,
+        now: Instant,
+    ) -> Option<watch::Receiver<ErrandStatus>> {
         self.tidy(now);
         if self.entries.len() >= MOST_ERRANDS && !self.entries.contains_key(&errand.id) {
             return None;
@@ -49,7 +53,7 @@ impl ErrandQueue {
             came: now,
             asked_after: now,
             reported: None,
-            standing: watch::Sender::new(Standing::Unclaimed),
+            standing: watch::Sender::new(ErrandStatus::Unclaimed),
         });
         entry.asked_after = now;
         Some(entry.standing.subscribe())
@@ -113,7 +117,7 @@ impl ErrandQueue {
             let has_lapsed = entry.reported.is_some_and(|last| now - last >= LEASE);
             if has_lapsed && !entry.standing.borrow().is_final() {
                 entry.reported = None;
-                entry.standing.send_replace(Standing::Unclaimed);
+                entry.standing.send_replace(ErrandStatus::Unclaimed);
             }
         }
     }
@@ -148,15 +152,18 @@ mod tests {
             queue.take("a", at(1)).0,
             [(errand(), Duration::from_secs(1))]
         );
-        queue.report(vec![(7, Standing::Working(1))], at(5));
+        queue.report(vec![(7, ErrandStatus::Working(1))], at(5));
         queue.hand_in(errand(), at(10));
         assert_eq!(queue.take("b", at(12)).0, []);
         assert_eq!(queue.take("b", at(13)).0.len(), 1);
-        assert_eq!(*standing.borrow(), Standing::Unclaimed);
+        assert_eq!(*standing.borrow(), ErrandStatus::Unclaimed);
 
-        queue.report(vec![(7, Standing::Done), (7, Standing::Working(2))], at(14));
+        queue.report(
+            vec![(7, ErrandStatus::Done), (7, ErrandStatus::Working(2))],
+            at(14),
+        );
         assert_eq!(queue.take("b", at(24)).0, []);
-        assert_eq!(*standing.borrow(), Standing::Done);
+        assert_eq!(*standing.borrow(), ErrandStatus::Done);
         assert_eq!(queue.movers(at(24)), ["b"]);
     }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use azburst_api::errand::{Errand, Nudge, Post, Report, Standing};
+use azburst_api::errand::{Errand, ErrandBatch, ErrandStatus, Nudge, Report};
 use azburst_api::site::Home;
 use jiff::Timestamp;
 use tokio::time::timeout_at;
@@ -28,7 +28,7 @@ fn by_root<T>(signed: Signed<T>) -> Result<T, Refusal> {
 pub async fn errand(
     State(app): State<App>,
     signed: Signed<Errand>,
-) -> Result<Json<Standing>, Refusal> {
+) -> Result<Json<ErrandStatus>, Refusal> {
     let (errand, now) = (by_root(signed)?, Instant::now());
     let standing = app.errands.lock().hand_in(errand, now);
     let full = || {
@@ -39,7 +39,7 @@ pub async fn errand(
     };
     let mut standing = standing.ok_or_else(full)?;
     app.news.notify_waiters();
-    let end = standing.wait_for(Standing::is_final);
+    let end = standing.wait_for(ErrandStatus::is_final);
     let _ = timeout_at((now + MACHINE_WAITS).into(), end).await;
     Ok(Json(standing.borrow().clone()))
 }
@@ -54,7 +54,10 @@ pub async fn nudge(State(app): State<App>, signed: Signed<Nudge>) -> Result<Json
     Ok(Json(()))
 }
 
-pub async fn take(State(app): State<App>, signed: Signed<String>) -> Result<Json<Post>, Refusal> {
+pub async fn take(
+    State(app): State<App>,
+    signed: Signed<String>,
+) -> Result<Json<ErrandBatch>, Refusal> {
     let (host, end) = (by_root(signed)?, Instant::now() + MOVER_WAITS);
     app.shared.current.lock().state.run.mover_seen = Some(Timestamp::now());
     loop {
@@ -63,7 +66,7 @@ pub async fn take(State(app): State<App>, signed: Signed<String>) -> Result<Json
         let now = Timestamp::now();
         if !errands.is_empty() || !nudges.is_empty() || timeout_at(end.into(), news).await.is_err()
         {
-            return Ok(Json(Post {
+            return Ok(Json(ErrandBatch {
                 errands,
                 nudges,
                 now,

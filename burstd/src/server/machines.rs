@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract;
 use axum::http::StatusCode;
-use azburst_api::machine::{BootFailed, Duties, Heartbeat, HeartbeatReply, Join, Welcome};
+use azburst_api::machine::{BootFailed, Heartbeat, HeartbeatReply, Join, JoinReply, NodeSettings};
 use azburst_model::Health;
 use azburst_policy::{Config, Queue};
 use jiff::Timestamp;
@@ -28,7 +28,7 @@ fn admit<'a>(config: &'a Config, state: &State, join: &Join) -> Result<&'a Queue
 pub async fn join(
     extract::State(app): extract::State<App>,
     Json(join): Json<Join>,
-) -> Result<Json<Welcome>, Refusal> {
+) -> Result<Json<JoinReply>, Refusal> {
     let settings = app.shared.settings();
     let config = &settings.config;
     let site = app.shared.site.read().clone();
@@ -41,11 +41,11 @@ pub async fn join(
     app.shared
         .learn_locked(&mut current, Event::Joined(join.vm));
     drop(current);
-    Ok(Json(Welcome {
+    Ok(Json(JoinReply {
         munge_key: settings.munge_key.clone(),
         controller: config.slurm.controller.clone(),
         memory_megabytes: queue.memory.megabytes(),
-        duties: Duties::of(config, queue),
+        duties: NodeSettings::of(config, queue),
         mounts: config.region_of(queue).mounts(),
         site: (*site).clone(),
     }))

@@ -14,7 +14,7 @@ const FILE: &[u8] = b"id";
 const HEADER: &str = "azsync-home 1 ";
 const UPGRADED: &str = "upgraded";
 /// Version 1 left one of these in every home that it copied.
-const SIGNS_OF_USE: [&[u8]; 2] = [super::memory::FILE.as_bytes(), super::pulls::LOCK];
+const SIGNS_OF_USE: [&[u8]; 2] = [super::stats::FILE.as_bytes(), super::pulls::LOCK];
 
 /// A home that is too full for the id, or is read-only, goes by its path and inode meanwhile.
 pub fn of(site: &Site, may_write: bool) -> Result<HomeId> {
@@ -28,7 +28,7 @@ pub fn of(site: &Site, may_write: bool) -> Result<HomeId> {
     let inode = rustix::fs::fstat(&home)
         .map_err(|cause| broken(cause.into()))?
         .st_ino;
-    let stand_in = xxh3_128_with_seed(site.real_home.as_os_str().as_bytes(), inode);
+    let fallback = xxh3_128_with_seed(site.real_home.as_os_str().as_bytes(), inode);
     let mut stored = read(&home).map_err(broken)?;
     let was_used = || {
         let has = |state: Dir| SIGNS_OF_USE.iter().any(|name| state.stat(name).is_ok());
@@ -39,10 +39,10 @@ pub fn of(site: &Site, may_write: bool) -> Result<HomeId> {
         let _ = write(&home, was_used());
         stored = read(&home).map_err(broken)?;
     }
-    let (id, upgraded) = stored.unwrap_or_else(|| (stand_in, was_used()));
+    let (id, upgraded) = stored.unwrap_or_else(|| (fallback, was_used()));
     Ok(HomeId {
         id,
-        stand_in,
+        fallback,
         upgraded,
     })
 }

@@ -6,7 +6,6 @@ mod destination;
 pub mod follow;
 mod identity;
 pub mod keep;
-pub mod memory;
 mod pull;
 mod pulls;
 mod push;
@@ -16,6 +15,7 @@ mod request;
 mod session;
 mod site;
 mod ssh;
+pub mod stats;
 mod transfer;
 pub mod verify;
 

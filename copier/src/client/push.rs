@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use azburst_policy::skip::SkipRules;
 
-use super::memory::{LastPush, Memory};
+use super::stats::{CopyStats, LastPush};
 use super::transfer::{OnProgress, Transfer};
 use super::{Remote, Site};
 use crate::fs::{Tree, attic};
@@ -141,5 +141,5 @@ fn remember(site: &Site, remote: &Remote, options: &PushOptions, outcome: Result
         succeeded,
         outcome,
     };
-    Memory::update(site, remote, |memory| memory.last_push = Some(last));
+    CopyStats::update(site, remote, |stats| stats.last_push = Some(last));
 }

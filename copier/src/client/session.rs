@@ -10,7 +10,7 @@ use super::{Remote, Site};
 use crate::fs::delays;
 use crate::parallel::lock;
 use crate::path::Printable;
-use crate::protocol::{End, Hello, Line, Message, Wire, greeting};
+use crate::protocol::{End, Hello, Message, Transport, Wire, greeting};
 use crate::{Error, Result};
 
 /// For ssh to say why the connection ended, once it has.
@@ -32,20 +32,20 @@ impl<'a> Session<'a> {
         let settings = &site.settings;
         let ssh = Ssh::to(remote, settings);
         // A mounted home has no link that could go silent.
-        let (mut command, patience) = match &ssh {
+        let (mut command, timeout) = match &ssh {
             Some(ssh) => (ssh.shared(), settings.timeout.duration()),
             None => (own_server(), Duration::ZERO),
         };
         let program = command.get_program().display().to_string();
         let not_run = |cause| Error::Local(format!("cannot run {program}: {cause}"));
-        let line = Line::new(settings.bandwidth.bytes()).map_err(not_run)?;
-        line.set_patience(patience);
+        let transport = Transport::new(settings.bandwidth.bytes()).map_err(not_run)?;
+        transport.set_timeout(timeout);
         let (mut child, input, mut output) =
-            start(command.stderr(Stdio::piped()), &line).map_err(not_run)?;
+            start(command.stderr(Stdio::piped()), &transport).map_err(not_run)?;
         let stderr = collect_stderr(&mut child).map_err(not_run)?;
         let greeted = greeting::write(&mut output, None);
         let session = Self {
-            wire: Wire::new(line, output, ssh.is_some()),
+            wire: Wire::new(transport, output, ssh.is_some()),
             remote,
             ssh,
             children: Mutex::new(vec![child]),
@@ -53,7 +53,7 @@ impl<'a> Session<'a> {
         };
         let hello = Hello {
             home: remote.choice(),
-            patience_ms: patience.as_millis() as u32,
+            timeout_ms: timeout.as_millis() as u32,
         };
         session.talk(|wire| {
             let mut outbox = wire.outbox();
@@ -63,7 +63,7 @@ impl<'a> Session<'a> {
             let mut input = input.timed();
             greeting::read(&mut input).and(sent)?;
             wire.streams().listen(input)?;
-            wire.keep_alive(patience)
+            wire.keep_alive(timeout)
         })?;
         Ok(session)
     }
@@ -77,7 +77,7 @@ impl<'a> Session<'a> {
     }
 
     fn explain(&self, how: &str) -> Error {
-        self.wire.line.close();
+        self.wire.transport.close();
         let said = self.stderr.recv_timeout(LAST_WORDS).unwrap_or_default();
         let said = String::from_utf8_lossy(&said);
         let mut lines = said.lines().map(str::trim).filter(|line| !line.is_empty());
@@ -105,7 +105,7 @@ impl<'a> Session<'a> {
     pub fn widen(&self, token: u128) {
         let Some(ssh) = &self.ssh else { return };
         for _ in 1..ssh.login.settings.streams {
-            let started = start(ssh.separate().stderr(Stdio::null()), &self.wire.line);
+            let started = start(ssh.separate().stderr(Stdio::null()), &self.wire.transport);
             let Ok((child, mut input, mut output)) = started else {
                 return;
             };
@@ -165,9 +165,9 @@ fn own_server() -> Command {
     command
 }
 
-fn start(command: &mut Command, line: &Arc<Line>) -> io::Result<(Child, End, End)> {
+fn start(command: &mut Command, transport: &Arc<Transport>) -> io::Result<(Child, End, End)> {
     let ((input, theirs_out), (theirs_in, output)) = (io::pipe()?, io::pipe()?);
-    let (input, output) = (line.end(input)?, line.end(output)?);
+    let (input, output) = (transport.end(input)?, transport.end(output)?);
     let child = command.stdin(theirs_in).stdout(theirs_out).spawn();
     // The command keeps its copies of the pipes, which would hide the child's end.
     command.stdin(Stdio::null()).stdout(Stdio::null());

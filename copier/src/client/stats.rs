@@ -1,6 +1,6 @@
-//! What the site's home remembers of earlier copies: their rates, and how the last push ended.
+//! What is kept in the site's home about earlier copies: their rates, and how the last push ended.
 //!
-//! Both are conveniences, so a home that is full or read-only costs a copy nothing.
+//! Both are conveniences, so a copy does not fail when they cannot be saved.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -21,7 +21,7 @@ const MOST_HOMES: usize = 64;
 
 /// About one Azure home.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Memory {
+pub struct CopyStats {
     push_rates: Rates,
     pull_rates: Rates,
     pub last_push: Option<LastPush>,
@@ -37,10 +37,10 @@ pub struct LastPush {
 }
 
 pub fn last_push(site: &Site, remote: &Remote) -> Option<LastPush> {
-    Memory::of(site, remote).last_push
+    CopyStats::of(site, remote).last_push
 }
 
-impl Memory {
+impl CopyStats {
     pub fn of(site: &Site, remote: &Remote) -> Self {
         let all: Option<BTreeMap<String, Self>> = read(&site.real_home);
         all.and_then(|mut all| all.remove(&remote.to_string()))

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::RecvTimeoutError;
 
-use super::memory::Memory;
 use super::pulls::Unstored;
 use super::session::Session;
+use super::stats::CopyStats;
 use super::{Remote, Site};
 use crate::estimate::{Rates, Tally};
 use crate::protocol::{Message, Request};
@@ -94,7 +94,7 @@ impl<'a> Transfer<'a> {
     }
 
     fn rates(&self) -> Rates {
-        let learnt = *Memory::of(self.site, self.remote).rates(self.request.direction);
+        let learnt = *CopyStats::of(self.site, self.remote).rates(self.request.direction);
         learnt.capped(self.site.settings.bandwidth.bytes())
     }
 
@@ -123,8 +123,8 @@ impl<'a> Transfer<'a> {
         meter: &Meter,
         copy: impl FnOnce() -> Result<Amount>,
     ) -> Result<Amount> {
-        let (began, line) = (Instant::now(), &self.session.wire.line);
-        let (total, wire_before) = (estimate.total, line.bytes());
+        let (began, transport) = (Instant::now(), &self.session.wire.transport);
+        let (total, wire_before) = (estimate.total, transport.bytes());
         let show = |done: Amount| {
             let done = Amount {
                 files: done.files.min(total.files),
@@ -142,7 +142,7 @@ impl<'a> Transfer<'a> {
                 let done = meter.read();
                 show(done);
                 let left = total.bytes.saturating_sub(done.bytes);
-                if may_widen && line.bytes() - wire_before > WIDEN_AFTER && left > WIDEN_FOR {
+                if may_widen && transport.bytes() - wire_before > WIDEN_AFTER && left > WIDEN_FOR {
                     may_widen = false;
                     self.session.widen(self.token);
                 }
@@ -154,15 +154,15 @@ impl<'a> Transfer<'a> {
             let _running = running;
             copy()
         })?;
-        self.learn(copied, line.bytes() - wire_before, began.elapsed());
+        self.learn(copied, transport.bytes() - wire_before, began.elapsed());
         Ok(copied)
     }
 
     fn learn(&self, copied: Amount, wire_bytes: u64, took: Duration) {
         if let Some(learnt) = self.rates().after(copied, wire_bytes, took) {
             let direction = self.request.direction;
-            Memory::update(self.site, self.remote, |memory| {
-                *memory.rates(direction) = learnt
+            CopyStats::update(self.site, self.remote, |stats| {
+                *stats.rates(direction) = learnt
             });
         }
     }
@@ -177,7 +177,7 @@ impl<'a> Transfer<'a> {
             },
             estimate,
             elapsed: self.began.elapsed(),
-            wire_bytes: self.session.wire.line.bytes(),
+            wire_bytes: self.session.wire.transport.bytes(),
             skipped,
             notes,
         }

@@ -4,7 +4,7 @@
 
 pub mod frame;
 pub mod greeting;
-mod line;
+mod transport;
 mod wire;
 
 use std::time::Duration;
@@ -13,7 +13,7 @@ use azburst_policy::skip::{SkipLists, SkipRules};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-pub use line::{End, Line};
+pub use transport::{End, Transport};
 pub use wire::{Outbox, Wire};
 
 use crate::delta::{Recipe, Signature};
@@ -160,7 +160,7 @@ impl Message {
 pub struct Hello {
     pub home: HomeChoice,
     /// How long the client waits for a byte. Zero is for ever.
-    pub patience_ms: u32,
+    pub timeout_ms: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,20 +13,20 @@ use crate::Error;
 use crate::parallel::lock;
 
 /// What all the streams of a session share.
-pub struct Line {
+pub struct Transport {
     /// Becomes readable, and so ends every wait, when its other end is dropped.
     closed: PipeReader,
     open: Mutex<Option<PipeWriter>>,
     /// Zero for no cap.
     bytes_per_second: u64,
-    /// When the bytes so far will have been paid for.
+    /// When the bytes so far would have been sent at the capped rate.
     paid_until: Mutex<Instant>,
     bytes: AtomicU64,
-    patience_ms: AtomicU64,
+    timeout_ms: AtomicU64,
     failure: OnceLock<Error>,
 }
 
-impl Line {
+impl Transport {
     pub fn new(bytes_per_second: u64) -> io::Result<Arc<Self>> {
         let (closed, open) = io::pipe()?;
         Ok(Arc::new(Self {
@@ -35,7 +35,7 @@ impl Line {
             bytes_per_second,
             paid_until: Mutex::new(Instant::now()),
             bytes: AtomicU64::new(0),
-            patience_ms: AtomicU64::new(0),
+            timeout_ms: AtomicU64::new(0),
             failure: OnceLock::new(),
         }))
     }
@@ -47,7 +47,7 @@ impl Line {
         let _ = rustix::pipe::fcntl_setpipe_size(&fd, 1 << 20);
         Ok(End {
             fd,
-            line: self.clone(),
+            transport: self.clone(),
             timed: false,
         })
     }
@@ -67,15 +67,15 @@ impl Line {
     }
 
     /// How long a read of a timed end may wait. Zero is for ever.
-    pub fn set_patience(&self, patience: Duration) {
-        self.patience_ms.store(patience.as_millis() as u64, Relaxed);
+    pub fn set_timeout(&self, timeout: Duration) {
+        self.timeout_ms.store(timeout.as_millis() as u64, Relaxed);
     }
 
     pub fn bytes(&self) -> u64 {
         self.bytes.load(Relaxed)
     }
 
-    /// Returns false if the line was closed meanwhile.
+    /// Returns false if the transport was closed meanwhile.
     pub fn pause(&self, time: Duration) -> bool {
         let mut closed = [PollFd::new(&self.closed, PollFlags::IN)];
         !poll(&mut closed, Timespec::try_from(time).ok().as_ref()).is_ok_and(|ready| ready > 0)
@@ -107,12 +107,12 @@ impl Line {
 /// One direction of one stream.
 pub struct End {
     fd: OwnedFd,
-    line: Arc<Line>,
+    transport: Arc<Transport>,
     timed: bool,
 }
 
 impl End {
-    /// Makes silence an error, for as long as the line has a patience.
+    /// Makes silence an error, for as long as the transport has a timeout.
     pub fn timed(self) -> Self {
         let timed = true;
         Self { timed, ..self }
@@ -120,7 +120,7 @@ impl End {
 
     /// Closes the stream, though other threads still hold this end. Their writes then fail.
     pub fn shut(&mut self) {
-        if let Ok(unwritable) = self.line.closed.try_clone() {
+        if let Ok(unwritable) = self.transport.closed.try_clone() {
             self.fd = unwritable.into();
         }
     }
@@ -138,18 +138,18 @@ impl End {
         loop {
             match attempt() {
                 Err(Errno::AGAIN | Errno::INTR) => {}
-                done => return Ok(done.inspect(|&bytes| self.line.count(bytes))?),
+                done => return Ok(done.inspect(|&bytes| self.transport.count(bytes))?),
             }
-            let patience = Duration::from_millis(self.line.patience_ms.load(Relaxed));
+            let timeout = Duration::from_millis(self.transport.timeout_ms.load(Relaxed));
             let silence = silent_since.get_or_insert_with(Instant::now).elapsed();
-            if self.timed && !patience.is_zero() && silence >= patience {
+            if self.timed && !timeout.is_zero() && silence >= timeout {
                 return Err(ErrorKind::TimedOut.into());
             }
             let mut waits = [
                 PollFd::new(&self.fd, event),
-                PollFd::new(&self.line.closed, PollFlags::IN),
+                PollFd::new(&self.transport.closed, PollFlags::IN),
             ];
-            // The patience can change during a wait.
+            // The timeout can change during a wait.
             let look_again = Timespec::try_from(Duration::from_millis(250)).ok();
             match poll(&mut waits, look_again.filter(|_| self.timed).as_ref()) {
                 Ok(_) if !waits[1].revents().is_empty() => return Err(ErrorKind::BrokenPipe.into()),
@@ -162,7 +162,7 @@ impl End {
 
 impl Read for End {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.line.ration(buffer.len());
+        let length = self.transport.ration(buffer.len());
         self.when_ready(PollFlags::IN, || {
             rustix::io::read(&self.fd, &mut buffer[..length])
         })
@@ -171,7 +171,7 @@ impl Read for End {
 
 impl Write for End {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let length = self.line.ration(bytes.len());
+        let length = self.transport.ration(bytes.len());
         self.when_ready(PollFlags::OUT, || {
             rustix::io::write(&self.fd, &bytes[..length])
         })

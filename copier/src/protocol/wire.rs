@@ -8,7 +8,7 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender, bounded, select, unbounded};
 
 use super::frame::{self, Frame, HEARTBEAT, MOST_MESSAGES, lost};
-use super::{End, Line, MOST_NAMES, Message, PAGE};
+use super::{End, MOST_NAMES, Message, PAGE, Transport};
 use crate::parallel::lock;
 use crate::report::Notes;
 use crate::{Error, Note, Result};
@@ -19,7 +19,7 @@ const READ_AHEAD: usize = 8;
 type Outlet = Arc<Mutex<End>>;
 
 pub struct Wire {
-    pub line: Arc<Line>,
+    pub transport: Arc<Transport>,
     first: Outlet,
     streams: Streams,
     idle: Receiver<Outlet>,
@@ -31,7 +31,7 @@ pub struct Wire {
 /// The part of a [`Wire`] that another thread needs to add a stream to it.
 #[derive(Clone)]
 pub struct Streams {
-    pub line: Arc<Line>,
+    pub transport: Arc<Transport>,
     idle: Sender<Outlet>,
     inbox: Sender<Result<Frame>>,
 }
@@ -45,7 +45,7 @@ impl Streams {
     }
 
     pub fn listen(&self, mut input: End) -> Result<()> {
-        let (inbox, line) = (self.inbox.clone(), self.line.clone());
+        let (inbox, transport) = (self.inbox.clone(), self.transport.clone());
         spawn(move || {
             let error = loop {
                 match Frame::read(&mut input).map(|frame| inbox.send(Ok(frame))) {
@@ -56,14 +56,14 @@ impl Streams {
             };
             drop(input);
             // Threads may be stuck in a write to a peer that has gone silent.
-            line.fail(error.clone());
+            transport.fail(error.clone());
             // Whoever reads next gets the same answer, rather than waiting for ever.
-            while inbox.send(Err(line.failure(error.clone()))).is_ok() {}
+            while inbox.send(Err(transport.failure(error.clone()))).is_ok() {}
         })
     }
 }
 
-/// For threads that end with the line, and so need no joining.
+/// For threads that end with the transport, and so need no joining.
 fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
     let started = std::thread::Builder::new().spawn(work);
     started
@@ -73,18 +73,18 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
 
 impl Wire {
     /// Nothing is read until [`Streams::listen`] is given the other direction.
-    pub fn new(line: Arc<Line>, output: End, compress: bool) -> Self {
+    pub fn new(transport: Arc<Transport>, output: End, compress: bool) -> Self {
         let first = Arc::new(Mutex::new(output));
         let (to_idle, idle) = unbounded();
         let (to_inbox, inbox) = bounded(READ_AHEAD);
         let _ = to_idle.send(first.clone());
         Self {
             streams: Streams {
-                line: line.clone(),
+                transport: transport.clone(),
                 idle: to_idle,
                 inbox: to_inbox,
             },
-            line,
+            transport,
             first,
             idle,
             inbox,
@@ -99,18 +99,18 @@ impl Wire {
 
     /// Ends the session, so that the other end reads the end of its input.
     pub fn hang_up(&self) {
-        self.line.close();
+        self.transport.close();
         lock(&self.first).shut();
     }
 
-    /// Lets an end with this much patience tell a long scan from a dead link. Zero is endless.
-    pub fn keep_alive(&self, patience: Duration) -> Result<()> {
-        if patience.is_zero() {
+    /// Lets an end with this timeout tell a long scan from a dead link. Zero means no timeout.
+    pub fn keep_alive(&self, timeout: Duration) -> Result<()> {
+        if timeout.is_zero() {
             return Ok(());
         }
-        let every = (patience / 5).max(Duration::from_millis(100));
-        let (line, first) = (self.line.clone(), self.first.clone());
-        spawn(move || while line.pause(every) && lock(&first).write_all(&HEARTBEAT).is_ok() {})
+        let every = (timeout / 5).max(Duration::from_millis(100));
+        let (transport, first) = (self.transport.clone(), self.first.clone());
+        spawn(move || while transport.pause(every) && lock(&first).write_all(&HEARTBEAT).is_ok() {})
     }
 
     pub fn send(&self, message: &Message) -> Result<()> {
@@ -136,7 +136,7 @@ impl Wire {
         let outlet = self.idle.recv().map_err(Error::protocol)?;
         let written = frame.write(&mut *lock(&outlet));
         let _ = self.streams.idle.send(outlet);
-        written.map_err(|cause| self.line.failure(lost(cause)))
+        written.map_err(|cause| self.transport.failure(lost(cause)))
     }
 
     /// The next message. The other end's failure becomes an error here.
@@ -179,7 +179,7 @@ impl Wire {
 
 impl Drop for Wire {
     fn drop(&mut self) {
-        self.line.close();
+        self.transport.close();
     }
 }
 
@@ -228,6 +228,6 @@ impl Outbox<'_> {
         }
         let frame = Frame::pack(std::mem::take(&mut self.plain), self.wire.compress);
         let written = frame.write(&mut *lock(&self.wire.first));
-        written.map_err(|cause| self.wire.line.failure(lost(cause)))
+        written.map_err(|cause| self.wire.transport.failure(lost(cause)))
     }
 }

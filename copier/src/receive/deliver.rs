@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use super::Side;
 use super::large::Assembly;
 use super::ordered::Parked;
-use super::plan::{Action, Plan, PlannedFolder, Task};
+use super::plan::{Plan, PlannedFolder, Task, TaskKind};
 use crate::entry::{Hash, Kind, Stamp};
 use crate::error::stops_all_writing;
 use crate::fs::{Aside, Dir, Durability, Placed, Placer, kinds};
@@ -135,7 +135,7 @@ impl<'a> Receiver<'a> {
     pub(super) fn task(&self, file: FileId) -> Result<&'a Task> {
         let tasks = &self.folder(file.folder)?.tasks;
         let found = tasks.binary_search_by_key(&file.entry, |task| task.index);
-        let open = |task: &&Task| task.action == Action::Write && !task.settled.load(Relaxed);
+        let open = |task: &&Task| task.action == TaskKind::Write && !task.settled.load(Relaxed);
         let task = found.ok().map(|at| &tasks[at]).filter(open);
         task.ok_or_else(|| Error::protocol("it sends a file that was not asked for"))
     }

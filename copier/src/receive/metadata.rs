@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use rustix::fs::{Mode, fchmod};
 
 use super::deliver::{Receiver, Staged};
-use super::plan::{Action, NewFolder, PlannedFolder, Task};
+use super::plan::{NewFolder, PlannedFolder, Task, TaskKind};
 use crate::entry::{Detail, Stamp};
 use crate::fs::{Dir, Placed, set_mode_and_time, temporary};
 use crate::parallel::{self, THREADS, lock};
@@ -39,8 +39,8 @@ impl<'a> Receiver<'a> {
             })?;
         }
 
-        let has_chores = |folder: &&PlannedFolder| folder.tasks.iter().any(is_chore);
-        let folders: Vec<_> = self.plan.folders.iter().filter(has_chores).collect();
+        let has_such_tasks = |folder: &&PlannedFolder| folder.tasks.iter().any(needs_no_data);
+        let folders: Vec<_> = self.plan.folders.iter().filter(has_such_tasks).collect();
         parallel::try_each(&folders, THREADS, |folder| self.links_and_modes(folder))
     }
 
@@ -89,7 +89,11 @@ impl<'a> Receiver<'a> {
     }
 
     fn links_and_modes(&self, folder: &'a PlannedFolder) -> Result<()> {
-        let tasks: Vec<_> = folder.tasks.iter().filter(|task| is_chore(task)).collect();
+        let tasks: Vec<_> = folder
+            .tasks
+            .iter()
+            .filter(|task| needs_no_data(task))
+            .collect();
         let Some(dir) = self.open_for(&folder.path, tasks.iter().copied()) else {
             return Ok(());
         };
@@ -199,6 +203,6 @@ fn final_stamp(dir: &Dir, sent: &Stamp) -> io::Result<Stamp> {
     Ok(Stamp { mode, ..*sent })
 }
 
-fn is_chore(task: &Task) -> bool {
-    matches!(task.action, Action::Link | Action::Restamp)
+fn needs_no_data(task: &Task) -> bool {
+    matches!(task.action, TaskKind::Link | TaskKind::Restamp)
 }

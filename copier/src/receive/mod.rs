@@ -1,15 +1,15 @@
 //! The receiving end of a copy, which makes every decision: the server in a push, the client in a pull.
 
 mod check;
-mod chores;
 mod decide;
 mod deliver;
 mod doubts;
 mod large;
-mod leavers;
+mod metadata;
 mod ordered;
 mod plan;
 mod planner;
+mod removals;
 mod retire;
 mod rounds;
 mod small;

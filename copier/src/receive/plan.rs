@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::AtomicBool;
 
-use super::leavers::Why;
+use super::removals::Why;
 use crate::entry::{Entry, Stamp};
 use crate::estimate::Tally;
 use crate::fs::{Replacing, temporary};
@@ -18,13 +18,13 @@ pub struct Task {
     /// As the sender listed it.
     pub entry: Entry,
     pub old: Option<Box<Replacing>>,
-    pub action: Action,
+    pub action: TaskKind,
     /// Set once it has been delivered, so that it cannot be delivered again.
     pub settled: AtomicBool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
+pub enum TaskKind {
     Write,
     Link,
     /// Only the mode and the time.
@@ -88,8 +88,8 @@ impl Plan {
 
     /// Whether any file or folder is to change.
     pub fn has_work(&self) -> bool {
-        let chores = self.new_folders.len() + self.retired.len() + self.emptied.len();
-        self.tasks() + chores + self.modes.len() + self.partials.len() > 0
+        let others = self.new_folders.len() + self.retired.len() + self.emptied.len();
+        self.tasks() + others + self.modes.len() + self.partials.len() > 0
     }
 
     pub(super) fn change(&mut self, change: Change) {
@@ -117,7 +117,7 @@ impl Plan {
         for folder in &self.folders {
             let mut amount = Amount::default();
             for task in &folder.tasks {
-                let written = task.action == Action::Write
+                let written = task.action == TaskKind::Write
                     && task.entry.group().is_none_or(|group| groups.insert(group));
                 amount += Amount::file(if written { task.entry.data_bytes() } else { 0 });
             }

@@ -7,8 +7,8 @@ use azburst_policy::skip::SkipRules;
 
 use super::decide::{Decision, Terms, Verdict, Version};
 use super::doubts::Hashes;
-use super::leavers::{Leaving, Why};
-use super::plan::{Action, NewFolder, Plan, PlannedFolder, Task};
+use super::plan::{NewFolder, Plan, PlannedFolder, Task, TaskKind};
+use super::removals::{Removals, Why};
 use super::{History, Side};
 use crate::Result;
 use crate::entry::{Detail, Entry, Folder, Hash, Kind, Stamp};
@@ -46,14 +46,14 @@ pub(super) struct Planner<'a> {
 
 /// What is gathered for one folder.
 #[derive(Default)]
-struct Sheet {
+struct FolderDraft {
     tasks: Vec<Task>,
     records: Vec<(Name, Option<Record>)>,
     withheld: Vec<Name>,
     returned: Vec<Name>,
     moved_by_job: Vec<Name>,
     /// Whether anything besides the tasks changes the folder's names.
-    has_chores: bool,
+    changes_names: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -100,9 +100,9 @@ impl<'a> Planner<'a> {
                 ..self.own.folders[at]
             });
         let bases = self.history.records.of(&path);
-        let mut sheet = Sheet::default();
+        let mut draft = FolderDraft::default();
         if (self.is_push() || self.history.removals.is_some()) && !blocked {
-            sheet.has_chores = self.look_at_leavers(&theirs, &mine, &bases);
+            draft.changes_names = self.plan_removals(&theirs, &mine, &bases);
         }
         let folder = self.plan.folders.len() as u32;
         for (index, entry) in (0..).zip(theirs.entries) {
@@ -134,13 +134,13 @@ impl<'a> Planner<'a> {
                     record.azure = Began::missing_now();
                 }
                 if decision.record.as_ref() != bases.get(&entry.name) {
-                    sheet.records.push((entry.name.clone(), decision.record));
+                    draft.records.push((entry.name.clone(), decision.record));
                 }
-                self.carry_out(decision, &path, (index, entry), old, &mut sheet)?
+                self.carry_out(decision, &path, (index, entry), old, &mut draft)?
             };
             self.plan.wants.push(want);
         }
-        self.close(path, [theirs.mode, mine.mode], sheet);
+        self.close(path, [theirs.mode, mine.mode], draft);
         Ok(())
     }
 
@@ -156,7 +156,7 @@ impl<'a> Planner<'a> {
         let (path, record) = (|| folder.join(&theirs.name), bases.get(&theirs.name));
         let is_folder = |entry: &Entry| entry.stamp.kind == Kind::Folder;
         let rival = mine.filter(|mine| is_folder(mine) != is_folder(theirs));
-        let mut leaving = Leaving::default();
+        let mut removals = Removals::default();
         let terms = Terms {
             direction: request.direction,
             force: request.force,
@@ -173,7 +173,7 @@ impl<'a> Planner<'a> {
             entry,
             hash: hashes[1],
             stirred: rival.is_some_and(is_folder)
-                && !self.gather(folder, &[entry], bases, Why::Replaced, &mut leaving),
+                && !self.gather(folder, &[entry], bases, Why::Replaced, &mut removals),
         });
         let mut decision = terms.decide(sent, own, record);
         if let (Verdict::Replace(aside), Some(mine)) = (decision.verdict, mine) {
@@ -182,7 +182,7 @@ impl<'a> Planner<'a> {
         if let (Verdict::Replace(aside), true) = (decision.verdict, rival.is_some_and(is_folder)) {
             match aside {
                 Aside::Base => {
-                    self.let_go(leaving);
+                    self.let_go(removals);
                     decision.verdict = Verdict::Create;
                 }
                 _ => {
@@ -237,15 +237,15 @@ impl<'a> Planner<'a> {
         folder: &RelPath,
         (index, mut entry): (u32, Entry),
         old: Option<&Entry>,
-        sheet: &mut Sheet,
+        draft: &mut FolderDraft,
     ) -> Result<Want> {
         let (path, stamp) = (|| folder.join(&entry.name), entry.stamp);
         let is_folder = stamp.kind == Kind::Folder;
         let replacing = |aside| old.map(|old| Replacing::new(old, aside));
         let unless = |list: &mut Vec<Name>| list.extend((!is_folder).then(|| entry.name.clone()));
         let withheld = match decision.verdict {
-            Verdict::Withhold => Some(&mut sheet.withheld),
-            Verdict::Resend if self.is_busy(folder)? => Some(&mut sheet.moved_by_job),
+            Verdict::Withhold => Some(&mut draft.withheld),
+            Verdict::Resend if self.is_busy(folder)? => Some(&mut draft.moved_by_job),
             _ => None,
         };
         if let Some(list) = withheld.filter(|_| !is_folder || !self.is_needed(&path())) {
@@ -269,13 +269,13 @@ impl<'a> Planner<'a> {
                 self.plan.modes.insert(path(), stamp);
                 return Ok(Want::Nothing);
             }
-            Verdict::Restamp => (Action::Restamp, replacing(Aside::No)),
+            Verdict::Restamp => (TaskKind::Restamp, replacing(Aside::No)),
             Verdict::Return => {
-                unless(&mut sheet.returned);
-                (Action::Write, None)
+                unless(&mut draft.returned);
+                (TaskKind::Write, None)
             }
-            Verdict::Create | Verdict::Resend | Verdict::Withhold => (Action::Write, None),
-            Verdict::Replace(aside) => (Action::Write, replacing(aside)),
+            Verdict::Create | Verdict::Resend | Verdict::Withhold => (TaskKind::Write, None),
+            Verdict::Replace(aside) => (TaskKind::Write, replacing(aside)),
         };
         let has_basis = || {
             old.is_some_and(|old| old.stamp.kind == Kind::File && old.stamp.size > 0)
@@ -288,11 +288,11 @@ impl<'a> Planner<'a> {
                     .new_folders
                     .insert(path(), NewFolder { stamp, old });
                 self.make_withheld(folder.clone());
-                sheet.has_chores = true;
+                draft.changes_names = true;
                 return Ok(Want::Nothing);
             }
-            (Kind::Link, _) => (Action::Link, Want::Listed),
-            (_, Action::Restamp) => {
+            (Kind::Link, _) => (TaskKind::Link, Want::Listed),
+            (_, TaskKind::Restamp) => {
                 // No data travels, so its record needs the hash from here.
                 entry.detail = decision.hash.map(|hash| Box::new(Detail::Content(hash)));
                 (action, Want::Listed)
@@ -300,7 +300,7 @@ impl<'a> Planner<'a> {
             _ if stamp.size > SMALL && has_basis() => (action, Want::Delta),
             _ => (action, Want::Data),
         };
-        sheet.tasks.push(Task {
+        draft.tasks.push(Task {
             index,
             entry,
             old: old.map(Box::new),
@@ -310,33 +310,33 @@ impl<'a> Planner<'a> {
         Ok(want)
     }
 
-    fn close(&mut self, path: RelPath, [their_mode, own_mode]: [u16; 2], mut sheet: Sheet) {
+    fn close(&mut self, path: RelPath, [their_mode, own_mode]: [u16; 2], mut draft: FolderDraft) {
         let Side { request, notes, .. } = self.side;
-        if !sheet.tasks.is_empty() {
+        if !draft.tasks.is_empty() {
             self.make_withheld(path.clone());
         }
         let follows = their_mode & 0o200 == 0 || self.plan.modes.contains_key(&path);
         // A folder that only this side has made read-only is meant to stay as it is.
-        if (sheet.has_chores || !sheet.tasks.is_empty()) && follows {
+        if (draft.changes_names || !draft.tasks.is_empty()) && follows {
             self.plan.unlock(&path, own_mode);
         }
-        let records = sheet.records.iter().map(|(name, new)| (&name[..], *new));
+        let records = draft.records.iter().map(|(name, new)| (&name[..], *new));
         self.plan.change(Change::new(path.clone(), records));
 
         let why = "the site had removed it, but a job has changed it since it was copied";
-        notes.add_each(NoteKind::Returned, &path, &sheet.returned, why);
+        notes.add_each(NoteKind::Returned, &path, &draft.returned, why);
         if !self.is_push() {
             let why = "removed at the site, so not brought back; --force does";
-            notes.add_each(NoteKind::DeletedAtSite, &path, &sheet.withheld, why);
+            notes.add_each(NoteKind::DeletedAtSite, &path, &draft.withheld, why);
         } else if request.watches(&path) {
             let why = "pulled, then removed from Azure; `azsync push` sends it back";
-            notes.add_each(NoteKind::Skipped, &path, &sheet.withheld, why);
+            notes.add_each(NoteKind::Skipped, &path, &draft.withheld, why);
             let why =
                 "removed in Azure while a job of yours runs there; `azsync push` sends it back";
-            notes.add_each(NoteKind::Skipped, &path, &sheet.moved_by_job, why);
+            notes.add_each(NoteKind::Skipped, &path, &draft.moved_by_job, why);
         }
-        sheet.tasks.shrink_to_fit();
-        let tasks = sheet.tasks;
+        draft.tasks.shrink_to_fit();
+        let tasks = draft.tasks;
         self.plan.folders.push(PlannedFolder { path, tasks });
     }
 

@@ -19,11 +19,11 @@ pub enum Why {
     Replaced,
 }
 
-/// What would go.
+/// What the copy would remove.
 #[derive(Default)]
-pub struct Leaving {
+pub struct Removals {
     files: Vec<(RelPath, Vec<Retired>)>,
-    /// Each after those in it.
+    /// Each folder comes after the folders in it, so that it is empty when it is removed.
     folders: Vec<RelPath>,
     modes: Vec<(RelPath, u16)>,
     /// Of names that neither side has.
@@ -33,14 +33,9 @@ pub struct Leaving {
 }
 
 impl Planner<'_> {
-    /// Returns whether any name leaves this very folder.
-    pub(super) fn look_at_leavers(
-        &mut self,
-        theirs: &Folder,
-        mine: &Folder,
-        bases: &Bases,
-    ) -> bool {
-        let (folder, mut leaving) = (&theirs.path, Leaving::default());
+    /// Returns whether any name is removed directly from this folder.
+    pub(super) fn plan_removals(&mut self, theirs: &Folder, mine: &Folder, bases: &Bases) -> bool {
+        let (folder, mut removals) = (&theirs.path, Removals::default());
         let reasons: &[_] = match self.is_push() {
             true => &[(Why::Removed, None), (Why::Skipped, Some(Kind::Skipped))],
             false => &[(Why::RemovedByJob, None)],
@@ -48,14 +43,14 @@ impl Planner<'_> {
         for &(why, kind) in reasons {
             let is_so = |own: &&Entry| theirs.find(&own.name).map(|e| e.stamp.kind) == kind;
             let entries: Vec<_> = mine.entries.iter().filter(is_so).collect();
-            self.gather(folder, &entries, bases, why, &mut leaving);
+            self.gather(folder, &entries, bases, why, &mut removals);
         }
-        leaving.stale.push(self.stale(folder, bases, |name| {
+        removals.stale.push(self.stale(folder, bases, |name| {
             theirs.find(name).or(mine.find(name)).is_none()
         }));
-        let has_chores = leaving.files.len() + leaving.folders.len() > 0;
-        self.let_go(leaving);
-        has_chores
+        let changes_names = removals.files.len() + removals.folders.len() > 0;
+        self.let_go(removals);
+        changes_names
     }
 
     /// Returns whether all of these entries of a folder go. What is not the base stays, and so do
@@ -66,7 +61,7 @@ impl Planner<'_> {
         entries: &[&Entry],
         bases: &Bases,
         why: Why,
-        leaving: &mut Leaving,
+        removals: &mut Removals,
     ) -> bool {
         let (mut files, mut whole) = (Vec::new(), true);
         for &entry in entries {
@@ -85,7 +80,7 @@ impl Planner<'_> {
                 (_, None) if why == Why::RemovedByJob => whole = false,
                 (Kind::Folder, _) => {
                     let is_base = record.is_some_and(|record| record.site.kind == Kind::Folder);
-                    whole &= self.gather_folder(folder.join(&entry.name), is_base, why, leaving);
+                    whole &= self.gather_folder(folder.join(&entry.name), is_base, why, removals);
                 }
                 (Kind::File | Kind::Link, Some(record)) => files.push((entry, record)),
                 _ => whole = false,
@@ -93,16 +88,22 @@ impl Planner<'_> {
         }
         let (going, changed) = self.judge(folder, &files, why);
         whole &= changed.is_empty();
-        leaving
+        removals
             .files
             .extend((!going.is_empty()).then(|| (folder.clone(), going)));
-        leaving
+        removals
             .changed
             .extend((!changed.is_empty()).then(|| (folder.clone(), changed)));
         whole
     }
 
-    fn gather_folder(&self, path: RelPath, is_base: bool, why: Why, leaving: &mut Leaving) -> bool {
+    fn gather_folder(
+        &self,
+        path: RelPath,
+        is_base: bool,
+        why: Why,
+        removals: &mut Removals,
+    ) -> bool {
         let Some(inside) = self.own.folder(&path) else {
             return false;
         };
@@ -110,18 +111,18 @@ impl Planner<'_> {
             self.history.records.of(&path),
             Vec::from_iter(&inside.entries),
         );
-        let before = leaving.files.len() + leaving.folders.len();
+        let before = removals.files.len() + removals.folders.len();
         let whole =
-            self.gather(&path, &entries, &bases, why, leaving) && (is_base || !entries.is_empty());
-        if leaving.files.len() + leaving.folders.len() > before {
-            leaving.modes.push((path.clone(), inside.mode));
+            self.gather(&path, &entries, &bases, why, removals) && (is_base || !entries.is_empty());
+        if removals.files.len() + removals.folders.len() > before {
+            removals.modes.push((path.clone(), inside.mode));
         }
         if why != Why::Skipped {
-            leaving
+            removals
                 .stale
                 .push(self.stale(&path, &bases, |name| inside.find(name).is_none()));
         }
-        leaving.folders.extend(whole.then_some(path));
+        removals.folders.extend(whole.then_some(path));
         whole
     }
 
@@ -166,17 +167,17 @@ impl Planner<'_> {
         (going, changed)
     }
 
-    pub(super) fn let_go(&mut self, leaving: Leaving) {
-        for (folder, mut files) in leaving.files {
+    pub(super) fn let_go(&mut self, removals: Removals) {
+        for (folder, mut files) in removals.files {
             let retired = self.plan.retired.entry(folder);
             retired.or_default().append(&mut files);
         }
-        self.plan.emptied.extend(leaving.folders);
-        for (folder, mode) in leaving.modes {
+        self.plan.emptied.extend(removals.folders);
+        for (folder, mode) in removals.modes {
             self.plan.unlock(&folder, mode);
         }
-        leaving.stale.into_iter().for_each(|c| self.plan.change(c));
-        for (folder, names) in leaving.changed.into_iter().filter(|_| self.is_push()) {
+        removals.stale.into_iter().for_each(|c| self.plan.change(c));
+        for (folder, names) in removals.changed.into_iter().filter(|_| self.is_push()) {
             let is_secret = |name: &Name| {
                 self.side
                     .rules

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::deliver::Receiver;
-use super::leavers::Why;
 use super::plan::Retired;
+use super::removals::Why;
 use crate::Result;
 use crate::fs::{Aside, Placed};
 use crate::parallel::{self, THREADS};

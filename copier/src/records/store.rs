@@ -20,7 +20,7 @@ const SLACK: u64 = 64 << 10;
 pub struct HomeId {
     pub id: u128,
     /// What the home went by for as long as it could not store an id.
-    pub stand_in: u128,
+    pub fallback: u128,
     /// Whether an azsync with version 1 of the records, which name no home, was used in it.
     pub upgraded: bool,
 }
@@ -53,7 +53,7 @@ impl Store {
     /// The home's own file, or else the one that it takes over.
     fn source(&self) -> io::Result<Option<Vec<u8>>> {
         let old = self.home.upgraded.then(|| v1::RECORDS.to_vec());
-        let names = [self.own(), named("records", self.home.stand_in)];
+        let names = [self.own(), named("records", self.home.fallback)];
         for name in names.into_iter().chain(old) {
             if self.state.stamp(&name)?.is_some() {
                 return Ok(Some(name));

@@ -21,7 +21,7 @@ impl Sender<'_> {
         thread::scope(|scope| {
             let feed = move || {
                 if self.feed(&rounds).is_err() && !self.stopped.load(Relaxed) {
-                    self.side.wire.line.close();
+                    self.side.wire.transport.close();
                 }
             };
             thread::Builder::new()

@@ -1,7 +1,7 @@
 //! The server's part in `azsync attic` and `azsync keep`.
 
-use super::book::unreadable;
 use super::home::Home;
+use super::recorder::unreadable;
 use crate::fs::STATE;
 use crate::fs::attic::Shelf;
 use crate::path::RelPath;

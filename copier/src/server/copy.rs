@@ -5,9 +5,9 @@ use std::sync::Mutex;
 use azburst_policy::skip::SkipRules;
 use azburst_text::counted;
 
-use super::book::Book;
 use super::home::{Home, PushLock, mark_change};
-use super::join::Door;
+use super::join::JoinListener;
+use super::recorder::ServerRecorder;
 use crate::entry::Kind;
 use crate::fs::attic::{self, Shelf};
 use crate::fs::{STATE, Scope, Tree};
@@ -63,12 +63,12 @@ pub fn serve(wire: &Wire, home: &Home, request: &Request, remote: bool) -> Resul
         notes,
     };
     let token = fastrand::u128(..);
-    let door = remote.then(|| Door::open(token).ok()).flatten();
+    let join_listener = remote.then(|| JoinListener::open(token).ok()).flatten();
     let copy = Copy {
         side,
-        book: Book::new(&tree, request),
+        recorder: ServerRecorder::new(&tree, request),
         token,
-        door: Mutex::new(door),
+        join_listener: Mutex::new(join_listener),
     };
     match request.direction {
         Direction::Push => copy.take_push(home, pulls)?,
@@ -97,15 +97,15 @@ fn counting(change: Change, size: &mut usize) -> Result<Change> {
 
 struct Copy<'a> {
     side: Side<'a>,
-    book: Book<'a>,
+    recorder: ServerRecorder<'a>,
     token: u128,
-    door: Mutex<Option<Door>>,
+    join_listener: Mutex<Option<JoinListener>>,
 }
 
 impl Copy<'_> {
     /// The site scans only after this. So whatever the records say that a pull brought, it sees.
     fn ready(&self, kept: bool, removals: Option<Began>) -> Result<()> {
-        if self.book.is_stranger() {
+        if self.recorder.is_stranger() {
             let why = "its ~/.azsync/id is new, so azsync does not know what it has removed before now. \
                        `azsync rm --force` takes that from Azure";
             self.side
@@ -115,7 +115,7 @@ impl Copy<'_> {
         self.side.wire.send(&Message::Ready {
             base: self.side.tree.scope.base.clone(),
             token: self.token,
-            stored: !self.side.request.dry_run && self.book.save().is_ok(),
+            stored: !self.side.request.dry_run && self.recorder.save().is_ok(),
             kept,
             removals,
         })
@@ -127,8 +127,8 @@ impl Copy<'_> {
             other => return Err(other.out_of_turn()),
         }
         // Not earlier, or data on another stream could overtake the go-ahead.
-        if let Some(door) = lock(&self.door).take() {
-            door.admit(self.side.wire);
+        if let Some(join_listener) = lock(&self.join_listener).take() {
+            join_listener.admit(self.side.wire);
         }
         Ok(())
     }
@@ -140,11 +140,11 @@ impl Copy<'_> {
     }
 
     fn take_push(&self, home: &Home, pulls: Vec<Change>) -> Result<()> {
-        let (Side { wire, request, .. }, book) = (self.side, &self.book);
+        let (Side { wire, request, .. }, recorder) = (self.side, &self.recorder);
         let take_turn = || {
             let waiting = |holder| _ = wire.send(&Message::Waiting { holder });
             let who = format!("a push from {:.64}", request.host);
-            let turn = PushLock::take(&book.state(true)?, &who, waiting)?;
+            let turn = PushLock::take(&recorder.state(true)?, &who, waiting)?;
             attic::expire(
                 self.side.tree.root()?,
                 request.attic_expiry,
@@ -154,38 +154,38 @@ impl Copy<'_> {
         };
         let turn = (!request.dry_run).then(take_turn).transpose();
         let turn = turn.map_err(|cause| home.failed("lock", &cause))?;
-        let (records, kept) = (book.open(&pulls, turn.is_some())?, book.kept()?);
+        let (records, kept) = (recorder.open(&pulls, turn.is_some())?, recorder.kept()?);
         drop(pulls);
         self.ready(false, None)?;
         let mut plan = receive::plan_push(self.side, &records, &kept)?;
         drop(records);
-        book.add(std::mem::take(&mut plan.changes));
+        recorder.add(std::mem::take(&mut plan.changes));
         let mut outbox = wire.outbox();
         plan.add_wants(&mut outbox)?;
         outbox.add_notes(self.side.notes)?;
         if !plan.has_work() {
             // A full home must not fail a push that has nothing to store. The next one only reads again.
-            let _ = turn.map(|_held| book.close());
+            let _ = turn.map(|_held| recorder.close());
             return outbox.end_with(&Message::Planned { work: false });
         }
         outbox.end_with(&Message::Planned { work: true })?;
         // What was learnt by reading holds even if the user has to be asked first.
         self.await_go()
-            .inspect_err(|_| drop(turn.as_ref().map(|_| book.close())))?;
+            .inspect_err(|_| drop(turn.as_ref().map(|_| recorder.close())))?;
         let root = self.side.tree.root().ok();
         root.into_iter().for_each(mark_change);
-        let copied = Receiver::new(self.side, &plan, book)?.run();
+        let copied = Receiver::new(self.side, &plan, recorder)?.run();
         root.into_iter().for_each(mark_change);
         drop(plan);
-        let copied = copied.inspect_err(|_| book.close_after_failure())?;
-        book.close()?;
+        let copied = copied.inspect_err(|_| recorder.close_after_failure())?;
+        recorder.close()?;
         drop(turn);
         self.done(copied)
     }
 
     fn give_pull(&self, pulls: Vec<Change>) -> Result<()> {
-        let (Side { wire, request, .. }, book) = (self.side, &self.book);
-        let mut records = book.open(&pulls, false)?;
+        let (Side { wire, request, .. }, recorder) = (self.side, &self.recorder);
+        let mut records = recorder.open(&pulls, false)?;
         if request.placing != Placing::InPlace {
             // Records describe a file's own place, and say nothing of what lies at another.
             records = Records::default();
@@ -199,7 +199,7 @@ impl Copy<'_> {
         };
         let removals =
             began.filter(|began| request.results.is_some_and(|r| r.removals) && !is_freed(began));
-        self.ready(book.kept()?.covers(&request.target), removals)?;
+        self.ready(recorder.kept()?.covers(&request.target), removals)?;
         let scan = send::survey(self.side, Role::Giving(began))?;
         self.name_originals();
         let no_jobs = &|| Err(Error::protocol("it asks about jobs in a pull"));
@@ -208,11 +208,11 @@ impl Copy<'_> {
         self.await_go()?;
         let mut size = 0;
         let copied = Sender::new(self.side, &offer).run(&mut |change| {
-            book.add([counting(change, &mut size)?]);
+            recorder.add([counting(change, &mut size)?]);
             Ok(())
         });
         // Also for a pull that broke off.
-        let saved = book.save();
+        let saved = recorder.save();
         let copied = copied?;
         if saved.is_err() {
             wire.send(&Message::NotStored)?;

@@ -50,9 +50,9 @@ pub fn hand_over(token: u128, input: &End, output: &End) -> Result<()> {
     hand_over().map_err(|cause| Error::Refused(format!("cannot join that copy: {cause}")))
 }
 
-pub struct Door(UnixListener);
+pub struct JoinListener(UnixListener);
 
-impl Door {
+impl JoinListener {
     pub fn open(token: u128) -> io::Result<Self> {
         UnixListener::bind_addr(&address(token)?).map(Self)
     }
@@ -61,7 +61,7 @@ impl Door {
     pub fn admit(self, wire: &Wire) {
         let streams = wire.streams().clone();
         let admit = move |socket: &UnixStream| {
-            let [input, output] = take_stream(socket)?.map(|fd| streams.line.end(fd).ok());
+            let [input, output] = take_stream(socket)?.map(|fd| streams.transport.end(fd).ok());
             let mut output = output?;
             greeting::write(&mut output, None).ok()?;
             streams.add(input?, output).ok()

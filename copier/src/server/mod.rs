@@ -1,11 +1,11 @@
 //! `azsync serve`: the end that runs at the file server, as the user, inside their Azure home.
 
-mod book;
+mod attic_and_keep;
 mod browse;
 mod copy;
 mod home;
 mod join;
-mod orders;
+mod recorder;
 mod remove;
 
 use std::os::fd::OwnedFd;
@@ -15,18 +15,18 @@ pub use home::Homes;
 pub use remove::check_removable;
 
 use crate::protocol::frame::lost;
-use crate::protocol::{Line, Message, Wire, greeting};
+use crate::protocol::{Message, Transport, Wire, greeting};
 use crate::{Error, Result};
 
 /// How long a client may take to say who it is.
-const FIRST_PATIENCE: Duration = Duration::from_secs(60);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Serves one session. With `remote`, it compresses and takes further streams.
 pub fn serve(input: OwnedFd, output: OwnedFd, homes: Homes, remote: bool) -> Result<()> {
-    let line = Line::new(0).map_err(lost)?;
-    line.set_patience(FIRST_PATIENCE);
-    let mut input = line.end(input).map_err(lost)?.timed();
-    let mut output = line.end(output).map_err(lost)?;
+    let transport = Transport::new(0).map_err(lost)?;
+    transport.set_timeout(GREETING_TIMEOUT);
+    let mut input = transport.end(input).map_err(lost)?.timed();
+    let mut output = transport.end(output).map_err(lost)?;
     let greeted = greeting::read(&mut input);
     if let Ok(Some(token)) = greeted {
         return join::hand_over(token, &input, &output);
@@ -35,7 +35,7 @@ pub fn serve(input: OwnedFd, output: OwnedFd, homes: Homes, remote: bool) -> Res
     greeting::write(&mut output, None)?;
     greeted?;
     crate::fs::delays::explain();
-    let wire = Wire::new(line, output, remote);
+    let wire = Wire::new(transport, output, remote);
     wire.streams().listen(input)?;
     match answer(&wire, homes, remote) {
         // A client hangs up when it has what it needs, as after a dry run.
@@ -55,10 +55,10 @@ fn answer(wire: &Wire, homes: Homes, remote: bool) -> Result<()> {
         Message::Hello(hello) => hello,
         other => return Err(other.out_of_turn()),
     };
-    let patience = Duration::from_millis(hello.patience_ms.into());
+    let timeout = Duration::from_millis(hello.timeout_ms.into());
     // Longer than the client's, and then the lock is free for another login node.
-    wire.line.set_patience(patience * 6);
-    wire.keep_alive(patience)?;
+    wire.transport.set_timeout(timeout * 6);
+    wire.keep_alive(timeout)?;
     let home = homes.choose(&hello.home)?;
     loop {
         match wire.receive()? {
@@ -71,9 +71,9 @@ fn answer(wire: &Wire, homes: Homes, remote: bool) -> Result<()> {
                 browse::survey(wire, &home, path, hashes, link)?
             }
             Message::Remove { path, force } => remove::serve(wire, &home, path, force)?,
-            Message::Attic(path) => orders::list_attic(wire, &home, &path)?,
-            Message::Empty(shelves) => orders::empty_attic(wire, &home, &shelves)?,
-            Message::Keep(order) => orders::keep(wire, &home, order)?,
+            Message::Attic(path) => attic_and_keep::list_attic(wire, &home, &path)?,
+            Message::Empty(shelves) => attic_and_keep::empty_attic(wire, &home, &shelves)?,
+            Message::Keep(order) => attic_and_keep::keep(wire, &home, order)?,
             other => return Err(other.out_of_turn()),
         }
     }

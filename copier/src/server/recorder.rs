@@ -1,4 +1,4 @@
-//! The server's hold on the records during one copy, with what earlier copies left unrecorded.
+//! Reads and writes the records at the server during one copy, and adds what earlier copies left unrecorded.
 
 use std::io;
 use std::sync::{Mutex, OnceLock};
@@ -12,15 +12,15 @@ use crate::records::kept::Kept;
 use crate::records::{Change, Log, Record, Records, Store};
 use crate::{Error, Result};
 
-pub struct Book<'a> {
+pub struct ServerRecorder<'a> {
     tree: &'a Tree,
     request: &'a Request,
     journal: OnceLock<io::Result<Log>>,
-    /// What is true and not yet on the disk.
+    /// The changes that have been made and are not yet in the records on disk.
     unsaved: Mutex<Vec<Change>>,
 }
 
-impl<'a> Book<'a> {
+impl<'a> ServerRecorder<'a> {
     pub fn new(tree: &'a Tree, request: &'a Request) -> Self {
         Self {
             tree,
@@ -151,7 +151,7 @@ impl<'a> Book<'a> {
     }
 }
 
-impl Recorder for Book<'_> {
+impl Recorder for ServerRecorder<'_> {
     fn intend(&self, change: &Change) -> Result<()> {
         let journal = self.journal.get_or_init(|| self.store(true)?.journal());
         let written = journal.as_ref().map_err(unsaved)?.append([change]);

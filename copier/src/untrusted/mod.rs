@@ -138,7 +138,7 @@ impl Scene {
         let home = self.at("home").into_os_string().into_encoded_bytes();
         plain(&Message::Hello(Hello {
             home: HomeChoice::Named(home.into()),
-            patience_ms: 0,
+            timeout_ms: 0,
         }))
     }
 

@@ -1,4 +1,4 @@
-//! What burstd has to say of a new job. It enforces all of it later, so its silence is passed over.
+//! Asks burstd about a new job. No answer is not an error, because burstd enforces the same rules later.
 
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -12,8 +12,8 @@ use azburst_policy::{Config, QueueName};
 pub struct Burstd(Option<Client>);
 
 impl Burstd {
-    pub fn new(config: &Config, patience: Duration) -> Self {
-        Self(Client::from_config(config, patience).ok())
+    pub fn new(config: &Config, timeout: Duration) -> Self {
+        Self(Client::from_config(config, timeout).ok())
     }
 
     /// Why the job's account cannot pay for it. A burstd that does not answer is asked no more.
@@ -23,31 +23,35 @@ impl Burstd {
         answer.inspect_err(|_| self.0 = None).ok()?
     }
 
-    /// For a host with no mover of its own. Without it, one looks within seconds.
+    /// For a host with no mover of its own. If this fails, a mover still finds the job within seconds.
     pub fn nudge_movers(&mut self) {
         let nudge = Nudge::Look(nix::unistd::getuid().as_raw());
         self.0 = self.0.take().filter(|client| client.nudge(nudge).is_ok());
     }
 
     /// Asks in the background. The result waits for the answer until a deadline.
-    pub fn news(self, names: Vec<QueueName>) -> impl FnOnce(Instant) -> News {
-        let (sender, news) = mpsc::channel();
-        std::thread::spawn(move || sender.send(News::of(self.0?.status().ok()?, &names)).ok());
+    pub fn queue_state(self, names: Vec<QueueName>) -> impl FnOnce(Instant) -> QueueState {
+        let (sender, queue_state) = mpsc::channel();
+        std::thread::spawn(move || {
+            sender
+                .send(QueueState::of(self.0?.status().ok()?, &names))
+                .ok()
+        });
         move |deadline| {
             let left = deadline.saturating_duration_since(Instant::now());
-            news.recv_timeout(left).unwrap_or_default()
+            queue_state.recv_timeout(left).unwrap_or_default()
         }
     }
 }
 
 #[derive(Default)]
-pub struct News {
+pub struct QueueState {
     pub warnings: Vec<String>,
     /// None of the job's queues has a machine that is up.
     pub is_cold: bool,
 }
 
-impl News {
+impl QueueState {
     fn of(status: Status, names: &[QueueName]) -> Self {
         let own = || {
             status

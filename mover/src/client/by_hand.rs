@@ -10,10 +10,10 @@ use azburst_policy::{Config, ON_MACHINE_MARKER};
 
 use super::burstd::Burstd;
 use crate::Context;
-use crate::line::{Ask, Line, Retried};
+use crate::socket::{Ask, Connection, Retried};
 
 /// A push does not need Slurm or burstd, so it does not wait long for them.
-const PATIENCE: Duration = Duration::from_secs(2);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The site's notice, for a user whose home has never been pushed.
 pub fn first_push_notice(config: &Config) -> Option<String> {
@@ -38,15 +38,15 @@ pub fn after_push(config: &Config, pushed_home: &Path, whole_home: bool) -> Opti
             // They have no tickets, so their owner can see that only a hold is left.
             let _ = context
                 .slurm
-                .with_deadline(PATIENCE)
+                .with_deadline(REQUEST_TIMEOUT)
                 .command(&jobs, JobCommand::Release);
         }
     }
-    let Some(mut line) = Line::ask(&ask) else {
-        Burstd::new(config, PATIENCE).nudge_movers();
+    let Some(mut connection) = Connection::ask(&ask) else {
+        Burstd::new(config, REQUEST_TIMEOUT).nudge_movers();
         return None;
     };
-    let retried: Retried = whole_home.then(|| line.receive(None).ok())??;
+    let retried: Retried = whole_home.then(|| connection.receive(None).ok())??;
     let mut sentences = Vec::new();
     match retried.released.as_slice() {
         [] => {}

@@ -13,18 +13,18 @@ use super::burstd::Burstd;
 use super::first_push_notice;
 use super::paths::Paths;
 use crate::Context;
-use crate::line::{Accepted, Ask, Line, NotHeld, Patience};
 use crate::service::Claim;
+use crate::socket::{Accepted, Ask, Connection, NotHeld, WaitLimit};
 use crate::work::Answer;
 
-/// For a look at links, which is not worth delaying a job for.
-const A_MOMENT: Duration = Duration::from_millis(100);
+/// Kept short, because a warning about a dangling link is not worth delaying a job for.
+const LINK_SEARCH_TIME: Duration = Duration::from_millis(100);
 
-/// For burstd to answer, however short the wait.
-const A_WHILE: Duration = Duration::from_millis(400);
+/// burstd has this long to answer, however short the wait of `sbatch`.
+const MIN_BURSTD_TIMEOUT: Duration = Duration::from_millis(400);
 
 /// A burstd that hangs must not add more than this to `sbatch`, however long its wait.
-const LONGEST_FOR_BURSTD: Duration = Duration::from_secs(5);
+const MAX_BURSTD_TIMEOUT: Duration = Duration::from_secs(5);
 
 const MOST_FILES_NAMED: usize = 10;
 
@@ -74,12 +74,14 @@ fn tell(reply: Reply) -> bool {
 }
 
 fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()> {
-    let burstd_patience = match job.wait {
-        Wait::AtMost(wait) | Wait::NoPush(wait) => wait.clamp(A_WHILE, LONGEST_FOR_BURSTD),
-        Wait::AlreadyHeld => A_WHILE,
-        Wait::ToTheEnd => LONGEST_FOR_BURSTD,
+    let burstd_timeout = match job.wait {
+        Wait::AtMost(wait) | Wait::NoPush(wait) => {
+            wait.clamp(MIN_BURSTD_TIMEOUT, MAX_BURSTD_TIMEOUT)
+        }
+        Wait::AlreadyHeld => MIN_BURSTD_TIMEOUT,
+        Wait::ToTheEnd => MAX_BURSTD_TIMEOUT,
     };
-    let mut burstd = Burstd::new(&context.config, burstd_patience);
+    let mut burstd = Burstd::new(&context.config, burstd_timeout);
     let paths = Paths::new(context, job);
     let mut refusal = paths.not_pushed();
     refusal.extend(burstd.credit_refusal(&job.costs));
@@ -87,9 +89,9 @@ fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()>
         return Ok(());
     }
     if let Wait::NoPush(_) = job.wait {
-        let news = burstd.news(job.queues.clone());
-        warn(paths.dangling_links(Instant::now() + A_MOMENT));
-        warn(news(began + burstd_patience).warnings);
+        let queue_state = burstd.queue_state(job.queues.clone());
+        warn(paths.dangling_links(Instant::now() + LINK_SEARCH_TIME));
+        warn(queue_state(began + burstd_timeout).warnings);
         tell(Reply::Go);
         return Ok(());
     }
@@ -100,59 +102,60 @@ fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()>
     if job.wait == Wait::ToTheEnd {
         tell(Reply::Say(PUSH_IS_FIRST.into()));
     }
-    let mut line = Line::ask(&ask_for_push(context, job, began));
-    let accepted = line
+    let mut connection = Connection::ask(&ask_for_push(context, job, began));
+    let accepted = connection
         .as_mut()
-        .and_then(|line| line.receive::<Accepted>(None).ok());
+        .and_then(|connection| connection.receive::<Accepted>(None).ok());
     if accepted.is_none() {
         burstd.nudge_movers();
     }
     let accepted = accepted.unwrap_or_default();
 
-    // In a run, the first few were told.
-    let news = (!accepted.in_a_run).then(|| burstd.news(job.queues.clone()));
-    let moment = A_MOMENT / if accepted.in_a_run { 20 } else { 1 };
+    // In a run of submissions, the first few jobs have shown these warnings already.
+    let queue_state = (!accepted.in_a_run).then(|| burstd.queue_state(job.queues.clone()));
+    let moment = LINK_SEARCH_TIME / if accepted.in_a_run { 20 } else { 1 };
     let deadline = match job.wait {
         Wait::AtMost(wait) => Some(began + wait),
         _ => None,
     };
     let last_look = deadline
-        .map_or(Instant::now(), |end| end - A_MOMENT / 2)
+        .map_or(Instant::now(), |end| end - LINK_SEARCH_TIME / 2)
         .min(Instant::now());
     warn(paths.dangling_links(last_look + moment));
-    let waited_for = line.as_mut().filter(|_| accepted.worth_waiting);
+    let waited_for = connection.as_mut().filter(|_| accepted.worth_waiting);
     // If the mover has gone, the next one finds the job by its ticket.
-    let outcome: Option<Answer> = waited_for.and_then(|line| line.receive(deadline).ok()?);
+    let outcome: Option<Answer> =
+        waited_for.and_then(|connection| connection.receive(deadline).ok()?);
 
     let next = what_is_next(job, outcome.as_ref());
     // A job that cannot wait in the queue waits at the gate.
     let may_start = (outcome.is_none() && job.wait == Wait::ToTheEnd) || describe(job, outcome);
-    let news = news
-        .map(|news| news(began + burstd_patience))
+    let queue_state = queue_state
+        .map(|queue_state| queue_state(began + burstd_timeout))
         .unwrap_or_default();
-    if let Some(next) = next.filter(|_| news.is_cold && news.warnings.is_empty()) {
+    if let Some(next) = next.filter(|_| queue_state.is_cold && queue_state.warnings.is_empty()) {
         tell(Reply::Say(next.into()));
     }
-    warn(news.warnings);
+    warn(queue_state.warnings);
 
     if !may_start {
         tell(Reply::Hold);
     } else if tell(Reply::Go)
-        && let Some(line) = &mut line
+        && let Some(connection) = &mut connection
     {
-        // If the mover has gone, so has its interest.
-        let _ = line.send(&NotHeld);
+        // A mover that has stopped does not need to be told.
+        let _ = connection.send(&NotHeld);
     }
     Ok(())
 }
 
 fn ask_for_push(context: &Context, job: &Submission, began: Instant) -> Ask {
-    let patience = match job.wait {
-        Wait::ToTheEnd => Patience::Endless,
+    let wait_limit = match job.wait {
+        Wait::ToTheEnd => WaitLimit::Endless,
         Wait::AtMost(wait) if !job.awaits_parents => {
-            Patience::For(wait.saturating_sub(began.elapsed()))
+            WaitLimit::For(wait.saturating_sub(began.elapsed()))
         }
-        _ => Patience::None,
+        _ => WaitLimit::None,
     };
     let regions = job
         .queues
@@ -166,7 +169,7 @@ fn ask_for_push(context: &Context, job: &Submission, began: Instant) -> Ask {
         is_free: job.is_free,
         awaits_parents: job.awaits_parents && job.wait != Wait::ToTheEnd,
     };
-    Ask::Push { claim, patience }
+    Ask::Push { claim, wait_limit }
 }
 
 fn what_is_next(job: &Submission, outcome: Option<&Answer>) -> Option<&'static str> {

@@ -7,17 +7,17 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use azburst_api::Client;
-use azburst_api::errand::{Errand, LEASE, Nudge, Standing, Task};
+use azburst_api::errand::{Errand, ErrandStatus, LEASE, Nudge, Task};
 use azburst_api::site::Home;
 use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 
 use super::queue::Lane;
 use super::transfers::{Event, Waiter};
-use super::{Complaint, Mover, real_home};
+use super::{FailureLog, Mover, real_home};
 use crate::work::{Answer, Pushing, Work};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const BURSTD_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 /// So that a call stays within what burstd takes.
@@ -28,7 +28,7 @@ const LONGEST_REASON: usize = 500;
 #[derive(Default)]
 struct Open {
     /// With each one's lane, and its end if it has one.
-    errands: Mutex<HashMap<u64, (Lane, Option<Standing>)>>,
+    errands: Mutex<HashMap<u64, (Lane, Option<ErrandStatus>)>>,
     ended: Condvar,
     /// By errand, the home of a job that may start.
     homes: Mutex<HashMap<u64, Home>>,
@@ -39,10 +39,10 @@ impl Mover {
         let open = Arc::new(Open::default());
         let reported = open.clone();
         std::thread::spawn(move || self.report(&reported));
-        let mut complaint = Complaint::about("burstd");
+        let mut failures = FailureLog::about("burstd");
         loop {
             // Made anew after each failure, since burstd may have a new address or certificate.
-            let client = Client::from_config(&self.settings().config, PATIENCE);
+            let client = Client::from_config(&self.settings().config, BURSTD_TIMEOUT);
             let take = || {
                 client
                     .as_ref()
@@ -50,7 +50,7 @@ impl Mover {
                     .take(&self.host)
                     .map_err(|e| e.to_string())
             };
-            while let Some(post) = complaint.track(take()) {
+            while let Some(post) = failures.track(take()) {
                 self.hears_burstd.store(true, Ordering::Relaxed);
                 post.nudges.into_iter().for_each(|nudge| self.heed(nudge));
                 for (errand, lain) in post.errands {
@@ -68,7 +68,7 @@ impl Mover {
     fn heed(&self, nudge: Nudge) {
         let now = Instant::now();
         match nudge {
-            Nudge::Look(uid) => self.with_user(uid, |user| user.expect_news(now)),
+            Nudge::Look(uid) => self.with_user(uid, |user| user.expect_job(now)),
             Nudge::Ending(uid) => {
                 if let Some(user) = self.users.lock().get_mut(&uid) {
                     user.note_event(now);
@@ -131,13 +131,13 @@ impl Mover {
                 return;
             };
             let end = match answer.for_job(&working) {
-                Answer::Done { .. } => Standing::Done,
-                Answer::Failed { why, will_retry } => Standing::Failed {
+                Answer::Done { .. } => ErrandStatus::Done,
+                Answer::Failed { why, will_retry } => ErrandStatus::Failed {
                     why: why.chars().take(LONGEST_REASON).collect(),
                     will_retry,
                 },
             };
-            if end == Standing::Done && !working.is_empty() {
+            if end == ErrandStatus::Done && !working.is_empty() {
                 self.transfers.lock().freshness.passed(job, Instant::now());
                 let home = real_home::of(uid).map(|home| (id, home));
                 open.homes.lock().extend(home);
@@ -171,7 +171,8 @@ impl Mover {
             if next_renewal <= Instant::now() {
                 next_renewal = Instant::now() + LEASE / 8;
                 let headway = &self.transfers.lock().headway;
-                let standing = |lane| Standing::Working(headway.get(lane).copied().unwrap_or(0));
+                let standing =
+                    |lane| ErrandStatus::Working(headway.get(lane).copied().unwrap_or(0));
                 reports.extend(errands.iter().map(|(id, (lane, _))| (*id, standing(lane))));
             }
             drop(errands);
@@ -181,7 +182,7 @@ impl Mover {
                         .filter(|(_, end)| end.is_final())
                         .filter_map(|(id, _)| open.homes.lock().remove(id)),
                 );
-                let connect = || Client::from_config(&self.settings().config, PATIENCE).ok();
+                let connect = || Client::from_config(&self.settings().config, BURSTD_TIMEOUT).ok();
                 client = client
                     .or_else(connect)
                     .filter(|client| client.report(some, &homes).is_ok());

@@ -11,19 +11,19 @@ use azburst_plugin_protocol::handoff::MOVER_SOCKET;
 use jiff::Timestamp;
 
 use super::{Claim, Mover};
-use crate::line::{Accepted, Ask, Line, NotHeld, Patience, Retried};
+use crate::socket::{Accepted, Ask, Connection, NotHeld, Retried, WaitLimit};
 
-/// Each has a thread. A workflow manager makes a few dozen at once.
-const CALLS_FOR_A_USER: usize = 256;
+/// Each client has a thread. A workflow manager opens a few dozen at once.
+const MAX_CLIENTS_PER_USER: usize = 256;
 
 /// Above Slurm's usual MaxJobCount.
-const TICKETS_FOR_A_USER: usize = 100_000;
+const MAX_TICKETS_PER_USER: usize = 100_000;
 
-const TO_SPEAK: Duration = Duration::from_secs(5);
+const MESSAGE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// `azsync push` does not need Slurm, so it does not wait long for it.
-const FOR_SLURM: Duration = Duration::from_secs(8);
-const FOR_A_RETRY: Duration = Duration::from_secs(30);
+const SLURM_TIMEOUT: Duration = Duration::from_secs(8);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn listen() -> io::Result<UnixListener> {
     let path = Path::new(MOVER_SOCKET);
@@ -33,7 +33,7 @@ pub fn listen() -> io::Result<UnixListener> {
     let folder = path.parent().expect("it is absolute");
     fs::create_dir_all(folder)?;
     fs::set_permissions(folder, Permissions::from_mode(0o755))?;
-    // A mover that was killed has left it.
+    // A mover that was killed leaves its socket behind.
     let _ = fs::remove_file(path);
     let listener = UnixListener::bind(path)?;
     fs::set_permissions(path, Permissions::from_mode(0o666))?;
@@ -41,46 +41,46 @@ pub fn listen() -> io::Result<UnixListener> {
 }
 
 impl Mover {
-    pub fn serve_callers(&'static self, listener: &UnixListener) {
+    pub fn serve_clients(&'static self, listener: &UnixListener) {
         for stream in listener.incoming().flatten() {
             let Ok(peer) = rustix::net::sockopt::socket_peercred(&stream) else {
                 continue;
             };
             let uid = peer.uid.as_raw();
             let admitted = self.with_user(uid, |user| {
-                let has_room =
-                    user.callers < CALLS_FOR_A_USER && user.board.tickets() < TICKETS_FOR_A_USER;
-                user.callers += usize::from(has_room);
+                let has_room = user.clients < MAX_CLIENTS_PER_USER
+                    && user.tracker.tickets() < MAX_TICKETS_PER_USER;
+                user.clients += usize::from(has_room);
                 has_room
             });
-            // The job of a caller who is turned away gets a ticket, and is found by that.
-            if admitted && stream.set_write_timeout(Some(TO_SPEAK)).is_ok() {
+            // The job of a client who is turned away gets a ticket, and is found by that.
+            if admitted && stream.set_write_timeout(Some(MESSAGE_TIMEOUT)).is_ok() {
                 std::thread::spawn(move || {
-                    // A caller who has gone needs no answer.
-                    let _ = self.answer(uid, Line::new(stream));
-                    self.with_user(uid, |user| user.callers -= 1);
+                    // A client who has gone needs no answer.
+                    let _ = self.answer(uid, Connection::new(stream));
+                    self.with_user(uid, |user| user.clients -= 1);
                 });
             }
         }
     }
 
-    fn answer(&self, uid: u32, mut line: Line) -> io::Result<()> {
-        match line.receive(Some(Instant::now() + TO_SPEAK))? {
-            Ask::Push { claim, patience } => self.push_for(uid, line, claim, patience),
+    fn answer(&self, uid: u32, mut connection: Connection) -> io::Result<()> {
+        match connection.receive(Some(Instant::now() + MESSAGE_TIMEOUT))? {
+            Ask::Push { claim, wait_limit } => self.push_for(uid, connection, claim, wait_limit),
             Ask::Look => {
-                self.with_user(uid, |user| user.expect_news(Instant::now()));
+                self.with_user(uid, |user| user.expect_job(Instant::now()));
                 Ok(())
             }
-            Ask::Retry => line.send(&self.retry(uid)),
+            Ask::Retry => connection.send(&self.retry(uid)),
         }
     }
 
     fn push_for(
         &self,
         uid: u32,
-        mut line: Line,
+        mut connection: Connection,
         mut claim: Claim,
-        patience: Patience,
+        wait_limit: WaitLimit,
     ) -> io::Result<()> {
         let (settings, now) = (self.settings(), Instant::now());
         claim
@@ -98,23 +98,23 @@ impl Mover {
         let took = Duration::try_from(Timestamp::now().duration_since(ticket.issued()));
         let (in_a_run, busy_for) = self.with_user(uid, |user| {
             user.note_event(now);
-            let busy_for = user.board.pushing_for(&claim.regions, now);
-            let may_be_put_off = patience != Patience::Endless;
+            let busy_for = user.tracker.pushing_for(&claim.regions, now);
+            let may_be_put_off = wait_limit != WaitLimit::Endless;
             (
-                user.board
+                user.tracker
                     .submit(claim, may_be_put_off, now, took.unwrap_or_default()),
                 busy_for,
             )
         });
-        let (worth_waiting, deadline) = match patience {
-            Patience::None => (false, None),
-            Patience::For(wait) => (
+        let (worth_waiting, deadline) = match wait_limit {
+            WaitLimit::None => (false, None),
+            WaitLimit::For(wait) => (
                 !in_a_run && !is_slow && busy_for < wait,
                 now.checked_add(wait),
             ),
-            Patience::Endless => (true, None),
+            WaitLimit::Endless => (true, None),
         };
-        let mut not_held = line
+        let mut not_held = connection
             .send(&Accepted {
                 worth_waiting,
                 in_a_run,
@@ -122,13 +122,14 @@ impl Mover {
             .is_ok()
             && worth_waiting;
         if not_held {
-            self.wait_for(uid, deadline, |user| user.board.answer(&ticket).is_some());
-            let answer = self.with_user(uid, |user| user.board.answer(&ticket).cloned());
-            let last_word = Some(Instant::now() + TO_SPEAK);
-            not_held = line.send(&answer).is_ok() && line.receive::<NotHeld>(last_word).is_ok();
+            self.wait_for(uid, deadline, |user| user.tracker.answer(&ticket).is_some());
+            let answer = self.with_user(uid, |user| user.tracker.answer(&ticket).cloned());
+            let deadline = Some(Instant::now() + MESSAGE_TIMEOUT);
+            not_held =
+                connection.send(&answer).is_ok() && connection.receive::<NotHeld>(deadline).is_ok();
         }
         self.with_user(uid, |user| {
-            user.board.caller_left(&ticket, !not_held, Instant::now());
+            user.tracker.client_left(&ticket, !not_held, Instant::now());
             user.note_event(Instant::now());
         });
         Ok(())
@@ -142,19 +143,21 @@ impl Mover {
         self.with_user(uid, |user| {
             user.has_pushed_by_hand = by_hand;
             user.released.clear();
-            user.board.hurry(now);
+            user.tracker.hurry(now);
             user.fetches
                 .retain(|_, fetch| !matches!(fetch, super::user::Fetch::Failed(_)));
             user.look_now(now);
         });
-        self.wait_for(uid, Some(now + FOR_SLURM), |user| user.looked >= Some(now));
+        self.wait_for(uid, Some(now + SLURM_TIMEOUT), |user| {
+            user.looked >= Some(now)
+        });
         // The look may have found tickets that another host's mover was given time for.
         let has_tickets = self.with_user(uid, |user| {
-            user.board.hurry(Instant::now());
-            user.looked >= Some(now) && user.board.tickets() > 0
+            user.tracker.hurry(Instant::now());
+            user.looked >= Some(now) && user.tracker.tickets() > 0
         });
         if has_tickets {
-            self.wait_for(uid, Some(now + FOR_A_RETRY), |user| {
+            self.wait_for(uid, Some(now + RETRY_TIMEOUT), |user| {
                 user.has_settled_since(now)
             });
         }
@@ -163,7 +166,7 @@ impl Mover {
                 .iter()
                 .map(ToString::to_string)
                 .collect(),
-            still_waiting: user.board.waiting_for_a_push(),
+            still_waiting: user.tracker.waiting_for_a_push(),
         })
     }
 }

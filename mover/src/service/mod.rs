@@ -1,14 +1,14 @@
-//! `azsync mover`. Callers, burstd, Slurm and each transfer have a thread of their own, so that a
+//! `azsync mover`. Clients, burstd, Slurm and each transfer have a thread of their own, so that a
 //! dropped link or a stopped controller holds up only its own part.
 
-mod board;
-mod callers;
 mod errands;
 mod freshness;
+mod listener;
 mod pushes;
 mod queue;
 mod real_home;
-mod sighting;
+mod snapshot;
+mod tracker;
 mod transfers;
 mod user;
 mod watcher;
@@ -21,8 +21,8 @@ use std::time::{Duration, Instant};
 
 use azburst_policy::Config;
 use azburst_slurm::Slurm;
-pub use board::Claim;
 use parking_lot::{Condvar, Mutex, MutexGuard};
+pub use tracker::Claim;
 use transfers::Transfers;
 use user::User;
 
@@ -55,7 +55,7 @@ pub fn run() -> io::Result<()> {
         std::process::exit(101)
     }));
     let settings = Mutex::new(Arc::new(first_settings()));
-    let listener = callers::listen()?;
+    let listener = listener::listen()?;
     let mover: &'static Mover = Box::leak(Box::new(Mover {
         host: crate::host_name(),
         settings,
@@ -68,7 +68,7 @@ pub fn run() -> io::Result<()> {
     std::thread::spawn(|| mover.watch_slurm());
     std::thread::spawn(|| mover.push_when_due());
     std::thread::spawn(|| mover.run_errands());
-    mover.serve_callers(&listener);
+    mover.serve_clients(&listener);
     Ok(())
 }
 
@@ -79,9 +79,9 @@ fn load() -> Result<Settings, azburst_policy::ConfigError> {
 
 /// The package starts the mover before the site has written its configuration.
 fn first_settings() -> Settings {
-    let mut complaint = Complaint::about("the configuration");
+    let mut failures = FailureLog::about("the configuration");
     loop {
-        match complaint.track(load()) {
+        match failures.track(load()) {
             Some(settings) => return settings,
             None => std::thread::sleep(Duration::from_secs(1)),
         }
@@ -135,12 +135,12 @@ impl Mover {
 }
 
 /// Logs when something begins to fail, fails in a new way, or works again, and never between.
-struct Complaint {
+struct FailureLog {
     subject: &'static str,
     last: Option<String>,
 }
 
-impl Complaint {
+impl FailureLog {
     fn about(subject: &'static str) -> Self {
         Self {
             subject,

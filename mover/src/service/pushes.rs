@@ -6,7 +6,7 @@ use crate::pushes::Doing;
 use azburst_model::Mark;
 
 use super::Mover;
-use super::board::Batch;
+use super::tracker::Batch;
 use super::transfers::{Event, Waiter};
 use super::user::{Fetch, Machines};
 use crate::work::{Answer, Pushing, Work};
@@ -14,7 +14,7 @@ use crate::work::{Answer, Pushing, Work};
 /// Until a copy has run for this long, the time that it has left is a guess.
 const MEASURED_AFTER: Duration = Duration::from_secs(2);
 
-/// Between fetches: after a dropped link, and after what only the user can mend.
+/// Between fetches: after a dropped link, and after what only the user can fix.
 const FETCH_PAUSES: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
 
 impl Mover {
@@ -22,7 +22,7 @@ impl Mover {
         loop {
             let (mut users, now) = (self.users.lock(), Instant::now());
             let due = users.iter_mut().find_map(|(uid, user)| {
-                let batch = user.board.begin_push(now)?;
+                let batch = user.tracker.begin_push(now)?;
                 user.pushes.insert(batch.region.clone(), Machines::NotYet);
                 Some((*uid, batch))
             });
@@ -34,7 +34,7 @@ impl Mover {
                 None => {
                     let next = users
                         .values()
-                        .filter_map(|user| user.board.next_push())
+                        .filter_map(|user| user.tracker.next_push())
                         .min();
                     self.pause(&mut users, next);
                 }
@@ -65,7 +65,7 @@ impl Mover {
             Event::Progress(_) => {}
             Event::Ended(answer) => self.with_user(uid, |user| {
                 user.pushes.remove(&batch.region);
-                user.board.end_push(&batch, answer, Instant::now());
+                user.tracker.end_push(&batch, answer, Instant::now());
                 user.note_event(Instant::now());
             }),
         };

@@ -13,8 +13,8 @@ use nix::unistd::{Uid, User};
 use super::Mover;
 use super::freshness::{Freshness, WholePush};
 use super::queue::{Lane, Queue};
-use crate::line::read_message;
-use crate::work::{Answer, Batch, Word, Work};
+use crate::socket::read_message;
+use crate::work::{Answer, Batch, Update, Work};
 
 /// Of what a transfer says, which its user can forge.
 const LONGEST_WORD: u64 = 64 << 20;
@@ -136,7 +136,7 @@ impl Mover {
         let mut output = BufReader::new(child.stdout.take().expect("it was asked for"));
         let mut listen = || loop {
             match read_message(&mut output, LONGEST_WORD)? {
-                Word::Progress(doing) => {
+                Update::Progress(doing) => {
                     if doing != Doing::Starting {
                         *self
                             .transfers
@@ -149,8 +149,8 @@ impl Mover {
                         .iter()
                         .for_each(|waiter| (waiter.hear)(Event::Progress(&doing)));
                 }
-                Word::Answers(answers) if !answers.is_empty() => return Ok(answers),
-                Word::Answers(_) => return Err(io::Error::other("it gave no answer")),
+                Update::Answers(answers) if !answers.is_empty() => return Ok(answers),
+                Update::Answers(_) => return Err(io::Error::other("it gave no answer")),
             }
         };
         let batch = serde_json::to_string(&batch)? + "\n";

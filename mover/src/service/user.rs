@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use azburst_model::{JobLabel, Ticket};
 use azburst_policy::RegionName;
 
-use super::board::Board;
+use super::tracker::TicketTracker;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 
@@ -17,14 +17,14 @@ const EXPECTED_FOR: Duration = Duration::from_secs(3);
 const LINGER: Duration = Duration::from_secs(10);
 
 pub struct User {
-    pub board: Board,
+    pub tracker: TicketTracker,
     /// The fetches of parents' results, for the tickets that have got that far.
     pub fetches: BTreeMap<Ticket, Fetch>,
     pub pushes: BTreeMap<RegionName, Machines>,
     pub has_pushed_by_hand: bool,
     /// The connections that are open.
-    pub callers: usize,
-    /// For the `azsync push` among those.
+    pub clients: usize,
+    /// The jobs released while a client was connected, which `azsync push` reports.
     pub released: BTreeSet<JobLabel>,
     /// When the last look that has been acted on began.
     pub looked: Option<Instant>,
@@ -38,7 +38,7 @@ pub struct User {
 pub enum Fetch {
     UnderWay,
     Done,
-    /// It is tried again then.
+    /// It is tried again at this time.
     Failed(Instant),
 }
 
@@ -54,11 +54,11 @@ pub enum Machines {
 impl User {
     pub fn new(retry_for: Duration, now: Instant) -> Self {
         Self {
-            board: Board::new(retry_for),
+            tracker: TicketTracker::new(retry_for),
             fetches: BTreeMap::new(),
             pushes: BTreeMap::new(),
             has_pushed_by_hand: false,
-            callers: 0,
+            clients: 0,
             released: BTreeSet::new(),
             looked: None,
             must_look_since: None,
@@ -76,8 +76,8 @@ impl User {
     }
 
     /// The user has done something new, so what has failed is worth another try.
-    pub fn expect_news(&mut self, now: Instant) {
-        self.board.revive(now);
+    pub fn expect_job(&mut self, now: Instant) {
+        self.tracker.revive(now);
         self.fetches
             .retain(|_, fetch| !matches!(fetch, Fetch::Failed(_)));
         self.expected_until = now + EXPECTED_FOR;
@@ -86,22 +86,22 @@ impl User {
 
     pub fn next_look(&self, now: Instant) -> Option<Instant> {
         let Some(looked) = self.looked else {
-            return self.is_curious(now).then_some(now);
+            return self.needs_a_look(now).then_some(now);
         };
-        // In a run, events never cease, and each look lists the run's every job.
-        let shortest = SHORTEST_PAUSE + Duration::from_millis(self.board.tickets() as u64);
+        // In a run of submissions events keep coming and each look lists every job, so the pause grows with them.
+        let shortest = SHORTEST_PAUSE + Duration::from_millis(self.tracker.tickets() as u64);
         let pause = match self.must_look_since > Some(looked) {
             true => shortest,
             false => (looked.saturating_duration_since(self.last_event) / 4).max(shortest),
         };
-        self.is_curious(now).then_some(looked + pause)
+        self.needs_a_look(now).then_some(looked + pause)
     }
 
     /// Whether a look at Slurm could change what happens next.
-    fn is_curious(&self, now: Instant) -> bool {
+    fn needs_a_look(&self, now: Instant) -> bool {
         self.must_look_since > self.looked
             || now < self.expected_until
-            || self.board.awaits_slurm()
+            || self.tracker.awaits_slurm()
             || self
                 .pushes
                 .values()
@@ -114,11 +114,11 @@ impl User {
         self.looked >= Some(then)
             && self.must_look_since <= self.looked
             && !fetching
-            && !self.board.is_busy()
+            && !self.tracker.is_busy()
     }
 
     pub fn can_be_forgotten(&self, now: Instant) -> bool {
-        let is_idle = self.board.tickets() == 0 && self.pushes.is_empty() && self.callers == 0;
+        let is_idle = self.tracker.tickets() == 0 && self.pushes.is_empty() && self.clients == 0;
         is_idle && !self.has_pushed_by_hand && now - self.last_event > LINGER
     }
 }
@@ -132,7 +132,7 @@ mod tests {
         let start = Instant::now();
         let mut user = User::new(Duration::ZERO, start);
         assert_eq!(user.next_look(start), None);
-        user.expect_news(start);
+        user.expect_job(start);
         let (mut now, mut looks) = (start, Vec::new());
         while let Some(next) = user.next_look(now) {
             (now, user.looked) = (next, Some(next));

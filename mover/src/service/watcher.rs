@@ -11,9 +11,9 @@ use azburst_policy::Config;
 use azburst_slurm::{JobFilter, Slurm, SlurmError};
 use jiff::Timestamp;
 
-use super::sighting::{Sighting, labels};
+use super::snapshot::{JobSnapshot, labels};
 use super::user::{Fetch, Machines};
-use super::{Complaint, Mover};
+use super::{FailureLog, Mover};
 
 /// Between looks at all jobs, which find whatever nobody has announced.
 const ROUND: Duration = Duration::from_secs(15);
@@ -24,11 +24,11 @@ const COURTESY: Duration = Duration::from_secs(2);
 /// The first jobs of a long run start while the others are still being released.
 const JOBS_AT_ONCE: usize = 50;
 
-const BURSTD_PATIENCE: Duration = Duration::from_secs(5);
+const BURSTD_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Mover {
     pub fn watch_slurm(&'static self) {
-        let mut complaint = Complaint::about("Slurm");
+        let mut failures = FailureLog::about("Slurm");
         let mut next_round = Instant::now();
         loop {
             let (mut users, now) = (self.users.lock(), Instant::now());
@@ -57,7 +57,7 @@ impl Mover {
             } else {
                 JobFilter::Users(&uids)
             };
-            let Some(jobs) = complaint.track(self.slurm().jobs(listing)) else {
+            let Some(jobs) = failures.track(self.slurm().jobs(listing)) else {
                 // What was missed meanwhile is found by a look at all jobs.
                 std::thread::sleep(Duration::from_secs(1));
                 next_round = now;
@@ -94,11 +94,11 @@ impl Mover {
         asked: Instant,
         is_known: bool,
     ) {
-        let (sighting, slurm) = (
-            Sighting::of(config, jobs),
+        let (snapshot, slurm) = (
+            JobSnapshot::of(config, jobs),
             Slurm::new(&config.slurm.bin_dir),
         );
-        for (job, note, minutes) in sighting.overlong() {
+        for (job, note, minutes) in snapshot.overlong() {
             let comment = format!("{}{note}", job.admin_comment);
             let _ = slurm.update(
                 &[job.label],
@@ -108,24 +108,24 @@ impl Mover {
                 ],
             );
         }
-        let unmarked = sighting.unmarked(Timestamp::now());
-        if !is_known && !sighting.has_tickets() && unmarked.is_empty() {
+        let unmarked = snapshot.unmarked(Timestamp::now());
+        if !is_known && !snapshot.has_tickets() && unmarked.is_empty() {
             return;
         }
         let mut has_adopted = false;
         for (job, way, parents) in unmarked {
             has_adopted |= adopt(&slurm, job, way, parents).is_some();
         }
-        let mut ready = self.observe(uid, &sighting, asked);
+        let mut ready = self.observe(uid, &snapshot, asked);
         // It would only come back again, and keep its machine up.
         let hears_burstd = self.hears_burstd.load(Ordering::Relaxed);
-        ready.retain(|ticket| hears_burstd || !sighting.is_back_from_the_gate(ticket));
-        let released = self.release(uid, &slurm, &sighting, &ready);
-        self.ask_for_machines(config, uid, &sighting);
+        ready.retain(|ticket| hears_burstd || !snapshot.is_back_from_the_gate(ticket));
+        let released = self.release(uid, &slurm, &snapshot, &ready);
+        self.ask_for_machines(config, uid, &snapshot);
         self.with_user(uid, |user| {
             for (job, ticket) in released {
-                user.board.forget(&ticket);
-                user.released.extend((user.callers > 0).then_some(job));
+                user.tracker.forget(&ticket);
+                user.released.extend((user.clients > 0).then_some(job));
             }
             user.looked = Some(asked);
             if has_adopted {
@@ -135,25 +135,30 @@ impl Mover {
     }
 
     /// Starts the fetches that are due, and returns the tickets whose jobs may start.
-    fn observe(&'static self, uid: u32, sighting: &Sighting, asked: Instant) -> BTreeSet<Ticket> {
+    fn observe(
+        &'static self,
+        uid: u32,
+        snapshot: &JobSnapshot,
+        asked: Instant,
+    ) -> BTreeSet<Ticket> {
         let here = Ticket::host_label(&self.host);
         let first_push_of = |ticket: &Ticket| match ticket.host() == here {
             true => asked,
             false => asked + COURTESY,
         };
         let sbatch_runs = |ticket: &Ticket| process_runs(ticket.pid());
-        let mut fetchable: Vec<Mark> = sighting.fetchable().collect();
+        let mut fetchable: Vec<Mark> = snapshot.fetchable().collect();
         let ready = self.with_user(uid, |user| {
-            let claims = sighting.claims(
+            let claims = snapshot.claims(
                 |ticket| user.fetches.get(ticket) == Some(&Fetch::Done),
                 Timestamp::now(),
             );
             let ready = user
-                .board
+                .tracker
                 .observe(claims, asked, sbatch_runs, first_push_of);
             user.fetches.retain(|ticket, fetch| match fetch {
                 Fetch::Failed(again) => asked < *again,
-                Fetch::UnderWay | Fetch::Done => user.board.has(ticket),
+                Fetch::UnderWay | Fetch::Done => user.tracker.has(ticket),
             });
             fetchable.retain(|mark| !user.fetches.contains_key(&mark.ticket));
             user.fetches.extend(
@@ -173,18 +178,18 @@ impl Mover {
         &self,
         uid: u32,
         slurm: &Slurm,
-        sighting: &Sighting,
+        snapshot: &JobSnapshot,
         ready: &BTreeSet<Ticket>,
     ) -> Vec<(JobLabel, Ticket)> {
         let mut released = Vec::new();
-        for (release, jobs) in sighting.releases(ready, Timestamp::now()) {
+        for (release, jobs) in snapshot.releases(ready, Timestamp::now()) {
             for some in jobs.chunks(JOBS_AT_ONCE) {
                 let tickets = some
                     .iter()
                     .filter_map(|job| Some((job.label, Mark::in_comment(&job.comment)?.ticket)));
                 let tickets: Vec<_> = tickets.collect();
                 for (job, ticket) in &tickets {
-                    for region in self.with_user(uid, |user| user.board.credited(ticket)) {
+                    for region in self.with_user(uid, |user| user.tracker.credited(ticket)) {
                         self.transfers
                             .lock()
                             .freshness
@@ -205,7 +210,7 @@ impl Mover {
         released
     }
 
-    fn ask_for_machines(&self, config: &Config, uid: u32, sighting: &Sighting) {
+    fn ask_for_machines(&self, config: &Config, uid: u32, snapshot: &JobSnapshot) {
         let jobs = self.with_user(uid, |user| {
             let mut jobs = Vec::new();
             for (region, machines) in user
@@ -213,8 +218,8 @@ impl Mover {
                 .iter_mut()
                 .filter(|(_, m)| **m == Machines::Wanted)
             {
-                let is_next = |ticket: &Ticket| user.board.is_last_push_for(ticket, region);
-                let next = sighting.next_to_run(is_next, Timestamp::now());
+                let is_next = |ticket: &Ticket| user.tracker.is_last_push_for(ticket, region);
+                let next = snapshot.next_to_run(is_next, Timestamp::now());
                 if !next.is_empty() {
                     *machines = Machines::AskedFor;
                 }
@@ -225,7 +230,7 @@ impl Mover {
         for job in jobs {
             // Without it, the machine is made when the job is released.
             let _ =
-                Client::from_config(config, BURSTD_PATIENCE).and_then(|burstd| burstd.prepare(job));
+                Client::from_config(config, BURSTD_TIMEOUT).and_then(|burstd| burstd.prepare(job));
         }
     }
 }

@@ -14,8 +14,8 @@ use azburst_policy::Config;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use crate::line::read_message;
-use crate::work::{Answer, Batch, Word, Work};
+use crate::socket::read_message;
+use crate::work::{Answer, Batch, Update, Work};
 use crate::{Context, host_name};
 
 type OnProgress<'a> = &'a (dyn Fn(Progress) + Sync);
@@ -50,11 +50,11 @@ pub fn run() -> io::Result<()> {
             _ => results::run(context, &batch, began, progress),
         }
     });
-    say(&Word::Answers(answers))
+    say(&Update::Answers(answers))
 }
 
-fn say(word: &Word) -> io::Result<()> {
-    writeln!(io::stdout().lock(), "{}", serde_json::to_string(word)?)
+fn say(update: &Update) -> io::Result<()> {
+    writeln!(io::stdout().lock(), "{}", serde_json::to_string(update)?)
 }
 
 /// Tells the mover whenever bytes have moved, and `azjob` how far they are.
@@ -75,7 +75,7 @@ impl Reporter {
         let before = self.0.lock().replace((moved, doing.clone()));
         if moved > 0 && before.is_none_or(|(before, _)| before != moved) {
             // If the mover has gone, this process is about to.
-            let _ = say(&Word::Progress(doing));
+            let _ = say(&Update::Progress(doing));
         }
     }
 

@@ -28,12 +28,12 @@ struct Parent {
     since: Timestamp,
 }
 
-pub struct Finder<'a> {
+pub struct ParentFinder<'a> {
     context: &'a Context,
     found: Result<Vec<Parent>, SlurmError>,
 }
 
-impl<'a> Finder<'a> {
+impl<'a> ParentFinder<'a> {
     pub fn new(context: &'a Context, works: &[Work]) -> Self {
         let named = works.iter().filter_map(|work| match work {
             Work::Parents(parents) => Some(parents.ids()),

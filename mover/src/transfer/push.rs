@@ -247,7 +247,7 @@ fn why_unfit(
     let cause = cause.or_else(|| Some(skipped(context, place)?.to_string()));
     let cause = cause.or_else(|| (!is_there).then(|| "neither home has it".into()))?;
     Some(format!(
-        "the working directory ~/{place} is not whole there ({cause}). Mend that first."
+        "the working directory ~/{place} is not whole there ({cause}). Fix that first."
     ))
 }
 

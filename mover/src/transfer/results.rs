@@ -21,7 +21,7 @@ pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgres
         Ok(site) => site,
         Err(error) => return vec![failure(error.to_string(), &error)],
     };
-    let finder = parents::Finder::new(context, &batch.works);
+    let finder = parents::ParentFinder::new(context, &batch.works);
     let mut logs = Vec::new();
     let wanted = batch.works.iter().map(|work| match work {
         Work::Results(results) => {

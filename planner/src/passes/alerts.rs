@@ -63,13 +63,13 @@ fn azure(round: &Round, concerns: &mut Concerns) {
     let state = round.state;
     match &state.run.azure_failing {
         Some((since, fault)) => {
-            let mend = match fault.is_sign_in() {
-                true => "Mend the credential; a replaced secret is read without a restart",
+            let fix = match fault.is_sign_in() {
+                true => "Fix the credential; a replaced secret is read without a restart",
                 false => "Check the route to Azure, the resource group and burstd's role",
             };
             let (cause, billing) = (fault.in_full(), billing(state.existing()));
             let message =
-                format!("No machine can be created or deleted: {cause}. {billing}. {mend}.");
+                format!("No machine can be created or deleted: {cause}. {billing}. {fix}.");
             let due = fault.is_sign_in() || round.age(*since) >= ALERT_DELAY;
             concerns.extend([
                 ("azure".into(), due.then_some(message)),

@@ -6,7 +6,7 @@ use super::MARK;
 
 pub(super) const RESUME_TIMEOUT: &str = "ResumeTimeout reached";
 
-/// Slurm's own reasons for which a new machine is the mend.
+/// Slurm's own reasons for which a new machine is the fix.
 const OF_THE_MACHINE: [&str; 8] = [
     RESUME_TIMEOUT,
     "Not responding",

@@ -45,9 +45,9 @@ impl State {
                         self.run.azure_failing = None;
                         // A list shows that signing in works. It does not show that creates do.
                         let began = self.run.list.began;
-                        let mended =
+                        let fixed =
                             |s: &super::Backoff| s.scope == Scope::Access && Some(s.at) <= began;
-                        self.backoffs.retain(|backoff| !mended(backoff));
+                        self.backoffs.retain(|backoff| !fixed(backoff));
                     }
                     Err(fault) if fault.is_throttling() => {}
                     Err(fault) => {

@@ -58,11 +58,11 @@ impl Default for SyncConfig {
 fn checked<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
     input: D,
     holds: impl Fn(&T) -> bool,
-    mend: &str,
+    fix: &str,
 ) -> Result<T, D::Error> {
     Some(T::deserialize(input)?)
         .filter(holds)
-        .ok_or_else(|| D::Error::custom(mend))
+        .ok_or_else(|| D::Error::custom(fix))
 }
 
 fn patterns<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {

@@ -15,9 +15,9 @@ const LONGEST_BOOT: Period = Period::from_minutes(12 * 60);
 struct Problems(Vec<String>);
 
 impl Problems {
-    fn require(&mut self, holds: bool, key: impl AsRef<str>, mend: impl AsRef<str>) {
+    fn require(&mut self, holds: bool, key: impl AsRef<str>, fix: impl AsRef<str>) {
         if !holds {
-            self.0.push(format!("{}: {}", key.as_ref(), mend.as_ref()));
+            self.0.push(format!("{}: {}", key.as_ref(), fix.as_ref()));
         }
     }
 }
@@ -44,8 +44,8 @@ pub(super) fn problems(config: &Config) -> Vec<String> {
             "Slurm reserves this name. Choose another",
         );
         if let Some(other) = prefixes.insert(name.node_prefix(), name) {
-            let mend = format!("its nodes would have the same names as {other}'s. Rename one");
-            found.require(false, &key, mend);
+            let fix = format!("its nodes would have the same names as {other}'s. Rename one");
+            found.require(false, &key, fix);
         }
     }
     let machines = config.queues.values().map(|q| u64::from(q.machines));
@@ -98,9 +98,9 @@ fn region(key: &str, region: &Region, found: &mut Problems) {
         found.require(is_arm_id(id), format!("{key}.{field}"), WHOLE_ID);
     }
     for folder in &region.shared {
-        if let Some(mend) = region.objection_to(folder) {
+        if let Some(fix) = region.objection_to(folder) {
             let key = format!("{key}.shared, {}", folder.path.display());
-            found.require(false, key, mend);
+            found.require(false, key, fix);
         }
     }
     let home = &region.home;
@@ -119,8 +119,8 @@ fn region(key: &str, region: &Region, found: &mut Problems) {
 }
 
 fn queue(key: &str, queue: &Queue, found: &mut Problems) {
-    let mut require = |holds, field: &str, mend: &str| {
-        found.require(holds, format!("{key}.{field}"), mend);
+    let mut require = |holds, field: &str, fix: &str| {
+        found.require(holds, format!("{key}.{field}"), fix);
     };
     require(
         !queue.accounts.is_empty() && queue.accounts.iter().all(|account| is_word(account)),
@@ -181,8 +181,8 @@ fn queue(key: &str, queue: &Queue, found: &mut Problems) {
 }
 
 fn vm(key: &str, vm: &VmOptions, found: &mut Problems) {
-    let mut require = |holds, field: &str, mend: &str| {
-        found.require(holds, format!("{key}.{field}"), mend);
+    let mut require = |holds, field: &str, fix: &str| {
+        found.require(holds, format!("{key}.{field}"), fix);
     };
     for (field, id) in [("image", &vm.image), ("identity", &vm.identity)] {
         require(id.as_deref().is_none_or(is_arm_id), field, WHOLE_ID);

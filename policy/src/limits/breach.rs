@@ -1,4 +1,4 @@
-//! A broken limit, and the sentence that names it with its mend.
+//! A broken limit, and the sentence that names it with its fix.
 
 use crate::request::{Account, TimeLimit};
 use crate::{Period, Queue, QueueName, Size};
@@ -59,7 +59,7 @@ impl Breach {
                  Put the commands in a script and submit it with sbatch."
             ),
             Self::Account(account) => {
-                let (noun, mend) = match queue.accounts.as_slice() {
+                let (noun, fix) = match queue.accounts.as_slice() {
                     [only] => ("account", format!("--account={only}")),
                     _ => ("accounts", "--account with one of them".into()),
                 };
@@ -68,7 +68,7 @@ impl Breach {
                     false => "names",
                 };
                 format!(
-                    "{name} is for the {noun} {} and this job {how} {}. Use {mend}.",
+                    "{name} is for the {noun} {} and this job {how} {}. Use {fix}.",
                     queue.accounts.join(", "),
                     account.name.escape_debug()
                 )
@@ -110,7 +110,7 @@ impl Breach {
                     "{name} allows {} per machine and this job asks for {asked}{each} ({}). {}",
                     counted(queue.cores, "core"),
                     options.join(" "),
-                    mend_for_cores(options, queue.cores, *machines)
+                    fix_for_cores(options, queue.cores, *machines)
                 )
             }
             Self::Topology(options) => format!(
@@ -167,7 +167,7 @@ impl Breach {
     }
 }
 
-fn mend_for_cores(options: &[String], cores: u32, machines: u32) -> String {
+fn fix_for_cores(options: &[String], cores: u32, machines: u32) -> String {
     let only = match options {
         [only] => only.split('=').next(),
         _ => None,

@@ -47,7 +47,7 @@ fn a_job_at_every_limit_fits() {
 }
 
 #[test]
-fn every_broken_limit_is_named_at_once_with_its_mend() {
+fn every_broken_limit_is_named_at_once_with_its_fix() {
     let refusals = refusals(|r| {
         r.account = Some(Account::named("physics"));
         r.time = minutes(45);

@@ -360,7 +360,7 @@ fn compile(list: &'static str, patterns: &[String]) -> Result<Gitignore, SkipErr
     for (number, pattern) in (1..).zip(patterns) {
         builder.add_line(None, pattern).map_err(|error| SkipError {
             list,
-            problem: format!("line {number}: {error}. Mend or remove that pattern"),
+            problem: format!("line {number}: {error}. Fix or remove that pattern"),
         })?;
     }
     builder.build().map_err(|error| SkipError {

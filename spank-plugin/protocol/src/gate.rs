@@ -43,7 +43,7 @@ pub enum Pull {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Call {
+pub enum GateRequest {
     /// Answered with a [`Verdict`].
     MayStart {
         job: u32,

@@ -38,7 +38,7 @@ pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
 
 async fn survey(config: &Config, arm: &Arm, found: &mut Findings) {
     if let Err(fault) = arm.read_group().await {
-        let mend = match fault.source {
+        let fix = match fault.source {
             _ if fault.is_sign_in() => {
                 "Correct azure.credential, or put a new secret in its secret_file."
             }
@@ -49,7 +49,7 @@ async fn survey(config: &Config, arm: &Arm, found: &mut Findings) {
                 "Correct azure.subscription and azure.resource_group, and give the application its role in that group."
             }
         };
-        return found.error(fault.in_full(), mend);
+        return found.error(fault.in_full(), fix);
     }
     rights(arm, arm.group_id(), "group", found).await;
     let machines =

@@ -96,11 +96,11 @@ impl Offer<'_> {
         } = self;
         let (has, promised) = (sku.cores(), queue.cores);
         let problem = format!("{size} has {has} cores, and {name} gives jobs {promised}");
-        let mend = format!("Set queues.{name}.cores to {has}, or choose another size.");
+        let fix = format!("Set queues.{name}.cores to {has}, or choose another size.");
         if has < promised {
-            found.error(problem, mend);
+            found.error(problem, fix);
         } else if has > promised && **size == queue.size {
-            found.warning(problem + ", so the rest are paid for and idle", mend);
+            found.warning(problem + ", so the rest are paid for and idle", fix);
         }
         let gpus = sku.count("GPUs").unwrap_or(0);
         if gpus != queue.gpus {

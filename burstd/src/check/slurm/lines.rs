@@ -91,14 +91,14 @@ fn setting(key: &str, value: &str, reason: &str, settings: &Settings, found: &mu
         };
         let is_list = key.ends_with("Parameters")
             || ["PrivateData", "GresTypes", "SuspendExcNodes"].contains(&key);
-        let mend = match is_list {
+        let fix = match is_list {
             true => format!("Add {value} to it in slurm.conf"),
             false => format!("Set {key}={value} in slurm.conf"),
         };
         found.add(
             severity,
             format!("{key} is {}", shown(settings.text(key))),
-            format!("{mend}. {reason}"),
+            format!("{fix}. {reason}"),
         );
     } else if value == "NoAddrCache" && !settings.text(key).eq_ignore_ascii_case(value) {
         // 22.05 and 23.02 look for the whole list in the word, and not for the word in the list.

@@ -15,7 +15,7 @@ struct Trap {
     springs: fn(&Settings, &str) -> bool,
     severity: Severity,
     harm: &'static str,
-    mend: &'static str,
+    fix: &'static str,
 }
 
 fn is_set(settings: &Settings, key: &str) -> bool {
@@ -28,7 +28,7 @@ const TRAPS: &[Trap] = &[
         springs: |settings, key| settings.text(key) != "auth/munge",
         severity: Severity::Error,
         harm: "the machines and burstd's clients prove who they are with munge alone",
-        mend: "Set AuthType=auth/munge and CredType=cred/munge.",
+        fix: "Set AuthType=auth/munge and CredType=cred/munge.",
     },
     Trap {
         key: "AuthInfo",
@@ -38,70 +38,70 @@ const TRAPS: &[Trap] = &[
         },
         severity: Severity::Error,
         harm: "azburst uses munge's default socket, here and on the machines",
-        mend: "Run munged on its default socket, and take the other out of AuthInfo.",
+        fix: "Run munged on its default socket, and take the other out of AuthInfo.",
     },
     Trap {
         key: "AccountingStorageType",
         springs: |settings, key| !settings.text(key).ends_with("slurmdbd"),
         severity: Severity::Error,
         harm: "accounts and charges come from slurmdbd",
-        mend: "Run slurmdbd, and set AccountingStorageType=accounting_storage/slurmdbd.",
+        fix: "Run slurmdbd, and set AccountingStorageType=accounting_storage/slurmdbd.",
     },
     Trap {
         key: "AccountingStorageEnforce",
         springs: |settings, key| !settings.lists(key, "associations"),
         severity: Severity::Warning,
         harm: "Slurm does not insist that a job's owner belongs to the account that pays",
-        mend: "Give every user an association, then set AccountingStorageEnforce=associations.",
+        fix: "Give every user an association, then set AccountingStorageEnforce=associations.",
     },
     Trap {
         key: "AccountingStorageEnforce",
         springs: |settings, key| settings.lists(key, "nosteps") || settings.lists(key, "nojobs"),
         severity: Severity::Error,
         harm: "charges come from the records of jobs and their steps, so every job would be free",
-        mend: "Take nosteps and nojobs out.",
+        fix: "Take nosteps and nojobs out.",
     },
     Trap {
         key: "SlurmctldParameters",
         springs: |settings, key| settings.lists(key, "cloud_dns"),
         severity: Severity::Error,
         harm: "slurmctld would look for the machines in DNS, where they are not",
-        mend: "Take cloud_dns out.",
+        fix: "Take cloud_dns out.",
     },
     Trap {
         key: "SelectType",
         springs: |settings, key| settings.text(key).ends_with("linear"),
         severity: Severity::Warning,
         harm: "each job holds a whole machine, and is charged for it",
-        mend: "Set SelectType=select/cons_tres, or use small sizes.",
+        fix: "Set SelectType=select/cons_tres, or use small sizes.",
     },
     Trap {
         key: "JobRequeue",
         springs: |settings, key| settings.number(key) == Some(0),
         severity: Severity::Warning,
         harm: "a job whose machine is lost, or cannot be made, fails",
-        mend: "Set JobRequeue=1, or have Azure jobs ask for --requeue.",
+        fix: "Set JobRequeue=1, or have Azure jobs ask for --requeue.",
     },
     Trap {
         key: "SlurmdTimeout",
         springs: |settings, key| matches!(settings.number(key), Some(1..120)),
         severity: Severity::Warning,
         harm: "a VPN that takes a minute or two to reconnect costs every running Azure job",
-        mend: "Set SlurmdTimeout=300. burstd notices a lost machine sooner by itself.",
+        fix: "Set SlurmdTimeout=300. burstd notices a lost machine sooner by itself.",
     },
     Trap {
         key: "SlurmdTimeout",
         springs: |settings, key| settings.number(key) == Some(0),
         severity: Severity::Warning,
         harm: "a machine that hangs, and that Azure still calls running, keeps its job and bills",
-        mend: "Set SlurmdTimeout=300.",
+        fix: "Set SlurmdTimeout=300.",
     },
     Trap {
         key: "MessageTimeout",
         springs: |settings, key| matches!(settings.number(key), Some(..10)),
         severity: Severity::Warning,
         harm: "messages to the machines can time out while a push fills the link",
-        mend: "Set MessageTimeout=10 or more.",
+        fix: "Set MessageTimeout=10 or more.",
     },
     Trap {
         key: "TopologyPlugin",
@@ -112,28 +112,28 @@ const TRAPS: &[Trap] = &[
         },
         severity: Severity::Warning,
         harm: "a node that topology.conf leaves out may get no job",
-        mend: "Give each queue's nodes a switch or block of their own there.",
+        fix: "Give each queue's nodes a switch or block of their own there.",
     },
     Trap {
         key: "HASH_VAL",
         springs: |settings, key| settings.text(key).starts_with("Different"),
         severity: Severity::Warning,
         harm: "slurm.conf has changed since slurmctld read it, and this check sees only what it read",
-        mend: "Restart slurmctld, and check again.",
+        fix: "Restart slurmctld, and check again.",
     },
     Trap {
         key: "HealthCheckProgram",
         springs: is_set,
         severity: Severity::Warning,
         harm: "a machine whose image has it runs it too, and is drained if it fails",
-        mend: "Leave it out of the image, or give it checks that suit the machines.",
+        fix: "Leave it out of the image, or give it checks that suit the machines.",
     },
     Trap {
         key: "SlurmdUser",
         springs: |settings, key| !settings.text(key).starts_with("root("),
         severity: Severity::Error,
         harm: "a machine runs slurmd as root",
-        mend: "Take SlurmdUser out.",
+        fix: "Take SlurmdUser out.",
     },
 ];
 
@@ -143,7 +143,7 @@ pub fn check(config: &Config, cluster: &Cluster, found: &mut Findings) {
         key,
         severity,
         harm,
-        mend,
+        fix,
         ..
     } in TRAPS
         .iter()
@@ -153,7 +153,7 @@ pub fn check(config: &Config, cluster: &Cluster, found: &mut Findings) {
         found.add(
             *severity,
             format!("{key} is {}: {harm}", value.unwrap_or("not set")),
-            *mend,
+            *fix,
         );
     }
 

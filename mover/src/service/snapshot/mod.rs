@@ -11,10 +11,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Claim;
 
-/// A start time further off than this is ours. Any other is one that the owner has set since.
+/// A start time further off than this was set by azburst. A nearer one was set by the job's owner.
 const OURS_BEYOND: SignedDuration = SignedDuration::from_hours(5 * 365 * 24);
 
-pub struct Sighting<'a> {
+pub struct JobSnapshot<'a> {
     config: &'a Config,
     /// Each job that has not ended, by its own id and by its array's.
     alive: BTreeMap<JobId, Vec<&'a Job>>,
@@ -49,7 +49,7 @@ pub struct Release<'a> {
     pub lift_hold: bool,
 }
 
-impl<'a> Sighting<'a> {
+impl<'a> JobSnapshot<'a> {
     pub fn of(config: &'a Config, jobs: &'a [Job]) -> Self {
         let (mut alive, mut marked) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
         for job in jobs {

@@ -85,9 +85,9 @@ fn a_release_undoes_our_own_wait_and_nobody_elses() {
             ..job(1, state, "eus-test")
         }];
         let config = config();
-        let sighting = Sighting::of(&config, &jobs);
-        let ready = sighting.marked.keys().cloned().collect();
-        let release = sighting.releases(&ready, at(NOW)).into_keys().next();
+        let snapshot = JobSnapshot::of(&config, &jobs);
+        let ready = snapshot.marked.keys().cloned().collect();
+        let release = snapshot.releases(&ready, at(NOW)).into_keys().next();
         let comment = "mine";
         let expected = expected.map(|(start_in, lift_hold)| Release {
             comment,
@@ -116,13 +116,13 @@ fn results_are_fetched_when_the_parents_have_ended_or_slurm_needs_no_more() {
         }];
         jobs.extend(alive.map(|state| job(7, state, "eus-test")));
         let config = config();
-        let sighting = Sighting::of(&config, &jobs);
+        let snapshot = JobSnapshot::of(&config, &jobs);
         assert_eq!(
-            sighting.fetchable().count(),
+            snapshot.fetchable().count(),
             usize::from(fetched),
             "{parents} {alive:?}"
         );
-        let [claim] = &sighting.claims(|_| false, at(NOW))[..] else {
+        let [claim] = &snapshot.claims(|_| false, at(NOW))[..] else {
             panic!()
         };
         assert_eq!(claim.awaits_parents, !parents.is_empty());
@@ -153,7 +153,7 @@ fn a_dependant_is_adopted_only_if_its_parents_results_are_in_another_home() {
             ..job(9, "PENDING", own)
         };
         let (config, jobs) = (config(), [job(7, "RUNNING", parent), dependant]);
-        let found = Sighting::of(&config, &jobs).unmarked(at(NOW));
+        let found = JobSnapshot::of(&config, &jobs).unmarked(at(NOW));
         let expected = (
             &jobs[1],
             Way::Deferred { begin: None },
@@ -185,7 +185,7 @@ fn an_azure_job_that_has_lost_its_mark_gets_another_and_no_other_job_does() {
         );
         let expected = vec![(&jobs[0], Way::Deferred { begin: None }, Parents::None); found];
         assert_eq!(
-            Sighting::of(&config, &jobs).unmarked(at(NOW + 60)),
+            JobSnapshot::of(&config, &jobs).unmarked(at(NOW + 60)),
             expected
         );
     }

@@ -1,6 +1,6 @@
 //! The tickets of one user that the mover has taken on, and what each needs next. It does no I/O and has no clock.
 //!
-//! A push covers a ticket only if the ticket was on the board before the push began. That is an
+//! A push covers a ticket only if the ticket was in the tracker before the push began. That is an
 //! order of events in one process, so the clocks of login nodes are never compared.
 
 mod pace;
@@ -53,8 +53,8 @@ struct Entry {
     due: Instant,
     /// It came in a run of submissions, and is due as soon as that ends.
     in_a_run: bool,
-    /// The callers who may yet be told in time, so that the job is never held.
-    callers: usize,
+    /// The clients that are still connected. If the push ends while one waits, the job is never held.
+    clients: usize,
     job: InSlurm,
     answer: Option<Answer>,
     failing_since: Option<Instant>,
@@ -82,7 +82,7 @@ impl Entry {
     }
 }
 
-pub struct Board {
+pub struct TicketTracker {
     entries: BTreeMap<Ticket, Entry>,
     /// Each region has one push at a time, so that one which is slow or down holds up no other.
     pushing: BTreeMap<RegionName, Instant>,
@@ -90,7 +90,7 @@ pub struct Board {
     retry_for: Duration,
 }
 
-impl Board {
+impl TicketTracker {
     pub fn new(retry_for: Duration) -> Self {
         Self {
             entries: BTreeMap::new(),
@@ -101,7 +101,7 @@ impl Board {
     }
 
     /// Takes a ticket from its `sbatch`, and says whether that is one of a run. Follow it with
-    /// [`Self::caller_left`].
+    /// [`Self::client_left`].
     pub fn submit(
         &mut self,
         claim: Claim,
@@ -113,7 +113,7 @@ impl Board {
         let entry = self.merge(claim, InSlurm::Expected { sbatch_ended: None }, now);
         entry.renew(put_off_until.unwrap_or(now));
         entry.in_a_run = put_off_until.is_some();
-        entry.callers += 1;
+        entry.clients += 1;
         self.revive(put_off_until.unwrap_or(now));
         put_off_until.is_some()
     }
@@ -122,14 +122,14 @@ impl Board {
         self.entries.get(ticket)?.answer.as_ref()
     }
 
-    pub fn caller_left(&mut self, ticket: &Ticket, job_is_held: bool, now: Instant) {
-        self.pace.caller_left(now);
+    pub fn client_left(&mut self, ticket: &Ticket, job_is_held: bool, now: Instant) {
+        self.pace.client_left(now);
         let Some(entry) = self.entries.get_mut(ticket) else {
             return;
         };
-        entry.callers -= 1;
+        entry.clients -= 1;
         // The next component of a heterogeneous job may have renewed it already.
-        if !job_is_held && entry.callers == 0 && entry.is_covered() && !entry.claim.awaits_parents {
+        if !job_is_held && entry.clients == 0 && entry.is_covered() && !entry.claim.awaits_parents {
             self.entries.remove(ticket);
         }
     }
@@ -141,7 +141,7 @@ impl Board {
         }
     }
 
-    /// The user waits to hear, so nothing is put off.
+    /// Makes every push due now, because the user is waiting for the outcome.
     pub fn hurry(&mut self, now: Instant) {
         for entry in self
             .entries
@@ -152,18 +152,18 @@ impl Board {
         }
     }
 
-    /// Its job has been released.
+    /// Drops the ticket of a job that has been released, unless a client still waits on it.
     pub fn forget(&mut self, ticket: &Ticket) {
         if self
             .entries
             .get(ticket)
-            .is_some_and(|entry| entry.callers == 0)
+            .is_some_and(|entry| entry.clients == 0)
         {
             self.entries.remove(ticket);
         }
     }
 
-    /// The regions whose pushes began after all else that it has waited for.
+    /// The regions whose pushes can count as the job's push at the gate, since it waited for nothing else.
     pub fn credited(&self, ticket: &Ticket) -> BTreeSet<RegionName> {
         let entry = self.entries.get(ticket).filter(|entry| entry.claim.is_free);
         entry
@@ -236,7 +236,7 @@ impl Board {
     /// Takes in the tickets that Slurm has, and returns those whose jobs may start.
     ///
     /// `asked` is from before Slurm was asked, and `sbatch_ran` says whether a ticket's `sbatch` was
-    /// running then. `first_push_of` is when to push for a ticket that is news.
+    /// running then. `first_push_of` is when to push for a ticket that is new to the tracker.
     pub fn observe(
         &mut self,
         listed: Vec<Claim>,
@@ -263,7 +263,7 @@ impl Board {
             entry.claim.awaits_parents = awaits_parents;
         }
         self.entries.retain(|ticket, entry| match &mut entry.job {
-            _ if entry.callers > 0 || tickets.contains(ticket) => true,
+            _ if entry.clients > 0 || tickets.contains(ticket) => true,
             // It was cancelled, or has been released.
             InSlurm::Listed => false,
             InSlurm::Expected { .. } if sbatch_ran(ticket) => true,
@@ -318,7 +318,7 @@ impl Board {
     }
 
     fn held(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.values().filter(|entry| entry.callers == 0)
+        self.entries.values().filter(|entry| entry.clients == 0)
     }
 
     /// For each ticket that could use a push now, when it is due and to where.
@@ -348,7 +348,7 @@ impl Board {
                 pushing: BTreeSet::new(),
                 due,
                 in_a_run: false,
-                callers: 0,
+                clients: 0,
                 job,
                 answer: None,
                 failing_since: None,

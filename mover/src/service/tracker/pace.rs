@@ -37,7 +37,7 @@ impl Pace {
     }
 
     /// The time that `sbatch` spent waiting for us is not a gap.
-    pub fn caller_left(&mut self, now: Instant) {
+    pub fn client_left(&mut self, now: Instant) {
         self.last = Some(now);
     }
 

@@ -1,11 +1,11 @@
-//! The board's promises, on a clock that the tests move.
+//! The tracker's promises, on a clock that the tests move.
 
 use jiff::Timestamp;
 
 use super::*;
 
 struct Scene {
-    board: Board,
+    tracker: TicketTracker,
     now: Instant,
 }
 
@@ -39,7 +39,7 @@ fn failed(will_retry: bool) -> Answer {
 impl Scene {
     fn new() -> Self {
         Self {
-            board: Board::new(Duration::from_secs(600)),
+            tracker: TicketTracker::new(Duration::from_secs(600)),
             now: Instant::now(),
         }
     }
@@ -49,16 +49,16 @@ impl Scene {
     }
 
     fn submit_held(&mut self, claim: Claim) {
-        self.board
+        self.tracker
             .submit(claim.clone(), true, self.now, Duration::ZERO);
-        self.board.caller_left(&claim.ticket, true, self.now);
+        self.tracker.client_left(&claim.ticket, true, self.now);
     }
 
     /// Makes the push that is due, if one is.
     fn push(&mut self, answer: &Answer) -> bool {
-        let batch = self.board.begin_push(self.now);
+        let batch = self.tracker.begin_push(self.now);
         batch
-            .map(|batch| self.board.end_push(&batch, answer, self.now))
+            .map(|batch| self.tracker.end_push(&batch, answer, self.now))
             .is_some()
     }
 
@@ -66,7 +66,7 @@ impl Scene {
     fn look(&mut self, listed: &[Claim], sbatch_runs: bool) -> Vec<u32> {
         let now = self.now;
         let ready = self
-            .board
+            .tracker
             .observe(listed.to_vec(), now, |_| sbatch_runs, |_| now);
         ready.iter().map(Ticket::pid).collect()
     }
@@ -76,10 +76,10 @@ impl Scene {
 fn a_push_does_not_cover_a_ticket_that_came_after_it_began() {
     let mut scene = Scene::new();
     scene.submit_held(claim(1));
-    let batch = scene.board.begin_push(scene.now).unwrap();
+    let batch = scene.tracker.begin_push(scene.now).unwrap();
     scene.submit_held(claim(2));
     assert_eq!(scene.look(&[claim(1), claim(2), claim(3)], true), [0; 0]);
-    scene.board.end_push(&batch, &pushed(), scene.now);
+    scene.tracker.end_push(&batch, &pushed(), scene.now);
     assert_eq!(scene.look(&[claim(1), claim(2), claim(3)], true), [1]);
     assert!(scene.push(&pushed()));
     assert_eq!(scene.look(&[claim(2), claim(3)], true), [2, 3]);
@@ -93,7 +93,7 @@ fn a_job_that_reaches_slurm_long_after_its_push_is_still_released() {
     for _ in 0..5 {
         scene.pass(60_000);
         assert_eq!(scene.look(&[], true), [0; 0]);
-        assert!(scene.board.awaits_slurm());
+        assert!(scene.tracker.awaits_slurm());
     }
     assert_eq!(scene.look(&[claim(1)], false), [1]);
 }
@@ -104,33 +104,37 @@ fn a_job_that_slurm_refused_is_forgotten_soon_after_its_sbatch_ends() {
     scene.submit_held(claim(1));
     scene.push(&pushed());
     scene.look(&[], false);
-    assert_eq!(scene.board.tickets(), 1);
+    assert_eq!(scene.tracker.tickets(), 1);
     scene.pass(20_000);
     scene.look(&[], false);
-    assert_eq!(scene.board.tickets(), 0);
+    assert_eq!(scene.tracker.tickets(), 0);
 }
 
 #[test]
 fn a_job_that_was_told_in_time_is_not_looked_for() {
     let mut scene = Scene::new();
     scene
-        .board
+        .tracker
         .submit(claim(1), true, scene.now, Duration::ZERO);
     scene.push(&pushed());
-    assert_eq!(scene.board.answer(&claim(1).ticket), Some(&pushed()));
-    scene.board.caller_left(&claim(1).ticket, false, scene.now);
-    assert_eq!(scene.board.tickets(), 0);
+    assert_eq!(scene.tracker.answer(&claim(1).ticket), Some(&pushed()));
+    scene
+        .tracker
+        .client_left(&claim(1).ticket, false, scene.now);
+    assert_eq!(scene.tracker.tickets(), 0);
 }
 
 #[test]
 fn a_later_component_keeps_the_ticket_that_an_earlier_one_did_not_need() {
     let mut scene = Scene::new();
     scene
-        .board
+        .tracker
         .submit(claim(1), true, scene.now, Duration::ZERO);
     scene.push(&pushed());
     scene.submit_held(claim(1));
-    scene.board.caller_left(&claim(1).ticket, false, scene.now);
+    scene
+        .tracker
+        .client_left(&claim(1).ticket, false, scene.now);
     assert!(scene.push(&pushed()));
     assert_eq!(scene.look(&[claim(1)], true), [1]);
 }
@@ -157,7 +161,7 @@ fn a_loop_on_a_slow_host_is_still_a_run() {
     let in_a_run = (0..5).map(|number| {
         scene.pass(900);
         let took = Duration::from_millis(200);
-        scene.board.submit(claim(number), true, scene.now, took)
+        scene.tracker.submit(claim(number), true, scene.now, took)
     });
     assert_eq!(Vec::from_iter(in_a_run), [false, false, false, true, true]);
 }
@@ -166,10 +170,10 @@ fn a_loop_on_a_slow_host_is_still_a_run() {
 fn a_job_with_a_parent_at_the_site_needs_a_push_that_began_after_the_parent_ended() {
     let mut scene = Scene::new();
     scene.submit_held(after_parents(1));
-    let early = scene.board.begin_push(scene.now).unwrap();
+    let early = scene.tracker.begin_push(scene.now).unwrap();
     assert_eq!(scene.look(&[after_parents(1)], false), [0; 0]);
     assert_eq!(scene.look(&[claim(1)], false), [0; 0]);
-    scene.board.end_push(&early, &pushed(), scene.now);
+    scene.tracker.end_push(&early, &pushed(), scene.now);
     assert_eq!(scene.look(&[claim(1)], false), [0; 0]);
     assert!(scene.push(&pushed()));
     assert_eq!(scene.look(&[claim(1)], false), [1]);
@@ -193,15 +197,15 @@ fn a_region_that_hangs_or_fails_holds_up_only_the_jobs_that_need_it() {
     let mut both = claim(1);
     both.regions.insert("westus".parse().unwrap());
     scene.submit_held(both.clone());
-    let [east, west] = [(); 2].map(|()| scene.board.begin_push(scene.now).unwrap());
+    let [east, west] = [(); 2].map(|()| scene.tracker.begin_push(scene.now).unwrap());
     scene.submit_held(claim(2));
     assert!(!scene.push(&pushed()), "a region has one push at a time");
-    scene.board.end_push(&east, &pushed(), scene.now);
+    scene.tracker.end_push(&east, &pushed(), scene.now);
     assert!(scene.push(&pushed()));
     assert_eq!(scene.look(&[both.clone(), claim(2)], false), [2]);
-    scene.board.end_push(&west, &failed(true), scene.now);
+    scene.tracker.end_push(&west, &failed(true), scene.now);
     assert_eq!(scene.look(&[both], false), [0; 0]);
-    assert!(scene.board.next_push().is_some());
+    assert!(scene.tracker.next_push().is_some());
 }
 
 #[test]
@@ -212,11 +216,11 @@ fn a_dropped_link_is_retried_for_the_configured_time_and_no_longer() {
     for second in 0..700 {
         tries += usize::from(scene.push(&failed(true)));
         assert_eq!(scene.look(&[claim(1)], false), [0; 0]);
-        assert!(second >= 600 || scene.board.next_push().is_some());
+        assert!(second >= 600 || scene.tracker.next_push().is_some());
         scene.pass(1000);
     }
     assert!((20..50).contains(&tries), "{tries}");
-    assert_eq!(scene.board.next_push(), None);
+    assert_eq!(scene.tracker.next_push(), None);
 }
 
 #[test]
@@ -239,7 +243,7 @@ fn a_cancelled_job_ends_the_retries() {
     scene.push(&failed(true));
     scene.look(&[claim(1)], false);
     scene.look(&[], false);
-    assert_eq!(scene.board.next_push(), None);
+    assert_eq!(scene.tracker.next_push(), None);
 }
 
 #[test]
@@ -252,13 +256,13 @@ fn a_job_that_is_given_another_folder_or_the_sites_partition_no_longer_waits_in_
         folders: BTreeSet::new(),
         ..claim(1)
     };
-    let mended = Claim {
+    let fixed = Claim {
         folders: [OsString::from("other")].into(),
         ..claim(2)
     };
-    assert_eq!(scene.look(&[moved, mended.clone()], false), [1]);
+    assert_eq!(scene.look(&[moved, fixed.clone()], false), [1]);
     assert!(scene.push(&pushed()));
-    assert_eq!(scene.look(&[mended], false), [2]);
+    assert_eq!(scene.look(&[fixed], false), [2]);
 }
 
 #[test]
@@ -272,7 +276,7 @@ fn a_job_that_became_free_during_its_push_gets_no_credit_for_it() {
     scene.push(&pushed());
     assert_eq!(scene.look(&[claim(1), claim(2)], false), [1, 2]);
     assert_eq!(
-        [1, 2].map(|n| scene.board.credited(&claim(n).ticket).len()),
+        [1, 2].map(|n| scene.tracker.credited(&claim(n).ticket).len()),
         [0, 1]
     );
 }
