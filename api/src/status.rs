@@ -15,6 +15,16 @@ pub struct Status {
     pub gateless: Vec<QueueName>,
 }
 
+impl Status {
+    pub fn queue(&self, name: &QueueName) -> Option<&QueueStatus> {
+        self.queues.iter().find(|queue| queue.name == *name)
+    }
+
+    pub fn into_machines(self) -> impl Iterator<Item = MachineStatus> {
+        self.queues.into_iter().flat_map(|queue| queue.machines)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QueueStatus {
     pub name: QueueName,

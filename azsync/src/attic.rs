@@ -7,11 +7,10 @@ use azburst_copier::{
 };
 use azburst_policy::Period;
 use azburst_text::table;
-use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use crate::args::How;
-use crate::terminal::{say, warn};
+use crate::terminal::{local_time, say, warn};
 use crate::{Context, Exit};
 
 type Found = (Place, Shelved);
@@ -153,27 +152,19 @@ fn is_original((place, shelved): &Found) -> bool {
 }
 
 fn total(found: &[Found]) -> Amount {
-    let mut total = Amount::default();
-    found
-        .iter()
-        .for_each(|(_, shelved)| total += shelved.amount);
-    total
+    found.iter().map(|(_, shelved)| shelved.amount).sum()
 }
 
 fn shelves_table(found: &[Found]) -> String {
     let row = |found @ (place, shelved): &Found| {
-        let time = shelved
-            .shelf
-            .time()
-            .map(|time| time.to_zoned_datetime(TimeZone::system()));
+        let time = shelved.shelf.time().map(|time| local_time(time, "%F %R"));
         let remark = if is_original(found) {
             " (the site never had this)"
         } else {
             ""
         };
         [
-            time.map(|time| time.strftime("%F %R").to_string())
-                .unwrap_or_default(),
+            time.unwrap_or_default(),
             format!("{place:?}"),
             shelved.amount.to_string(),
             Printable(&shelved.shelf.0).to_string(),

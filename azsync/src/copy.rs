@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use azburst_copier::{
-    Error, Estimate, Note, NoteKind, Printable, Progress, PullOptions, Push, PushOptions, RelPath,
-    Remote, Report, Result,
+    Error, Estimate, Note, NoteKind, OnProgress, Printable, PullOptions, Push, PushOptions,
+    RelPath, Remote, Report, Result,
 };
 use azburst_policy::Config;
 use serde_json::{Value, json};
@@ -92,7 +92,7 @@ impl Context {
         &self,
         options: PullOptions,
         how: How,
-        pull: impl Fn(&PullOptions, &(dyn Fn(Progress) + Sync)) -> Result<(Report, Option<PathBuf>)>,
+        pull: impl Fn(&PullOptions, OnProgress) -> Result<(Report, Option<PathBuf>)>,
     ) -> Result<Option<(Report, Exit)>> {
         let heading = self.heading("pull", &options.folder);
         let pulled = self.confirmed(&heading, how, |max_time, progress| {
@@ -125,7 +125,7 @@ impl Context {
         &self,
         heading: &Heading,
         how: How,
-        copy: impl Fn(Option<Duration>, &(dyn Fn(Progress) + Sync)) -> Result<T>,
+        copy: impl Fn(Option<Duration>, OnProgress) -> Result<T>,
     ) -> Result<Option<T>> {
         let attempt = |max_time| {
             let bar = Bar::new();

@@ -6,10 +6,9 @@ use std::time::Duration;
 use azburst_copier::{Doubt, Error, Kind, Listed, Printable, RelPath, Result, Tail, verify};
 use azburst_policy::Size;
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use crate::terminal::{say, warn};
+use crate::terminal::{local_time, say, warn};
 use crate::{Context, Exit};
 
 const TAIL_PAUSE: Duration = Duration::from_millis(500);
@@ -17,8 +16,7 @@ const TAIL_PAUSE: Duration = Duration::from_millis(500);
 impl Context {
     pub fn list(&self, path: RelPath) -> Result<Exit> {
         let entries = azburst_copier::list(&self.site, &self.remote, path.clone())?;
-        let mut total = azburst_copier::Amount::default();
-        entries.iter().for_each(|entry| total += entry.amount);
+        let total: azburst_copier::Amount = entries.iter().map(|entry| entry.amount).sum();
         if self.json {
             let entries: Value = entries.iter().map(entry_json).collect();
             say(
@@ -125,11 +123,7 @@ fn modified(entry: &Listed) -> Option<Timestamp> {
 
 fn entry_line(entry: &Listed) -> String {
     let (size, name) = (Size::from_bytes(entry.amount.bytes), Printable(&entry.name));
-    let time = modified(entry).map(|time| {
-        time.to_zoned_datetime(TimeZone::system())
-            .strftime("%F %R")
-            .to_string()
-    });
+    let time = modified(entry).map(|time| local_time(time, "%F %R"));
     let suffix = match (entry.stamp.kind, entry.amount.files) {
         (Kind::Folder, 1) => "/  (1 file)".into(),
         (Kind::Folder, files) => format!("/  ({files} files)"),

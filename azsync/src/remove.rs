@@ -66,8 +66,7 @@ impl Context {
         } else if !doubts.is_empty() || !jobs.are_none() {
             return refuse(&jobs);
         }
-        let mut total = Amount::default();
-        removals.iter().for_each(|each| total += each.amount);
+        let total: Amount = removals.iter().map(|each| each.amount).sum();
         let (list, risk) = match force {
             true => (
                 names.join(", "),

@@ -4,20 +4,18 @@ use azburst_copier::{
     Amount, LastPush, Place, Printable, RelPath, Result, Usage, attic_path, last_push,
 };
 use azburst_policy::Size;
-use jiff::tz::TimeZone;
 use serde_json::json;
 
-use crate::terminal::say;
+use crate::terminal::{local_time, say};
 use crate::{Context, Exit};
 
 impl Context {
     /// What the site knows is shown even when the file server cannot be reached.
     pub fn status(&self) -> Result<Exit> {
         let last = last_push(&self.site, &self.remote);
-        let (attic, mut site_attic) = (attic_path(), Amount::default());
-        for shelved in Place::Site.shelves(&self.site, &self.remote, &RelPath::default())? {
-            site_attic += shelved.amount;
-        }
+        let shelves = Place::Site.shelves(&self.site, &self.remote, &RelPath::default())?;
+        let site_attic: Amount = shelves.iter().map(|shelved| shelved.amount).sum();
+        let attic = attic_path();
         if !self.json {
             say(format_args!("File server:       {}", self.remote));
             say(format_args!(
@@ -100,10 +98,7 @@ fn room(usage: &Usage) -> String {
 }
 
 fn described(push: &LastPush) -> String {
-    let time = push
-        .ended
-        .to_zoned_datetime(TimeZone::system())
-        .strftime("%F %T %Z");
+    let time = local_time(push.ended, "%F %T %Z");
     let by = if push.automatic {
         "for a job"
     } else {

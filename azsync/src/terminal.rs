@@ -7,6 +7,7 @@ use std::time::Duration;
 use azburst_copier::{Printable, Progress};
 use azburst_policy::{Period, Size};
 use indicatif::{ProgressBar, ProgressStyle};
+use jiff::{Timestamp, tz::TimeZone};
 
 /// A closed pipe, as after `| head`, must neither stop a copy nor change its exit code.
 pub fn say(line: impl Display) {
@@ -15,6 +16,11 @@ pub fn say(line: impl Display) {
 
 pub fn warn(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub fn local_time(time: Timestamp, format: &str) -> String {
+    let local = time.to_zoned_datetime(TimeZone::system());
+    local.strftime(format).to_string()
 }
 
 pub fn can_ask() -> bool {

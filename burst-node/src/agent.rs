@@ -114,11 +114,7 @@ fn retry<T>(call: impl Fn() -> Result<T, ApiError>) -> Result<T, ApiError> {
 
 /// What must work before the machine can sign a message.
 fn become_trusted(boot: &Boot, joined: &JoinReply) -> Result<(SiteFiles, Arc<Homes>)> {
-    files::replace(
-        Path::new(ON_MACHINE_MARKER),
-        format!("{}\n", boot.node).as_bytes(),
-        0o644,
-    )?;
+    files::replace(ON_MACHINE_MARKER, format!("{}\n", boot.node), 0o644)?;
     munge::start(&joined.munge_key)?;
     admin::move_aside()?;
     let homes = Arc::new(Homes::at(&joined.duties.gate.homes)?);

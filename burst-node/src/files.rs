@@ -8,12 +8,13 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 /// A reader sees the old file or the new one. Nothing is synced: the machine never boots again.
-pub fn replace(path: &Path, contents: &[u8], mode: u32) -> Result<()> {
+pub fn replace(path: impl AsRef<Path>, contents: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+    let path = path.as_ref();
     let write = || -> std::io::Result<File> {
         let folder = path.parent().unwrap_or(Path::new("/"));
         fs::create_dir_all(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(contents)?;
+        file.write_all(contents.as_ref())?;
         file.as_file()
             .set_permissions(Permissions::from_mode(mode))?;
         Ok(file.persist(path)?)

@@ -1,7 +1,6 @@
 //! Installs the cluster's munge key and starts munged.
 
 use std::os::unix::fs::chown;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -19,7 +18,7 @@ const START_TIME: Duration = Duration::from_secs(20);
 pub fn start(key: &Secret) -> Result<()> {
     let user =
         User::from_name("munge")?.context("the image has no user munge. Install munge in it")?;
-    files::replace(Path::new(KEY), &key.to_bytes()?, 0o400)?;
+    files::replace(KEY, key.to_bytes()?, 0o400)?;
     chown(KEY, Some(user.uid.as_raw()), Some(user.gid.as_raw()))?;
     units::start(units::MUNGED)?;
     let began = Instant::now();

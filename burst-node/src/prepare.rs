@@ -28,7 +28,7 @@ pub fn prepare(settings: &NodeSettings) -> Result<()> {
 
 /// A script that hangs is ended by the boot's timeout.
 fn run(script: &str) -> Result<()> {
-    files::replace(Path::new(SCRIPT), script.as_bytes(), 0o600)?;
+    files::replace(SCRIPT, script, 0o600)?;
     let log = File::create(LOG)?;
     let status = Command::new("bash")
         .args(["-e", SCRIPT])

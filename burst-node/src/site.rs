@@ -1,7 +1,6 @@
 //! Keeps the machine's users, groups, homes, time zone and `azburst.yaml` equal to the site's.
 
 use std::collections::HashSet;
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -36,26 +35,14 @@ impl SiteFiles {
     }
 
     pub fn apply(&mut self, site: &Site) -> Result<()> {
-        files::replace(
-            Path::new(GROUP),
-            merge(&site.group, &self.group).as_bytes(),
-            0o644,
-        )?;
-        files::replace(
-            Path::new(PASSWD),
-            merge(&site.passwd, &self.passwd).as_bytes(),
-            0o644,
-        )?;
+        files::replace(GROUP, merge(&site.group, &self.group), 0o644)?;
+        files::replace(PASSWD, merge(&site.passwd, &self.passwd), 0o644)?;
         self.homes.learn(&site.homes);
         site.time_zone.iter().try_for_each(time_zone::set)?;
-        files::replace(&Config::path(), site.config.as_bytes(), 0o644)?;
+        files::replace(Config::path(), &site.config, 0o644)?;
         // Only azjob needs it, and an image that is older than burstd may not know every key.
         if let Ok(config) = Config::parse(&site.config) {
-            files::replace(
-                &config.burstd.certificate,
-                self.certificate.as_bytes(),
-                0o644,
-            )?;
+            files::replace(&config.burstd.certificate, &self.certificate, 0o644)?;
         }
         self.version.clone_from(&site.version);
         Ok(())

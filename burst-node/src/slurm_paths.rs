@@ -43,7 +43,7 @@ pub fn provide(site: &Site, node: &NodeName, bin_dir: &Path) -> Result<()> {
         }
     }
     for file in site.slurm.files.iter().filter(|file| !file.path.exists()) {
-        files::replace(&file.path, &file.contents.to_bytes()?, file.mode)?;
+        files::replace(&file.path, file.contents.to_bytes()?, file.mode)?;
     }
     let search_path = search_path(bin_dir);
     let slurmd = find("slurmd", &search_path).with_context(|| {

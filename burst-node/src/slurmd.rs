@@ -1,7 +1,6 @@
 //! Runs slurmd's unit, and starts it again if it stops.
 
 use std::fs::File;
-use std::path::Path;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
@@ -66,7 +65,7 @@ impl Slurmd {
 fn spawn(options: &str, search_path: &str, booting: bool) -> Result<Child> {
     let options = format!("{options}{}", if booting { " -b" } else { "" });
     let environment = format!("OPTIONS={options:?}\nPATH={search_path:?}\n");
-    files::replace(Path::new(ENVIRONMENT), environment.as_bytes(), 0o644)?;
+    files::replace(ENVIRONMENT, environment, 0o644)?;
     File::create(LOG)?;
     let waiter = units::systemctl(&["start", "--wait"], units::SLURMD).spawn();
     waiter.context("cannot run systemctl")

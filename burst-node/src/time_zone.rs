@@ -15,15 +15,11 @@ const LOCAL_TIME: &str = "/etc/localtime";
 pub fn set(zone: &TimeZone) -> Result<()> {
     let rules = zone.rules.to_bytes()?;
     let Some(name) = &zone.name else {
-        return files::replace(Path::new(LOCAL_TIME), &rules, 0o644);
+        return files::replace(LOCAL_TIME, &rules, 0o644);
     };
     let file = Path::new("/usr/share/zoneinfo").join(name);
     files::replace(&file, &rules, 0o644)?;
-    files::replace(
-        Path::new("/etc/timezone"),
-        format!("{name}\n").as_bytes(),
-        0o644,
-    )?;
+    files::replace("/etc/timezone", format!("{name}\n"), 0o644)?;
     let new = "/etc/localtime.azburst";
     symlink(&file, new)?;
     Ok(fs::rename(new, LOCAL_TIME)?)

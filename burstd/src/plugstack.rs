@@ -42,11 +42,7 @@ impl Plugstack {
     /// A missing file is an empty one, as it is to Slurm.
     fn read(&mut self, file: &Path, depth: u8) {
         for line in std::fs::read_to_string(file).unwrap_or_default().lines() {
-            let mut words = line
-                .split('#')
-                .next()
-                .unwrap_or_default()
-                .split_whitespace();
+            let mut words = words(line);
             match (words.next(), words.next()) {
                 (Some("include"), Some(pattern)) if depth > 0 => {
                     for file in matching(&file.with_file_name("").join(pattern)) {
@@ -67,4 +63,10 @@ impl Plugstack {
 pub fn matching(pattern: &Path) -> Vec<PathBuf> {
     let paths = glob::glob(&pattern.to_string_lossy());
     paths.into_iter().flatten().flatten().collect()
+}
+
+/// The words of a line in one of Slurm's files, without its comment.
+pub fn words(line: &str) -> std::str::SplitWhitespace<'_> {
+    let code = line.split('#').next().unwrap_or_default();
+    code.split_whitespace()
 }

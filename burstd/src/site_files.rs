@@ -106,11 +106,7 @@ impl Needs {
     fn add_includes(&mut self, file: &Path, depth: u8) {
         let text = fs::read_to_string(file).unwrap_or_default();
         for line in text.lines().filter(|_| depth > 0) {
-            let mut words = line
-                .split('#')
-                .next()
-                .unwrap_or_default()
-                .split_whitespace();
+            let mut words = crate::plugstack::words(line);
             if words
                 .next()
                 .is_some_and(|word| word.eq_ignore_ascii_case("include"))

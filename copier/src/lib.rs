@@ -39,6 +39,7 @@ pub use client::follow::follow;
 pub use client::keep::kept;
 pub use client::remove::Removal;
 pub use client::stats::{LastPush, last_push};
+pub use client::transfer::OnProgress;
 pub use client::verify::{Doubt, verify};
 pub use client::{Asker, PullOptions, Push, PushOptions, Remote, Site, pull};
 pub use entry::Kind;

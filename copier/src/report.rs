@@ -41,6 +41,14 @@ impl std::ops::AddAssign for Amount {
     }
 }
 
+impl std::iter::Sum for Amount {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        let mut total = Self::default();
+        amounts.for_each(|amount| total += amount);
+        total
+    }
+}
+
 impl fmt::Display for Amount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let size = Size::from_bytes(self.bytes);

@@ -13,12 +13,10 @@ impl Job {
             JobLabel::Task(_, task) => Some(task),
             _ => None,
         };
-        // Some releases give the default as it would be for a job that is no array.
-        let default = format!("{}/slurm-{}.out", self.working_directory, self.id);
-        let is_given = |pattern: &&str| !pattern.is_empty() && **pattern != default;
-        let output = Some(self.output.as_str()).filter(is_given);
-        let output = output.unwrap_or(task.map_or("slurm-%j.out", |_| "slurm-%A_%a.out"));
-        let patterns = [Some(output), Some(self.error.as_str()).filter(is_given)];
+        let patterns = [
+            Some(self.output_pattern(task.is_some())),
+            self.given(&self.error),
+        ];
         let named = patterns.into_iter().flatten().map(|pattern| {
             let file = expand(pattern, |letter| match letter {
                 'A' => Some(self.label.job().to_string()),
@@ -38,6 +36,21 @@ impl Job {
         let mut files: Vec<_> = named.filter(|file| !file.starts_with("/dev")).collect();
         files.dedup();
         files
+    }
+
+    /// The name of its output file, with patterns such as `%j`.
+    pub fn output_pattern(&self, is_array: bool) -> &str {
+        let default = match is_array {
+            true => "slurm-%A_%a.out",
+            false => "slurm-%j.out",
+        };
+        self.given(&self.output).unwrap_or(default)
+    }
+
+    fn given<'a>(&self, pattern: &'a str) -> Option<&'a str> {
+        // Some releases give the default as it would be for a job that is no array.
+        let default = format!("{}/slurm-{}.out", self.working_directory, self.id);
+        (!pattern.is_empty() && pattern != default).then_some(pattern)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use azburst_policy::credit::{Ask, split_hold};
-use azburst_policy::{Config, NodeName, Period};
+use azburst_policy::{Config, NodeName, Period, RegionName};
 use jiff::Timestamp;
 
 use crate::{GateNote, JobId, JobLabel, Selection, Tasks};
@@ -131,6 +131,11 @@ impl Job {
     pub fn selection(&self) -> Selection {
         let (job, tasks) = (self.array(), self.tasks.clone());
         Selection { job, tasks }
+    }
+
+    /// The region of each Azure queue that it names.
+    pub fn homes<'a>(&'a self, config: &'a Config) -> impl Iterator<Item = &'a RegionName> {
+        self.partitions.iter().filter_map(|p| config.home_of(p))
     }
 
     /// Where its script runs. Empty while it waits.

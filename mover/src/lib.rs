@@ -77,8 +77,3 @@ impl Context {
         })
     }
 }
-
-pub fn host_name() -> String {
-    let name = nix::unistd::gethostname().unwrap_or_default();
-    name.to_string_lossy().into_owned()
-}

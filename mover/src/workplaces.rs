@@ -49,7 +49,7 @@ pub fn workplaces(
     };
     let mut found = BTreeSet::new();
     for job in under_way(&context).map_err(|error| error.to_string())? {
-        let own = job.partitions.iter().find_map(|name| config.home_of(name));
+        let own = job.homes(config).next();
         let own = own.filter(|own| region.is_none_or(|asked| home(asked) == home(own.as_str())));
         if let Some(own) = own.filter(|_| !job.is_clean_up()) {
             found.extend(
@@ -69,9 +69,8 @@ pub fn workplaces(
 
 /// The user's jobs that may have processes on a machine.
 pub(crate) fn under_way(context: &Context) -> Result<Vec<Job>, SlurmError> {
-    let in_azure = |name: &String| context.config.home_of(name).is_some();
     let mut jobs = context.slurm.jobs(JobFilter::Mine)?;
-    jobs.retain(|job| job.is_under_way() && job.partitions.iter().any(in_azure));
+    jobs.retain(|job| job.is_under_way() && job.homes(&context.config).next().is_some());
     Ok(jobs)
 }
 

@@ -15,7 +15,7 @@ pub mod user_home;
 
 pub use charge::CoreMinutes;
 pub use config::{Config, ConfigError, Queue};
-pub use names::{ClusterName, NameText, NodeName, QueueName, RegionName};
+pub use names::{ClusterName, NameText, NodeName, QueueName, RegionName, host_name};
 pub use release::SlurmRelease;
 pub use units::{Dollars, Period, Size};
 

@@ -76,6 +76,11 @@ name_type!(
     RegionName, "region", 40
 );
 
+pub fn host_name() -> String {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    name.to_string_lossy().into_owned()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

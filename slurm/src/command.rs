@@ -192,6 +192,12 @@ pub(crate) fn node_names(list: &str) -> Result<Vec<NodeName>, SlurmError> {
     Ok(names.filter_map(|name| name.try_into().ok()).collect())
 }
 
+/// The cell of a row that is under the field with this name.
+pub(crate) fn cell<'a>(fields: &[&str], row: &[&'a str], name: &str) -> &'a str {
+    let at = fields.iter().position(|field| *field == name);
+    at.map_or("", |at| row[at])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

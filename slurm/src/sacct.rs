@@ -1,14 +1,13 @@
 //! A job's attempts, from `sacct`.
 
-use azburst_model::END_STATES;
+use azburst_model::{END_STATES, GateNote, JobId, JobLabel};
 use azburst_policy::{Config, Period};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::command::{expand_hostlist, joined, rows, time};
+use crate::command::{cell, expand_hostlist, joined, rows, time};
 use crate::reused_id::{of_the_latest_job, of_the_latest_jobs};
 use crate::{Slurm, SlurmError};
-use azburst_model::{GateNote, JobId, JobLabel};
 
 /// One row of the accounts. A requeued job has one for each time that it was given nodes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -167,12 +166,7 @@ fn parse(text: &str, mark: &str) -> Result<Vec<AttemptRecord>, SlurmError> {
     let mut attempts: Vec<AttemptRecord> = Vec::new();
     let (mut elapsed, mut ran, mut first_step) = (0, None, None);
     for row in rows::<{ FIELDS.len() }>("sacct", text, mark)? {
-        let cell = |name| {
-            FIELDS
-                .iter()
-                .position(|field| *field == name)
-                .map_or("", |at| row[at])
-        };
+        let cell = |name| cell(&FIELDS, &row, name);
         let number = |name| {
             let number = cell(name).parse::<u32>();
             number.map_err(|_| SlurmError::unexpected("sacct", "a number", cell(name)))

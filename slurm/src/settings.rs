@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use azburst_policy::NodeName;
-
 use crate::{Slurm, SlurmError};
 
 /// The settings of the cluster, a partition or a node, as Slurm prints them.
@@ -74,13 +72,6 @@ impl Slurm {
         let lines = text.lines().filter(|line| line.starts_with(name));
         let named = |settings: Settings| (settings.text(name).to_owned(), settings);
         Ok(lines.map(Settings::of_line).map(named).collect())
-    }
-
-    /// Powers a node down once no job has it, without waiting out its idle time.
-    pub fn power_down_when_idle(&self, node: &NodeName) -> Result<(), SlurmError> {
-        let node = format!("nodename={node}");
-        self.run("scontrol", &["update", &node, "state=power_down"])
-            .map(drop)
     }
 }
 

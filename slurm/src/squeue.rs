@@ -3,7 +3,7 @@
 use azburst_model::{GateNote, Job, JobId, JobLabel};
 use azburst_policy::{Period, SlurmRelease};
 
-use crate::command::{joined, node_names, time};
+use crate::command::{cell, joined, node_names, time};
 use crate::{Slurm, SlurmError, users};
 
 #[derive(Clone, Copy, Debug)]
@@ -73,10 +73,7 @@ fn exclusive_column(release: Option<SlurmRelease>) -> (&'static str, &'static [&
 
 /// Nothing odd in one job's request may keep the others from being read.
 fn parse(row: [&str; FIELDS.len()], whole: &[&str]) -> Result<Job, SlurmError> {
-    let cell = |name| {
-        let at = FIELDS.iter().position(|field| *field == name);
-        at.map_or("", |at| row[at])
-    };
+    let cell = |name| cell(&FIELDS, &row, name);
     let number = |name| cell(name).trim().parse::<u32>().ok();
     // A waiting job's count can be a range.
     let least = |name| {

@@ -8,8 +8,8 @@ use azburst_model::{Mark, Parents, Ticket};
 use azburst_plugin_protocol::gate::Orders;
 use azburst_plugin_protocol::handoff;
 use azburst_plugin_protocol::handoff::{Submission, Wait};
-use azburst_policy::ON_MACHINE_MARKER;
 use azburst_policy::credit::Ask;
+use azburst_policy::{ON_MACHINE_MARKER, host_name};
 
 use crate::boundary::{self, Level, Options};
 use crate::places::Places;
@@ -28,7 +28,7 @@ struct Invocation {
 static INVOCATION: LazyLock<Mutex<Invocation>> = LazyLock::new(|| {
     Mutex::new(Invocation {
         began: Instant::now(),
-        ticket: new_ticket(),
+        ticket: Ticket::new(&host_name(), std::process::id(), jiff::Timestamp::now()),
         mark: None,
     })
 });
@@ -201,13 +201,4 @@ fn how_to_wait(job: &Submitted, invocation: &Invocation) -> Wait {
     } else {
         Wait::AtMost(left)
     }
-}
-
-fn new_ticket() -> Ticket {
-    let host = nix::unistd::gethostname().unwrap_or_default();
-    Ticket::new(
-        &host.to_string_lossy(),
-        std::process::id(),
-        jiff::Timestamp::now(),
-    )
 }

@@ -251,7 +251,7 @@ impl Report {
         if queue.is_some_and(|queue| !queue.fallback_sizes.is_empty())
             && let Ok(status) = crate::burstd(config).and_then(|burstd| burstd.status())
         {
-            let mut machines = status.queues.into_iter().flat_map(|queue| queue.machines);
+            let mut machines = status.into_machines();
             let ours = machines
                 .find(|m| m.reason.is_none() && self.machine.as_deref() == Some(m.node.as_str()));
             self.size = ours.map(|machine| machine.size).or(self.size.take());

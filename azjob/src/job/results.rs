@@ -68,13 +68,9 @@ pub fn output(history: &History) -> Option<PathBuf> {
         JobLabel::Task(_, task) => Some(task),
         _ => None,
     };
-    // Some releases give the default as it would be for a job that is no array.
-    let default = format!("{}/slurm-{}.out", job.working_directory, job.id);
-    let pattern = match (job.output.as_str(), &job.tasks) {
-        ("/dev/null", _) if history.is_clean_up() => "slurm-%j.out",
-        (given, _) if !given.is_empty() && given != default => given,
-        (_, Some(_)) => "slurm-%A_%a.out",
-        (_, None) => "slurm-%j.out",
+    let pattern = match job.output_pattern(job.tasks.is_some()) {
+        "/dev/null" if history.is_clean_up() => "slurm-%j.out",
+        pattern => pattern,
     };
     let file = expand(pattern, |letter| match letter {
         'A' => Some(job.label.job().to_string()),

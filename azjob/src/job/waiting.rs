@@ -47,7 +47,7 @@ pub fn why(config: &Config, history: &History, log: Option<&PushLog>) -> Option<
 
 fn for_its_files(config: &Config, job: &Job, mark: &Mark, log: &PushLog) -> String {
     let (ticket, now) = (&mark.ticket, Timestamp::now());
-    let mut activities = log.activities(&azburst_mover::host_name(), now);
+    let mut activities = log.activities(&azburst_policy::host_name(), now);
     activities.sort_by_key(|activity| Ticket::host_label(&activity.host) != ticket.host());
     let since = log
         .records()

@@ -7,6 +7,7 @@ use azburst_api::root_cause;
 use azburst_policy::config::{AzureConfig, CredentialKind};
 use reqwest::{Method, Url};
 use serde_json::Value;
+use tokio::runtime::{Builder, Runtime};
 
 use super::budget::Budget;
 use super::sign_in::SignIn;
@@ -77,6 +78,13 @@ impl Arm {
             reads: Budget::new(230, 24.0),
             polls: Budget::new(100, 15.0),
         })
+    }
+
+    /// For a command that makes its calls from one thread.
+    pub fn with_runtime(config: &AzureConfig) -> Result<(Self, Runtime)> {
+        azburst_api::use_ring();
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        Ok((Self::new(config)?, runtime))
     }
 
     pub(super) async fn send(&self, method: Method, target: &str) -> Result<Reply, Fault> {

@@ -47,14 +47,22 @@ impl From<Reply> for Operation {
     }
 }
 
-/// A 404 for the group or the subscription says nothing about the resource.
-pub(super) fn is_absent(fault: &Fault) -> bool {
-    fault.source == Source::Http(404) && ["ResourceNotFound", "NotFound"].contains(&&*fault.code)
+/// `None` if there is no such resource. A 404 for the group or the subscription does not say that.
+pub(super) fn if_present(reply: Result<Reply, Fault>) -> Result<Option<Reply>, Fault> {
+    let is_absent = |fault: &Fault| ["ResourceNotFound", "NotFound"].contains(&&*fault.code);
+    match reply {
+        Err(fault) if fault.source == Source::Http(404) && is_absent(&fault) => Ok(None),
+        reply => reply.map(Some),
+    }
 }
 
 impl Arm {
+    pub fn vm_id(&self, vm: &VmName) -> String {
+        format!("{}/providers/{VMS}/{vm}", self.group)
+    }
+
     fn vm_target(&self, vm: &VmName) -> String {
-        format!("{}/providers/{VMS}/{vm}?{}", self.group, api_version(VMS))
+        format!("{}?{}", self.vm_id(vm), api_version(VMS))
     }
 
     /// `None` if `body` gave none when the call's turn came.
@@ -80,21 +88,16 @@ impl Arm {
     }
 
     async fn delete(&self, target: &str) -> Result<(), Fault> {
-        match self.send(Method::DELETE, target).await {
-            Ok(reply) => self.follow(reply.into()).await,
-            Err(fault) if is_absent(&fault) => Ok(()),
-            Err(fault) => Err(fault),
+        match if_present(self.send(Method::DELETE, target).await)? {
+            Some(reply) => self.follow(reply.into()).await,
+            None => Ok(()),
         }
     }
 
     /// `None` if Azure says that there is no such VM.
     pub async fn inspect(&self, vm: &VmName) -> Result<Option<Condition>, Fault> {
         let target = format!("{}&$expand=instanceView", self.vm_target(vm));
-        match self.poll(&target).await {
-            Ok(reply) => Ok(Some(Condition::of(&reply.body))),
-            Err(fault) if is_absent(&fault) => Ok(None),
-            Err(fault) => Err(fault),
-        }
+        Ok(if_present(self.poll(&target).await)?.map(|reply| Condition::of(&reply.body)))
     }
 
     async fn poll(&self, target: &str) -> Result<Reply, Fault> {

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use azburst_model::VmName;
 use azburst_policy::config::VmSize;
 use azburst_policy::{RegionName, Size};
 use reqwest::Method;
 use serde_json::Value;
 
 use super::Arm;
-use super::calls::is_absent;
+use super::calls::if_present;
 use azburst_planner::Fault;
 
 pub const COMPUTE_VERSION: &str = "2024-07-01";
@@ -151,21 +150,8 @@ impl Arm {
 
     /// `None` if Azure says that there is no such resource.
     pub async fn resource(&self, id: &str, version: &str) -> Result<Option<Value>, Fault> {
-        match self
-            .send(Method::GET, &format!("{id}?api-version={version}"))
-            .await
-        {
-            Ok(reply) => Ok(Some(reply.body)),
-            Err(fault) if is_absent(&fault) => Ok(None),
-            Err(fault) => Err(fault),
-        }
-    }
-
-    pub fn vm_id(&self, vm: &VmName) -> String {
-        format!(
-            "{}/providers/Microsoft.Compute/virtualMachines/{vm}",
-            self.group
-        )
+        let target = format!("{id}?api-version={version}");
+        Ok(if_present(self.send(Method::GET, &target).await)?.map(|reply| reply.body))
     }
 
     pub async fn image_versions(&self, definition: &str) -> Result<Vec<Value>, Fault> {

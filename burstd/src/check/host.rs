@@ -154,11 +154,11 @@ fn daemon(config: &Config, found: &mut Findings) {
             );
         }
     };
-    for alert in status.alerts {
+    for alert in &status.alerts {
         found.warning(alert, "operations.md gives the fix for each alert.");
     }
     for (name, queue) in &config.queues {
-        match status.queues.iter().find(|known| known.name == *name) {
+        match status.queue(name) {
             Some(known) if known.max_machines == queue.machines => {
                 if let Some(pause) = &known.pause {
                     let fix = format!("When its cause is gone, run `burstd unpause {name}`.");

@@ -80,7 +80,7 @@ pub fn run(config: &Config, config_path: &Path, options: &Options) -> Result<Str
         "nothing was made. Add --yes to go on without being asked"
     );
 
-    azburst_api::use_ring();
+    let (arm, runtime) = Arm::with_runtime(&config.azure)?;
     let user = RunAs::new(user, config, config_path)?;
     Trial {
         config,
@@ -88,10 +88,8 @@ pub fn run(config: &Config, config_path: &Path, options: &Options) -> Result<Str
         jobs: Jobs::new(config, name, account, node, user),
         slurm,
         burstd,
-        arm: Arm::new(&config.azure)?,
-        runtime: tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?,
+        arm,
+        runtime,
     }
     .run()
     .map(|()| "The self-test has passed.\n".into())
@@ -137,7 +135,7 @@ fn payer(
 /// The last node with no machine, since Slurm gives other jobs the first.
 fn spare_node(name: &QueueName, queue: &Queue, slurm: &Slurm, burstd: &Client) -> Result<NodeName> {
     let status = burstd.status()?;
-    let known = status.queues.iter().find(|known| known.name == *name);
+    let known = status.queue(name);
     let known =
         known.with_context(|| format!("the running burstd has no queue {name}. Reload it"))?;
     if let Some(pause) = &known.pause {

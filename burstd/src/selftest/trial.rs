@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use azburst_api::Client;
 use azburst_api::status::{MachineState, MachineStatus};
-use azburst_model::{Job, JobCommand, JobId, JobLabel, JobState, VmName};
+use azburst_model::{Job, JobCommand, JobId, JobLabel, JobState, NodeChange, VmName};
 use azburst_policy::{Config, QueueName};
 use azburst_slurm::{JobFilter, Slurm};
 
@@ -188,7 +188,8 @@ impl Trial<'_> {
                     .is_some_and(|machine| machine.state != MachineState::Deleting)
                 {
                     // Slurm refuses this while the node is changing state, and it is asked again.
-                    let _ = self.slurm.power_down_when_idle(&self.jobs.node);
+                    let node = [self.jobs.node.clone()];
+                    let _ = self.slurm.change_nodes(&node, &NodeChange::PowerDown);
                 }
                 Ok(machine.is_none().then_some(()))
             })
@@ -211,12 +212,7 @@ impl Trial<'_> {
     }
 
     fn machine(&self) -> Result<Option<MachineStatus>> {
-        let machines = self
-            .burstd
-            .status()?
-            .queues
-            .into_iter()
-            .flat_map(|queue| queue.machines);
+        let machines = self.burstd.status()?.into_machines();
         Ok(machines
             .filter(|machine| machine.node == self.jobs.node)
             .min_by_key(|machine| machine.age_seconds))
@@ -236,12 +232,8 @@ impl Trial<'_> {
 
     fn must_not_be_held(&self, job: JobId) -> Result<()> {
         let status = self.burstd.status()?;
-        if let Some(pause) = status
-            .queues
-            .iter()
-            .find(|queue| queue.name == *self.queue)
-            .and_then(|queue| queue.pause.as_ref())
-        {
+        let queue = status.queue(self.queue);
+        if let Some(pause) = queue.and_then(|queue| queue.pause.as_ref()) {
             bail!("{} is paused: {}", self.queue, pause.reason);
         }
         match self.listed(job)?.first() {

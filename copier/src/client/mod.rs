@@ -16,7 +16,7 @@ mod session;
 mod site;
 mod ssh;
 pub mod stats;
-mod transfer;
+pub mod transfer;
 pub mod verify;
 
 pub use pull::{PullOptions, pull};

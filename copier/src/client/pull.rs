@@ -98,14 +98,7 @@ pub(super) fn pull_by(
         scope,
         destination.at.clone(),
     );
-    let (wire, request, notes) = (&transfer.session.wire, &transfer.request, &transfer.notes);
-    let side = Side {
-        wire,
-        request,
-        tree,
-        rules,
-        notes,
-    };
+    let side = transfer.side(tree, rules);
     // What --to puts in the home may be the next job's input, so a push must not hold it back.
     // And what is on another file system would count as removed as soon as that is unmounted.
     let place = tree.locate(target);
@@ -130,7 +123,12 @@ fn copy(
     turn: Option<&Turn>,
 ) -> Result<Report> {
     let wire = side.wire;
-    let mut plan = receive::plan_pull(side, transfer.kept, options.fill, transfer.removals)?;
+    let mut plan = receive::plan_pull(
+        side,
+        transfer.ready.kept,
+        options.fill,
+        transfer.ready.removals,
+    )?;
     let estimate = transfer.estimate(
         |tally| plan.tally(tally),
         options.max_bytes,
@@ -140,7 +138,7 @@ fn copy(
         return Ok(transfer.report(estimate, Amount::default()));
     }
     destination.make(plan.base_mode)?;
-    let (mut copied, mut stored) = (Amount::default(), transfer.stored);
+    let (mut copied, mut stored) = (Amount::default(), transfer.ready.stored);
     let unstored = transfer.unstored.as_ref().zip(turn);
     // Only in place do its paths mean the same on both sides.
     plan.changes
@@ -190,7 +188,7 @@ pub(super) fn check_target(target: &RelPath) -> Result<()> {
 
 /// The server says whether the target is a folder or a file in one, and no more than that.
 fn checked_base(transfer: &Transfer) -> Result<RelPath> {
-    let (base, target) = (&transfer.base, &transfer.request.target);
+    let (base, target) = (&transfer.ready.base, &transfer.request.target);
     let sound = match transfer.request.placing {
         Placing::InPlace => base.is_top(),
         Placing::Elsewhere | Placing::Dated => {

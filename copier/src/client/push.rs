@@ -8,8 +8,7 @@ use super::stats::{CopyStats, LastPush};
 use super::transfer::{OnProgress, Transfer};
 use super::{Remote, Site};
 use crate::fs::{Tree, attic};
-use crate::protocol::{Request, Wire};
-use crate::receive::Side;
+use crate::protocol::Request;
 use crate::records::Direction;
 use crate::scan::Role;
 use crate::send::{self, Sender};
@@ -32,8 +31,6 @@ pub struct PushOptions {
 
 /// A push whose turn it is. It covers all that is written before [`Push::run`].
 pub struct Push<'a> {
-    site: &'a Site,
-    remote: &'a Remote,
     options: PushOptions,
     rules: SkipRules,
     transfer: Transfer<'a>,
@@ -63,12 +60,10 @@ impl<'a> Push<'a> {
         };
         let transfer = Transfer::begin(site, remote, request, progress)
             .inspect_err(|error| remember(site, remote, &options, Err(error)))?;
-        if let Some(unstored) = transfer.unstored.as_ref().filter(|_| transfer.stored) {
+        if let Some(unstored) = transfer.unstored.as_ref().filter(|_| transfer.ready.stored) {
             unstored.clear_if_as_read();
         }
         Ok(Self {
-            site,
-            remote,
             options,
             rules,
             transfer,
@@ -83,33 +78,26 @@ impl<'a> Push<'a> {
     /// As [`Push::run`], for a caller who knows in which folders the user's jobs are running in
     /// Azure. `busy` is asked for them at most once, and only if Azure lacks a file that was pushed.
     pub fn run_beside(self, busy: &dyn Fn() -> Result<Vec<RelPath>>) -> Result<Report> {
-        let outcome = self.transfer.session.talk(|wire| self.copy(wire, busy));
-        remember(self.site, self.remote, &self.options, outcome.as_ref());
+        let outcome = self.transfer.session.talk(|_| self.copy(busy));
+        let Transfer { site, remote, .. } = self.transfer;
+        remember(site, remote, &self.options, outcome.as_ref());
         outcome
     }
 
-    fn copy(&self, wire: &Wire, busy: send::Busy) -> Result<Report> {
+    fn copy(&self, busy: send::Busy) -> Result<Report> {
         let Self {
             transfer,
             options,
             rules,
-            ..
         } = self;
-        let tree = &Tree::in_place(Some(self.site.open()?), options.folder.clone());
-        let (request, notes) = (&transfer.request, &transfer.notes);
-        let side = Side {
-            wire,
-            request,
-            tree,
-            rules,
-            notes,
-        };
+        let tree = &Tree::in_place(Some(transfer.site.open()?), options.folder.clone());
+        let side = transfer.side(tree, rules);
         if let Ok(home) = tree.root()
             && !options.dry_run
         {
-            attic::expire(home, request.attic_expiry, |_| true);
+            attic::expire(home, side.request.attic_expiry, |_| true);
         }
-        let home = &*self.site.real_home;
+        let home = &*transfer.site.real_home;
         let scan = send::survey(side, Role::Pushing { home })?;
         let offer = send::offer(side, scan, None, busy)?;
         let estimate = transfer.estimate(

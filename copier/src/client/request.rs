@@ -29,7 +29,6 @@ impl Site {
         lists: SkipLists,
         dry_run: bool,
     ) -> Result<Request> {
-        let host = rustix::system::uname();
         Ok(Request {
             direction,
             target,
@@ -43,7 +42,7 @@ impl Site {
             lists,
             attic_expiry: self.settings.attic_expiry.duration(),
             watch: Vec::new(),
-            host: host.nodename().to_string_lossy().into_owned(),
+            host: azburst_policy::host_name(),
         })
     }
 }

@@ -7,7 +7,6 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Remote, Site};
@@ -42,9 +41,8 @@ pub fn last_push(site: &Site, remote: &Remote) -> Option<LastPush> {
 
 impl CopyStats {
     pub fn of(site: &Site, remote: &Remote) -> Self {
-        let all: Option<BTreeMap<String, Self>> = read(&site.real_home);
-        all.and_then(|mut all| all.remove(&remote.to_string()))
-            .unwrap_or_default()
+        let own = read(&site.real_home).and_then(|mut all| all.remove(&remote.to_string()));
+        own.unwrap_or_default()
     }
 
     pub(crate) fn rates(&mut self, direction: Direction) -> &mut Rates {
@@ -55,7 +53,7 @@ impl CopyStats {
     }
 
     pub(super) fn update(site: &Site, remote: &Remote, change: impl FnOnce(&mut Self)) {
-        let mut all: BTreeMap<String, Self> = read(&site.real_home).unwrap_or_default();
+        let mut all = read(&site.real_home).unwrap_or_default();
         let mut own = all.remove(&remote.to_string()).unwrap_or_default();
         change(&mut own);
         while all.len() >= MOST_HOMES {
@@ -66,7 +64,7 @@ impl CopyStats {
     }
 }
 
-fn read<T: DeserializeOwned>(home: &Path) -> Option<T> {
+fn read(home: &Path) -> Option<BTreeMap<String, CopyStats>> {
     let file = std::fs::File::open(home.join(STATE).join(FILE)).ok()?;
     serde_json::from_reader(io::BufReader::new(file.take(LARGEST_FILE))).ok()
 }

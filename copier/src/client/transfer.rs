@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use azburst_policy::skip::SkipRules;
 use crossbeam_channel::RecvTimeoutError;
 
 use super::pulls::Unstored;
@@ -9,10 +10,11 @@ use super::session::Session;
 use super::stats::CopyStats;
 use super::{Remote, Site};
 use crate::estimate::{Rates, Tally};
-use crate::protocol::{Message, Request};
+use crate::fs::Tree;
+use crate::protocol::{Message, Ready, Request};
+use crate::receive::Side;
 use crate::report::{Meter, Notes};
-use crate::results::Began;
-use crate::{Amount, Error, Estimate, Progress, RelPath, Report, Result};
+use crate::{Amount, Error, Estimate, Progress, Report, Result};
 
 const TICK: Duration = Duration::from_millis(100);
 /// More streams are opened once this much has crossed the first, which a small delta never does,
@@ -27,19 +29,12 @@ pub struct Transfer<'a> {
     pub session: Session<'a>,
     pub request: Request,
     pub notes: Notes,
-    /// Where the server's scan starts.
-    pub base: RelPath,
-    /// Whether `azsync keep` covers the target.
-    pub kept: bool,
-    /// When the job began, if what it has removed is to come back.
-    pub removals: Option<Began>,
-    /// What earlier pulls could not record, and whether the server has now stored it.
+    pub ready: Ready,
+    /// What earlier pulls could not record.
     pub unstored: Option<Unstored>,
-    pub stored: bool,
-    site: &'a Site,
-    remote: &'a Remote,
+    pub site: &'a Site,
+    pub remote: &'a Remote,
     progress: OnProgress<'a>,
-    token: u128,
     began: Instant,
 }
 
@@ -54,7 +49,7 @@ impl<'a> Transfer<'a> {
         let began = Instant::now();
         let session = Session::open(site, remote, &Message::Copy(request.clone()))?;
         let unstored = Unstored::of(site, remote);
-        let (base, token, stored, kept, removals) = session.talk(|wire| {
+        let ready = session.talk(|wire| {
             let mut outbox = wire.outbox();
             for change in unstored.iter().flat_map(Unstored::changes) {
                 outbox.add(&Message::Stored(change))?;
@@ -63,13 +58,7 @@ impl<'a> Transfer<'a> {
             loop {
                 match wire.receive()? {
                     Message::Waiting { holder } => progress(Progress::Waiting { holder }),
-                    Message::Ready {
-                        base,
-                        token,
-                        stored,
-                        kept,
-                        removals,
-                    } => return Ok((base, token, stored, kept, removals)),
+                    Message::Ready(ready) => return Ok(ready),
                     other => return Err(other.out_of_turn()),
                 }
             }
@@ -80,17 +69,23 @@ impl<'a> Transfer<'a> {
             session,
             request,
             notes,
-            base,
-            kept,
-            removals,
+            ready,
             unstored,
-            stored,
             site,
             remote,
             progress,
-            token,
             began,
         })
+    }
+
+    pub fn side<'b>(&'b self, tree: &'b Tree, rules: &'b SkipRules) -> Side<'b> {
+        Side {
+            wire: &self.session.wire,
+            request: &self.request,
+            tree,
+            rules,
+            notes: &self.notes,
+        }
     }
 
     fn rates(&self) -> Rates {
@@ -144,7 +139,7 @@ impl<'a> Transfer<'a> {
                 let left = total.bytes.saturating_sub(done.bytes);
                 if may_widen && transport.bytes() - wire_before > WIDEN_AFTER && left > WIDEN_FOR {
                     may_widen = false;
-                    self.session.widen(self.token);
+                    self.session.widen(self.ready.token);
                 }
             }
         };

@@ -51,16 +51,7 @@ pub enum Message {
         holder: String,
     },
     /// The lock is held. `token` lets more streams join.
-    Ready {
-        base: RelPath,
-        token: u128,
-        /// Whether the records that came with the request are on the disk.
-        stored: bool,
-        /// Whether `azsync keep` covers the target.
-        kept: bool,
-        /// When the job began, if what it has removed is to come back.
-        removals: Option<Began>,
-    },
+    Ready(Ready),
     Digests(Vec<u64>),
     Listing(Listing),
     /// The receiver cannot decide without the contents of these files.
@@ -154,6 +145,20 @@ impl Message {
     pub fn out_of_turn(&self) -> Error {
         Error::protocol("a message came out of turn")
     }
+}
+
+/// The server's agreement to a copy.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ready {
+    /// Where the server's scan starts.
+    pub base: RelPath,
+    pub token: u128,
+    /// Whether the records that came with the request are on the disk.
+    pub stored: bool,
+    /// Whether `azsync keep` covers the target.
+    pub kept: bool,
+    /// When the job began, if what it has removed is to come back.
+    pub removals: Option<Began>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -176,11 +176,8 @@ impl Offer {
 
     pub fn tally(&self, tally: &mut Tally) {
         for jobs in self.jobs.chunk_by(|a, b| a.file.folder == b.file.folder) {
-            let mut amount = Amount::default();
-            for job in jobs {
-                amount += Amount::file(self.find(job.file).1.data_bytes());
-            }
-            tally.add(self.find(jobs[0].file).0, amount);
+            let amount = |job: &Outgoing| Amount::file(self.find(job.file).1.data_bytes());
+            tally.add(self.find(jobs[0].file).0, jobs.iter().map(amount).sum());
         }
         for &file in self
             .links

@@ -126,10 +126,7 @@ pub fn status(wire: &Wire, home: &Home) -> Result<()> {
         .as_ref()
         .map(|root| shelves::originals(root, &RelPath::default()));
     let mut newest_originals = shelved.transpose()?.unwrap_or_default();
-    let mut originals = Amount::default();
-    newest_originals
-        .iter()
-        .for_each(|each| originals += each.amount);
+    let originals = newest_originals.iter().map(|each| each.amount).sum();
     newest_originals.truncate(MOST_SHELVES_NAMED);
     let scan = Scan::of_everything(&Tree::in_place(root, RelPath::default()))?;
     let attic = attic::path();

@@ -13,7 +13,7 @@ use crate::fs::attic::{self, Shelf};
 use crate::fs::{STATE, Scope, Tree};
 use crate::parallel::lock;
 use crate::path::RelPath;
-use crate::protocol::{MOST_RECORD_BYTES, Message, Placing, Request, Wire};
+use crate::protocol::{MOST_RECORD_BYTES, Message, Placing, Ready, Request, Wire};
 use crate::receive::{self, Receiver, Side};
 use crate::records::{Change, Direction, Records};
 use crate::report::{NoteKind, Notes};
@@ -112,13 +112,13 @@ impl Copy<'_> {
                 .notes
                 .add(NoteKind::NewHome, RelPath::default(), why);
         }
-        self.side.wire.send(&Message::Ready {
+        self.side.wire.send(&Message::Ready(Ready {
             base: self.side.tree.scope.base.clone(),
             token: self.token,
             stored: !self.side.request.dry_run && self.recorder.save().is_ok(),
             kept,
             removals,
-        })
+        }))
     }
 
     fn await_go(&self) -> Result<()> {

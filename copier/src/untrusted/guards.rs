@@ -113,12 +113,14 @@ fn a_server_takes_only_what_is_part_of_the_push() {
 
 #[test]
 fn a_pull_takes_only_what_is_part_of_its_folder() {
-    let ready = |base| Message::Ready {
-        base: rel(base),
-        token: 0,
-        stored: true,
-        kept: false,
-        removals: None,
+    let ready = |base| {
+        Message::Ready(crate::protocol::Ready {
+            base: rel(base),
+            token: 0,
+            stored: true,
+            kept: false,
+            removals: None,
+        })
     };
     let cases = wrong_senders()
         .into_iter()

@@ -1,7 +1,6 @@
 //! What of a job's surroundings the push will leave behind.
 
 use std::collections::VecDeque;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -53,7 +52,7 @@ impl<'a> Paths<'a> {
                 "This job's {} needs ~/{}, which is not pushed to Azure: {rule}. Use another \
                  folder, or add --no-push if it is in Azure already.",
                 need.role,
-                printable(path)
+                Printable::path(path)
             ))
         });
         refusals.collect()
@@ -98,7 +97,7 @@ impl<'a> Paths<'a> {
         let target = self.home.join(link).read_link().ok()?;
         let why = self.why_dangling(link, &target)?;
         self.skipped_by(link, false).is_none().then(|| {
-            let (link, target) = (printable(link), printable(&target));
+            let (link, target) = (Printable::path(link), Printable::path(&target));
             format!("the link ~/{link} will dangle in Azure: {target} {why}")
         })
     }
@@ -110,7 +109,7 @@ impl<'a> Paths<'a> {
         let end = match spellings.find_map(|home| there.strip_prefix(home).ok()) {
             Some(inside) => resolve(&self.home.join(inside)),
             None if self.is_on_machines(&there) => return None,
-            None => return Some(format!("is outside {}", printable(self.home_by_name))),
+            None => return Some(format!("is outside {}", Printable::path(self.home_by_name))),
         };
         match end.strip_prefix(self.home) {
             Ok(inside) => {
@@ -139,8 +138,4 @@ impl<'a> Paths<'a> {
             .as_ref()
             .is_none_or(|rules| rules.matching(folder, true).is_none())
     }
-}
-
-fn printable(path: &Path) -> Printable<'_> {
-    Printable(path.as_os_str().as_bytes())
 }

@@ -57,7 +57,7 @@ pub fn run() -> io::Result<()> {
     let settings = Mutex::new(Arc::new(first_settings()));
     let listener = listener::listen()?;
     let mover: &'static Mover = Box::leak(Box::new(Mover {
-        host: crate::host_name(),
+        host: azburst_policy::host_name(),
         settings,
         users: Mutex::default(),
         changed: Condvar::new(),

@@ -237,7 +237,7 @@ impl Mover {
 
 fn adopt(slurm: &Slurm, job: &Job, way: Way, parents: Parents) -> Option<()> {
     // The job's id keeps apart the tickets of one millisecond.
-    let ticket = Ticket::new(&crate::host_name(), job.id.0, Timestamp::now());
+    let ticket = Ticket::new(&azburst_policy::host_name(), job.id.0, Timestamp::now());
     let comment = Mark {
         ticket,
         way,

@@ -9,16 +9,14 @@ use std::io::{self, BufRead, Write};
 use std::time::Instant;
 
 use crate::pushes::{Activity, Doing, HEARTBEAT};
-use azburst_copier::{Error, Progress};
-use azburst_policy::Config;
+use azburst_copier::{Error, OnProgress, Progress};
+use azburst_policy::{Config, host_name};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
+use crate::Context;
 use crate::socket::read_message;
 use crate::work::{Answer, Batch, Update, Work};
-use crate::{Context, host_name};
-
-type OnProgress<'a> = &'a (dyn Fn(Progress) + Sync);
 
 pub fn run() -> io::Result<()> {
     let began = Instant::now();

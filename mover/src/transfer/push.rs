@@ -130,12 +130,8 @@ fn copy(
         };
         folders.push((path.clone(), folder));
     }
-    let sum = |part: fn(&Amount) -> u64| reports.iter().map(|report| part(&report.copied)).sum();
     Ok(Answer::Done {
-        copied: Amount {
-            files: sum(|copied| copied.files),
-            bytes: sum(|copied| copied.bytes),
-        },
+        copied: reports.iter().map(|report| report.copied).sum(),
         folders,
         not_copied: reports.iter().flat_map(Report::failures).count(),
     })

@@ -21,10 +21,6 @@ impl Period {
         Self::from_seconds(minutes.saturating_mul(60))
     }
 
-    pub const fn from_millis(millis: u64) -> Self {
-        Self(Duration::from_millis(millis))
-    }
-
     pub const fn duration(self) -> Duration {
         self.0
     }

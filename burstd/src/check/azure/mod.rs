@@ -27,11 +27,7 @@ struct Place<'a> {
 }
 
 pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
-    azburst_api::use_ring();
-    let arm = Arm::new(&config.azure)?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let (arm, runtime) = Arm::with_runtime(&config.azure)?;
     runtime.block_on(survey(config, &arm, found));
     Ok(())
 }

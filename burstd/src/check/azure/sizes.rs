@@ -35,181 +35,149 @@ pub async fn check(
                 );
                 continue;
             };
-            let offer = Offer {
-                name,
-                queue,
-                size,
-                sku,
-            };
-            offer.is_open(found);
-            offer.keeps_promises(found);
-            offer.has_options(found);
-            images
-                .get(name)
-                .into_iter()
-                .for_each(|image| offer.boots(image, found));
+            is_open(name, queue, size, sku, found);
+            is_as_large(name, queue, size, sku, found);
+            has_options(name, queue, size, sku, found);
+            if let Some(image) = images.get(name) {
+                boots(name, queue, size, sku, image, found);
+            }
         }
     }
     quotas(place, &skus, found).await
 }
 
-struct Offer<'a> {
-    name: &'a QueueName,
-    queue: &'a Queue,
-    size: &'a VmSize,
-    sku: &'a Sku,
+fn is_open(name: &QueueName, queue: &Queue, size: &VmSize, sku: &Sku, found: &mut Findings) {
+    let region = &queue.region;
+    if let Some(reason) = &sku.closed {
+        found.error(
+            format!("the subscription may not use {size} in {region} ({reason})"),
+            format!("Ask Azure's support to open it, or give {name} another size."),
+        );
+    } else if let Some(zones) = some_of(queue.zones.iter().filter(|zone| !sku.zones.contains(zone)))
+    {
+        found.error(
+            format!("the subscription cannot have {size} in zone {zones} of {region}"),
+            format!(
+                "Choose queues.{name}.zones from {:?}, or leave it out.",
+                sku.zones
+            ),
+        );
+    }
 }
 
-impl Offer<'_> {
-    fn is_open(&self, found: &mut Findings) {
-        let Self {
-            name,
-            queue,
-            size,
-            sku,
-        } = self;
-        let region = &queue.region;
-        if let Some(reason) = &sku.closed {
-            found.error(
-                format!("the subscription may not use {size} in {region} ({reason})"),
-                format!("Ask Azure's support to open it, or give {name} another size."),
-            );
-        } else if let Some(zones) =
-            some_of(queue.zones.iter().filter(|zone| !sku.zones.contains(zone)))
-        {
-            found.error(
-                format!("the subscription cannot have {size} in zone {zones} of {region}"),
-                format!(
-                    "Choose queues.{name}.zones from {:?}, or leave it out.",
-                    sku.zones
-                ),
-            );
-        }
+fn is_as_large(name: &QueueName, queue: &Queue, size: &VmSize, sku: &Sku, found: &mut Findings) {
+    let (has, promised) = (sku.cores(), queue.cores);
+    let problem = format!("{size} has {has} cores, and {name} gives jobs {promised}");
+    let fix = format!("Set queues.{name}.cores to {has}, or choose another size.");
+    if has < promised {
+        found.error(problem, fix);
+    } else if has > promised && *size == queue.size {
+        found.warning(problem + ", so the rest are paid for and idle", fix);
     }
-
-    fn keeps_promises(&self, found: &mut Findings) {
-        let Self {
-            name,
-            queue,
-            size,
-            sku,
-        } = self;
-        let (has, promised) = (sku.cores(), queue.cores);
-        let problem = format!("{size} has {has} cores, and {name} gives jobs {promised}");
-        let fix = format!("Set queues.{name}.cores to {has}, or choose another size.");
-        if has < promised {
-            found.error(problem, fix);
-        } else if has > promised && **size == queue.size {
-            found.warning(problem + ", so the rest are paid for and idle", fix);
-        }
-        let gpus = sku.count("GPUs").unwrap_or(0);
-        if gpus != queue.gpus {
-            found.add(
-                if gpus < queue.gpus {
-                    Severity::Error
-                } else {
-                    Severity::Warning
-                },
-                format!(
-                    "{size} has {gpus} GPUs, and {name} gives jobs {}",
-                    queue.gpus
-                ),
-                format!("Set queues.{name}.gpus to {gpus}, or choose another size."),
-            );
-        }
-        if let Some(has) = sku.memory() {
-            let usable = has.megabytes() * PERCENT_FOR_JOBS / 100;
-            if queue.memory > Size::from_megabytes(usable) {
-                found.error(
-                    format!("{size} has {has} of memory, too little for the system and the {} that {name} gives jobs", queue.memory),
-                    format!("Set queues.{name}.memory to {usable}M or less, or choose another size."),
-                );
-            }
-        }
+    let gpus = sku.count("GPUs").unwrap_or(0);
+    if gpus != queue.gpus {
+        found.add(
+            if gpus < queue.gpus {
+                Severity::Error
+            } else {
+                Severity::Warning
+            },
+            format!(
+                "{size} has {gpus} GPUs, and {name} gives jobs {}",
+                queue.gpus
+            ),
+            format!("Set queues.{name}.gpus to {gpus}, or choose another size."),
+        );
     }
-
-    fn has_options(&self, found: &mut Findings) {
-        let Self {
-            name,
-            queue,
-            size,
-            sku,
-        } = self;
-        let vm = &queue.vm;
-        for (key, asked, capability, refusal) in [
-            ("spot", queue.spot, "LowPriorityCapable", "False"),
-            (
-                "vm.accelerated_networking",
-                vm.accelerated_networking,
-                "AcceleratedNetworkingEnabled",
-                "False",
-            ),
-            (
-                "vm.ephemeral_disk",
-                vm.ephemeral_disk,
-                "EphemeralOSDiskSupported",
-                "False",
-            ),
-            (
-                "vm.disk_type",
-                vm.disk_type.as_str().starts_with("Premium"),
-                "PremiumIO",
-                "False",
-            ),
-            (
-                "vm.trusted_launch",
-                vm.trusted_launch,
-                "TrustedLaunchDisabled",
-                "True",
-            ),
-        ] {
-            if asked && sku.capability(capability) == Some(refusal) {
-                found.error(
-                    format!("{size} does not support queues.{name}.{key}"),
-                    "Leave that out, or choose another size.",
-                );
-            }
-        }
-    }
-
-    fn boots(&self, image: &Image, found: &mut Findings) {
-        let (name, trusted) = (self.name, self.queue.vm.trusted_launch);
-        if trusted && !image.security.starts_with("TrustedLaunch") {
+    if let Some(has) = sku.memory() {
+        let usable = has.megabytes() * PERCENT_FOR_JOBS / 100;
+        if queue.memory > Size::from_megabytes(usable) {
             found.error(
-                format!("{name} asks for trusted launch, which its image does not support"),
-                "Use a gallery image whose SecurityType is TrustedLaunchSupported.",
+                format!("{size} has {has} of memory, too little for the system and the {} that {name} gives jobs", queue.memory),
+                format!("Set queues.{name}.memory to {usable}M or less, or choose another size."),
             );
-        } else if !trusted && image.security == "TrustedLaunch" {
-            found.error(
-                format!("the image of {name} boots only with trusted launch"),
-                format!("Set queues.{name}.vm.trusted_launch to true."),
-            );
-        }
-        let has = |capability| self.sku.capability(capability);
-        // A size that names no controller has SCSI.
-        let controllers = has("DiskControllerTypes").or(Some("SCSI"));
-        for (has, needed) in [
-            (has("HyperVGenerations"), &image.generation),
-            (has("CpuArchitectureType"), &image.architecture),
-            (controllers, &image.disk_controllers),
-        ] {
-            let suits = |one: &str| {
-                let mut kinds = needed.split(',');
-                kinds.any(|kind| kind.trim().eq_ignore_ascii_case(one.trim()))
-            };
-            if let Some(has) = has.filter(|has| !has.split(',').any(suits)) {
-                found.error(
-                    format!(
-                        "{} boots {has} images, and that of {name} is {needed}",
-                        self.size
-                    ),
-                    format!("Give {name} another size or image."),
-                );
-            }
         }
     }
 }
 
+fn has_options(name: &QueueName, queue: &Queue, size: &VmSize, sku: &Sku, found: &mut Findings) {
+    let vm = &queue.vm;
+    for (key, asked, capability, refusal) in [
+        ("spot", queue.spot, "LowPriorityCapable", "False"),
+        (
+            "vm.accelerated_networking",
+            vm.accelerated_networking,
+            "AcceleratedNetworkingEnabled",
+            "False",
+        ),
+        (
+            "vm.ephemeral_disk",
+            vm.ephemeral_disk,
+            "EphemeralOSDiskSupported",
+            "False",
+        ),
+        (
+            "vm.disk_type",
+            vm.disk_type.as_str().starts_with("Premium"),
+            "PremiumIO",
+            "False",
+        ),
+        (
+            "vm.trusted_launch",
+            vm.trusted_launch,
+            "TrustedLaunchDisabled",
+            "True",
+        ),
+    ] {
+        if asked && sku.capability(capability) == Some(refusal) {
+            found.error(
+                format!("{size} does not support queues.{name}.{key}"),
+                "Leave that out, or choose another size.",
+            );
+        }
+    }
+}
+
+fn boots(
+    name: &QueueName,
+    queue: &Queue,
+    size: &VmSize,
+    sku: &Sku,
+    image: &Image,
+    found: &mut Findings,
+) {
+    let trusted = queue.vm.trusted_launch;
+    if trusted && !image.security.starts_with("TrustedLaunch") {
+        found.error(
+            format!("{name} asks for trusted launch, which its image does not support"),
+            "Use a gallery image whose SecurityType is TrustedLaunchSupported.",
+        );
+    } else if !trusted && image.security == "TrustedLaunch" {
+        found.error(
+            format!("the image of {name} boots only with trusted launch"),
+            format!("Set queues.{name}.vm.trusted_launch to true."),
+        );
+    }
+    let has = |capability| sku.capability(capability);
+    // A size that names no controller has SCSI.
+    let controllers = has("DiskControllerTypes").or(Some("SCSI"));
+    for (has, needed) in [
+        (has("HyperVGenerations"), &image.generation),
+        (has("CpuArchitectureType"), &image.architecture),
+        (controllers, &image.disk_controllers),
+    ] {
+        let suits = |one: &str| {
+            let mut kinds = needed.split(',');
+            kinds.any(|kind| kind.trim().eq_ignore_ascii_case(one.trim()))
+        };
+        if let Some(has) = has.filter(|has| !has.split(',').any(suits)) {
+            found.error(
+                format!("{size} boots {has} images, and that of {name} is {needed}"),
+                format!("Give {name} another size or image."),
+            );
+        }
+    }
+}
 /// In cores, under one quota.
 #[derive(Default)]
 struct Demand {

@@ -85,7 +85,7 @@ impl<'a> JobSnapshot<'a> {
     pub fn claims(&self, has_results: impl Fn(&Ticket) -> bool, now: Timestamp) -> Vec<Claim> {
         let claims = self.marked.iter().map(|(ticket, rows)| {
             let waiting = || rows.iter().filter(|row| row.job.is_pending());
-            let homes = |job: &'a Job| job.partitions.iter().filter_map(|p| self.config.home_of(p));
+            let homes = |job: &'a Job| job.homes(self.config);
             let in_azure = waiting().filter(|row| homes(row.job).next().is_some());
             Claim {
                 ticket: ticket.clone(),
@@ -161,10 +161,7 @@ impl<'a> JobSnapshot<'a> {
                             .filter(|begin| *begin > now && !is_put_off(job)),
                     },
                 };
-                let in_azure = job
-                    .partitions
-                    .iter()
-                    .any(|name| self.config.home_of(name).is_some());
+                let in_azure = job.homes(self.config).next().is_some();
                 match parents.is_empty() {
                     true => (in_azure && is_put_off(job)).then_some((job, way, Parents::None)),
                     false => Some((job, way, Parents::after(parents))),
