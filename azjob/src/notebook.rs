@@ -43,7 +43,7 @@ struct Key {
 }
 
 #[derive(Serialize)]
-struct Way {
+struct Access {
     job: JobId,
     /// From the login node.
     url: String,
@@ -60,7 +60,7 @@ impl Notebook {
         };
         let address = reach(config, job, key.port)?;
         let (Key { port, token, .. }, login) = (key, nix::unistd::gethostname()?);
-        let way = Way {
+        let access = Access {
             job,
             url: format!("http://{address}:{port}/lab?token={token}"),
             tunnel: format!(
@@ -70,13 +70,13 @@ impl Notebook {
             ),
             tunnelled_url: format!("http://localhost:{port}/lab?token={token}"),
         };
-        crate::show(&way, json, |way| {
+        crate::show(&access, json, |access| {
             format!(
                 "JupyterLab is running as job {job}. From this login node it is at\n    {}\n\
                  From your own computer, run\n    {}\nand open\n    {}\n\
                  It is charged until its time limit, File > Shut Down, or `scancel {job}`.\n\
                  What you save stays in your Azure home until you pull it.\n",
-                way.url, way.tunnel, way.tunnelled_url
+                access.url, access.tunnel, access.tunnelled_url
             )
         })
     }

@@ -12,8 +12,8 @@ use crate::boundary::{self, Options};
 use crate::target::Target;
 
 /// `sbatch` has to wait for a busy controller anyway, but not for the accounts.
-const FOR_THE_CONTROLLER: Duration = Duration::from_secs(30);
-const FOR_THE_ACCOUNTS: Duration = Duration::from_secs(3);
+const SLURMCTLD_TIMEOUT: Duration = Duration::from_secs(30);
+const SLURMDBD_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Costs a job with no dependency nothing.
 pub fn of(options: &Options, target: Option<&Target>) -> Parents {
@@ -47,7 +47,7 @@ fn named(
     dependency: &Dependency,
     partitions: &[String],
 ) -> BTreeSet<u32> {
-    let slurm = Slurm::new(&config.slurm.bin_dir).with_deadline(FOR_THE_CONTROLLER);
+    let slurm = Slurm::new(&config.slurm.bin_dir).with_deadline(SLURMCTLD_TIMEOUT);
     let uid = nix::unistd::getuid().as_raw();
     let name = options.text(c"job-name").unwrap_or_default();
     let mut jobs = slurm
@@ -65,7 +65,7 @@ fn named(
 
     let forgotten = Vec::from_iter(dependency.ends_of.difference(&listed).copied());
     let attempts = slurm
-        .with_deadline(FOR_THE_ACCOUNTS)
+        .with_deadline(SLURMDBD_TIMEOUT)
         .attempts(AttemptFilter::Ids(&forgotten))
         .unwrap_or_default();
     let own = attempts.iter().filter(|attempt| attempt.uid == uid);

@@ -107,7 +107,7 @@ impl Report {
         Ok(report)
     }
 
-    /// What takes no further question to anybody.
+    /// The part of the report that needs no further call to Slurm or burstd.
     pub fn summary(history: &History) -> Self {
         let mut report = Self {
             version: 1,

@@ -24,7 +24,7 @@ const LOGS_EVERY: Duration = Duration::from_secs(4);
 pub const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A wait at the gate that is shorter is within Slurm's own slack on a time limit.
-const WORTH_A_MINUTE: Duration = Duration::from_secs(5);
+const MIN_REFUNDED_WAIT: Duration = Duration::from_secs(5);
 
 /// `await_end` returns when the step's processes have gone. `tell` lets Slurm know that they have.
 pub fn finish_job(
@@ -84,7 +84,7 @@ fn has_come(time: Instant, stop: &Receiver<()>) -> bool {
         == Err(RecvTimeoutError::Timeout)
 }
 
-/// The job runs on whatever becomes of these.
+/// Runs the task at each of these times. Its failures do not affect the job.
 fn repeat(
     gate: &Gate,
     job: &Job,
@@ -108,7 +108,7 @@ fn repeat(
 fn give_back_time(attempt: &mut Attempt, began: Instant, stop: &Receiver<()>) {
     let waited = began - attempt.arrived;
     let owed = waited.as_secs().div_ceil(60);
-    if waited >= WORTH_A_MINUTE
+    if waited >= MIN_REFUNDED_WAIT
         && attempt
             .nears_limit_at()
             .is_some_and(|time| has_come(time, stop))

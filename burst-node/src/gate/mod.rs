@@ -78,7 +78,7 @@ pub fn open(
         for step in steps.incoming().flatten() {
             let gate = gate.clone();
             std::thread::spawn(move || {
-                if let Err(error) = gate.accompany(&step) {
+                if let Err(error) = gate.serve_step(&step) {
                     tracing::warn!("at the gate: {error:#}");
                 }
             });
@@ -94,7 +94,7 @@ fn listen(path: &str, mode: u32) -> Result<UnixListener> {
 }
 
 impl Gate {
-    fn accompany(&self, step: &UnixStream) -> Result<()> {
+    fn serve_step(&self, step: &UnixStream) -> Result<()> {
         let mut requests = BufReader::new(step).lines();
         let request = serde_json::from_str(&requests.next().context("the step said nothing")??)?;
         if let GateRequest::MaySpread { uid } = request {
@@ -125,7 +125,7 @@ impl Gate {
         let (verdict, in_use) = start::admit(&mut attempt, &plan, &orders, has_read_login_files);
         answer(step, &verdict)?;
         if let Some(in_use) = in_use {
-            // The line also ends if the step is killed.
+            // The socket also closes if the step is killed.
             end::finish_job(
                 attempt,
                 &plan,
@@ -154,7 +154,7 @@ impl Gate {
         Ok(answer(step, &Ending::AsItWas)?)
     }
 
-    /// While burstd is away, what the heartbeats have brought has to do.
+    /// If burstd does not answer, the homes from the heartbeats are used.
     fn ask_for_home(&self, uid: u32) {
         if !self.homes.is_settled(uid)
             && let Ok(Some(home)) = self.burstd.home(uid)

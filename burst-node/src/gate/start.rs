@@ -29,7 +29,7 @@ const LOGIN_FILES: [&str; 9] = [
 ];
 
 /// Slurm counts whole seconds, and a shorter wait is not worth a call to it.
-pub const WORTH_NOTING: Duration = Duration::from_secs(1);
+pub const MIN_NOTED_WAIT: Duration = Duration::from_secs(1);
 
 /// The checks that a job must pass are made here, in order. The second part comes with a `Go`.
 pub fn admit<'a>(
@@ -57,7 +57,7 @@ pub fn admit<'a>(
     }
     let sentence = match passed.map(|()| gate.open_home(uid)) {
         Ok(Ok(in_use)) => {
-            // One that cannot go back is better run than failed.
+            // A job that cannot be requeued runs with its old environment, which is better than failing it.
             if login() != before && !attempt.has_just_returned && send_back(attempt) {
                 return (Verdict::Requeued, None);
             }
@@ -81,7 +81,7 @@ pub fn admit<'a>(
 fn allow_start(attempt: &mut Attempt, orders: &Orders) -> Verdict {
     let waited = attempt.arrived.elapsed();
     attempt.note.stays = orders.pull == Pull::Never;
-    if waited >= WORTH_NOTING
+    if waited >= MIN_NOTED_WAIT
         || attempt.note.stays
         || attempt.has_just_returned
         || attempt.note.ran == Ran::Not
@@ -125,7 +125,7 @@ fn fresh_files(attempt: &mut Attempt, plan: &Plan, orders: &Orders) -> Result<()
     })
 }
 
-/// A job that has been back to the queue stays while its push runs, or a slow home would never do.
+/// A job that has been back to the queue stays while its push runs, or a slow push would requeue it for ever.
 fn is_too_long(wait: &Wait, settings: &GateSettings, must_stay: bool) -> bool {
     let is_under_way = wait.trouble.is_none() && wait.stalled_for < settings.results_wait;
     wait.is_permanent || (wait.so_far >= settings.gate_wait && !(must_stay && is_under_way))

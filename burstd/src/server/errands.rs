@@ -30,18 +30,18 @@ pub async fn errand(
     signed: Signed<Errand>,
 ) -> Result<Json<ErrandStatus>, Refusal> {
     let (errand, now) = (by_root(signed)?, Instant::now());
-    let standing = app.errands.lock().hand_in(errand, now);
+    let status = app.errands.lock().hand_in(errand, now);
     let full = || {
         (
             StatusCode::TOO_MANY_REQUESTS,
             "too many errands wait".into(),
         )
     };
-    let mut standing = standing.ok_or_else(full)?;
+    let mut status = status.ok_or_else(full)?;
     app.news.notify_waiters();
-    let end = standing.wait_for(ErrandStatus::is_final);
+    let end = status.wait_for(ErrandStatus::is_final);
     let _ = timeout_at((now + MACHINE_WAITS).into(), end).await;
-    Ok(Json(standing.borrow().clone()))
+    Ok(Json(status.borrow().clone()))
 }
 
 pub async fn nudge(State(app): State<App>, signed: Signed<Nudge>) -> Result<Json<()>, Refusal> {

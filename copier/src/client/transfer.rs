@@ -144,7 +144,7 @@ impl<'a> Transfer<'a> {
             }
         };
         let copied = std::thread::scope(|scope| {
-            // Without this thread, the copy only goes unseen.
+            // If this thread cannot start, the copy still runs, but shows no progress.
             let _ = std::thread::Builder::new().spawn_scoped(scope, watch);
             let _running = running;
             copy()

@@ -47,14 +47,14 @@ impl Planner<'_> {
             for (file, hash) in own.into_iter().zip(self.side.tree.hashes(&names)) {
                 hashes.entry(file).or_default()[1] = hash;
             }
-            for (file, hash) in asked.iter().zip(self.hear_hashes(asked.len())?) {
+            for (file, hash) in asked.iter().zip(self.receive_hashes(asked.len())?) {
                 hashes.entry(*file).or_default()[0] = hash;
             }
         }
         Ok(hashes)
     }
 
-    fn hear_hashes(&self, count: usize) -> Result<Vec<Option<Hash>>> {
+    fn receive_hashes(&self, count: usize) -> Result<Vec<Option<Hash>>> {
         if count == 0 {
             return Ok(Vec::new());
         }

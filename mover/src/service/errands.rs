@@ -27,7 +27,7 @@ const LONGEST_REASON: usize = 500;
 /// The errands that burstd has not been told the end of.
 #[derive(Default)]
 struct Open {
-    /// With each one's lane, and its end if it has one.
+    /// Each errand's lane, and its final status once it has ended.
     errands: Mutex<HashMap<u64, (Lane, Option<ErrandStatus>)>>,
     ended: Condvar,
     /// By errand, the home of a job that may start.
@@ -50,22 +50,25 @@ impl Mover {
                     .take(&self.host)
                     .map_err(|e| e.to_string())
             };
-            while let Some(post) = failures.track(take()) {
-                self.hears_burstd.store(true, Ordering::Relaxed);
-                post.nudges.into_iter().for_each(|nudge| self.heed(nudge));
-                for (errand, lain) in post.errands {
+            while let Some(batch) = failures.track(take()) {
+                self.burstd_is_reachable.store(true, Ordering::Relaxed);
+                batch
+                    .nudges
+                    .into_iter()
+                    .for_each(|nudge| self.handle_nudge(nudge));
+                for (errand, queued_for) in batch.errands {
                     // One that is open is handed out again when burstd has restarted.
                     if !open.errands.lock().contains_key(&errand.id) {
-                        self.begin(&open, errand, lain, post.now);
+                        self.begin(&open, errand, queued_for, batch.now);
                     }
                 }
             }
-            self.hears_burstd.store(false, Ordering::Relaxed);
+            self.burstd_is_reachable.store(false, Ordering::Relaxed);
             std::thread::sleep(RETRY_AFTER);
         }
     }
 
-    fn heed(&self, nudge: Nudge) {
+    fn handle_nudge(&self, nudge: Nudge) {
         let now = Instant::now();
         match nudge {
             Nudge::Look(uid) => self.with_user(uid, |user| user.expect_job(now)),
@@ -82,7 +85,7 @@ impl Mover {
         &'static self,
         open: &Arc<Open>,
         errand: Errand,
-        lain: Duration,
+        queued_for: Duration,
         now_there: Timestamp,
     ) {
         let Errand {
@@ -120,13 +123,13 @@ impl Mover {
             }),
             Task::Logs { files } => Work::Logs(files),
             Task::Results(mut results) => {
-                results.age += lain;
+                results.age += queued_for;
                 Work::Results(results)
             }
         };
         let (open, lane) = (open.clone(), Lane::of(uid, region.clone(), &work));
         open.errands.lock().insert(id, (lane.clone(), None));
-        let hear = move |event: Event| {
+        let on_event = move |event: Event| {
             let Event::Ended(answer) = event else {
                 return;
             };
@@ -150,12 +153,12 @@ impl Mover {
             region,
             Waiter {
                 for_job,
-                ..Waiter::new(work, hear)
+                ..Waiter::new(work, on_event)
             },
         );
     }
 
-    /// An end that burstd does not hear costs a second transfer, with nothing to copy.
+    /// A report that does not reach burstd is not repeated, as that only costs a transfer with nothing to copy.
     fn report(&self, open: &Open) {
         let (mut client, mut next_renewal) = (None, Instant::now());
         loop {
@@ -170,10 +173,10 @@ impl Mover {
                 .collect();
             if next_renewal <= Instant::now() {
                 next_renewal = Instant::now() + LEASE / 8;
-                let headway = &self.transfers.lock().headway;
-                let standing =
-                    |lane| ErrandStatus::Working(headway.get(lane).copied().unwrap_or(0));
-                reports.extend(errands.iter().map(|(id, (lane, _))| (*id, standing(lane))));
+                let progress_counts = &self.transfers.lock().progress_counts;
+                let status =
+                    |lane| ErrandStatus::Working(progress_counts.get(lane).copied().unwrap_or(0));
+                reports.extend(errands.iter().map(|(id, (lane, _))| (*id, status(lane))));
             }
             drop(errands);
             for some in reports.chunks(REPORTS_AT_ONCE) {

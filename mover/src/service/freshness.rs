@@ -11,7 +11,7 @@ use azburst_policy::RegionName;
 const ROUNDING: Duration = Duration::from_secs(1);
 
 /// A home that is pushed sooner than this is simply pushed again.
-const WORTH_A_CREDIT: Duration = Duration::from_secs(5);
+const MIN_REUSED_PUSH: Duration = Duration::from_secs(5);
 
 /// Between our release and the time that Slurm gives it.
 const RELEASE_TAKES: Duration = Duration::from_secs(2);
@@ -26,14 +26,14 @@ pub struct WholePush {
     pub copied: Amount,
 }
 
-/// What is forgotten costs one more push.
+/// It is kept only in memory, because losing it only costs one more push.
 #[derive(Default)]
 pub struct Freshness {
     /// Each home's last good one, and how long the one before it took.
     pushes: HashMap<(u32, RegionName), (WholePush, Duration)>,
     releases: HashMap<(JobId, RegionName), Instant>,
     /// When each job or task was let through the gate, for as long as Slurm's times cannot tell.
-    passages: Vec<(JobId, Instant)>,
+    recently_passed: Vec<(JobId, Instant)>,
 }
 
 impl Freshness {
@@ -49,17 +49,17 @@ impl Freshness {
     }
 
     pub fn passed(&mut self, job: JobId, now: Instant) {
-        self.passages.retain(|(_, at)| now - *at < JUST_NOW);
-        self.passages.push((job, now));
+        self.recently_passed.retain(|(_, at)| now - *at < JUST_NOW);
+        self.recently_passed.push((job, now));
     }
 
     pub fn just_passed(&self) -> BTreeSet<JobId> {
-        self.passages.iter().map(|(job, _)| *job).collect()
+        self.recently_passed.iter().map(|(job, _)| *job).collect()
     }
 
     pub fn forget_old(&mut self, now: Instant) {
         self.releases.retain(|_, at| now - *at < REMEMBERED);
-        self.passages.retain(|(_, at)| now - *at < JUST_NOW);
+        self.recently_passed.retain(|(_, at)| now - *at < JUST_NOW);
     }
 
     pub fn covers(&self, uid: u32, region: &RegionName, job: JobId, eligible: Instant) -> bool {
@@ -70,7 +70,7 @@ impl Freshness {
             .releases
             .get(&(job, region.clone()))
             .is_some_and(|at| eligible <= *at + RELEASE_TAKES);
-        last.began >= eligible + ROUNDING || (by_us && last.took >= WORTH_A_CREDIT)
+        last.began >= eligible + ROUNDING || (by_us && last.took >= MIN_REUSED_PUSH)
     }
 
     /// Whether the next push, too, is likely to take longer than `sbatch` waits.

@@ -40,7 +40,7 @@ struct Mover {
     users: Mutex<Users>,
     changed: Condvar,
     transfers: Mutex<Transfers>,
-    hears_burstd: AtomicBool,
+    burstd_is_reachable: AtomicBool,
 }
 
 pub fn run() -> io::Result<()> {
@@ -49,7 +49,7 @@ pub fn run() -> io::Result<()> {
             "the mover runs as root. Start it with `systemctl start azburst-mover`",
         ));
     }
-    // With one thread lost, the others would keep up the look of a mover that works.
+    // A panic ends the process, because with one thread lost the mover would only seem to work.
     std::panic::set_hook(Box::new(|panic| {
         eprintln!("the mover {panic}");
         std::process::exit(101)
@@ -62,7 +62,7 @@ pub fn run() -> io::Result<()> {
         users: Mutex::default(),
         changed: Condvar::new(),
         transfers: Mutex::default(),
-        hears_burstd: AtomicBool::new(false),
+        burstd_is_reachable: AtomicBool::new(false),
     }));
     eprintln!("the mover has started");
     std::thread::spawn(|| mover.watch_slurm());

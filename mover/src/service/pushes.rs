@@ -51,7 +51,7 @@ impl Mover {
             needs: batch.needs.clone(),
             ..Pushing::default()
         });
-        let hear = move |event: Event| match event {
+        let on_event = move |event: Event| match event {
             Event::Progress(&Doing::Copying { seconds_left, .. })
                 if seconds_left <= boot_time && asked.elapsed() > MEASURED_AFTER =>
             {
@@ -69,7 +69,7 @@ impl Mover {
                 user.note_event(Instant::now());
             }),
         };
-        self.transfer(uid, region, Waiter::new(work, hear));
+        self.transfer(uid, region, Waiter::new(work, on_event));
     }
 
     pub fn fetch_parents(&'static self, uid: u32, mark: Mark) {
@@ -77,7 +77,7 @@ impl Mover {
             return;
         };
         let work = Work::Parents(mark.parents);
-        let hear = move |event: Event| {
+        let on_event = move |event: Event| {
             let now = Instant::now();
             let fetch = match event {
                 Event::Progress(_) => return,
@@ -92,6 +92,6 @@ impl Mover {
                 user.look_now(now);
             });
         };
-        self.transfer(uid, region, Waiter::new(work, hear));
+        self.transfer(uid, region, Waiter::new(work, on_event));
     }
 }

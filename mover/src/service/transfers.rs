@@ -16,8 +16,8 @@ use super::queue::{Lane, Queue};
 use crate::socket::read_message;
 use crate::work::{Answer, Batch, Update, Work};
 
-/// Of what a transfer says, which its user can forge.
-const LONGEST_WORD: u64 = 64 << 20;
+/// A transfer runs as its user, who can forge its messages, so their length is limited.
+const LONGEST_UPDATE: u64 = 64 << 20;
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -30,18 +30,18 @@ pub struct Waiter {
     pub work: Work,
     /// For a push at the gate: the job, and when it became eligible.
     pub for_job: Option<(JobId, Instant)>,
-    /// When the work's ages were true.
+    /// The ages in the work are counted up to this time.
     pub asked: Instant,
-    pub hear: Box<dyn Fn(Event) + Send>,
+    pub on_event: Box<dyn Fn(Event) + Send>,
 }
 
 impl Waiter {
-    pub fn new(work: Work, hear: impl Fn(Event) + Send + 'static) -> Self {
+    pub fn new(work: Work, on_event: impl Fn(Event) + Send + 'static) -> Self {
         Self {
             work,
             for_job: None,
             asked: Instant::now(),
-            hear: Box::new(hear),
+            on_event: Box::new(on_event),
         }
     }
 }
@@ -50,8 +50,8 @@ impl Waiter {
 pub struct Transfers {
     queue: Queue<Waiter>,
     pub freshness: Freshness,
-    /// For each lane, a count that grows while its transfers get anywhere.
-    pub headway: BTreeMap<Lane, u64>,
+    /// For each lane, a count that grows while its transfers make progress.
+    pub progress_counts: BTreeMap<Lane, u64>,
 }
 
 impl Mover {
@@ -82,7 +82,7 @@ impl Mover {
 
     fn serve(&'static self, lane: &Lane, waiters: Vec<Waiter>) {
         let began = Instant::now();
-        let mut answers = self.converse(lane, &waiters).unwrap_or_else(|error| {
+        let mut answers = self.run_batch(lane, &waiters).unwrap_or_else(|error| {
             eprintln!("a transfer for uid {} failed: {error}", lane.uid);
             let why = format!("the copy on {} failed: {error}.", self.host);
             let will_retry = error.kind() != io::ErrorKind::PermissionDenied;
@@ -94,7 +94,8 @@ impl Mover {
             |waiter: &Waiter| matches!(&waiter.work, Work::Push(push) if push.whole_home);
         let mut transfers = self.transfers.lock();
         if let Some(Answer::Done { copied, .. }) = answers.first() {
-            *transfers.headway.entry(lane.clone()).or_default() += u64::from(copied.files > 0);
+            *transfers.progress_counts.entry(lane.clone()).or_default() +=
+                u64::from(copied.files > 0);
             if waiters.iter().any(is_whole) {
                 let (took, copied) = (began.elapsed(), *copied);
                 transfers.freshness.pushed(
@@ -111,12 +112,12 @@ impl Mover {
         transfers.queue.end(lane);
         drop(transfers);
         for (waiter, answer) in waiters.iter().zip(answers.iter().cycle()) {
-            (waiter.hear)(Event::Ended(answer));
+            (waiter.on_event)(Event::Ended(answer));
         }
         self.begin_transfers();
     }
 
-    fn converse(&self, lane: &Lane, waiters: &[Waiter]) -> io::Result<Vec<Answer>> {
+    fn run_batch(&self, lane: &Lane, waiters: &[Waiter]) -> io::Result<Vec<Answer>> {
         let settings = self.settings();
         let just_passed = self.transfers.lock().freshness.just_passed();
         let batch = Batch {
@@ -135,19 +136,19 @@ impl Mover {
         let mut input = child.stdin.take().expect("it was asked for");
         let mut output = BufReader::new(child.stdout.take().expect("it was asked for"));
         let mut listen = || loop {
-            match read_message(&mut output, LONGEST_WORD)? {
+            match read_message(&mut output, LONGEST_UPDATE)? {
                 Update::Progress(doing) => {
                     if doing != Doing::Starting {
                         *self
                             .transfers
                             .lock()
-                            .headway
+                            .progress_counts
                             .entry(lane.clone())
                             .or_default() += 1;
                     }
                     waiters
                         .iter()
-                        .for_each(|waiter| (waiter.hear)(Event::Progress(&doing)));
+                        .for_each(|waiter| (waiter.on_event)(Event::Progress(&doing)));
                 }
                 Update::Answers(answers) if !answers.is_empty() => return Ok(answers),
                 Update::Answers(_) => return Err(io::Error::other("it gave no answer")),

@@ -19,7 +19,7 @@ use super::{FailureLog, Mover};
 const ROUND: Duration = Duration::from_secs(15);
 
 /// Time for another login node's mover to deal with a ticket of its own.
-const COURTESY: Duration = Duration::from_secs(2);
+const OTHER_HOST_DELAY: Duration = Duration::from_secs(2);
 
 /// The first jobs of a long run start while the others are still being released.
 const JOBS_AT_ONCE: usize = 50;
@@ -70,7 +70,7 @@ impl Mover {
             }
             let settings = self.settings();
             for (uid, jobs) in by_user {
-                self.tend(&settings.config, uid, &jobs, now, uids.contains(&uid));
+                self.reconcile_user(&settings.config, uid, &jobs, now, uids.contains(&uid));
             }
             // However many events come, listing takes at most a third of the time.
             std::thread::sleep(
@@ -86,7 +86,7 @@ impl Mover {
     }
 
     /// `asked` is from before Slurm was asked. Whatever fails here is found again by a later look.
-    fn tend(
+    fn reconcile_user(
         &'static self,
         config: &Config,
         uid: u32,
@@ -117,9 +117,9 @@ impl Mover {
             has_adopted |= adopt(&slurm, job, way, parents).is_some();
         }
         let mut ready = self.observe(uid, &snapshot, asked);
-        // It would only come back again, and keep its machine up.
-        let hears_burstd = self.hears_burstd.load(Ordering::Relaxed);
-        ready.retain(|ticket| hears_burstd || !snapshot.is_back_from_the_gate(ticket));
+        // Without burstd, a job that the gate sent back would be sent back again, and keep its machine up.
+        let burstd_is_reachable = self.burstd_is_reachable.load(Ordering::Relaxed);
+        ready.retain(|ticket| burstd_is_reachable || !snapshot.is_back_from_the_gate(ticket));
         let released = self.release(uid, &slurm, &snapshot, &ready);
         self.ask_for_machines(config, uid, &snapshot);
         self.with_user(uid, |user| {
@@ -144,7 +144,7 @@ impl Mover {
         let here = Ticket::host_label(&self.host);
         let first_push_of = |ticket: &Ticket| match ticket.host() == here {
             true => asked,
-            false => asked + COURTESY,
+            false => asked + OTHER_HOST_DELAY,
         };
         let sbatch_runs = |ticket: &Ticket| process_runs(ticket.pid());
         let mut fetchable: Vec<Mark> = snapshot.fetchable().collect();

@@ -22,7 +22,7 @@ pub fn run() -> io::Result<()> {
     let began = Instant::now();
     let batch: Batch = read_message(&mut io::stdin().lock(), u64::MAX)?;
     std::thread::spawn(|| {
-        // The mover has gone, and the next one would find this in its way.
+        // The input ends when the mover stops. This process then ends too, or it would block the next mover's.
         let _ = io::stdin().lock().fill_buf();
         std::process::exit(1)
     });
@@ -33,13 +33,13 @@ pub fn run() -> io::Result<()> {
     let answers = std::thread::scope(|scope| {
         let reporter = &reporter;
         scope.spawn(move || {
-            // Most end sooner, and are spared the note.
+            // Most transfers end within this first pause, and so write no activity file.
             let mut pause = HEARTBEAT.unsigned_abs() / 8;
             while wait.recv_timeout(pause) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
                 reporter.show(context);
                 pause = HEARTBEAT.unsigned_abs();
             }
-            // Without the note, or with one that is left, `azjob` says less.
+            // If the activity file cannot be removed, `azjob` only reports less exactly.
             let _ = context.log.withdraw(&host_name(), std::process::id());
         });
         let _finished = finished;
