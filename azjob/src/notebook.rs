@@ -23,7 +23,7 @@ use crate::job::{self, Report};
 const PORTS: std::ops::Range<u16> = 28_000..29_000;
 
 /// Importing JupyterLab over NFS is slow, but not this slow.
-const START_PATIENCE: Duration = Duration::from_secs(300);
+const START_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Args)]
 pub struct Notebook {
@@ -43,7 +43,7 @@ struct Key {
 }
 
 #[derive(Serialize)]
-struct Way {
+struct Access {
     job: JobId,
     /// From the login node.
     url: String,
@@ -60,7 +60,7 @@ impl Notebook {
         };
         let address = reach(config, job, key.port)?;
         let (Key { port, token, .. }, login) = (key, nix::unistd::gethostname()?);
-        let way = Way {
+        let access = Access {
             job,
             url: format!("http://{address}:{port}/lab?token={token}"),
             tunnel: format!(
@@ -70,13 +70,13 @@ impl Notebook {
             ),
             tunnelled_url: format!("http://localhost:{port}/lab?token={token}"),
         };
-        crate::show(&way, json, |way| {
+        crate::show(&access, json, |access| {
             format!(
                 "JupyterLab is running as job {job}. From this login node it is at\n    {}\n\
                  From your own computer, run\n    {}\nand open\n    {}\n\
                  It is charged until its time limit, File > Shut Down, or `scancel {job}`.\n\
                  What you save stays in your Azure home until you pull it.\n",
-                way.url, way.tunnel, way.tunnelled_url
+                access.url, access.tunnel, access.tunnelled_url
             )
         })
     }
@@ -144,7 +144,7 @@ fn reach(config: &Config, job: JobId, port: u16) -> Result<String> {
         let found = address(report).and_then(|host| (host, port).to_socket_addrs().ok()?.next());
         found.is_some_and(|at| TcpStream::connect_timeout(&at, Duration::from_secs(2)).is_ok())
     };
-    let is_late = |report: &Report| report.elapsed_seconds > Some(START_PATIENCE.as_secs());
+    let is_late = |report: &Report| report.elapsed_seconds > Some(START_TIMEOUT.as_secs());
     let report = job::wait_until(config, label, |report| answers(report) || is_late(report))?;
     if report.is_over {
         bail!(

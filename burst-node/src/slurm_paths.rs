@@ -43,7 +43,7 @@ pub fn provide(site: &Site, node: &NodeName, bin_dir: &Path) -> Result<()> {
         }
     }
     for file in site.slurm.files.iter().filter(|file| !file.path.exists()) {
-        files::replace(&file.path, &file.contents.to_bytes()?, file.mode)?;
+        files::replace(&file.path, file.contents.to_bytes()?, file.mode)?;
     }
     let search_path = search_path(bin_dir);
     let slurmd = find("slurmd", &search_path).with_context(|| {
@@ -102,7 +102,7 @@ pub fn found(site: &Site) -> BTreeSet<PathBuf> {
 }
 
 /// slurmd would stop, or drain the node at its first job, with far less to say.
-pub fn insist_on_vital(site: &Site, found: &BTreeSet<PathBuf>) -> Result<()> {
+pub fn require_vital(site: &Site, found: &BTreeSet<PathBuf>) -> Result<()> {
     let mut needs = site.from_image.iter();
     match needs.find(|need| need.is_vital && !found.contains(&need.path)) {
         Some(need) => bail!(

@@ -62,7 +62,10 @@ fn listed(state: &State, began: Timestamp) -> AzureView {
 fn rounds(nodes: u32, cold: bool) -> [Duration; 2] {
     let example = include_str!("../../azburst.yaml.example");
     let config = Config::parse(&example.replace("machines: 2", &format!("machines: {nodes}")));
-    let (config, now) = (config.unwrap(), Timestamp::now());
+    let (config, now) = (
+        config.unwrap(),
+        Timestamp::UNIX_EPOCH + jiff::SignedDuration::from_hours(500_000),
+    );
     let (mut slurm, mut state) = (burst(&config), State::new(&config));
     state.begin_run(now, 0);
     let mut ballast = vec![0_u8; if cold { 256 << 20 } else { 0 }];

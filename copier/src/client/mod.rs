@@ -6,7 +6,6 @@ mod destination;
 pub mod follow;
 mod identity;
 pub mod keep;
-pub mod memory;
 mod pull;
 mod pulls;
 mod push;
@@ -16,7 +15,8 @@ mod request;
 mod session;
 mod site;
 mod ssh;
-mod transfer;
+pub mod stats;
+pub mod transfer;
 pub mod verify;
 
 pub use pull::{PullOptions, pull};

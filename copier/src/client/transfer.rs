@@ -2,17 +2,19 @@
 
 use std::time::{Duration, Instant};
 
+use azburst_policy::skip::SkipRules;
 use crossbeam_channel::RecvTimeoutError;
 
-use super::memory::Memory;
 use super::pulls::Unstored;
 use super::session::Session;
+use super::stats::CopyStats;
 use super::{Remote, Site};
 use crate::estimate::{Rates, Tally};
-use crate::protocol::{Message, Request};
+use crate::fs::Tree;
+use crate::protocol::{Message, Ready, Request};
+use crate::receive::Side;
 use crate::report::{Meter, Notes};
-use crate::results::Began;
-use crate::{Amount, Error, Estimate, Progress, RelPath, Report, Result};
+use crate::{Amount, Error, Estimate, Progress, Report, Result};
 
 const TICK: Duration = Duration::from_millis(100);
 /// More streams are opened once this much has crossed the first, which a small delta never does,
@@ -27,19 +29,12 @@ pub struct Transfer<'a> {
     pub session: Session<'a>,
     pub request: Request,
     pub notes: Notes,
-    /// Where the server's scan starts.
-    pub base: RelPath,
-    /// Whether `azsync keep` covers the target.
-    pub kept: bool,
-    /// When the job began, if what it has removed is to come back.
-    pub removals: Option<Began>,
-    /// What earlier pulls could not record, and whether the server has now stored it.
+    pub ready: Ready,
+    /// What earlier pulls could not record.
     pub unstored: Option<Unstored>,
-    pub stored: bool,
-    site: &'a Site,
-    remote: &'a Remote,
+    pub site: &'a Site,
+    pub remote: &'a Remote,
     progress: OnProgress<'a>,
-    token: u128,
     began: Instant,
 }
 
@@ -54,7 +49,7 @@ impl<'a> Transfer<'a> {
         let began = Instant::now();
         let session = Session::open(site, remote, &Message::Copy(request.clone()))?;
         let unstored = Unstored::of(site, remote);
-        let (base, token, stored, kept, removals) = session.talk(|wire| {
+        let ready = session.talk(|wire| {
             let mut outbox = wire.outbox();
             for change in unstored.iter().flat_map(Unstored::changes) {
                 outbox.add(&Message::Stored(change))?;
@@ -63,13 +58,7 @@ impl<'a> Transfer<'a> {
             loop {
                 match wire.receive()? {
                     Message::Waiting { holder } => progress(Progress::Waiting { holder }),
-                    Message::Ready {
-                        base,
-                        token,
-                        stored,
-                        kept,
-                        removals,
-                    } => return Ok((base, token, stored, kept, removals)),
+                    Message::Ready(ready) => return Ok(ready),
                     other => return Err(other.out_of_turn()),
                 }
             }
@@ -80,21 +69,27 @@ impl<'a> Transfer<'a> {
             session,
             request,
             notes,
-            base,
-            kept,
-            removals,
+            ready,
             unstored,
-            stored,
             site,
             remote,
             progress,
-            token,
             began,
         })
     }
 
+    pub fn side<'b>(&'b self, tree: &'b Tree, rules: &'b SkipRules) -> Side<'b> {
+        Side {
+            wire: &self.session.wire,
+            request: &self.request,
+            tree,
+            rules,
+            notes: &self.notes,
+        }
+    }
+
     fn rates(&self) -> Rates {
-        let learnt = *Memory::of(self.site, self.remote).rates(self.request.direction);
+        let learnt = *CopyStats::of(self.site, self.remote).rates(self.request.direction);
         learnt.capped(self.site.settings.bandwidth.bytes())
     }
 
@@ -123,8 +118,8 @@ impl<'a> Transfer<'a> {
         meter: &Meter,
         copy: impl FnOnce() -> Result<Amount>,
     ) -> Result<Amount> {
-        let (began, line) = (Instant::now(), &self.session.wire.line);
-        let (total, wire_before) = (estimate.total, line.bytes());
+        let (began, transport) = (Instant::now(), &self.session.wire.transport);
+        let (total, wire_before) = (estimate.total, transport.bytes());
         let show = |done: Amount| {
             let done = Amount {
                 files: done.files.min(total.files),
@@ -142,27 +137,27 @@ impl<'a> Transfer<'a> {
                 let done = meter.read();
                 show(done);
                 let left = total.bytes.saturating_sub(done.bytes);
-                if may_widen && line.bytes() - wire_before > WIDEN_AFTER && left > WIDEN_FOR {
+                if may_widen && transport.bytes() - wire_before > WIDEN_AFTER && left > WIDEN_FOR {
                     may_widen = false;
-                    self.session.widen(self.token);
+                    self.session.widen(self.ready.token);
                 }
             }
         };
         let copied = std::thread::scope(|scope| {
-            // Without this thread, the copy only goes unseen.
+            // If this thread cannot start, the copy still runs, but shows no progress.
             let _ = std::thread::Builder::new().spawn_scoped(scope, watch);
             let _running = running;
             copy()
         })?;
-        self.learn(copied, line.bytes() - wire_before, began.elapsed());
+        self.learn(copied, transport.bytes() - wire_before, began.elapsed());
         Ok(copied)
     }
 
     fn learn(&self, copied: Amount, wire_bytes: u64, took: Duration) {
         if let Some(learnt) = self.rates().after(copied, wire_bytes, took) {
             let direction = self.request.direction;
-            Memory::update(self.site, self.remote, |memory| {
-                *memory.rates(direction) = learnt
+            CopyStats::update(self.site, self.remote, |stats| {
+                *stats.rates(direction) = learnt
             });
         }
     }
@@ -177,7 +172,7 @@ impl<'a> Transfer<'a> {
             },
             estimate,
             elapsed: self.began.elapsed(),
-            wire_bytes: self.session.wire.line.bytes(),
+            wire_bytes: self.session.wire.transport.bytes(),
             skipped,
             notes,
         }

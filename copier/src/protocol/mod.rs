@@ -4,7 +4,7 @@
 
 pub mod frame;
 pub mod greeting;
-mod line;
+mod transport;
 mod wire;
 
 use std::time::Duration;
@@ -13,7 +13,7 @@ use azburst_policy::skip::{SkipLists, SkipRules};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-pub use line::{End, Line};
+pub use transport::{End, Transport};
 pub use wire::{Outbox, Wire};
 
 use crate::delta::{Recipe, Signature};
@@ -51,16 +51,7 @@ pub enum Message {
         holder: String,
     },
     /// The lock is held. `token` lets more streams join.
-    Ready {
-        base: RelPath,
-        token: u128,
-        /// Whether the records that came with the request are on the disk.
-        stored: bool,
-        /// Whether `azsync keep` covers the target.
-        kept: bool,
-        /// When the job began, if what it has removed is to come back.
-        removals: Option<Began>,
-    },
+    Ready(Ready),
     Digests(Vec<u64>),
     Listing(Listing),
     /// The receiver cannot decide without the contents of these files.
@@ -156,11 +147,25 @@ impl Message {
     }
 }
 
+/// The server's agreement to a copy.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ready {
+    /// Where the server's scan starts.
+    pub base: RelPath,
+    pub token: u128,
+    /// Whether the records that came with the request are on the disk.
+    pub stored: bool,
+    /// Whether `azsync keep` covers the target.
+    pub kept: bool,
+    /// When the job began, if what it has removed is to come back.
+    pub removals: Option<Began>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
     pub home: HomeChoice,
     /// How long the client waits for a byte. Zero is for ever.
-    pub patience_ms: u32,
+    pub timeout_ms: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

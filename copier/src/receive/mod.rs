@@ -2,15 +2,15 @@
 
 mod assembly;
 mod check;
-mod chores;
 mod decide;
 mod deliver;
 mod doubts;
 mod large;
-mod leavers;
+mod metadata;
 mod ordered;
 mod plan;
 mod planner;
+mod removals;
 mod retire;
 mod rounds;
 mod small;

@@ -7,17 +7,17 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use azburst_api::Client;
-use azburst_api::errand::{Errand, LEASE, Nudge, Standing, Task};
+use azburst_api::errand::{Errand, ErrandStatus, LEASE, Nudge, Task};
 use azburst_api::site::Home;
 use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 
 use super::queue::Lane;
 use super::transfers::{Event, Waiter};
-use super::{Complaint, Mover, real_home};
+use super::{FailureLog, Mover, real_home};
 use crate::work::{Answer, Pushing, Work};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const BURSTD_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 /// So that a call stays within what burstd takes.
@@ -27,8 +27,8 @@ const LONGEST_REASON: usize = 500;
 /// The errands that burstd has not been told the end of.
 #[derive(Default)]
 struct Open {
-    /// With each one's lane, and its end if it has one.
-    errands: Mutex<HashMap<u64, (Lane, Option<Standing>)>>,
+    /// Each errand's lane, and its final status once it has ended.
+    errands: Mutex<HashMap<u64, (Lane, Option<ErrandStatus>)>>,
     ended: Condvar,
     /// By errand, the home of a job that may start.
     homes: Mutex<HashMap<u64, Home>>,
@@ -39,10 +39,10 @@ impl Mover {
         let open = Arc::new(Open::default());
         let reported = open.clone();
         std::thread::spawn(move || self.report(&reported));
-        let mut complaint = Complaint::about("burstd");
+        let mut failures = FailureLog::about("burstd");
         loop {
             // Made anew after each failure, since burstd may have a new address or certificate.
-            let client = Client::from_config(&self.settings().config, PATIENCE);
+            let client = Client::from_config(&self.settings().config, BURSTD_TIMEOUT);
             let take = || {
                 client
                     .as_ref()
@@ -50,25 +50,28 @@ impl Mover {
                     .take(&self.host)
                     .map_err(|e| e.to_string())
             };
-            while let Some(post) = complaint.track(take()) {
-                self.hears_burstd.store(true, Ordering::Relaxed);
-                post.nudges.into_iter().for_each(|nudge| self.heed(nudge));
-                for (errand, lain) in post.errands {
+            while let Some(batch) = failures.track(take()) {
+                self.burstd_is_reachable.store(true, Ordering::Relaxed);
+                batch
+                    .nudges
+                    .into_iter()
+                    .for_each(|nudge| self.handle_nudge(nudge));
+                for (errand, queued_for) in batch.errands {
                     // One that is open is handed out again when burstd has restarted.
                     if !open.errands.lock().contains_key(&errand.id) {
-                        self.begin(&open, errand, lain, post.now);
+                        self.begin(&open, errand, queued_for, batch.now);
                     }
                 }
             }
-            self.hears_burstd.store(false, Ordering::Relaxed);
+            self.burstd_is_reachable.store(false, Ordering::Relaxed);
             std::thread::sleep(RETRY_AFTER);
         }
     }
 
-    fn heed(&self, nudge: Nudge) {
+    fn handle_nudge(&self, nudge: Nudge) {
         let now = Instant::now();
         match nudge {
-            Nudge::Look(uid) => self.with_user(uid, |user| user.expect_news(now)),
+            Nudge::Look(uid) => self.with_user(uid, |user| user.expect_job(now)),
             Nudge::Ending(uid) => {
                 if let Some(user) = self.users.lock().get_mut(&uid) {
                     user.note_event(now);
@@ -82,7 +85,7 @@ impl Mover {
         &'static self,
         open: &Arc<Open>,
         errand: Errand,
-        lain: Duration,
+        queued_for: Duration,
         now_there: Timestamp,
     ) {
         let Errand {
@@ -120,24 +123,24 @@ impl Mover {
             }),
             Task::Logs { files } => Work::Logs(files),
             Task::Results(mut results) => {
-                results.age += lain;
+                results.age += queued_for;
                 Work::Results(results)
             }
         };
         let (open, lane) = (open.clone(), Lane::of(uid, region.clone(), &work));
         open.errands.lock().insert(id, (lane.clone(), None));
-        let hear = move |event: Event| {
+        let on_event = move |event: Event| {
             let Event::Ended(answer) = event else {
                 return;
             };
             let end = match answer.for_job(&working) {
-                Answer::Done { .. } => Standing::Done,
-                Answer::Failed { why, will_retry } => Standing::Failed {
+                Answer::Done { .. } => ErrandStatus::Done,
+                Answer::Failed { why, will_retry } => ErrandStatus::Failed {
                     why: why.chars().take(LONGEST_REASON).collect(),
                     will_retry,
                 },
             };
-            if end == Standing::Done && !working.is_empty() {
+            if end == ErrandStatus::Done && !working.is_empty() {
                 self.transfers.lock().freshness.passed(job, Instant::now());
                 let home = real_home::of(uid).map(|home| (id, home));
                 open.homes.lock().extend(home);
@@ -150,12 +153,12 @@ impl Mover {
             region,
             Waiter {
                 for_job,
-                ..Waiter::new(work, hear)
+                ..Waiter::new(work, on_event)
             },
         );
     }
 
-    /// An end that burstd does not hear costs a second transfer, with nothing to copy.
+    /// A report that does not reach burstd is not repeated, as that only costs a transfer with nothing to copy.
     fn report(&self, open: &Open) {
         let (mut client, mut next_renewal) = (None, Instant::now());
         loop {
@@ -170,9 +173,10 @@ impl Mover {
                 .collect();
             if next_renewal <= Instant::now() {
                 next_renewal = Instant::now() + LEASE / 8;
-                let headway = &self.transfers.lock().headway;
-                let standing = |lane| Standing::Working(headway.get(lane).copied().unwrap_or(0));
-                reports.extend(errands.iter().map(|(id, (lane, _))| (*id, standing(lane))));
+                let progress_counts = &self.transfers.lock().progress_counts;
+                let status =
+                    |lane| ErrandStatus::Working(progress_counts.get(lane).copied().unwrap_or(0));
+                reports.extend(errands.iter().map(|(id, (lane, _))| (*id, status(lane))));
             }
             drop(errands);
             for some in reports.chunks(REPORTS_AT_ONCE) {
@@ -181,7 +185,7 @@ impl Mover {
                         .filter(|(_, end)| end.is_final())
                         .filter_map(|(id, _)| open.homes.lock().remove(id)),
                 );
-                let connect = || Client::from_config(&self.settings().config, PATIENCE).ok();
+                let connect = || Client::from_config(&self.settings().config, BURSTD_TIMEOUT).ok();
                 client = client
                     .or_else(connect)
                     .filter(|client| client.report(some, &homes).is_ok());

@@ -1,14 +1,14 @@
-//! `azsync mover`. Callers, burstd, Slurm and each transfer have a thread of their own, so that a
+//! `azsync mover`. Clients, burstd, Slurm and each transfer have a thread of their own, so that a
 //! dropped link or a stopped controller holds up only its own part.
 
-mod board;
-mod callers;
 mod errands;
 mod freshness;
+mod listener;
 mod pushes;
 mod queue;
 mod real_home;
-mod sighting;
+mod snapshot;
+mod tracker;
 mod transfers;
 mod user;
 mod watcher;
@@ -21,8 +21,8 @@ use std::time::{Duration, Instant};
 
 use azburst_policy::Config;
 use azburst_slurm::Slurm;
-pub use board::Claim;
 use parking_lot::{Condvar, Mutex, MutexGuard};
+pub use tracker::Claim;
 use transfers::Transfers;
 use user::User;
 
@@ -40,7 +40,7 @@ struct Mover {
     users: Mutex<Users>,
     changed: Condvar,
     transfers: Mutex<Transfers>,
-    hears_burstd: AtomicBool,
+    burstd_is_reachable: AtomicBool,
 }
 
 pub fn run() -> io::Result<()> {
@@ -49,26 +49,26 @@ pub fn run() -> io::Result<()> {
             "the mover runs as root. Start it with `systemctl start azburst-mover`",
         ));
     }
-    // With one thread lost, the others would keep up the look of a mover that works.
+    // A panic ends the process, because with one thread lost the mover would only seem to work.
     std::panic::set_hook(Box::new(|panic| {
         eprintln!("the mover {panic}");
         std::process::exit(101)
     }));
     let settings = Mutex::new(Arc::new(first_settings()));
-    let listener = callers::listen()?;
+    let listener = listener::listen()?;
     let mover: &'static Mover = Box::leak(Box::new(Mover {
-        host: crate::host_name(),
+        host: azburst_policy::host_name(),
         settings,
         users: Mutex::default(),
         changed: Condvar::new(),
         transfers: Mutex::default(),
-        hears_burstd: AtomicBool::new(false),
+        burstd_is_reachable: AtomicBool::new(false),
     }));
     eprintln!("the mover has started");
     std::thread::spawn(|| mover.watch_slurm());
     std::thread::spawn(|| mover.push_when_due());
     std::thread::spawn(|| mover.run_errands());
-    mover.serve_callers(&listener);
+    mover.serve_clients(&listener);
     Ok(())
 }
 
@@ -79,9 +79,9 @@ fn load() -> Result<Settings, azburst_policy::ConfigError> {
 
 /// The package starts the mover before the site has written its configuration.
 fn first_settings() -> Settings {
-    let mut complaint = Complaint::about("the configuration");
+    let mut failures = FailureLog::about("the configuration");
     loop {
-        match complaint.track(load()) {
+        match failures.track(load()) {
             Some(settings) => return settings,
             None => std::thread::sleep(Duration::from_secs(1)),
         }
@@ -135,12 +135,12 @@ impl Mover {
 }
 
 /// Logs when something begins to fail, fails in a new way, or works again, and never between.
-struct Complaint {
+struct FailureLog {
     subject: &'static str,
     last: Option<String>,
 }
 
-impl Complaint {
+impl FailureLog {
     fn about(subject: &'static str) -> Self {
         Self {
             subject,

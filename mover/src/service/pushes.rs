@@ -6,7 +6,7 @@ use crate::pushes::Doing;
 use azburst_model::Mark;
 
 use super::Mover;
-use super::board::Batch;
+use super::tracker::Batch;
 use super::transfers::{Event, Waiter};
 use super::user::{Fetch, Machines};
 use crate::work::{Answer, Pushing, Work};
@@ -14,7 +14,7 @@ use crate::work::{Answer, Pushing, Work};
 /// Until a copy has run for this long, the time that it has left is a guess.
 const MEASURED_AFTER: Duration = Duration::from_secs(2);
 
-/// Between fetches: after a dropped link, and after what only the user can mend.
+/// Between fetches: after a dropped link, and after what only the user can fix.
 const FETCH_PAUSES: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
 
 impl Mover {
@@ -22,7 +22,7 @@ impl Mover {
         loop {
             let (mut users, now) = (self.users.lock(), Instant::now());
             let due = users.iter_mut().find_map(|(uid, user)| {
-                let batch = user.board.begin_push(now)?;
+                let batch = user.tracker.begin_push(now)?;
                 user.pushes.insert(batch.region.clone(), Machines::NotYet);
                 Some((*uid, batch))
             });
@@ -34,7 +34,7 @@ impl Mover {
                 None => {
                     let next = users
                         .values()
-                        .filter_map(|user| user.board.next_push())
+                        .filter_map(|user| user.tracker.next_push())
                         .min();
                     self.pause(&mut users, next);
                 }
@@ -51,7 +51,7 @@ impl Mover {
             needs: batch.needs.clone(),
             ..Pushing::default()
         });
-        let hear = move |event: Event| match event {
+        let on_event = move |event: Event| match event {
             Event::Progress(&Doing::Copying { seconds_left, .. })
                 if seconds_left <= boot_time && asked.elapsed() > MEASURED_AFTER =>
             {
@@ -65,11 +65,11 @@ impl Mover {
             Event::Progress(_) => {}
             Event::Ended(answer) => self.with_user(uid, |user| {
                 user.pushes.remove(&batch.region);
-                user.board.end_push(&batch, answer, Instant::now());
+                user.tracker.end_push(&batch, answer, Instant::now());
                 user.note_event(Instant::now());
             }),
         };
-        self.transfer(uid, region, Waiter::new(work, hear));
+        self.transfer(uid, region, Waiter::new(work, on_event));
     }
 
     pub fn fetch_parents(&'static self, uid: u32, mark: Mark) {
@@ -77,7 +77,7 @@ impl Mover {
             return;
         };
         let work = Work::Parents(mark.parents);
-        let hear = move |event: Event| {
+        let on_event = move |event: Event| {
             let now = Instant::now();
             let fetch = match event {
                 Event::Progress(_) => return,
@@ -92,6 +92,6 @@ impl Mover {
                 user.look_now(now);
             });
         };
-        self.transfer(uid, region, Waiter::new(work, hear));
+        self.transfer(uid, region, Waiter::new(work, on_event));
     }
 }

@@ -9,22 +9,20 @@ use std::io::{self, BufRead, Write};
 use std::time::Instant;
 
 use crate::pushes::{Activity, Doing, HEARTBEAT};
-use azburst_copier::{Error, Progress};
-use azburst_policy::Config;
+use azburst_copier::{Error, OnProgress, Progress};
+use azburst_policy::{Config, host_name};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use crate::line::read_message;
-use crate::work::{Answer, Batch, Word, Work};
-use crate::{Context, host_name};
-
-type OnProgress<'a> = &'a (dyn Fn(Progress) + Sync);
+use crate::Context;
+use crate::socket::read_message;
+use crate::work::{Answer, Batch, Update, Work};
 
 pub fn run() -> io::Result<()> {
     let began = Instant::now();
     let batch: Batch = read_message(&mut io::stdin().lock(), u64::MAX)?;
     std::thread::spawn(|| {
-        // The mover has gone, and the next one would find this in its way.
+        // The input ends when the mover stops. This process then ends too, or it would block the next mover's.
         let _ = io::stdin().lock().fill_buf();
         std::process::exit(1)
     });
@@ -35,13 +33,13 @@ pub fn run() -> io::Result<()> {
     let answers = std::thread::scope(|scope| {
         let reporter = &reporter;
         scope.spawn(move || {
-            // Most end sooner, and are spared the note.
+            // Most transfers end within this first pause, and so write no activity file.
             let mut pause = HEARTBEAT.unsigned_abs() / 8;
             while wait.recv_timeout(pause) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
                 reporter.show(context);
                 pause = HEARTBEAT.unsigned_abs();
             }
-            // Without the note, or with one that is left, `azjob` says less.
+            // If the activity file cannot be removed, `azjob` only reports less exactly.
             let _ = context.log.withdraw(&host_name(), std::process::id());
         });
         let _finished = finished;
@@ -50,11 +48,11 @@ pub fn run() -> io::Result<()> {
             _ => results::run(context, &batch, began, progress),
         }
     });
-    say(&Word::Answers(answers))
+    say(&Update::Answers(answers))
 }
 
-fn say(word: &Word) -> io::Result<()> {
-    writeln!(io::stdout().lock(), "{}", serde_json::to_string(word)?)
+fn say(update: &Update) -> io::Result<()> {
+    writeln!(io::stdout().lock(), "{}", serde_json::to_string(update)?)
 }
 
 /// Tells the mover whenever bytes have moved, and `azjob` how far they are.
@@ -75,7 +73,7 @@ impl Reporter {
         let before = self.0.lock().replace((moved, doing.clone()));
         if moved > 0 && before.is_none_or(|(before, _)| before != moved) {
             // If the mover has gone, this process is about to.
-            let _ = say(&Word::Progress(doing));
+            let _ = say(&Update::Progress(doing));
         }
     }
 

@@ -27,18 +27,14 @@ struct Place<'a> {
 }
 
 pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
-    azburst_api::use_ring();
-    let arm = Arm::new(&config.azure)?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let (arm, runtime) = Arm::with_runtime(&config.azure)?;
     runtime.block_on(survey(config, &arm, found));
     Ok(())
 }
 
 async fn survey(config: &Config, arm: &Arm, found: &mut Findings) {
     if let Err(fault) = arm.read_group().await {
-        let mend = match fault.source {
+        let fix = match fault.source {
             _ if fault.is_sign_in() => {
                 "Correct azure.credential, or put a new secret in its secret_file."
             }
@@ -49,7 +45,7 @@ async fn survey(config: &Config, arm: &Arm, found: &mut Findings) {
                 "Correct azure.subscription and azure.resource_group, and give the application its role in that group."
             }
         };
-        return found.error(fault.in_full(), mend);
+        return found.error(fault.in_full(), fix);
     }
     rights(arm, arm.group_id(), "group", found).await;
     let machines =

@@ -1,13 +1,12 @@
-//! What the site's home remembers of earlier copies: their rates, and how the last push ended.
+//! What is kept in the site's home about earlier copies: their rates, and how the last push ended.
 //!
-//! Both are conveniences, so a home that is full or read-only costs a copy nothing.
+//! Both are conveniences, so a copy does not fail when they cannot be saved.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Remote, Site};
@@ -21,7 +20,7 @@ const MOST_HOMES: usize = 64;
 
 /// About one Azure home.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Memory {
+pub struct CopyStats {
     push_rates: Rates,
     pull_rates: Rates,
     pub last_push: Option<LastPush>,
@@ -37,14 +36,13 @@ pub struct LastPush {
 }
 
 pub fn last_push(site: &Site, remote: &Remote) -> Option<LastPush> {
-    Memory::of(site, remote).last_push
+    CopyStats::of(site, remote).last_push
 }
 
-impl Memory {
+impl CopyStats {
     pub fn of(site: &Site, remote: &Remote) -> Self {
-        let all: Option<BTreeMap<String, Self>> = read(&site.real_home);
-        all.and_then(|mut all| all.remove(&remote.to_string()))
-            .unwrap_or_default()
+        let own = read(&site.real_home).and_then(|mut all| all.remove(&remote.to_string()));
+        own.unwrap_or_default()
     }
 
     pub(crate) fn rates(&mut self, direction: Direction) -> &mut Rates {
@@ -55,7 +53,7 @@ impl Memory {
     }
 
     pub(super) fn update(site: &Site, remote: &Remote, change: impl FnOnce(&mut Self)) {
-        let mut all: BTreeMap<String, Self> = read(&site.real_home).unwrap_or_default();
+        let mut all = read(&site.real_home).unwrap_or_default();
         let mut own = all.remove(&remote.to_string()).unwrap_or_default();
         change(&mut own);
         while all.len() >= MOST_HOMES {
@@ -66,7 +64,7 @@ impl Memory {
     }
 }
 
-fn read<T: DeserializeOwned>(home: &Path) -> Option<T> {
+fn read(home: &Path) -> Option<BTreeMap<String, CopyStats>> {
     let file = std::fs::File::open(home.join(STATE).join(FILE)).ok()?;
     serde_json::from_reader(io::BufReader::new(file.take(LARGEST_FILE))).ok()
 }

@@ -11,10 +11,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Claim;
 
-/// A start time further off than this is ours. Any other is one that the owner has set since.
+/// A start time further off than this was set by azburst. A nearer one was set by the job's owner.
 const OURS_BEYOND: SignedDuration = SignedDuration::from_hours(5 * 365 * 24);
 
-pub struct Sighting<'a> {
+pub struct JobSnapshot<'a> {
     config: &'a Config,
     /// Each job that has not ended, by its own id and by its array's.
     alive: BTreeMap<JobId, Vec<&'a Job>>,
@@ -49,7 +49,7 @@ pub struct Release<'a> {
     pub lift_hold: bool,
 }
 
-impl<'a> Sighting<'a> {
+impl<'a> JobSnapshot<'a> {
     pub fn of(config: &'a Config, jobs: &'a [Job]) -> Self {
         let (mut alive, mut marked) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
         for job in jobs {
@@ -85,7 +85,7 @@ impl<'a> Sighting<'a> {
     pub fn claims(&self, has_results: impl Fn(&Ticket) -> bool, now: Timestamp) -> Vec<Claim> {
         let claims = self.marked.iter().map(|(ticket, rows)| {
             let waiting = || rows.iter().filter(|row| row.job.is_pending());
-            let homes = |job: &'a Job| job.partitions.iter().filter_map(|p| self.config.home_of(p));
+            let homes = |job: &'a Job| job.homes(self.config);
             let in_azure = waiting().filter(|row| homes(row.job).next().is_some());
             Claim {
                 ticket: ticket.clone(),
@@ -161,10 +161,7 @@ impl<'a> Sighting<'a> {
                             .filter(|begin| *begin > now && !is_put_off(job)),
                     },
                 };
-                let in_azure = job
-                    .partitions
-                    .iter()
-                    .any(|name| self.config.home_of(name).is_some());
+                let in_azure = job.homes(self.config).next().is_some();
                 match parents.is_empty() {
                     true => (in_azure && is_put_off(job)).then_some((job, way, Parents::None)),
                     false => Some((job, way, Parents::after(parents))),
