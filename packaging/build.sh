@@ -17,7 +17,11 @@ trap 'rm -rf "$work"' EXIT
 
 put() { install -D -m "${3:-644}" "$1" "$tree/$2"; }
 put_folder() { mkdir -p "$tree/$2" && cp -r --no-preserve=ownership "$1" "$tree/$2/"; }
-put_tool() { put "packaging/tools/$1.sh" "usr/sbin/$1" 755; }
+put_tool() {
+    put "packaging/tools/$1.sh" "usr/sbin/$1" 755
+    put "packaging/man/$1.8" "usr/share/man/man8/$1.8"
+    gzip -9n "$tree/usr/share/man/man8/$1.8"
+}
 put_binary() { put "$programs/$1" "$2" 755 && strip "$tree/$2"; }
 put_program() {
     put_binary "$1" "usr/bin/$1"

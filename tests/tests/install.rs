@@ -61,6 +61,9 @@ fn the_rpms_hold_what_the_debs_do(packages: &Path) {
     for file in [
         "/usr/share/man/man1/burstd-check.1.gz",
         "/usr/share/man/man1/azsync-pull.1.gz",
+        "/usr/share/man/man8/azburst-connect.8.gz",
+        "/usr/share/man/man8/azburst-files.8.gz",
+        "/usr/share/man/man8/azburst-image.8.gz",
         "/usr/share/bash-completion/completions/azjob",
         "/usr/share/zsh/site-functions/_burstd",
         "/usr/share/azburst/azure/main.bicep",
