@@ -2,7 +2,7 @@
 
 use azburst_policy::Config;
 
-const GUIDE: &str = include_str!("../../docs/guide.md");
+const GUIDE: &str = include_str!("../../docs/users/guide.md");
 
 pub fn text(config: &Config) -> String {
     let mut text = GUIDE.to_owned();

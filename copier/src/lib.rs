@@ -10,7 +10,8 @@
 //! | free space | [`Removal`], [`kept`], [`Place`] |
 //!
 //! What stops a whole call is an [`Error`]. Trouble with one file is a [`Note`] in the [`Report`].
-//! docs/azsync.md has the rules, and docs/azsync-internals.md the protocol and the formats.
+//! docs/users/copy-rules.md has the rules, and docs/developers/azsync-internals.md the protocol and
+//! the formats.
 
 mod client;
 mod delta;

@@ -24,7 +24,7 @@ fn the_examples_name_the_image_that_the_template_and_the_guide_make() {
     let gallery = read("packaging/azure/machines.bicep");
     assert_says(&gallery, &["name: 'azburst'", "name: 'node'"]);
     let capture = "--gallery-name azburst --gallery-image-definition node";
-    assert_says(&read("docs/install.md"), &[capture]);
+    assert_says(&read("docs/admins/install.md"), &[capture]);
     for example in ["azburst.yaml.example", "production.yaml.example"].map(read) {
         let images = Vec::from_iter(example.lines().filter(|line| line.contains("image: ")));
         let is_made = |line: &&str| line.ends_with("/galleries/azburst/images/node");

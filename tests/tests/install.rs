@@ -6,7 +6,7 @@ use std::process::Command;
 
 use azburst_tests::{Outcome, Sandbox, Shell, assert_says, checkout, feed, programs, wait_until};
 
-const GUIDE: &str = include_str!("../../docs/install.md");
+const GUIDE: &str = include_str!("../../docs/admins/install.md");
 const ROOT_HOSTS: [&str; 4] = ["image", "controller", "login", "files"];
 
 /// The admin's editor: it fills each file in with what the sandbox has left in /root.

@@ -1,4 +1,5 @@
-//! `make bench-sync`: azsync beside rsync over real ssh, against the targets in docs/azsync.md.
+//! `make bench-sync`: azsync beside rsync over real ssh, against the targets in
+//! docs/developers/measurements.md.
 //!
 //! Arguments choose among the cases `small`, `venv`, `slow`, `large` and `million`.
 

@@ -1,4 +1,4 @@
-//! What the two ends say to each other. docs/azsync-internals.md gives the order.
+//! What the two ends say to each other. docs/developers/azsync-internals.md gives the order.
 //!
 //! Messages are encoded by position, so within a version nothing here may be moved or changed.
 

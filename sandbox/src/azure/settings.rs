@@ -26,7 +26,7 @@ impl Seconds {
     }
 }
 
-/// docs/sandbox.md says what each does.
+/// docs/developers/sandbox.md says what each does.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {

@@ -67,7 +67,7 @@ impl Site {
         self.files.power_on("console-files", &boot)
     }
 
-    /// Steps 4 and 5 of docs/install.md, on the one host. burstd is left stopped.
+    /// Steps 4 and 5 of docs/admins/install.md, on the one host. burstd is left stopped.
     fn install_on_login(&self, config: &Value, azure: &Access) -> Result<()> {
         let (login, controller) = (self.login(), &self.controller);
         login.run(&["dpkg", "--configure", "--pending"])?;
