@@ -6,7 +6,7 @@ use std::process::Command;
 
 use azburst_tests::{Outcome, Sandbox, Shell, assert_says, checkout, feed, programs, wait_until};
 
-const GUIDE: &str = include_str!("../../docs/install.md");
+const GUIDE: &str = include_str!("../../docs/admins/install.md");
 const ROOT_HOSTS: [&str; 4] = ["image", "controller", "login", "files"];
 
 /// The admin's editor: it fills each file in with what the sandbox has left in /root.
@@ -61,6 +61,9 @@ fn the_rpms_hold_what_the_debs_do(packages: &Path) {
     for file in [
         "/usr/share/man/man1/burstd-check.1.gz",
         "/usr/share/man/man1/azsync-pull.1.gz",
+        "/usr/share/man/man8/azburst-connect.8.gz",
+        "/usr/share/man/man8/azburst-files.8.gz",
+        "/usr/share/man/man8/azburst-image.8.gz",
         "/usr/share/bash-completion/completions/azjob",
         "/usr/share/zsh/site-functions/_burstd",
         "/usr/share/azburst/azure/main.bicep",
