@@ -41,7 +41,7 @@ echo 'APT::Install-Recommends "false";' >"$stock/etc/apt/apt.conf.d/guest"
 micromamba create --quiet --yes --always-copy --channel conda-forge \
     --prefix "$stock/opt/apptainer" --relocate-prefix /opt/apptainer apptainer=1.4
 rm -rf "$stock/opt/apptainer/include" "$stock"/opt/apptainer/lib/*.a "$stock/opt/apptainer/libexec/cni"
-ln -s /opt/apptainer/bin/apptainer "$stock/usr/local/bin/"
+for tool in apptainer squashfuse squashfuse_ll unsquashfs; do ln -s "/opt/apptainer/bin/$tool" "$stock/usr/local/bin/"; done
 mkdir -p "$stock/srv/container/bin" "$stock/srv/container/etc"
 cp "$stock/usr/bin/busybox" "$stock/srv/container/bin/"
 for tool in sh cat; do ln -s busybox "$stock/srv/container/bin/$tool"; done
