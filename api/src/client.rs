@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use azburst_model::JobId;
+use azburst_model::{Claim, JobId};
 use azburst_policy::Config;
 use azburst_policy::config::HostPort;
-use azburst_policy::credit::{Ask, Balance};
+use azburst_policy::credit::{Ask, Member};
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::errand::{Errand, ErrandBatch, ErrandStatus, Nudge, Report};
 use crate::machine::{BootFailed, Heartbeat, HeartbeatReply, Join, JoinReply};
-use crate::money::{PriceList, Statement};
+use crate::money::{Balances, ChargedJob, Limit, PriceList, Statement};
 use crate::site::Home;
 use crate::status::{Order, Status};
 use crate::{route, signature};
@@ -139,15 +140,29 @@ impl Client {
         self.post(route::ORDER, order, true)
     }
 
-    /// Every account that has had a grant or a charge.
-    pub fn credit(&self) -> Result<Vec<Balance>, ApiError> {
+    pub fn credit(&self) -> Result<Balances, ApiError> {
         self.post(route::CREDIT, &(), true)
     }
 
     /// Why a job must be refused, if it could overdraw its account in one of its queues.
     pub fn credit_refusal(&self, asks: &[Ask]) -> Result<Option<String>, ApiError> {
         let balances = self.credit()?;
-        Ok(asks.iter().find_map(|ask| ask.refusal(&balances)))
+        let refusal = |ask: &Ask| ask.refusal(&balances.get(&ask.account)?, &balances.user);
+        Ok(asks.iter().find_map(refusal))
+    }
+
+    /// For the gate: sets a job's credit aside, or says why it may not start.
+    pub fn reserve(&self, claims: &[Claim]) -> Result<Option<String>, ApiError> {
+        self.post(route::RESERVE, &claims, true)
+    }
+
+    pub fn limit(&self, limit: &Limit) -> Result<Member, ApiError> {
+        self.post(route::LIMIT, limit, true)
+    }
+
+    /// The caller's jobs that were charged from the first time until the second.
+    pub fn jobs(&self, period: [Timestamp; 2]) -> Result<Vec<ChargedJob>, ApiError> {
+        self.post(route::JOBS, &period, true)
     }
 
     pub fn statement(&self, job: JobId) -> Result<Statement, ApiError> {

@@ -28,6 +28,9 @@ pub mod route {
     pub const PLAN: &str = "/v1/plan";
     pub const ORDER: &str = "/v1/order";
     pub const CREDIT: &str = "/v1/credit";
+    pub const RESERVE: &str = "/v1/reserve";
+    pub const LIMIT: &str = "/v1/limit";
+    pub const JOBS: &str = "/v1/jobs";
     pub const STATEMENT: &str = "/v1/statement";
     pub const PRICES: &str = "/v1/prices";
     pub const HEALTH: &str = "/health";

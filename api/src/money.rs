@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use azburst_model::JobId;
 use azburst_policy::config::VmSize;
-use azburst_policy::credit::Balance;
+use azburst_policy::credit::{Balance, Credit};
 use azburst_policy::{CoreMinutes, Dollars, QueueName};
 use azburst_slurm::AttemptRecord;
+use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +16,48 @@ use serde::{Deserialize, Serialize};
 pub struct Statement {
     /// For the job and all its parts. A user gets only their own.
     pub charges: Vec<Charge>,
-    pub balances: Vec<Balance>,
+    pub balances: Balances,
+}
+
+/// The accounts, as one user may see them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Balances {
+    pub user: String,
+    pub accounts: Vec<Balance>,
+    /// An account that is not listed has no credit. Otherwise it is private.
+    pub is_complete: bool,
+}
+
+impl Balances {
+    pub fn get(&self, account: &str) -> Option<Balance> {
+        let balance = Balance::of(account, &self.accounts);
+        (self.is_complete || self.accounts.contains(&balance)).then_some(balance)
+    }
+}
+
+/// A change to the most that one member of an account may be charged in all.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Limit {
+    pub account: String,
+    pub user: String,
+    pub amount: Credit,
+    pub note: String,
+}
+
+/// Of one user's jobs in one answer.
+pub const MOST_JOBS: usize = 100_000;
+
+/// A job with all its parts, as far as their attempts ended in some period.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChargedJob {
+    pub job: JobId,
+    pub name: String,
+    pub queue: String,
+    pub state: String,
+    pub submitted: Timestamp,
+    pub seconds_run: u64,
+    pub core_minutes: CoreMinutes,
+    pub dollars: Option<Dollars>,
 }
 
 /// One attempt, as the ledger has it.

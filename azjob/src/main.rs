@@ -16,9 +16,10 @@ use std::time::Duration;
 use anyhow::Result;
 use azburst_api::{ApiError, Client};
 use azburst_model::JobLabel;
-use azburst_policy::Config;
+use azburst_policy::{Config, parse_day};
 use azburst_slurm::Slurm;
 use clap::{Parser, Subcommand};
+use jiff::civil::Date;
 use serde::Serialize;
 
 use catalog::Catalog;
@@ -26,6 +27,7 @@ use catalog::Catalog;
 const EXAMPLES: &str = "\
 Examples:
   azjob                      your Azure jobs of the last week
+  azjob --from 2026-03-01    those since that day, with their total
   azjob 1234                 its state, charge and results, or why it waits
   azjob 1234 --pull          wait for its end, then fetch its folder
   azjob new                  write a job script by answering questions
@@ -48,6 +50,12 @@ struct Arguments {
     /// Wait, and then fetch the job's folder from Azure
     #[arg(long, requires = "job")]
     pull: bool,
+    /// List your jobs that ended on this day or later, with their total [default: the first of the month]
+    #[arg(long, value_name = "DAY", value_parser = parse_day, conflicts_with = "job")]
+    from: Option<Date>,
+    /// The last day of that list [default: today]
+    #[arg(long, value_name = "DAY", value_parser = parse_day, conflicts_with = "job")]
+    to: Option<Date>,
     /// Print JSON instead of text
     #[arg(long, global = true)]
     json: bool,
@@ -63,11 +71,8 @@ enum Command {
     Queues,
     /// Show the price of each machine type, on demand and on Spot
     Prices,
-    /// Show the credit of your accounts
-    Credit {
-        /// In place of your own
-        accounts: Vec<String>,
-    },
+    /// Show the credit of your accounts, or limit a member of one that you coordinate
+    Credit(credit::Options),
     /// Start JupyterLab as a job, and say how to reach it
     Notebook(Box<notebook::Notebook>),
     /// Serve the script builder and the prices as web pages
@@ -88,7 +93,13 @@ fn main() -> ExitCode {
 
 fn run(arguments: Arguments) -> Result<ExitCode> {
     let (config, json) = (Config::load()?, arguments.json);
+    let has_days = arguments.from.or(arguments.to).is_some();
     match (arguments.command, arguments.job) {
+        (Some(_), _) if has_days => anyhow::bail!("--from and --to go with no command"),
+        (None, None) if has_days => {
+            let jobs = job::Recent::charged(&config, arguments.from, arguments.to)?;
+            show(&jobs, json, job::Recent::render)
+        }
         (Some(_), Some(job)) => anyhow::bail!("give job {job} or a command, not both"),
         (None, Some(job)) if arguments.wait || arguments.pull => {
             return job::follow(&config, job, arguments.pull, json);
@@ -99,7 +110,7 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
         (Some(Command::New(new)), _) => new.run(&config, json),
         (Some(Command::Queues), _) => show(&Catalog::read(&config), json, Catalog::queues_text),
         (Some(Command::Prices), _) => show(&Catalog::read(&config), json, Catalog::prices_text),
-        (Some(Command::Credit { accounts }), _) => credit::run(&config, accounts, json),
+        (Some(Command::Credit(options)), _) => options.run(&config, json),
         (Some(Command::Notebook(notebook)), _) => notebook.run(&config, json),
         (Some(Command::Web { listen }), _) => web::serve(config, listen),
     }?;

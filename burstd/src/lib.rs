@@ -15,6 +15,7 @@ pub mod ledger;
 mod logging;
 mod plugstack;
 mod power;
+mod privacy;
 mod report;
 mod run_as;
 mod selftest;
@@ -22,6 +23,7 @@ mod server;
 mod shared;
 mod site_files;
 pub mod slurm_conf;
+mod store;
 mod users;
 
 pub use commands::Cli;

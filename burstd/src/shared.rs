@@ -17,6 +17,8 @@ use parking_lot::{Mutex, RwLock};
 use crate::azure::prices::MachineType;
 use crate::images::Images;
 use crate::logging;
+use crate::privacy::Privacy;
+use crate::store::Store;
 use azburst_planner::{AzureView, Event, SlurmView, State};
 
 /// The configuration and the files that it names. SIGHUP replaces it whole, or not at all.
@@ -68,14 +70,16 @@ pub struct Shared {
     pub price_troubles: RwLock<Option<BTreeMap<MachineType, String>>>,
     /// The jobs that have ended an attempt which is not charged yet.
     pub uncharged: Mutex<Vec<JobId>>,
+    pub privacy: RwLock<Arc<Privacy>>,
     pub counters: logging::Counters,
+    store: Mutex<Store>,
     wake: SyncSender<()>,
     /// The complaint that was last logged about each subject.
     complaints: Mutex<HashMap<&'static str, String>>,
 }
 
 impl Shared {
-    pub fn new(settings: Settings, state: State, wake: SyncSender<()>) -> Self {
+    pub fn new(settings: Settings, store: Store, state: State, wake: SyncSender<()>) -> Self {
         let current = Current {
             state,
             azure: AzureView::default(),
@@ -91,6 +95,8 @@ impl Shared {
             price_troubles: None.into(),
             uncharged: Mutex::default(),
             counters: logging::Counters::default(),
+            privacy: RwLock::default(),
+            store: store.into(),
             wake,
             complaints: Mutex::default(),
         }
@@ -108,6 +114,13 @@ impl Shared {
             current.azure.clone(),
             current.state.clone(),
         )
+    }
+
+    /// When this returns, the disk has the state as it was at the call, or a later one.
+    pub fn save(&self) -> Result<()> {
+        let mut store = self.store.lock();
+        let state = self.current.lock().state.clone();
+        store.save(&state)
     }
 
     /// Asks for a round. Any number of these before it starts make one.

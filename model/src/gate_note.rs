@@ -1,6 +1,6 @@
 //! What the gate writes in a job's AdminComment, which Slurm copies to the accounts of each attempt.
 //!
-//! It is written `[azgate1:SUBMITTED:RAN:RETURNS:LIMIT:STAYS]`. It needs no burstd, so a wait for a
+//! It is written `[azgate1:SUBMITTED:RAN:RETURNS:LIMIT:FLAGS]`. It needs no burstd, so a wait for a
 //! burstd that is dead is still not charged.
 
 use std::fmt;
@@ -8,6 +8,8 @@ use std::fmt;
 use jiff::Timestamp;
 
 const OPENING: &str = "[azgate1:";
+const STAYS: &str = "stays";
+const NO_REQUEUE: &str = "no-requeue";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct GateNote {
@@ -20,6 +22,9 @@ pub struct GateNote {
     pub limit: Option<u64>,
     /// `--no-pull`: its results are not fetched for a dependant.
     pub stays: bool,
+    /// `--no-requeue`, which azburst lifts for a moment to send back a job that has not begun. The note
+    /// is written first, so that a crash in that moment does not lose it.
+    pub no_requeue: bool,
 }
 
 /// How much of the time that Slurm counts was the job's own, in seconds.
@@ -58,8 +63,13 @@ impl GateNote {
         }
     }
 
+    /// The job's own time limit, when Slurm shows this one.
+    pub fn own_limit(&self, minutes: u64) -> u64 {
+        self.limit.map_or(minutes, |own| own.min(minutes))
+    }
+
     fn read(text: &str) -> Option<Self> {
-        let [submitted, ran, returns, limit, stays] = text.split(':').collect::<Vec<_>>()[..]
+        let [submitted, ran, returns, limit, flags] = text.split(':').collect::<Vec<_>>()[..]
         else {
             return None;
         };
@@ -72,7 +82,8 @@ impl GateNote {
             },
             returns: returns.parse().ok()?,
             limit: limit.parse().ok(),
-            stays: stays == "stays",
+            stays: flags.contains(STAYS),
+            no_requeue: flags.contains(NO_REQUEUE),
         })
     }
 }
@@ -88,9 +99,11 @@ impl fmt::Display for GateNote {
             .limit
             .map(|limit| limit.to_string())
             .unwrap_or_default();
-        let stays = if self.stays { "stays" } else { "" };
+        let flags = [(self.stays, STAYS), (self.no_requeue, NO_REQUEUE)].into_iter();
+        let flags =
+            Vec::from_iter(flags.filter_map(|(is_set, word)| is_set.then_some(word))).join("+");
         let (submitted, returns) = (self.submitted.as_second(), self.returns);
-        write!(f, "{OPENING}{submitted}:{ran}:{returns}:{limit}:{stays}]")
+        write!(f, "{OPENING}{submitted}:{ran}:{returns}:{limit}:{flags}]")
     }
 }
 
@@ -109,6 +122,7 @@ mod tests {
             ("[azgate1:100:-20:0:5:]", Some(70)),
             ("[azgate1:100:-200:0::stays]", Some(0)),
             ("[azgate1:100:30:0::]", Some(30)),
+            ("[azgate1:100:not:1::stays+no-requeue]", None),
         ] {
             let (rest, note) = GateNote::split(&format!("the site's{text}"));
             let note = note.unwrap();

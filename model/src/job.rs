@@ -127,10 +127,35 @@ impl Job {
         }
     }
 
-    /// This row, and no other task of its array.
+    /// The heterogeneous job that it is a component of.
+    pub fn leader(&self) -> Option<JobId> {
+        matches!(self.label, JobLabel::Component(..)).then(|| self.label.job())
+    }
+
+    /// This row, and no other task of its array or component of its job.
     pub fn selection(&self) -> Selection {
-        let (job, tasks) = (self.array(), self.tasks.clone());
-        Selection { job, tasks }
+        match (&self.tasks, self.label) {
+            (Some(tasks), label) => Selection::Tasks(label.job(), tasks.clone()),
+            (None, label @ JobLabel::Component(..)) => Selection::One(label),
+            (None, _) => Selection::One(JobLabel::Whole(self.id)),
+        }
+    }
+
+    /// For a requeue or a cancel, which Slurm does only to the whole of a heterogeneous job.
+    pub fn whole_selection(&self) -> Selection {
+        let whole = self.leader().map(JobLabel::Whole).map(Selection::One);
+        whole.unwrap_or_else(|| self.selection())
+    }
+
+    /// Its time limit, without what the gate has added for its waits.
+    pub fn own_minutes(&self) -> Option<u64> {
+        let minutes = self.time_limit?.minutes();
+        Some(self.gate_note.unwrap_or_default().own_limit(minutes))
+    }
+
+    /// Its owner's choice, which Slurm does not show while azburst forces a requeue.
+    pub fn forbids_requeue(&self) -> bool {
+        !self.may_requeue || self.gate_note.is_some_and(|note| note.no_requeue)
     }
 
     /// The region of each Azure queue that it names.
@@ -192,7 +217,7 @@ impl Job {
                 }
                 _ => self.cores.max(self.cores_when_held()),
             },
-            minutes: self.time_limit.unwrap_or(queue.max_time).minutes(),
+            minutes: self.own_minutes().unwrap_or(queue.max_time.minutes()),
             weight: queue.weight.get(),
         });
         asks.max_by_key(Ask::charge)

@@ -2,6 +2,7 @@
 //! azburst leaves on a job. Nothing here does I/O.
 
 mod change;
+mod claim;
 mod dependency;
 mod file_name;
 mod gate_note;
@@ -13,6 +14,7 @@ mod tasks;
 mod ticket;
 
 pub use change::{JobCommand, JobSetting, NodeChange};
+pub use claim::Claim;
 pub use dependency::Dependency;
 pub use file_name::expand;
 pub use gate_note::{GateNote, Ran};

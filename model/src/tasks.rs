@@ -1,5 +1,6 @@
 //! Some of an array's tasks, as `squeue` prints them and `scontrol` takes them.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
@@ -17,6 +18,18 @@ impl Tasks {
 
     pub fn lowest(&self) -> Option<u32> {
         self.0.first().map(|(first, _)| *first)
+    }
+
+    pub fn without(&self, others: &BTreeSet<u32>) -> Self {
+        let mut runs = Vec::new();
+        for &(mut first, last) in &self.0 {
+            for &other in others.range(first..=last) {
+                runs.extend((other > first).then(|| (first, other - 1)));
+                first = other + 1;
+            }
+            runs.extend((first <= last).then_some((first, last)));
+        }
+        Self(runs)
     }
 
     /// The lowest `count` of them.
@@ -56,9 +69,18 @@ impl FromStr for Tasks {
 
 /// A job, or some tasks of an array. An array's bare id would mean its running tasks too.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Selection {
-    pub job: JobId,
-    pub tasks: Option<Tasks>,
+pub enum Selection {
+    One(JobLabel),
+    Tasks(JobId, Tasks),
+}
+
+impl Selection {
+    pub fn job(&self) -> JobId {
+        match self {
+            Self::One(label) => label.job(),
+            Self::Tasks(array, _) => *array,
+        }
+    }
 }
 
 /// What stands for jobs in a command.
@@ -75,14 +97,15 @@ impl JobNames for JobLabel {
 
 impl JobNames for Selection {
     fn words(&self) -> Vec<String> {
-        let Some(Tasks(runs)) = &self.tasks else {
-            return vec![self.job.to_string()];
+        let (array, runs) = match self {
+            Self::One(label) => return label.words(),
+            Self::Tasks(array, Tasks(runs)) => (array, runs),
         };
         let word = |runs: &[(u32, u32)]| match runs {
-            [(first, last)] if first == last => format!("{}_{first}", self.job),
+            [(first, last)] if first == last => format!("{array}_{first}"),
             _ => {
                 let runs = runs.iter().map(|(first, last)| format!("{first}-{last}"));
-                format!("{}_[{}]", self.job, Vec::from_iter(runs).join(","))
+                format!("{array}_[{}]", Vec::from_iter(runs).join(","))
             }
         };
         runs.chunks(2000).map(word).collect()
@@ -91,8 +114,10 @@ impl JobNames for Selection {
 
 impl fmt::Display for Selection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.tasks {
-            Some(tasks) if tasks.0.len() > 3 => write!(f, "{} ({} tasks)", self.job, tasks.count()),
+        match self {
+            Self::Tasks(array, tasks) if tasks.0.len() > 3 => {
+                write!(f, "{array} ({} tasks)", tasks.count())
+            }
             _ => f.write_str(&self.words().concat()),
         }
     }
@@ -105,13 +130,19 @@ mod tests {
     #[test]
     fn the_first_tasks_are_found_across_runs_and_steps() {
         let first = |text: &str, count| {
-            let tasks = Some(text.parse::<Tasks>().unwrap().first(count));
-            let job = JobId(12);
-            Selection { job, tasks }.words().concat()
+            let tasks = text.parse::<Tasks>().unwrap().first(count);
+            Selection::Tasks(JobId(12), tasks).words().concat()
         };
         assert_eq!(first("1,5-100%4", 3), "12_[1-1,5-6]");
         assert_eq!(first("1-9:2", 2), "12_[1-1,3-3]");
         assert_eq!(first("7", 5), "12_7");
         assert_eq!("0-99,200".parse::<Tasks>().unwrap().count(), 101);
+    }
+
+    #[test]
+    fn tasks_are_taken_out_at_the_ends_and_in_the_middle_of_runs() {
+        let tasks: Tasks = "0-9,20,30-31".parse().unwrap();
+        let rest = tasks.without(&[0, 4, 5, 9, 15, 20].into());
+        assert_eq!(rest, "1-3,6-8,30-31".parse().unwrap());
     }
 }

@@ -40,6 +40,8 @@ pub enum SlurmChange {
     Requeue(Vec<Job>),
     StartNow(Vec<Job>),
     Hold(Hold),
+    /// Give back the `--no-requeue` that a forced requeue had lifted when it was cut short.
+    ForbidRequeue(Vec<Job>),
     /// Lift burstd's own hold, and put the AdminComment back as it was.
     ReleaseHold {
         jobs: Vec<Selection>,
@@ -199,6 +201,9 @@ impl SlurmChange {
                 )
             }
             Self::Hold(hold) => format!("hold job {}: {}", some_of(&hold.jobs), hold.why()),
+            Self::ForbidRequeue(jobs) => {
+                format!("forbid a requeue of job {}: its owner had", ids(jobs))
+            }
             Self::ReleaseHold { jobs, .. } => {
                 format!("release job {}: credit no longer holds it", some_of(jobs))
             }

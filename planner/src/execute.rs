@@ -1,5 +1,7 @@
 //! The order in which a plan is carried out, which the daemon and the simulation share.
 
+use std::collections::BTreeMap;
+
 use azburst_model::{Job, JobCommand, JobSetting, NodeChange, Selection, VmName};
 use azburst_policy::NodeName;
 
@@ -49,6 +51,12 @@ fn selections<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Vec<Selection> {
     jobs.into_iter().map(Job::selection).collect()
 }
 
+fn wholes<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Vec<Selection> {
+    let mut selections = Vec::from_iter(jobs.into_iter().map(Job::whole_selection));
+    selections.dedup();
+    selections
+}
+
 impl SlurmChange {
     /// Gives `run` the commands that make this change, in their order.
     pub fn send<E>(&self, mut run: impl FnMut(SlurmCommand) -> Result<(), E>) -> Result<(), E> {
@@ -62,9 +70,20 @@ impl SlurmChange {
             }
             Self::Nodes { nodes, change } => run(Nodes(nodes, change)),
             Self::Annotate { jobs, text } => {
-                run(Update(&selections(jobs), JobSetting::AdminComment(text)))
+                let mut alike: BTreeMap<String, Vec<Selection>> = BTreeMap::new();
+                for job in jobs {
+                    let comment = job
+                        .gate_note
+                        .map_or(text.clone(), |note| format!("{text}{note}"));
+                    alike.entry(comment).or_default().push(job.selection());
+                }
+                let update = |(text, jobs): (&String, &Vec<_>)| {
+                    run(Update(jobs, JobSetting::AdminComment(text)))
+                };
+                alike.iter().map(update).fold(Ok(()), Result::and)
             }
-            Self::Requeue(jobs) => run(Jobs(&selections(jobs), JobCommand::Requeue)),
+            Self::ForbidRequeue(jobs) => run(Update(&wholes(jobs), JobSetting::MayRequeue(false))),
+            Self::Requeue(jobs) => run(Jobs(&wholes(jobs), JobCommand::Requeue)),
             Self::StartNow(jobs) => run(Update(&selections(jobs), JobSetting::StartIn(0))),
             Self::Hold(hold) => put_on_hold(hold, run),
             // The note goes last, so that a crash leaves no hold that burstd does not know as its own.
@@ -78,7 +97,7 @@ impl SlurmChange {
             Self::Cancel { jobs, message } => {
                 // They are cancelled whether or not they can be told.
                 let _ = run(Notify(jobs, message));
-                run(Jobs(&selections(jobs), JobCommand::Cancel))
+                run(Jobs(&wholes(jobs), JobCommand::Cancel))
             }
         }
     }
@@ -92,8 +111,8 @@ fn put_on_hold<E>(
 ) -> Result<(), E> {
     use SlurmCommand::{Jobs, Update};
     // A `--no-requeue` job refuses even when its script has not started.
-    let unwilling = selections(hold.requeue.iter().filter(|job| !job.may_requeue));
-    let with_nodes = selections(&hold.requeue);
+    let unwilling = wholes(hold.requeue.iter().filter(|job| job.forbids_requeue()));
+    let with_nodes = wholes(&hold.requeue);
     run(Update(
         &hold.jobs,
         JobSetting::AdminComment(&hold.admin_comment),

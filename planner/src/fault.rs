@@ -156,6 +156,11 @@ impl Fault {
         matches!(self.source, Source::SignIn | Source::Http(401))
     }
 
+    /// Whether a create that failed so cannot have started its VM. One whose image did not answer has.
+    pub fn precedes_start(&self) -> bool {
+        !matches!(self.remedy(), Remedy::Retry | Remedy::Replace) || self.is_throttling()
+    }
+
     pub fn remedy(&self) -> Remedy {
         self.classify().0
     }

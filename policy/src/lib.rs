@@ -17,7 +17,7 @@ pub use charge::CoreMinutes;
 pub use config::{Config, ConfigError, Queue};
 pub use names::{ClusterName, NameText, NodeName, QueueName, RegionName, host_name};
 pub use release::SlurmRelease;
-pub use units::{Dollars, Period, Size};
+pub use units::{Dollars, Period, Size, parse_day};
 
 /// In an Azure home. azsync touches it before and after it changes anything there, so that the gate
 /// knows when a machine's caches may be out of date.

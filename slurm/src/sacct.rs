@@ -1,7 +1,7 @@
 //! A job's attempts, from `sacct`.
 
 use azburst_model::{END_STATES, GateNote, JobId, JobLabel};
-use azburst_policy::{Config, Period};
+use azburst_policy::{Config, CoreMinutes, Period};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,12 @@ pub struct AttemptRecord {
     pub ended: Option<Timestamp>,
     /// Without its waits for files. `None` if nothing of it started, whatever its Elapsed.
     pub seconds_run: Option<u64>,
+    /// What `seconds_run` would be if its script had started.
+    #[serde(skip)]
+    pub seconds_if_started: Option<u64>,
+    /// Its own time limit, without what the gate added for its waits.
+    #[serde(skip)]
+    pub limit: Option<Period>,
     pub working_directory: String,
     pub admin_comment: String,
     /// It was submitted with `--no-pull`.
@@ -53,6 +59,12 @@ impl AttemptRecord {
 
     pub fn ran(&self) -> Option<Period> {
         self.seconds_run.map(Period::from_seconds)
+    }
+
+    /// Before the queue's weight. Slurm takes a while to end a job at its limit, and that is free.
+    pub fn usage(&self) -> CoreMinutes {
+        let within_limit = |ran| self.limit.map_or(ran, |limit| limit.min(ran));
+        CoreMinutes::for_attempt(self.cores, self.ran().map(within_limit))
     }
 
     /// In 22.05 a short job's end can reach the accounts some seconds before its start, which has
@@ -90,7 +102,7 @@ pub enum AttemptFilter<'a> {
     },
 }
 
-const FIELDS: [&str; 17] = [
+const FIELDS: [&str; 18] = [
     "JobID",
     "JobIDRaw",
     "UID",
@@ -108,6 +120,7 @@ const FIELDS: [&str; 17] = [
     "ElapsedRaw",
     "WorkDir",
     "AdminComment",
+    "TimelimitRaw",
 ];
 
 impl Slurm {
@@ -192,6 +205,10 @@ fn parse(text: &str, mark: &str) -> Result<Vec<AttemptRecord>, SlurmError> {
         let note = note.unwrap_or_default();
         ran = note.seconds_run(time(cell("Submit")), elapsed);
         let nodes = Some(cell("NodeList")).filter(|list| !matches!(*list, "" | "None assigned"));
+        let limit = cell("TimelimitRaw")
+            .parse()
+            .ok()
+            .filter(|minutes| *minutes > 0);
         attempts.push(AttemptRecord {
             id: JobId(number("JobIDRaw")?),
             uid: crate::users::uid("sacct", cell("UID")).unwrap_or(u32::MAX),
@@ -208,6 +225,8 @@ fn parse(text: &str, mark: &str) -> Result<Vec<AttemptRecord>, SlurmError> {
             started: time(cell("Start")),
             ended: time(cell("End")),
             seconds_run: None,
+            seconds_if_started: ran,
+            limit: limit.map(|minutes| Period::from_minutes(note.own_limit(minutes))),
             working_directory: cell("WorkDir").into(),
             admin_comment,
             results_stay: note.stays,
@@ -222,13 +241,15 @@ mod tests {
 
     #[test]
     fn only_an_attempt_with_a_step_has_run() {
-        let text = "7|7|9|j|u|a|q|NODE_FAIL|1:0|q-1|2|5|10|250|240|/h||\n\
-                    7|7|9|j|u|a|q|REQUEUED|0:0|q-2|2|250|300|361|61|/h||\n\
-                    7.batch|7.batch||batch||a||CANCELLED|0:15|q-2|2|300|300|363|63|||\n\
-                    7|7|9|j|u|a|q|CANCELLED by 1001|0:0|None assigned|0|361|None|400|0|/h||\n";
+        let text = "7|7|9|j|u|a|q|NODE_FAIL|1:0|q-1|2|5|10|250|240|/h||1|\n\
+                    7|7|9|j|u|a|q|REQUEUED|0:0|q-2|2|250|300|361|61|/h||1|\n\
+                    7.batch|7.batch||batch||a||CANCELLED|0:15|q-2|2|300|300|363|63||||\n\
+                    7|7|9|j|u|a|q|CANCELLED by 1001|0:0|None assigned|0|361|None|400|0|/h||1|\n";
         let attempts = parse(text, "|").unwrap();
         let ran: Vec<_> = attempts.iter().map(|a| a.seconds_run).collect();
         assert_eq!(ran, [None, Some(61), None]);
+        // Two cores for 61 s, with a limit of a minute.
+        assert_eq!(attempts[1].usage().count(), 2);
         let last = &attempts[2];
         assert_eq!(last.state, "CANCELLED");
         assert_eq!((&last.nodes, last.started), (&None, None));

@@ -18,6 +18,11 @@ impl Settings {
         Self(pairs.rev().map(tidy).collect())
     }
 
+    /// A line of `Key = Value` for each.
+    pub(crate) fn of_text(text: &str) -> Self {
+        Self::of(text.lines().filter_map(|line| line.split_once('=')))
+    }
+
     /// A line of `Key=Value` words, as in slurm.conf.
     pub fn of_line(line: &str) -> Self {
         Self::of(
@@ -53,9 +58,8 @@ impl Settings {
 
 impl Slurm {
     pub fn cluster_settings(&self) -> Result<Settings, SlurmError> {
-        let text = self.run("scontrol", &["show", "config"])?;
-        Ok(Settings::of(
-            text.lines().filter_map(|line| line.split_once('=')),
+        Ok(Settings::of_text(
+            &self.run("scontrol", &["show", "config"])?,
         ))
     }
 

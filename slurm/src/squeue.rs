@@ -1,5 +1,7 @@
 //! Jobs that are waiting, running or have lately ended, from `squeue`.
 
+use std::collections::{BTreeSet, HashMap};
+
 use azburst_model::{GateNote, Job, JobId, JobLabel};
 use azburst_policy::{Period, SlurmRelease};
 
@@ -23,8 +25,66 @@ pub enum JobFilter<'a> {
     Partitions(&'a [&'a str]),
 }
 
+/// So many ids fit into one argument.
+const IDS_AT_ONCE: usize = 10_000;
+
 impl Slurm {
+    /// A row for each record that slurmctld has.
     pub fn jobs(&self, filter: JobFilter) -> Result<Vec<Job>, SlurmError> {
+        let mut jobs = self.rows(filter)?;
+        self.separate_tasks(&mut jobs)?;
+        Ok(jobs)
+    }
+
+    /// An array's waiting tasks share one record, until one of them is released, changed or requeued
+    /// apart from the rest. `squeue` then prints it in the array's row all the same, with the array's
+    /// priority and comments. `--array` stops that, but at the price of a whole row for every task, so
+    /// it is used only to find the ids of such tasks.
+    fn separate_tasks(&self, jobs: &mut Vec<Job>) -> Result<(), SlurmError> {
+        let is_merged = |job: &&Job| job.tasks.as_ref().is_some_and(|tasks| tasks.count() > 1);
+        let arrays = Vec::from_iter(jobs.iter().filter(is_merged).map(|job| job.id));
+        let mut own_ids = BTreeSet::new();
+        for some in arrays.chunks(IDS_AT_ONCE) {
+            let fixed = [
+                "--noheader",
+                "--all",
+                "--array",
+                "--states=PENDING",
+                "--format=%A",
+            ];
+            let which = format!("--jobs={}", joined(some));
+            let text = unless_gone(self.run("squeue", &[&fixed[..], &[&which]].concat()))?;
+            own_ids.extend(
+                text.lines()
+                    .filter_map(|id| id.trim().parse::<JobId>().ok()),
+            );
+        }
+        jobs.iter().for_each(|job| _ = own_ids.remove(&job.id));
+
+        let own_ids = Vec::from_iter(own_ids.into_iter().map(JobLabel::Whole));
+        let mut apart: HashMap<JobId, Vec<Job>> = HashMap::new();
+        for job in self.rows(JobFilter::Jobs(&own_ids))? {
+            apart.entry(job.array()).or_default().push(job);
+        }
+        let mut separated = Vec::new();
+        for array in jobs.iter_mut() {
+            if let (Some(own), Some(tasks)) = (apart.remove(&array.id), &mut array.tasks) {
+                // One that has moved to another partition was not in the row, and may not be wanted.
+                let own = own
+                    .into_iter()
+                    .filter(|job| job.partitions == array.partitions);
+                let own = Vec::from_iter(own);
+                let numbers = own.iter().filter_map(|job| job.tasks.as_ref()?.lowest());
+                *tasks = tasks.without(&numbers.collect());
+                separated.extend(own);
+            }
+        }
+        jobs.retain(|job| job.tasks.as_ref().is_none_or(|tasks| tasks.count() > 0));
+        jobs.extend(separated);
+        Ok(())
+    }
+
+    fn rows(&self, filter: JobFilter) -> Result<Vec<Job>, SlurmError> {
         let ended_too = || "--states=all".into();
         let arguments = match filter {
             JobFilter::Users([]) | JobFilter::Jobs([]) | JobFilter::Partitions([]) => {
@@ -34,6 +94,12 @@ impl Slurm {
             JobFilter::Mine => vec![users::own_option()],
             JobFilter::Users(uids) => vec![users::option(uids)],
             JobFilter::Pending => vec!["--states=PENDING".into()],
+            JobFilter::Jobs(jobs) if jobs.len() > IDS_AT_ONCE => {
+                let parts = jobs
+                    .chunks(IDS_AT_ONCE)
+                    .map(|some| self.rows(JobFilter::Jobs(some)));
+                return Ok(parts.collect::<Result<Vec<_>, _>>()?.concat());
+            }
             JobFilter::Jobs(jobs) => vec![format!("--jobs={}", joined(jobs)), ended_too()],
             JobFilter::Named(name) => {
                 vec![users::own_option(), format!("--name={name}"), ended_too()]
@@ -44,12 +110,17 @@ impl Slurm {
         };
         let (column, whole) = exclusive_column(self.release);
         let fields = FIELDS.map(|field| if field == "Exclusive" { column } else { field });
-        match self.table("squeue", &arguments, fields, |row| parse(row, whole)) {
-            Err(SlurmError::Failed { message, .. }) if message.contains("Invalid job id") => {
-                Ok(Vec::new())
-            }
-            other => other,
+        unless_gone(self.table("squeue", &arguments, fields, |row| parse(row, whole)))
+    }
+}
+
+/// `squeue` fails when it is asked for one job alone, and slurmctld has forgotten that.
+fn unless_gone<T: Default>(result: Result<T, SlurmError>) -> Result<T, SlurmError> {
+    match result {
+        Err(SlurmError::Failed { message, .. }) if message.contains("Invalid job id") => {
+            Ok(T::default())
         }
+        other => other,
     }
 }
 

@@ -1,4 +1,5 @@
 //! Runs 100 jobs on real Slurm under random faults and SIGKILLs of the daemons, and checks each one's answer.
+//! Beside them, arrays and a grant that keeps running out show that no account is overdrawn.
 //! AZBURST_SEED picks the schedule.
 
 use std::collections::BTreeMap;
@@ -133,6 +134,45 @@ impl Trial {
     }
 }
 
+/// Credit that is given and taken back under the jobs, and is mostly too little for them.
+#[derive(Default)]
+struct Funder {
+    /// Less what was taken back.
+    granted: i64,
+    times_short: u32,
+}
+
+impl Funder {
+    fn step(&mut self, sandbox: &Sandbox, rng: &mut Rng) {
+        self.check(sandbox);
+        let more = rng.i64(1..14);
+        sandbox.credit(&format!("grant azr_test {more}"));
+        self.granted += more;
+        // It takes back only what no job can have reserved, so any debt is a fault.
+        if rng.u8(..4) == 0 {
+            sandbox.stop(Service::Burstd);
+            let [left, reserved] = [0, 1].map(|column| sandbox.balance()[column].as_i64().unwrap());
+            let free = (left - reserved).max(0);
+            sandbox.credit(&format!("correct azr_test -{free}"));
+            self.granted -= free;
+            sandbox.start(Service::Burstd);
+        }
+        let holds = sandbox.admin().run("squeue -h -O admin_comment:200").stdout;
+        self.times_short += u32::from(holds.contains("lacks the credit"));
+    }
+
+    fn check(&self, sandbox: &Sandbox) -> i64 {
+        let balance = sandbox.balance();
+        let [left, charged] = [0, 2].map(|column| balance[column].as_i64().unwrap());
+        assert!(
+            left >= 0 && left + charged == self.granted,
+            "{balance} of {}",
+            self.granted
+        );
+        charged
+    }
+}
+
 fn main() {
     let seed = std::env::var("AZBURST_SEED").map_or(1, |seed| seed.parse().unwrap());
     let (mut rng, began) = (Rng::with_seed(seed), Instant::now());
@@ -149,15 +189,31 @@ fn main() {
         .azure("failed_create_keeps_nic=true")
         .up();
     let (user, azure) = (sandbox.user1(), sandbox.azure());
-    user.ok("azsync push");
+    let mut funder = Funder::default();
+    // sbatch would refuse a job whose account is empty.
+    let submitting = |submit: &mut dyn FnMut()| {
+        sandbox.stop(Service::Burstd);
+        submit();
+        sandbox.start(Service::Burstd);
+    };
+    user.ok("mkdir tasks && azsync push");
+    sandbox.credit("set azr_test 0");
 
     let (mut jobs, mut faults) = (Vec::<Trial>::new(), BTreeMap::<_, u32>::new());
+    let mut arrays = Vec::new();
     while jobs.len() < JOBS {
         // Bursts and lulls, so that machines come and go.
-        for _ in 0..rng.usize(5..15).min(JOBS - jobs.len()) {
-            jobs.push(Trial::submit(&sandbox, jobs.len(), &mut rng));
-        }
+        submitting(&mut || {
+            for _ in 0..rng.usize(5..15).min(JOBS - jobs.len()) {
+                jobs.push(Trial::submit(&sandbox, jobs.len(), &mut rng));
+            }
+            let (array, _) =
+                user.submit_to_azure("--hold --array=1-8 -t1 -D tasks --wrap 'sleep 2'");
+            user.ok(&format!("scontrol release '{array}_[1-5]'"));
+            arrays.push(array);
+        });
         for _ in 0..8 {
+            funder.step(&sandbox, &mut rng);
             *faults.entry(disturb(&sandbox, &mut rng)).or_default() += 1;
             sleep(Duration::from_secs(rng.u64(1..8)));
             assert!(azure.machines().len() <= MACHINES, "the cap is passed");
@@ -166,6 +222,12 @@ fn main() {
     }
 
     azure.tell("heal");
+    assert!(funder.times_short > 0, "the credit never ran out");
+    sandbox.credit("grant azr_test 5000");
+    funder.granted += 5000;
+    for array in arrays {
+        user.ok(&format!("scontrol release '{array}_[6-8]'"));
+    }
     wait_until("every job has ended", 900, || {
         user.ok("squeue -h").is_empty()
     });
@@ -175,6 +237,10 @@ fn main() {
         *ends.entry(trial.check(&sandbox)).or_default() += 1;
     }
     println!("seed {seed}, {:.0?}: {faults:#?}", began.elapsed());
+    let (charged, short) = (funder.check(&sandbox), funder.times_short);
+    println!(
+        "{charged} core-minutes were charged, with no overdraft. Jobs were held at {short} looks."
+    );
     let created = azure.names_created().len();
     println!("jobs: {ends:?}. {created} VMs were asked for, and nothing is left.");
 }

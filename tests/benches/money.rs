@@ -12,12 +12,13 @@ BEGIN;
 CREATE TEMP VIEW numbers AS WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n LIMIT 1000000)
     SELECT i, 'old-' || (i / 40 % 1000) AS node, {start} + i / 40 * 100 AS made FROM n;
 INSERT INTO machines SELECT 'vm' || i, node, 'eus-test', 'Standard_D2s_v5', 0, 2, 96000, 1,
-    made, made + 240, made + 24540, made + 24600, 'idle', 0, NULL FROM numbers WHERE i % 40 = 0;
+    made, made + 240, made + 24540, made + 24600, 'idle', 0, NULL, 1 FROM numbers WHERE i % 40 = 0;
 INSERT INTO attempts SELECT 1000 + i, made, 1000 + i, CAST(1000 + i AS TEXT), 'job.sh', 3000 + i % 200,
     'user' || (i % 200), 'lab' || (i % 20), 'eus-test', 'COMPLETED', '0:0', '/home/user/project/run', node, 2,
     made + 240 + i % 40 * 600, made + 840 + i % 40 * 600, 600, 1, 20, 'Standard_D2s_v5', 0, 0, 96000, 16000
     FROM numbers;
-INSERT INTO accounts SELECT account, 0, sum(core_minutes) FROM attempts WHERE account LIKE 'lab%' GROUP BY 1;
+INSERT INTO accounts SELECT account, 0, sum(core_minutes), NULL FROM attempts WHERE account LIKE 'lab%' GROUP BY 1;
+INSERT INTO members SELECT account, user, 1000000, sum(core_minutes) FROM attempts GROUP BY 1, 2;
 COMMIT;""")
 "#;
 

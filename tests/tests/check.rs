@@ -88,7 +88,7 @@ fn a_sound_site_has_no_finding_and_each_mistake_in_slurm_has_one() {
          s/^ResumeProgram=.*/ResumeProgram=\\/bin\\/true/; s/=enable_configless.*/=cloud_dns/; s/ResumeTimeout=1920//
          s/CPUs=2 /CPUs=2 ThreadsPerCore=2 /; s/PriorityTier=10/PriorityTier=0/; s/State=UP/State=DOWN/",
         "SuspendTime=3600\nSuspendExcParts=eus-test\nSuspendExcNodes=eus-test-[1-2]:1\nPartitionName=all Nodes=ALL\n\
-         SlurmdTimeout=60\nMessageTimeout=8\nJobRequeue=0\nProlog=/bin/true\nTopologyPlugin=topology/tree\ninclude ./more.conf\n",
+         SlurmdTimeout=60\nMessageTimeout=8\nJobRequeue=0\nProlog=/bin/true\nTopologyPlugin=topology/tree\n",
     );
     admin.write("/etc/slurm/more.conf", "");
     admin.write("/etc/slurm/topology.conf", "SwitchName=s Nodes=login\n");
@@ -96,6 +96,7 @@ fn a_sound_site_has_no_finding_and_each_mistake_in_slurm_has_one() {
         &admin.ok("burstd check slurm"),
         &["warning: HASH_VAL", "Restart slurmctld"],
     );
+    admin.ok("echo 'include ./more.conf' >>/etc/slurm/slurm.conf");
     restart_slurmctld(&sandbox);
     admin.write(
         "/etc/slurm/plugstack.conf",

@@ -147,37 +147,6 @@ fn sbatch_refuses_a_job_that_could_overdraw_the_account_and_a_slow_push_is_free(
 }
 
 #[test]
-fn a_job_that_slips_onto_a_warm_machine_with_no_credit_left_is_stopped() {
-    let roomy = "queues: {eus-test: {machines: 1, cores: 8, size: Standard_D8s_v5}}";
-    let sandbox = Sandbox::builder().yaml(roomy).up();
-    let (user, admin) = (sandbox.user1(), sandbox.admin());
-    let [earlier, late, unwilling] =
-        ["", "--hold", "--hold --no-requeue"].map(|options| sandbox.long_job(options));
-    sandbox.wait_for_start(earlier, 1);
-    sandbox.credit("set azr_test 0");
-    // Its hold shows that burstd has read the balance. Slurm's times are in whole seconds.
-    let witness = submit_past_the_plugin(&sandbox, "--begin=tomorrow --wrap true");
-    sandbox.wait_for_credit_hold(witness);
-    admin.ok(&format!("scancel {witness}; sleep 1"));
-
-    sandbox.signal(Service::Burstd, Signal::SIGSTOP);
-    for job in [late, unwilling] {
-        user.ok(&format!("scontrol release {job}"));
-        sandbox.wait_for_start(job, 1);
-    }
-    sandbox.signal(Service::Burstd, Signal::SIGCONT);
-    sandbox.wait_for_credit_hold(late);
-    sandbox.wait_for_state(unwilling, "CANCELLED", 60);
-    sandbox.wait_for_balance(json!([-2, 30, 2]), 60);
-
-    sandbox.credit("grant azr_test 100");
-    sandbox.wait_for_start(late, 2);
-    sandbox.end_jobs();
-    sandbox.wait_for_success(earlier);
-    assert_eq!(sandbox.starts(earlier).len(), 1);
-}
-
-#[test]
 fn an_array_of_100_stops_when_the_credit_does_and_goes_on_after_a_grant() {
     let roomy = "queues: {eus-test: {machines: 1, cores: 8, size: Standard_D8s_v5}}";
     let sandbox = Sandbox::builder().yaml(roomy).up();
@@ -230,9 +199,12 @@ fn the_ledger_catches_up_after_burstd_or_slurmdbd_was_down() {
     sandbox.start(Service::Slurmdbd);
     sandbox.wait_for_balance(json!([94, 0, 6]), 90);
 
-    // burstd never sees this one, and sbatch does not wait for it. Nor does the gate, with no push.
+    // burstd never sees this one end.
+    sandbox.in_azure().ok("rm go");
+    let unseen = sandbox.long_job("--time=1");
+    sandbox.wait_for_start(unseen, 1);
     sandbox.stop(Service::Burstd);
-    let (unseen, _) = user.submit_to_azure("--no-push --time=1 --wrap true");
+    sandbox.end_jobs();
     wait_until("only slurmdbd knows the job", 120, || {
         forgotten()
             && user
@@ -315,4 +287,28 @@ fn a_ceiling_stops_new_jobs_and_warm_machines_and_lets_a_running_job_end() {
 
     set_ceiling(9000);
     sandbox.wait_for_success(waiting);
+}
+
+#[test]
+fn a_hold_on_a_job_that_moved_to_the_site_is_lifted_though_the_first_search_for_it_fails() {
+    let sandbox = Sandbox::up();
+    sandbox.credit("set azr_test 0");
+    let job = submit_past_the_plugin(&sandbox, "--begin=tomorrow --wrap true");
+    sandbox.wait_for_credit_hold(job);
+    sandbox.stop(Service::Burstd);
+    sandbox
+        .user1()
+        .ok(&format!("scontrol update job={job} partition=local"));
+    let admin = sandbox.admin();
+    admin.ok("cp /usr/bin/squeue /tmp/squeue");
+    let failing =
+        "#!/bin/sh\ncase $* in *--states=PENDING*) exit 1 ;; esac\nexec /tmp/squeue \"$@\"\n";
+    admin.write("/tmp/failing", failing);
+    admin.ok("chmod 755 /tmp/failing && mount --bind /tmp/failing /usr/bin/squeue");
+    sandbox.start(Service::Burstd);
+    sandbox.wait_for_log("looking for earlier holds fails", 60);
+    admin.ok("umount -l /usr/bin/squeue");
+    wait_until("the hold is lifted", 90, || {
+        sandbox.job_field(job, "PriorityLong") != "0"
+    });
 }

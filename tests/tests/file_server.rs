@@ -4,9 +4,10 @@ use azburst_tests::{Sandbox, assert_says, checkout};
 
 /// The template's lines that have this text, without its comments.
 fn lines_with(text: &str) -> Vec<String> {
-    let template = std::fs::read_to_string(checkout("packaging/azure/files.bicep")).unwrap();
+    let read = |name| std::fs::read_to_string(checkout("packaging/azure").join(name)).unwrap();
+    let template = read("files.bicep") + &read("files-cloud-config.yaml");
     let lines = template.lines().map(str::trim);
-    let found = lines.filter(|line| !line.starts_with("//") && line.contains(text));
+    let found = lines.filter(|line| !line.starts_with(['/', '#']) && line.contains(text));
     found.map(String::from).collect()
 }
 
@@ -17,16 +18,15 @@ fn only_line_with(text: &str) -> String {
 
 #[test]
 fn the_template_formats_the_homes_disk_only_when_it_is_blank() {
-    let settings = [
-        "fs_setup:",
-        "partition: 'auto'",
-        "filesystem: 'xfs'",
-        "label: 'azburst'",
-        "overwrite: false",
-    ];
-    assert_says(&only_line_with("partition:"), &settings);
-    assert_says(&only_line_with("mounts:"), &["'LABEL=azburst'", "'xfs'"]);
-    for destructive in ["disk_setup", "replace_fs", "mkfs", "wipefs"] {
+    assert_eq!(
+        only_line_with("mkfs"),
+        "blkid --probe $disk || mkfs.xfs -L azburst $disk"
+    );
+    assert_says(
+        &only_line_with("/etc/fstab"),
+        &["LABEL=azburst /export xfs"],
+    );
+    for destructive in ["disk_setup", "fs_setup", "wipefs"] {
         assert_eq!(lines_with(destructive), [""; 0]);
     }
 }

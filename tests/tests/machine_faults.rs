@@ -301,12 +301,21 @@ fn a_throttled_class_waits_while_others_go_on_and_a_lagging_list_fails_nothing()
 
 #[test]
 fn a_prolog_that_the_image_lacks_pauses_the_queue_and_strands_no_node() {
+    pauses_for_its_prolog("/etc/slurm/site-only", "its image lacks the Prolog");
+}
+
+#[test]
+fn a_prolog_that_fails_pauses_the_queue_and_strands_no_node() {
+    pauses_for_its_prolog("/bin/false", "Slurm drained the node (Prolog error)");
+}
+
+fn pauses_for_its_prolog(prolog: &str, reason: &str) {
     let sandbox = Sandbox::builder()
-        .slurm_conf("Prolog=/etc/slurm/site-only")
+        .slurm_conf(&format!("Prolog={prolog}"))
         .up();
     sandbox.long_job("");
     let reasons = sandbox.wait_for_reason("burstd unpause eus-test", 120);
-    assert_says(&reasons, &["Slurm drained the node (Prolog error)"]);
+    assert_says(&reasons, &[reason]);
     sandbox.azure().wait_until_empty(60);
     sandbox.admin().ok("burstd unpause eus-test");
     wait_until("no node is out of service", 60, || {

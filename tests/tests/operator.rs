@@ -218,3 +218,34 @@ fn a_pause_spares_a_job_whose_machine_is_on_its_way() {
     sandbox.end_jobs();
     sandbox.wait_for_success(job);
 }
+
+#[test]
+fn a_pause_is_on_the_disk_when_it_is_acknowledged_and_outlives_a_lost_state() {
+    let sandbox = Sandbox::up();
+    let admin = sandbox.admin();
+    let pause = || {
+        wait_for("burstd answers", 30, || {
+            let status = serde_json::from_str::<Value>(&admin.run("burstd status --json").stdout);
+            Some(status.ok()?["queues"][0]["pause"]["reason"].to_string())
+        })
+    };
+    let saved =
+        admin.ok("burstd pause eus-test --reason 'new image' && cat /var/lib/azburst/state.json");
+    assert_says(&saved, &["new image"]);
+    let restart_without_state = || {
+        sandbox.stop(Service::Burstd);
+        admin.ok("rm /var/lib/azburst/state.json");
+        sandbox.start(Service::Burstd);
+    };
+    restart_without_state();
+    assert_says(&pause(), &["new image"]);
+    admin.ok("burstd unpause eus-test");
+    restart_without_state();
+    assert!(!pause().contains("new image"));
+
+    admin.ok("chmod 500 /var/lib/azburst");
+    for order in ["pause", "purge"] {
+        let said = admin.refused(&format!("burstd {order} eus-test"));
+        assert_says(&said, &["a restart of burstd would undo it"]);
+    }
+}

@@ -55,7 +55,7 @@ impl Attempt {
             (attempt.core_minutes, attempt.dollars) = (charge.core_minutes, charge.dollars);
             attempt.evicted = charge.evicted;
         } else if let Some(entry) = queues.find_map(|name| history.catalog.get(name)) {
-            let (queue, used) = (&entry.queue, CoreMinutes::for_attempt(record.cores, ran));
+            let (queue, used) = (&entry.queue, record.usage());
             let price = entry.price(queue.spot);
             (attempt.size, attempt.spot) = (Some(queue.size.to_string()), queue.spot);
             attempt.core_minutes = used.times(queue.weight.get());

@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use azburst_api::money::{Charge, PriceList, Statement};
+use azburst_api::money::{Balances, Charge, PriceList, Statement};
 use azburst_model::{Job, JobId, JobLabel, Tasks};
 use azburst_policy::Config;
-use azburst_policy::credit::Balance;
 use azburst_slurm::{AttemptFilter, AttemptRecord, JobFilter, of_the_latest_job};
 use jiff::Timestamp;
 
@@ -24,7 +23,7 @@ pub struct History {
     pub records: Option<Vec<AttemptRecord>>,
     charges: HashMap<(JobId, Option<Timestamp>), Charge>,
     /// As they stood with exactly those charges written. `None` if burstd does not answer.
-    pub balances: Option<Vec<Balance>>,
+    pub balances: Option<Balances>,
     pub catalog: Catalog,
     pub controller_answers: bool,
     /// A sentence for each of Slurm's sources that is missing.

@@ -1,13 +1,18 @@
-//! `azjob` with no id: the user's latest Azure jobs.
+//! `azjob` with no id: the user's latest Azure jobs, or those of some days.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use azburst_api::Client;
+use azburst_api::money::{self, ChargedJob};
 use azburst_model::{Job, JobId, JobLabel};
 use azburst_policy::{Config, CoreMinutes, Dollars, Period};
 use azburst_slurm::{AttemptFilter, AttemptRecord, JobFilter, of_the_latest_job};
-use azburst_text::{printable, table};
+use azburst_text::{counted, printable, table};
 use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use nix::unistd::Uid;
 use serde::Serialize;
 
@@ -18,6 +23,8 @@ use crate::catalog::Catalog;
 
 const WEEK: Period = Period::from_minutes(7 * 24 * 60);
 const MOST_JOBS: usize = 20;
+/// burstd's own limit for a request.
+const LEDGER_TIMEOUT: Duration = Duration::from_secs(6);
 const LONGEST_NAME: usize = 30;
 
 #[derive(Serialize)]
@@ -26,6 +33,11 @@ pub struct Recent {
     /// Oldest first.
     jobs: Vec<Row>,
     earlier_jobs: usize,
+    /// Of `jobs`. Null if that of one is unknown.
+    core_minutes: Option<CoreMinutes>,
+    dollars: Option<Dollars>,
+    /// The first and the last day, if they were asked for.
+    days: Option<[Date; 2]>,
     warnings: Vec<String>,
 }
 
@@ -101,11 +113,45 @@ impl Recent {
                 Row::from(Report::summary(&history))
             });
         Ok(Self {
-            version: 1,
-            jobs: lines.collect(),
             earlier_jobs,
             warnings,
+            ..Self::of(lines.collect())
         })
+    }
+
+    /// From the ledger, which outlives Slurm's purging. The days are those of this host's time zone.
+    pub fn charged(config: &Config, first: Option<Date>, last: Option<Date>) -> Result<Self> {
+        let zone = TimeZone::system();
+        let last = last.unwrap_or(zone.to_datetime(Timestamp::now()).date());
+        let first = first.unwrap_or(last.first_of_month());
+        ensure!(
+            first <= last,
+            "the period ends on {last}, before it begins on {first}"
+        );
+        let midnight = |day: Date| zone.to_timestamp(day.into());
+        let period = [midnight(first)?, midnight(last.tomorrow()?)?];
+        let jobs = Client::from_config(config, LEDGER_TIMEOUT)?.jobs(period)?;
+        let most = money::MOST_JOBS;
+        ensure!(
+            jobs.len() <= most,
+            "you have over {most} jobs in that period. Ask for a shorter one"
+        );
+        Ok(Self {
+            days: Some([first, last]),
+            ..Self::of(jobs.into_iter().map(Row::from).collect())
+        })
+    }
+
+    fn of(jobs: Vec<Row>) -> Self {
+        Self {
+            version: 1,
+            core_minutes: jobs.iter().map(|job| job.core_minutes).sum(),
+            dollars: jobs.iter().map(|job| job.dollars).sum(),
+            jobs,
+            earlier_jobs: 0,
+            days: None,
+            warnings: Vec::new(),
+        }
     }
 
     pub fn render(&self) -> String {
@@ -132,15 +178,33 @@ impl Recent {
             "CORE-MINUTES",
             "ABOUT",
         ];
-        let mut text = match self.jobs.is_empty() {
-            true => {
+        let mut text = match (self.jobs.is_empty(), self.days) {
+            (true, None) => {
                 "You have no Azure job from the last week. `azjob new` writes a script for one.\n"
                     .into()
             }
-            false => table(headings, rows),
+            (true, Some([first, last])) => {
+                format!("You have no Azure job that ended from {first} to {last}.\n")
+            }
+            (false, _) => table(headings, rows),
         };
+        if let (Some(total), Some([first, last]), 1..) =
+            (self.core_minutes, self.days, self.jobs.len())
+        {
+            let jobs = counted(self.jobs.len() as u64, "job");
+            let dollars = self
+                .dollars
+                .map(|dollars| format!(", about {dollars} at list price"));
+            text += &format!(
+                "Total from {first} to {last}: {jobs}, {total}{}.\n",
+                dollars.unwrap_or_default()
+            );
+        }
         if self.earlier_jobs > 0 {
-            text += &format!("`sacct` lists the {} before these.\n", self.earlier_jobs);
+            text += &format!(
+                "`azjob --from DAY` lists the {} before these.\n",
+                self.earlier_jobs
+            );
         }
         text.extend(self.warnings.iter().map(|note| printable(note) + "\n"));
         text
@@ -158,6 +222,21 @@ impl From<Report> for Row {
             elapsed_seconds: report.elapsed_seconds,
             core_minutes: report.core_minutes,
             dollars: report.dollars,
+        }
+    }
+}
+
+impl From<ChargedJob> for Row {
+    fn from(job: ChargedJob) -> Self {
+        Self {
+            job: job.job.to_string(),
+            name: job.name,
+            queue: job.queue,
+            state: job.state,
+            submitted: Some(job.submitted),
+            elapsed_seconds: Some(job.seconds_run),
+            core_minutes: Some(job.core_minutes),
+            dollars: job.dollars,
         }
     }
 }

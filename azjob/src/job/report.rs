@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use azburst_model::{JobLabel, JobState};
 use azburst_mover::pushes::PushLog;
-use azburst_policy::credit::{Balance, Credit, split_hold};
+use azburst_policy::credit::{Credit, split_hold};
 use azburst_policy::user_home::UserHome;
 use azburst_policy::{Config, CoreMinutes, Dollars};
 use jiff::{SignedDuration, Timestamp};
@@ -238,11 +238,11 @@ impl Report {
         let attempts = self.attempts.iter();
         let due = attempts.filter(|a| is_owner && !a.in_ledger && a.ended > Some(lately));
         let due: CoreMinutes = due.map(|attempt| attempt.core_minutes).sum();
-        let balances = history.balances.as_ref();
-        self.credit_left = balances.map(|all| match Balance::of(&self.account, all).left {
-            Credit::Limited(left) => Credit::Limited(left.saturating_sub(due.signed())),
-            Credit::Unlimited => Credit::Unlimited,
-        });
+        let balance = history
+            .balances
+            .as_ref()
+            .and_then(|all| all.get(&self.account));
+        self.credit_left = balance.map(|balance| balance.left.plus(-due.signed()));
     }
 
     /// Until the attempt is charged, only burstd's status tells a fallback size from the queue's.

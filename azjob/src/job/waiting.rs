@@ -2,7 +2,7 @@
 
 use azburst_model::{Job, JobState, Mark, Parents, Ticket};
 use azburst_mover::pushes::{Doing, Outcome, PushLog, Record};
-use azburst_policy::credit::{Balance, split_hold};
+use azburst_policy::credit::split_hold;
 use azburst_policy::{Config, Period};
 use jiff::Timestamp;
 
@@ -144,18 +144,29 @@ fn verdict(
 
 fn for_credit(job: &Job, history: &History) -> String {
     let why = split_hold(&job.admin_comment).1.unwrap_or_default();
-    let figures = history.balances.as_ref().map(|all| {
-        let Balance { left, reserved, .. } = Balance::of(&job.account, all);
+    let balance = history
+        .balances
+        .as_ref()
+        .and_then(|all| all.get(&job.account));
+    let limit = balance
+        .as_ref()
+        .and_then(|balance| balance.binding_limit(&job.user));
+    let figures = balance.as_ref().map(|balance| {
+        let (whose, left, reserved) = match limit {
+            Some(member) => ("That share", member.left(), member.reserved),
+            None => ("The account", balance.left, balance.reserved),
+        };
         match reserved.count() {
-            0 => format!(" The account has {left} left."),
-            count => {
-                format!(" The account has {left} left, with {count} reserved for running jobs.")
-            }
+            0 => format!(" {whose} has {left} left."),
+            count => format!(" {whose} has {left} left, with {count} reserved for running jobs."),
         }
     });
+    let fix = limit.map_or(
+        "an administrator adds credit",
+        |_| "the account's coordinator raises the limit",
+    );
     format!(
-        "It is held, at no cost: {why}.{} It is released when earlier jobs leave enough, or an \
-         administrator adds credit.",
+        "It is held, at no cost: {why}.{} It is released when earlier jobs leave enough, or {fix}.",
         figures.unwrap_or_default()
     )
 }

@@ -59,8 +59,13 @@ impl<'a> Attempt<'a> {
             note,
             written: None,
         };
-        if let Some(minutes) = raised_from {
-            attempt.tell(&[JobSetting::TimeLimit(minutes)]);
+        let job = &attempt.job;
+        let mut owed = Vec::from_iter(raised_from.map(JobSetting::TimeLimit));
+        owed.extend(
+            (job.may_requeue && job.forbids_requeue()).then_some(JobSetting::MayRequeue(false)),
+        );
+        if !owed.is_empty() {
+            attempt.tell(&owed);
             attempt.is_over();
         }
         Some(attempt)
@@ -129,14 +134,20 @@ impl<'a> Attempt<'a> {
         self.tell(&[]);
     }
 
+    /// Slurm requeues only a batch job, and lets nobody change one from `scrontab`.
+    pub fn can_return(&self) -> bool {
+        self.is_batch && self.gate.slurm.is_recurring(self.job.label) != Ok(true)
+    }
+
     /// Puts it back in the queue with a ticket, even with `--no-requeue`, since none of it has run.
     /// Returns false for a job that Slurm cannot do that with.
     pub fn send_back(&mut self) -> bool {
         let (slurm, label) = (&self.gate.slurm, self.job.label);
-        if !self.is_batch || slurm.is_recurring(label) == Ok(true) {
+        if !self.can_return() {
             return false;
         }
-        let (may_requeue, limit) = (self.job.may_requeue, self.note.limit.take());
+        let (may_requeue, limit) = (!self.job.forbids_requeue(), self.note.limit.take());
+        self.note.no_requeue = !may_requeue;
         (self.note.ran, self.note.returns) = (Ran::Not, self.note.returns + 1);
         let whole = match label {
             JobLabel::Component(leader, _) => JobLabel::Whole(leader),
@@ -174,6 +185,7 @@ impl<'a> Attempt<'a> {
             parents: Parents::None,
         }
         .added_to(&own);
+        self.note.no_requeue = false;
         let mut settings = vec![JobSetting::MayRequeue(may_requeue)];
         settings.extend(limit.map(JobSetting::TimeLimit));
         settings.extend(comment.as_deref().map(JobSetting::Comment));

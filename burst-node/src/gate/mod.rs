@@ -1,10 +1,11 @@
-//! The gate: a job starts only when its files are here, and ends only when its results are back.
+//! The gate: a job starts only when its files are here and its credit is reserved, and ends only when its results are back.
 //!
 //! The plugin in each `slurmstepd` asks over a socket, and does nothing else. Each step has a thread
 //! here for as long as it runs.
 
 mod attempt;
 mod caches;
+mod credit;
 mod end;
 mod errand;
 mod relay;

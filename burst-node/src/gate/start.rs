@@ -13,6 +13,7 @@ use tracing::info;
 use super::Gate;
 use super::attempt::Attempt;
 use super::caches::{self, InUse};
+use super::credit;
 use super::errand::Wait;
 use super::returns::Plan;
 
@@ -55,27 +56,35 @@ pub fn admit<'a>(
             is_in_home().then_some(()).ok_or_else(unknown)
         });
     }
+    let passed = passed.map_err(|why| why.map(|why| format!("its files are not in Azure: {why}")));
     let sentence = match passed.map(|()| gate.open_home(uid)) {
         Ok(Ok(in_use)) => {
             // A job that cannot be requeued runs with its old environment, which is better than failing it.
             if login() != before && !attempt.has_just_returned && send_back(attempt) {
                 return (Verdict::Requeued, None);
             }
-            return (allow_start(attempt, orders), Some(in_use));
-        }
-        Ok(Err(sentence)) => sentence,
-        Err(None) => return (Verdict::Requeued, None),
-        Err(Some(why)) => {
-            info!(job = attempt.job.id.0, why, "a job does not start");
-            if send_back(attempt) {
-                return (Verdict::Requeued, None);
+            // Last, since the ledger takes a job that it lets through for one that has run.
+            match credit::reserve(attempt) {
+                Ok(()) => return (allow_start(attempt, orders), Some(in_use)),
+                Err(why) => turn_away(attempt, why),
             }
-            format!("it was not started, as its files are not in Azure: {why}")
         }
+        Ok(Err(sentence)) => Some(sentence),
+        Err(why) => turn_away(attempt, why),
+    };
+    let Some(sentence) = sentence else {
+        return (Verdict::Requeued, None);
     };
     attempt.note.ran = Ran::Not;
     attempt.explain(&sentence);
     (Verdict::Refused(sentence), None)
+}
+
+/// Returns the sentence for a job that is still here, because it cannot go back to the queue.
+fn turn_away(attempt: &mut Attempt, why: Option<String>) -> Option<String> {
+    let why = why?;
+    info!(job = attempt.job.id.0, why, "a job does not start");
+    (!send_back(attempt)).then(|| format!("it was not started, as {why}"))
 }
 
 fn allow_start(attempt: &mut Attempt, orders: &Orders) -> Verdict {
@@ -85,6 +94,7 @@ fn allow_start(attempt: &mut Attempt, orders: &Orders) -> Verdict {
         || attempt.note.stays
         || attempt.has_just_returned
         || attempt.note.ran == Ran::Not
+        || attempt.job.gate_note.is_some_and(|note| note.no_requeue)
     {
         attempt.start_counting(waited.as_secs_f64().ceil() as u64);
     }
@@ -112,10 +122,11 @@ fn fresh_files(attempt: &mut Attempt, plan: &Plan, orders: &Orders) -> Result<()
         eligible,
     };
     gate.run_errand(&job, task, |wait| {
-        attempt.count_as(Ran::Not);
+        // In this order, so that the note is added to the comment as burstd has left it.
         if attempt.is_over() {
             return ControlFlow::Break(None);
         }
+        attempt.count_as(Ran::Not);
         attempt.make_room(1);
         let must_stay = !attempt.is_batch || attempt.has_just_returned;
         match is_too_long(&wait, &gate.settings, must_stay) {

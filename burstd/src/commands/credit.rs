@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 use azburst_api::Client;
 use azburst_policy::Config;
 use azburst_policy::credit::{Balance, Credit};
+use azburst_slurm::Slurm;
 use azburst_text::table;
 use clap::{Args, Subcommand};
 use nix::unistd::{Uid, User};
@@ -26,7 +27,20 @@ pub enum CreditCommand {
     Correct(Entry),
     /// Say what an account has left from now on. This also ends unlimited credit
     Set(Entry),
-    /// Show every grant and correction
+    /// Cap all that one member is charged in an account, or lift the cap with `unlimited`
+    Limit {
+        #[arg(value_parser = account)]
+        account: String,
+        #[arg(long)]
+        user: String,
+        /// Core-minutes, with those that they have been charged so far
+        #[arg(value_parser = Credit::parse_limit, allow_negative_numbers = true)]
+        amount: Credit,
+        /// Why, for the history
+        #[arg(long, default_value = "", hide_default_value = true)]
+        note: String,
+    },
+    /// Show every grant, correction and limit
     History {
         account: Option<String>,
         #[arg(long)]
@@ -68,6 +82,23 @@ pub fn run(config: &Config, action: Option<CreditCommand>) -> Result<String> {
             ledger.back_up(&file)?;
             return Ok(format!("Copied the ledger to {}.\n", file.display()));
         }
+        CreditCommand::Limit {
+            account,
+            user,
+            amount,
+            note,
+        } => {
+            let member = ledger
+                .write(|ledger| ledger.limit(&account, user.trim(), amount, &admin(), &note))?;
+            wake(config);
+            let slurm = Slurm::new(&config.slurm.bin_dir).with_deadline(Duration::from_secs(5));
+            let members = slurm.users_of(config.cluster.as_str(), &[&account]);
+            let is_stranger =
+                members.is_ok_and(|all| !all.iter().any(|one| one.to_lowercase() == member.user));
+            let doubt = is_stranger
+                .then_some("Slurm has no such member of this account. Check both spellings.\n");
+            return Ok(member.sentence(&account) + doubt.unwrap_or_default());
+        }
         CreditCommand::Grant(entry) => {
             ensure!(
                 !matches!(entry.amount, Credit::Limited(..=0)),
@@ -87,16 +118,27 @@ pub fn run(config: &Config, action: Option<CreditCommand>) -> Result<String> {
     };
     let Entry { account, note, .. } = entry;
     let left = ledger.write(|ledger| ledger.change(&account, change, &admin(), &note))?;
-    // If it does not hear this, its next round reads the ledger anyway.
-    let _ = Client::from_config(config, Duration::from_secs(1)).and_then(|burstd| burstd.wake());
+    wake(config);
     let mut text = match left {
         Credit::Unlimited => format!("{account} has unlimited credit.\n"),
         Credit::Limited(_) => format!("{account} has {left} left.\n"),
     };
+    let balance = Balance::of(&account, &ledger.balances()?);
+    if balance.free().count() < 0 && balance.reserved.count() > 0 {
+        let reserved = balance.reserved;
+        text += &format!(
+            "Jobs that have started keep the {reserved} that they reserved, and what they use is owed. `scancel` ends them.\n"
+        );
+    }
     if !accounts(config).any(|named| named == account) {
         text += "No queue names this account. Unless it is below one that a queue names, check its spelling.\n";
     }
     Ok(text)
+}
+
+/// If burstd does not hear this, its next round reads the ledger anyway.
+fn wake(config: &Config) {
+    let _ = Client::from_config(config, Duration::from_secs(1)).and_then(|burstd| burstd.wake());
 }
 
 fn accounts(config: &Config) -> impl Iterator<Item = String> {
@@ -133,7 +175,9 @@ fn history(grants: Vec<Grant>, json: bool) -> Result<String> {
         [
             grant.at.strftime("%Y-%m-%d %H:%M:%S").to_string(),
             grant.account,
-            grant.kind,
+            grant
+                .user
+                .map_or(grant.kind, |user| format!("limit {user}")),
             grant.amount.bare(),
             grant.left.bare(),
             grant.admin,

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail};
 use azburst_policy::Config;
 use nix::unistd::User;
 
-use crate::daemon::Store;
 use crate::files;
 use crate::power::Program;
+use crate::store::Store;
 use azburst_planner::State;
 
 pub fn run(config: &Config, config_path: &Path) -> Result<String> {

@@ -5,11 +5,12 @@ mod alert;
 mod azure_executor;
 mod ceiling;
 mod charger;
+mod held_jobs;
 mod pricer;
+mod privacy_reader;
 mod reconciler;
 mod site_reader;
 mod slurm_executor;
-mod store;
 mod systemd;
 
 use std::path::Path;
@@ -21,12 +22,11 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use store::Store;
-
 use crate::azure::Arm;
 use crate::logging::{self, LogFormat};
 use crate::server;
 use crate::shared::{Settings, Shared};
+use crate::store::Store;
 
 pub fn run(config_path: &Path, log: LogFormat) -> Result<()> {
     logging::start(log)?;
@@ -41,7 +41,7 @@ pub fn run(config_path: &Path, log: LogFormat) -> Result<()> {
     state.begin_run(Timestamp::now(), fastrand::u32(..));
     let (machines, arm) = (state.existing().count(), Arm::new(&settings.config.azure)?);
     let (wake, woken) = std::sync::mpsc::sync_channel(1);
-    let shared = Arc::new(Shared::new(settings, state, wake));
+    let shared = Arc::new(Shared::new(settings, store, state, wake));
 
     // The listener has a runtime of its own, so that no flood of requests can hold up a delete.
     let (for_azure, for_listener) = (runtime("azure")?, runtime("listener")?);
@@ -67,15 +67,15 @@ pub fn run(config_path: &Path, log: LogFormat) -> Result<()> {
     let reconciler = reconciler::Reconciler {
         azure: azure_executor::AzureExecutor::new(shared.clone(), arm, for_azure.handle().clone()),
         shared: shared.clone(),
-        store,
         release: None,
-        holding: None,
+        held: held_jobs::HeldJobs::default(),
     };
     std::thread::spawn(move || reconciler.run(woken));
     for task in [
         site_reader::keep_current,
         charger::keep_charging,
         pricer::keep_current,
+        privacy_reader::keep_current,
     ] {
         let shared = shared.clone();
         std::thread::spawn(move || task(&shared));

@@ -1,24 +1,23 @@
 //! The round: read, plan, record, act.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use azburst_api::machine::Secret;
-use azburst_model::{Job, JobId, JobLabel, Power, VmName};
+use azburst_model::{Job, JobLabel, Power, Selection, VmName};
 use azburst_planner::{
     Action, Alert, AzureCall, Event, Executor, SlurmChange, SlurmView, State, StateChange,
     carry_out, plan,
 };
-use azburst_policy::credit::split_hold;
 use azburst_policy::{Config, SlurmRelease};
 use azburst_slurm::{JobFilter, Slurm, SlurmError};
 use jiff::Timestamp;
 
 use super::azure_executor::AzureExecutor;
-use super::{Store, accounting, alert, slurm_executor};
+use super::held_jobs::HeldJobs;
+use super::{accounting, alert, slurm_executor};
 use crate::azure::body;
 use crate::logging;
 use crate::shared::{Settings, Shared};
@@ -26,19 +25,15 @@ use crate::shared::{Settings, Shared};
 const PERIOD_BUSY: Duration = Duration::from_secs(2);
 const PERIOD_AT_REST: Duration = Duration::from_secs(15);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-/// So many ids fit into one argument.
-const MOVED_AT_ONCE: usize = 10_000;
 /// A slurmctld that has stopped costs each call 9 s, and by then the plan is out of date.
 const PLAN_GOOD_FOR: Duration = Duration::from_secs(30);
 const RELEASE_GOOD_FOR: Duration = Duration::from_secs(30);
 
 pub struct Reconciler {
     pub shared: Arc<Shared>,
-    pub store: Store,
     pub azure: AzureExecutor,
     pub release: Option<(Instant, SlurmRelease)>,
-    /// The jobs that burstd holds. `None` until it has looked.
-    pub holding: Option<BTreeSet<JobId>>,
+    pub held: HeldJobs,
 }
 
 /// Nothing can happen unless Slurm calls ResumeProgram.
@@ -81,7 +76,7 @@ impl Reconciler {
             .unzip();
         let reading_took = began.elapsed();
         let jobs = slurm.as_ref().zip(ended.as_ref());
-        let jobs = jobs.map(|(slurm, ended)| (slurm.jobs.as_slice(), ended.as_slice()));
+        let jobs = jobs.map(|(slurm, ended)| [slurm.jobs.as_slice(), ended.as_slice()]);
         accounting::sync(&shared, config, jobs);
 
         let (actions, is_at_rest) = {
@@ -132,23 +127,16 @@ impl Reconciler {
             jobs: Vec::new(),
         };
         // squeue makes slurmctld pack every job of the site, so it is not run for nothing.
-        let holds_none = self.holding.as_ref().is_some_and(BTreeSet::is_empty);
-        if holds_none && at_rest(config, &view, &self.shared.current.lock().state) {
+        if self.held.are_none() && at_rest(config, &view, &self.shared.current.lock().state) {
             return Ok((view, Vec::new()));
         }
         let queues: Vec<&str> = config.queues.keys().map(|name| name.as_str()).collect();
         let mut jobs = slurm.jobs(JobFilter::Partitions(&queues))?;
         // A job that its owner has moved to the site must not stay held there, or wait out a requeue.
-        let is_held = |job: &&Job| split_hold(&job.admin_comment).1.is_some();
-        let held_in = |jobs: &[Job]| jobs.iter().filter(is_held).map(|job| job.id).collect();
-        let mut moved = match &self.holding {
-            Some(holding) => holding.clone(),
-            // At a large site this can time out, which must not keep burstd from its machines.
-            None => held_in(&slurm.jobs(JobFilter::Pending).unwrap_or_default()),
-        };
+        self.held.search_if_due(&self.shared, &slurm);
+        let mut moved = self.held.ids.clone();
         moved.extend(self.shared.current.lock().state.requeued.keys());
         jobs.iter().for_each(|job| _ = moved.remove(&job.id));
-        let moved: Vec<JobId> = moved.into_iter().take(MOVED_AT_ONCE).collect();
         let found = slurm.jobs(JobFilter::Jobs(&Vec::from_iter(
             moved.iter().copied().map(JobLabel::Whole),
         )))?;
@@ -156,7 +144,7 @@ impl Reconciler {
 
         let ended;
         (ended, view.jobs) = jobs.into_iter().partition(Job::has_ended);
-        self.holding = Some(held_in(&view.jobs));
+        self.held.replace(&view.jobs);
         Ok((view, ended))
     }
 }
@@ -170,11 +158,8 @@ struct Acting<'a> {
 
 impl Executor for Acting<'_> {
     fn save(&mut self) -> bool {
-        let Reconciler { shared, store, .. } = self.reconciler;
-        let bytes = Store::encode(&shared.current.lock().state);
-        shared
-            .track("saving the state", store.save(bytes))
-            .is_some()
+        let shared = &self.reconciler.shared;
+        shared.track("saving the state", shared.save()).is_some()
     }
 
     fn call_azure(&mut self, call: AzureCall) {
@@ -186,8 +171,11 @@ impl Executor for Acting<'_> {
     }
 
     fn change_slurm(&mut self, change: &SlurmChange) {
-        if let (SlurmChange::Hold(hold), Some(holding)) = (change, &mut self.reconciler.holding) {
-            holding.extend(hold.jobs.iter().map(|held| held.job));
+        if let SlurmChange::Hold(hold) = change {
+            self.reconciler
+                .held
+                .ids
+                .extend(hold.jobs.iter().map(Selection::job));
         }
         if self.planned.elapsed() < PLAN_GOOD_FOR {
             let slurm = Slurm::new(&self.config.slurm.bin_dir);

@@ -213,3 +213,45 @@ fn version_1_keeps_what_no_report_shows() {
         ["eus-mem-1-3791ee4e0d27e8b5", "eus-spot-2-3791ee4e0d27e8b6"]
     );
 }
+
+#[test]
+fn version_1_gains_each_members_use_and_the_tables_of_a_new_ledger() {
+    let (ledger, folder) = open();
+    let member = ledger.member("physics", "user1").unwrap();
+    assert_eq!(
+        [member.charged, member.reserved].map(|it| it.count()),
+        [36, 280]
+    );
+    let last_granted = ledger
+        .balances()
+        .unwrap()
+        .into_iter()
+        .map(|b| b.last_granted);
+    assert_eq!(Vec::from_iter(last_granted), [600, 0, 2]);
+
+    let (mut config, new) = (super::example(), tempfile::tempdir().unwrap());
+    config.burstd.state_dir = new.path().into();
+    Ledger::create(&config).unwrap();
+    let [migrated, made] = [folder, new].map(|folder| {
+        let database = Connection::open(folder.path().join("ledger.sqlite")).unwrap();
+        let sql = "SELECT group_concat(concat_ws(' ', s.name, c.name, c.type, c.dflt_value, c.\"notnull\", c.pk), ', '
+                                       ORDER BY s.name, c.cid)
+                   FROM sqlite_schema s LEFT JOIN pragma_table_info(s.name) c";
+        database.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap()
+    });
+    assert_eq!(migrated, made);
+}
+
+#[test]
+fn version_1_bills_for_a_vm_whose_image_never_answered() {
+    let (config, folder) = installed("v1/burstd/ledger.sqlite", "ledger.sqlite");
+    let sql = "UPDATE machines SET reason = 'the image did not start (OSProvisioningTimedOut)'
+               WHERE node = 'eus-mem-1'";
+    let old = Connection::open(folder.path().join("ledger.sqlite")).unwrap();
+    assert_eq!(old.execute(sql, []).unwrap(), 1);
+    let machines = Ledger::open(&config)
+        .unwrap()
+        .machines(at(0), at(400))
+        .unwrap();
+    assert!(machines.iter().any(|machine| machine.node == "eus-mem-1"));
+}

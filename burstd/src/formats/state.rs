@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{example, installed, or_dash, sample};
-use crate::daemon::Store;
+use crate::store::Store;
 use azburst_planner::{Machine, Provisioning, Reason, Scope, Source, State, Vm};
 
 /// Fails if any value of the file is not in the state. burstd takes a file that it cannot read for

@@ -7,9 +7,9 @@ use azburst_policy::{Config, Dollars, QueueName};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::attempts::dollars;
+use super::charges::dollars;
 use super::{Ledger, day_of, seconds, time};
-use azburst_planner::{Machine, Provisioning, Reason, State};
+use azburst_planner::{Machine, Reason, State};
 
 /// How many of a queue's last boots say what is usual.
 const BOOTS_COMPARED: u32 = 15;
@@ -32,6 +32,7 @@ pub struct MachineRecord {
     pub evicted: bool,
     /// Only for a machine that was lost.
     pub last_heard: Option<Timestamp>,
+    pub has_gate: bool,
 }
 
 /// What one queue's machines have cost since some time.
@@ -75,27 +76,19 @@ impl Ledger {
             Some(Reason::Vanished | Reason::Stopped(_) | Reason::Evicted)
         );
         let fell_silent = lost || matches!(reason, Some(Reason::GivenUp(_)));
-        let made =
-            matches!(machine.provisioning, Provisioning::Created(_)) || machine.may_run_slurmd();
-        let refused = lost
-            || matches!(
-                reason,
-                Some(Reason::CreateFailed(_) | Reason::NoSpotCapacity)
-            );
         // A job is requeued, and may be charged, before its machine is retired.
         let notice = machine.notice().map(|(_, reason)| reason);
         let foreseen = notice.as_ref().filter(|why| **why == Reason::Maintenance);
-        let never_asked = end.is_some() && machine.contact.unsent;
         // What was first written stands, since an adopted machine has forgotten its past.
         self.run(
-            "INSERT INTO machines VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
+            "INSERT INTO machines VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)
              ON CONFLICT DO UPDATE SET
                  price = coalesce(price, ?7), billed = min(billed, ?8), ready = coalesce(ready, ?10),
                  retired = ?11, gone = ?12, reason = ?13, evicted = max(evicted, ?14),
-                 last_heard = coalesce(last_heard, ?15)
-             WHERE (price, billed, ready, retired, gone, reason, evicted)
+                 last_heard = coalesce(last_heard, ?15), has_gate = max(has_gate, ?16)
+             WHERE (price, billed, ready, retired, gone, reason, evicted, has_gate)
                 IS NOT (coalesce(price, ?7), min(billed, ?8), coalesce(ready, ?10), ?11, ?12, ?13,
-                        max(evicted, ?14))",
+                        max(evicted, ?14), max(has_gate, ?16))",
             params![
                 machine.vm.as_str(),
                 machine.node.as_str(),
@@ -104,7 +97,7 @@ impl Ledger {
                 spot,
                 queue.map_or(1, |queue| queue.cores),
                 price.map(|price| price.per_hour.millionths()),
-                made || !(refused || never_asked),
+                machine.was_billed(),
                 machine.requested.as_second(),
                 seconds(machine.phase.ready()),
                 seconds(end.map(|end| end.at)),
@@ -112,6 +105,7 @@ impl Ledger {
                 reason.or(foreseen).map(Reason::to_string),
                 machine.eviction.is_some() || reason == Some(&Reason::Evicted),
                 seconds(machine.contact.heard.filter(|_| fell_silent)),
+                machine.contact.has_gate == Some(true),
             ],
         )
         .map(drop)
@@ -179,5 +173,6 @@ fn record(row: &Row) -> rusqlite::Result<MachineRecord> {
         reason: row.get("reason")?,
         evicted: row.get("evicted")?,
         last_heard: moment("last_heard")?,
+        has_gate: row.get("has_gate")?,
     })
 }

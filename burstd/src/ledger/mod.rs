@@ -4,6 +4,7 @@
 //! daemon notices a file that was removed or put back.
 
 mod attempts;
+mod charges;
 mod credit;
 mod machines;
 mod prices;
@@ -21,12 +22,12 @@ use azburst_policy::Config;
 use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
-pub use attempts::Usage;
+pub use charges::Usage;
 pub use credit::{Change, Grant};
 pub use machines::{MachineRecord, Spending};
 pub use prices::day_of;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// Writers take turns, and none needs more than a fraction of this.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -80,7 +81,7 @@ impl Ledger {
         let open = || -> Result<Connection> {
             let database = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
             database.busy_timeout(BUSY_TIMEOUT)?;
-            let version: u32 = database.pragma_query_value(None, "user_version", |r| r.get(0))?;
+            let version = version_of(&database)?;
             ensure!(version != 0, "it is not a ledger. Put a backup there");
             ensure!(
                 version <= VERSION,
@@ -89,6 +90,9 @@ impl Ledger {
             // With a write-ahead log, a long report holds up no charge.
             database.pragma_update(None, "journal_mode", "wal")?;
             database.pragma_update(None, "synchronous", "full")?;
+            if version < VERSION {
+                migrate(&database)?;
+            }
             Ok(database)
         };
         let database = open().with_context(|| format!("cannot use the ledger, {shown}"))?;
@@ -155,6 +159,21 @@ impl Ledger {
         let rows = statement.query_map(parameters, read)?;
         Ok(rows.collect::<Result<_, _>>()?)
     }
+}
+
+fn version_of(database: &Connection) -> rusqlite::Result<u32> {
+    database.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
+/// In one transaction, so that a crash leaves the old version whole.
+fn migrate(database: &Connection) -> rusqlite::Result<()> {
+    let transaction = Transaction::new_unchecked(database, TransactionBehavior::Immediate)?;
+    // Another process may have been first.
+    if version_of(database)? == 1 {
+        database.execute_batch(include_str!("from-1.sql"))?;
+        database.pragma_update(None, "user_version", VERSION)?;
+    }
+    transaction.commit()
 }
 
 fn time(seconds: i64) -> Timestamp {

@@ -1,14 +1,65 @@
 //! Credit that is set aside from an attempt's start until its charge is written.
+//!
+//! No account is overdrawn, because a job runs no line until [`Ledger::admit`] has found room for its
+//! whole time limit, and is never charged more than was found.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use anyhow::Result;
-use azburst_model::{Job, JobId, JobState};
-use azburst_policy::Config;
+use anyhow::{Context, Result};
+use azburst_model::{Claim, Job, JobId, JobState};
+use azburst_planner::State;
+use azburst_policy::credit::{Ask, Balance};
+use azburst_policy::{Config, CoreMinutes};
 use jiff::Timestamp;
-use rusqlite::params;
+use rusqlite::{Row, params};
 
 use super::{Ledger, seconds};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// burstd has seen it start, and lets no waiting job have its credit. The gate has yet to ask.
+    Seen,
+    /// There was no room. That is final, so that a job is never let through as burstd requeues it.
+    Refused,
+    /// There was room, but it has not come to the gate itself: a `salloc`, or a further component.
+    Covered,
+    Passed,
+}
+
+impl Stage {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Seen => "seen",
+            Self::Refused => "refused",
+            Self::Covered => "covered",
+            Self::Passed => "passed",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Reservation {
+    pub stage: Stage,
+    amount: CoreMinutes,
+}
+
+impl Reservation {
+    /// The most that its attempt may be charged, if the ledger has ruled on it.
+    pub fn most(self) -> Option<CoreMinutes> {
+        (self.stage != Stage::Seen).then_some(self.amount)
+    }
+
+    fn read(row: &Row) -> rusqlite::Result<Self> {
+        let name: String = row.get("stage")?;
+        let mut stages = [Stage::Refused, Stage::Covered, Stage::Passed].into_iter();
+        Ok(Self {
+            stage: stages
+                .find(|stage| stage.as_str() == name)
+                .unwrap_or(Stage::Seen),
+            amount: CoreMinutes::new(row.get("core_minutes")?),
+        })
+    }
+}
 
 type Key = (u32, i64);
 
@@ -17,36 +68,142 @@ fn key(job: &Job) -> Option<Key> {
 }
 
 impl Ledger {
-    /// Squares the reservations with one reading of Slurm. `ended` brings the jobs that came and
-    /// went between two readings.
+    /// For the gate. The first claim is the job that asks, and the rest are its other components.
+    /// Returns why it may not start. Asking again gives the same answer.
+    pub fn admit(&self, config: &Config, claims: &[Claim]) -> Result<Option<String>> {
+        let own = claims.first().context("the request names no job")?;
+        own.ask(config)
+            .context("its machine is no longer in a queue")?;
+        let refusal = self.cover(config, claims)?;
+        let sql = "UPDATE reservations SET stage = 'passed'
+                   WHERE job = ?1 AND submitted = ?2 AND stage = 'covered'";
+        self.run(sql, params![own.job.0, own.submitted.as_second()])?;
+        Ok(refusal)
+    }
+
+    /// Finds room for all of them or for none.
+    fn cover(&self, config: &Config, claims: &[Claim]) -> Result<Option<String>> {
+        let balances = self.balances_from(Stage::Covered)?;
+        let mut accounts = HashMap::new();
+        let (mut open, mut refusal) = (Vec::new(), None);
+        for claim in claims {
+            let Some(ask) = claim.ask(config) else {
+                continue;
+            };
+            let balance = accounts.entry(&claim.account);
+            let balance = balance.or_insert_with(|| Balance::of(&claim.account, &balances));
+            let sql = "SELECT * FROM reservations WHERE job = ?1 AND submitted = ?2";
+            let key = params![claim.job.0, claim.submitted.as_second()];
+            let fits = match self
+                .rows(sql, key, Reservation::read)?
+                .pop()
+                .map(|r| r.stage)
+            {
+                Some(Stage::Covered | Stage::Passed) => continue,
+                Some(Stage::Refused) => false,
+                Some(Stage::Seen) | None => balance.take(&claim.user, ask.charge(), 1) == 1,
+            };
+            refusal = refusal.or((!fits).then(|| ask.why_held(balance, &claim.user)));
+            open.push((claim, ask));
+        }
+        let stage = refusal.as_ref().map_or(Stage::Covered, |_| Stage::Refused);
+        for (claim, ask) in open {
+            self.put(claim, &ask, stage)?;
+        }
+        Ok(refusal)
+    }
+
+    fn put(&self, claim: &Claim, ask: &Ask, stage: Stage) -> Result<()> {
+        self.open_account(&ask.account)?;
+        let amount = if stage == Stage::Refused {
+            0
+        } else {
+            ask.charge().signed()
+        };
+        self.run(
+            "INSERT INTO reservations SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, NULL, ?9, ?10
+             WHERE NOT EXISTS (SELECT 1 FROM attempts WHERE job = ?1 AND submitted = ?2)
+             ON CONFLICT DO UPDATE SET core_minutes = ?9, stage = ?10",
+            params![
+                claim.job.0,
+                claim.submitted.as_second(),
+                ask.account,
+                claim.user.to_lowercase(),
+                ask.queue.as_str(),
+                claim.nodes,
+                ask.cores,
+                seconds(claim.started),
+                amount,
+                stage.as_str()
+            ],
+        )
+        .map(drop)
+    }
+
+    /// An admin has raised a running job's time limit. It gets what is free, and is charged no more.
+    fn enlarge(&self, claim: &Claim, wanted: u64) -> Result<()> {
+        let mut balance = Balance::of(&claim.account, &self.balances_from(Stage::Covered)?);
+        let more = balance.take(&claim.user, CoreMinutes::new(1), wanted);
+        let sql = "UPDATE reservations SET core_minutes = core_minutes + ?3
+                   WHERE job = ?1 AND submitted = ?2 AND ?3 > 0";
+        self.run(sql, params![claim.job.0, claim.submitted.as_second(), more])
+            .map(drop)
+    }
+
+    /// Squares the reservations with one reading of Slurm. `ended` brings the jobs that came and went
+    /// between two readings. Returns the running jobs that were refused.
     pub fn reserve(
         &self,
         config: &Config,
-        jobs: &[Job],
-        ended: &[Job],
+        state: &State,
+        [jobs, ended]: [&[Job]; 2],
         now: Timestamp,
-    ) -> Result<()> {
+    ) -> Result<BTreeSet<JobId>> {
         let waits = |job: &&Job| matches!(job.state, JobState::Pending | JobState::Configuring);
         let (waiting, started): (Vec<&Job>, Vec<&Job>) = jobs.iter().partition(waits);
         let (began, _) = self.coverage()?;
         // One that ended before the ledger began will never be charged.
         let ended = ended.iter().filter(|job| job.started >= Some(began));
+        let known: HashMap<_, _> = self
+            .reservations()?
+            .into_iter()
+            .map(|(key, r, _)| (key, r))
+            .collect();
         for job in started.iter().copied().chain(ended) {
-            self.reserve_one(config, job)?;
+            let claim = Claim::of(job);
+            let Some((ask, claim)) = claim.and_then(|claim| Some((claim.ask(config)?, claim)))
+            else {
+                continue;
+            };
+            let reservation = key(job).and_then(|key| known.get(&key));
+            let (stage, amount) =
+                reservation.map_or((Stage::Seen, 0), |r| (r.stage, r.amount.count()));
+            let lacking = ask.charge().count().saturating_sub(amount);
+            let may_never_ask = || {
+                (job.state == JobState::Running && job.started >= Some(began))
+                    && (!job.batch || state.bypasses_gate(job, jobs))
+            };
+            match stage {
+                Stage::Seen if may_never_ask() => {
+                    drop(self.cover(config, &Claim::of_whole(job, jobs))?)
+                }
+                Stage::Seen if lacking > 0 => self.put(&claim, &ask, Stage::Seen)?,
+                Stage::Covered | Stage::Passed if lacking > 0 => self.enlarge(&claim, lacking)?,
+                _ => {}
+            }
         }
 
         let waiting: HashSet<Key> = waiting.into_iter().filter_map(key).collect();
         let running = started.into_iter();
         let running = running.filter(|job| job.state != JobState::Completing);
         let running: HashSet<Key> = running.filter_map(key).collect();
-        let sql = "SELECT job, submitted, ended IS NOT NULL FROM reservations";
-        let reserved = self.rows(sql, [], |r| {
-            Ok(((r.get(0)?, r.get(1)?), r.get::<_, bool>(2)?))
-        })?;
-        for (key, marked_as_over) in reserved {
-            let over = !running.contains(&key);
+        let mut refused = BTreeSet::new();
+        for (key, Reservation { stage, .. }, marked_as_over) in self.reservations()? {
+            // The gate can have let a job through since the reading.
+            let over = !running.contains(&key) && !waiting.contains(&key);
+            refused.extend((stage == Stage::Refused && !over).then_some(JobId(key.0)));
             // While a requeue completes, Slurm already shows the next attempt's time of submission.
-            if waiting.contains(&key) {
+            if stage == Stage::Seen && waiting.contains(&key) {
                 self.unreserve(JobId(key.0), key.1)?;
             } else if over != marked_as_over {
                 self.run(
@@ -55,38 +212,26 @@ impl Ledger {
                 )?;
             }
         }
-        Ok(())
+        Ok(refused)
     }
 
-    fn reserve_one(&self, config: &Config, job: &Job) -> Result<()> {
-        let (Some((id, submitted)), Some(ask), false) =
-            (key(job), job.ask(config), job.nodes.is_empty())
-        else {
-            return Ok(());
-        };
-        let nodes = Vec::from_iter(job.nodes.iter().map(|node| node.as_str())).join(",");
-        self.run(
-            "INSERT INTO reservations SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, NULL, ?9
-             WHERE NOT EXISTS (SELECT 1 FROM attempts WHERE job = ?1 AND submitted = ?2)
-             ON CONFLICT DO UPDATE SET core_minutes = ?9 WHERE core_minutes < ?9",
-            params![
-                id,
-                submitted,
-                ask.account,
-                job.user,
-                ask.queue.as_str(),
-                nodes,
-                ask.cores,
-                seconds(job.started),
-                ask.charge().signed()
-            ],
-        )
-        .map(drop)
+    /// Each with whether its attempt is marked as over.
+    fn reservations(&self) -> Result<Vec<(Key, Reservation, bool)>> {
+        let sql = "SELECT job, submitted, ended IS NOT NULL, stage, core_minutes FROM reservations";
+        self.rows(sql, [], |row| {
+            Ok((
+                (row.get(0)?, row.get(1)?),
+                Reservation::read(row)?,
+                row.get(2)?,
+            ))
+        })
     }
 
-    pub(super) fn unreserve(&self, job: JobId, submitted: i64) -> Result<()> {
-        let sql = "DELETE FROM reservations WHERE job = ?1 AND submitted = ?2";
-        self.run(sql, params![job.0, submitted]).map(drop)
+    pub(super) fn unreserve(&self, job: JobId, submitted: i64) -> Result<Option<Reservation>> {
+        let sql = "DELETE FROM reservations WHERE job = ?1 AND submitted = ?2 RETURNING *";
+        Ok(self
+            .rows(sql, params![job.0, submitted], Reservation::read)?
+            .pop())
     }
 
     /// The jobs with an attempt that is over and not charged.

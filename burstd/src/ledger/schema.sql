@@ -4,12 +4,24 @@
 CREATE TABLE ledger (began INTEGER NOT NULL, swept INTEGER NOT NULL) STRICT;
 
 -- Running totals, changed in the transaction that writes a grant or a charge. NULL is unlimited.
+-- `last_granted` is what was left after the last grant or setting.
 CREATE TABLE accounts (
     account TEXT PRIMARY KEY,
     credit INTEGER DEFAULT 0,
-    charged INTEGER NOT NULL DEFAULT 0
+    charged INTEGER NOT NULL DEFAULT 0,
+    last_granted INTEGER
 ) STRICT;
 
+-- Each user's running total in each account. `most` is their limit, or NULL for none.
+CREATE TABLE members (
+    account TEXT NOT NULL,
+    user TEXT NOT NULL,
+    most INTEGER,
+    charged INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (account, user)
+) STRICT, WITHOUT ROWID;
+
+-- A change to a member's limit names the `user`.
 CREATE TABLE grants (
     at INTEGER NOT NULL,
     account TEXT NOT NULL,
@@ -17,10 +29,12 @@ CREATE TABLE grants (
     amount INTEGER,
     credit_after INTEGER,
     admin TEXT NOT NULL,
-    note TEXT NOT NULL
+    note TEXT NOT NULL,
+    user TEXT
 ) STRICT;
 
 -- Attempts that have started and are not charged yet. `ended` is when burstd first saw them over.
+-- reservations.rs explains `stage`.
 CREATE TABLE reservations (
     job INTEGER NOT NULL,
     submitted INTEGER NOT NULL,
@@ -32,6 +46,7 @@ CREATE TABLE reservations (
     started INTEGER,
     ended INTEGER,
     core_minutes INTEGER NOT NULL,
+    stage TEXT NOT NULL DEFAULT 'seen',
     PRIMARY KEY (job, submitted)
 ) STRICT, WITHOUT ROWID;
 
@@ -65,8 +80,10 @@ CREATE TABLE attempts (
 ) STRICT;
 CREATE INDEX attempts_by_whole ON attempts (whole);
 CREATE INDEX attempts_by_end ON attempts (ended);
+CREATE INDEX attempts_by_owner ON attempts (uid, ended);
 
 -- `billed` is 0 if Azure never made it. `last_heard` is set only for a machine that was lost.
+-- `has_gate` is 1 once it has said that no job starts on it without a reservation.
 CREATE TABLE machines (
     vm TEXT PRIMARY KEY,
     node TEXT NOT NULL,
@@ -82,7 +99,8 @@ CREATE TABLE machines (
     gone INTEGER,
     reason TEXT,
     evicted INTEGER NOT NULL,
-    last_heard INTEGER
+    last_heard INTEGER,
+    has_gate INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX machines_by_node ON machines (node, requested);
 CREATE INDEX machines_by_queue ON machines (queue, requested);

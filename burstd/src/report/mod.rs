@@ -7,7 +7,7 @@ mod tally;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use azburst_policy::Config;
+use azburst_policy::{Config, parse_day};
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -19,10 +19,10 @@ use tally::Report;
 #[derive(Debug, Args)]
 pub struct Options {
     /// The first day, in UTC, such as 2026-03-01 [default: the first of the last day's month]
-    #[arg(long, value_name = "DAY", value_parser = day)]
+    #[arg(long, value_name = "DAY", value_parser = parse_day)]
     from: Option<Date>,
     /// The last day [default: today]
-    #[arg(long, value_name = "DAY", value_parser = day)]
+    #[arg(long, value_name = "DAY", value_parser = parse_day)]
     to: Option<Date>,
     /// One whole month, such as 2026-03
     #[arg(long, value_parser = month, conflicts_with_all = ["from", "to"])]
@@ -47,15 +47,8 @@ enum Format {
     Html,
 }
 
-/// With the year first, no order of day and month can be mistaken.
-fn day(text: &str) -> Result<Date, &'static str> {
-    let day = Date::strptime("%Y-%m-%d", text.trim().replace('/', "-")).ok();
-    let day = day.filter(|day| (1970..9000).contains(&day.year()));
-    day.ok_or("write a day that exists, like 2026-03-01")
-}
-
 fn month(text: &str) -> Result<Date, &'static str> {
-    day(&format!("{}-01", text.trim())).map_err(|_| "write a month like 2026-03")
+    parse_day(&format!("{}-01", text.trim())).map_err(|_| "write a month like 2026-03")
 }
 
 fn midnight(day: Date) -> Result<Timestamp> {

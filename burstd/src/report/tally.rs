@@ -340,6 +340,7 @@ pub(super) mod tests {
             reason: None,
             evicted: false,
             last_heard: None,
+            has_gate: true,
         }
     }
 

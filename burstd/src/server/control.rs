@@ -1,14 +1,15 @@
 //! The routes that users, admins and the power-save programs call.
 
+use anyhow::Context;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use azburst_api::status::{MachineState, Order, Status};
+use azburst_api::status::{MachineState, Order, QueueStatus, Status};
 use azburst_model::JobId;
 use jiff::Timestamp;
 
 use super::auth::Signed;
-use super::{App, Refusal, status as report};
+use super::{App, Refusal, blocking, status as report};
 use azburst_planner::Action;
 use azburst_text::one_line;
 
@@ -84,9 +85,19 @@ pub async fn order(State(app): State<App>, signed: Signed<Order>) -> Result<Json
         );
         return Err((StatusCode::NOT_FOUND, refusal));
     };
-    let settings = app.shared.settings();
+    obey(&app, &order, status)?;
+    tracing::info!(uid, ?order, "an admin's order");
+    app.shared.wake();
+    let unsaved = "the order is in force, but a restart of burstd would undo it";
+    blocking(move || app.shared.save().context(unsaved))
+        .await
+        .map(Json)
+}
+
+fn obey(app: &App, order: &Order, status: &QueueStatus) -> Result<(), Refusal> {
+    let (name, settings) = (&status.name, app.shared.settings());
     let state = &mut app.shared.current.lock().state;
-    match &order {
+    match order {
         Order::Pause { reason, .. } => {
             drop(state.paused.insert(name.clone(), one_line(reason, 200)))
         }
@@ -112,7 +123,5 @@ pub async fn order(State(app): State<App>, signed: Signed<Order>) -> Result<Json
             state.purge(name);
         }
     }
-    tracing::info!(uid, ?order, "an admin's order");
-    app.shared.wake();
-    Ok(Json(()))
+    Ok(())
 }

@@ -34,6 +34,19 @@ struct App {
     errands: Arc<parking_lot::Mutex<errand_queue::ErrandQueue>>,
     /// Wakes the movers that wait for something on the queue.
     news: Arc<tokio::sync::Notify>,
+    /// Writers wait here, and not on the few threads that also check the heartbeats' signatures.
+    writing: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// Runs what waits for the disk or for Slurm off the listener's thread.
+async fn blocking<T: Send + 'static>(
+    task: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> Result<T, Refusal> {
+    let result = tokio::task::spawn_blocking(task).await;
+    let unavailable = |error| (StatusCode::SERVICE_UNAVAILABLE, format!("{error:#}"));
+    result
+        .unwrap_or_else(|error| Err(error.into()))
+        .map_err(unavailable)
 }
 
 pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
@@ -43,6 +56,7 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
         rates: Arc::default(),
         errands: Arc::default(),
         news: Arc::default(),
+        writing: Arc::default(),
     };
     let roomy = DefaultBodyLimit::max(LARGEST_ERRANDS);
     let router = Router::new()
@@ -60,6 +74,9 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
         .route(route::PLAN, post(control::plan))
         .route(route::ORDER, post(control::order))
         .route(route::CREDIT, post(money::credit))
+        .route(route::RESERVE, post(money::reserve).layer(roomy))
+        .route(route::LIMIT, post(money::limit))
+        .route(route::JOBS, post(money::jobs))
         .route(route::STATEMENT, post(money::statement))
         .route(route::PRICES, post(money::prices))
         .route(route::HEALTH, get(metrics::health))

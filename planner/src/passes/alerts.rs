@@ -33,6 +33,7 @@ pub(super) fn raise(round: &Round, slurm: Option<&SlurmView>) -> Vec<Action> {
     queues(round, slurm, &mut concerns);
     controller(round, slurm, &mut concerns);
     secret(round, &mut concerns);
+    credit(round, &mut concerns);
     homes(round, &mut concerns);
     copies(round, &mut concerns);
     let raised = &round.state.alerts;
@@ -224,6 +225,25 @@ fn copies(round: &Round, concerns: &mut Concerns) {
              do not come back. Build it again with this release's azburst-node."
         );
         concerns.insert(format!("gate-{queue}"), Some(message));
+    }
+}
+
+/// A grant sets the mark anew, so an account that is topped up is reported again when that runs low.
+fn credit(round: &Round, concerns: &mut Concerns) {
+    let Some(balances) = &round.state.run.balances else {
+        let raised = round.state.alerts.keys();
+        let raised = raised.filter(|key| key.starts_with("credit-"));
+        return concerns.extend(raised.map(|key| (key.clone(), None)));
+    };
+    for balance in balances {
+        let (account, left, granted) = (&balance.account, balance.left, balance.last_granted);
+        if granted > 0 && left.count() <= granted / 10 {
+            let message = format!(
+                "The account {account} has {left} left, of the {granted} that it had after its last \
+                 grant. Jobs that do not fit are held. `burstd credit grant {account} AMOUNT` adds more."
+            );
+            concerns.insert(format!("credit-{account}"), Some(message));
+        }
     }
 }
 

@@ -98,6 +98,13 @@ pub(super) fn restart_requeued(round: &Round, slurm: &SlurmView) -> Vec<Action> 
     actions
 }
 
+/// burstd and the gate each lift `--no-requeue` for a moment, and either can die in that moment.
+pub(super) fn restore_no_requeue(slurm: &SlurmView) -> Vec<Action> {
+    let is_owed = |job: &&Job| job.is_pending() && job.may_requeue && job.forbids_requeue();
+    let jobs = Vec::from_iter(slurm.jobs.iter().filter(is_owed).cloned());
+    Vec::from_iter((!jobs.is_empty()).then(|| SlurmChange::ForbidRequeue(jobs).into()))
+}
+
 /// Boots a machine for a job whose push will soon end, unless one is spare. It is done once for each
 /// job, so a push that drags on costs one idle time and no more.
 pub(super) fn prepare(round: &Round, slurm: &SlurmView) -> Vec<Action> {

@@ -1,10 +1,8 @@
 //! Notes what Azure, the machines and the admin have said.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use azburst_model::{Health, VmName};
-use azburst_policy::credit::{Balance, Credit};
 use azburst_policy::{Queue, QueueName};
 use jiff::Timestamp;
 
@@ -121,24 +119,9 @@ impl State {
         }
     }
 
-    /// What the ledger says may be spent. With no balances, no job is held or let go.
-    pub fn set_funds(
-        &mut self,
-        balances: Option<Vec<Balance>>,
-        unfunded: BTreeMap<QueueName, String>,
-        now: Timestamp,
-    ) {
-        let run = &mut self.run;
-        let spent = (balances.iter().flatten()).filter(|b| matches!(b.left, Credit::Limited(..=0)));
-        let since = |account| run.spent_since.get(account).copied().unwrap_or(now);
-        run.spent_since = spent
-            .map(|b| (b.account.clone(), since(&b.account)))
-            .collect();
-        (run.balances, run.unfunded) = (balances, unfunded);
-    }
-
     /// A queue's newest machine speaks for its image.
     pub fn note_gate(&mut self, vm: &VmName, has_gate: bool) {
+        self.change(vm, |machine| machine.contact.has_gate = Some(has_gate));
         let Some(machine) = self.machines.get(vm).filter(|m| m.contact.heard.is_none()) else {
             return;
         };

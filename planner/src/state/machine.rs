@@ -66,6 +66,8 @@ pub struct Contact {
     /// The last PUT or DELETE failed: since when they have, the fault, and when it came.
     pub failing: Option<(Timestamp, Fault, Timestamp)>,
     pub heard: Option<Timestamp>,
+    /// As its heartbeats say.
+    pub has_gate: Option<bool>,
     pub slurmd_since: Option<Timestamp>,
     /// Slurm has shown its node with no job in every round since then.
     pub idle_since: Option<Timestamp>,
@@ -121,6 +123,19 @@ impl Machine {
     pub fn notice(&self) -> Option<(Timestamp, Reason)> {
         let eviction = self.eviction.map(|at| (at, self.loss()));
         eviction.or(self.maintenance.map(|at| (at, Reason::Maintenance)))
+    }
+
+    /// Azure is taken to bill for a machine, unless it is known that it never ran.
+    pub fn was_billed(&self) -> bool {
+        let was_made =
+            matches!(self.provisioning, Provisioning::Created(_)) || self.may_run_slurmd();
+        let never_ran = match self.phase.retirement().map(|end| &end.reason) {
+            None => false,
+            Some(_) if self.contact.unsent => true,
+            Some(Reason::CreateFailed(fault)) => fault.precedes_start(),
+            Some(reason) => matches!(reason, Reason::Vanished | Reason::NoSpotCapacity),
+        };
+        was_made || !never_ran
     }
 
     pub fn may_run_slurmd(&self) -> bool {

@@ -10,7 +10,7 @@ mod reason;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use azburst_model::{JobId, VmName};
+use azburst_model::{Job, JobId, VmName};
 use azburst_policy::credit::Balance;
 use azburst_policy::{Config, QueueName};
 use jiff::Timestamp;
@@ -76,8 +76,8 @@ pub struct Run {
     pub cancelled: Option<Timestamp>,
     /// From the ledger. With none, no job is held or let go.
     pub balances: Option<Vec<Balance>>,
-    /// Since when each of those accounts has had no credit left.
-    pub spent_since: BTreeMap<String, Timestamp>,
+    /// The jobs that have their machines, and whose reservation the ledger has refused.
+    pub refused: BTreeSet<JobId>,
     /// The queues that may spend nothing now, and why: a ceiling, or no ledger.
     pub unfunded: BTreeMap<QueueName, String>,
 }
@@ -128,6 +128,15 @@ impl State {
 
     pub fn all(&self) -> impl Iterator<Item = &Machine> {
         self.machines.values().map(Arc::as_ref)
+    }
+
+    /// Whether the job's script can have begun without the gate's reservation: on a machine from an
+    /// image that has no gate, or at the site, where a heterogeneous job has its first component.
+    pub fn bypasses_gate(&self, job: &Job, jobs: &[Job]) -> bool {
+        let is_gateless =
+            |m: &Machine| m.contact.has_gate == Some(false) && m.node.as_str() == job.first_node();
+        let is_elsewhere = |leader| !jobs.iter().any(|job| job.id == leader);
+        job.leader().is_some_and(is_elsewhere) || self.existing().any(is_gateless)
     }
 
     /// The machines that may be billing.

@@ -1,6 +1,6 @@
 //! Carries a plan out on the two models, and checks each step against what must always hold.
 
-use azburst_model::{JobCommand, JobId, JobSetting, JobState, Mark, Selection, VmName};
+use azburst_model::{GateNote, JobCommand, JobId, JobSetting, JobState, Mark, Selection, VmName};
 use azburst_planner::{
     Alert, AzureCall, Condition, EVACUATION_LEAD, Event, Executor, Fault, SlurmChange,
     SlurmCommand, SlurmView, Source,
@@ -97,22 +97,27 @@ impl World<'_> {
                 None => Ok(()),
             },
             SlurmChange::Hold(hold) => {
-                let runs = hold
+                let mut runs = hold
                     .requeue
                     .iter()
-                    .find(|job| job.state == JobState::Running);
-                match (runs, self.slurm.credit) {
-                    (_, None) => Err("a job was held though credit is unlimited".into()),
-                    (Some(job), Some(1..)) => {
-                        Err(format!("job {} was stopped with credit left", job.id))
+                    .filter(|job| job.state == JobState::Running);
+                let refused = self.daemon.as_ref().map(|daemon| &daemon.state.run.refused);
+                match runs.find(|job| refused.is_some_and(|refused| !refused.contains(&job.id))) {
+                    Some(job) => Err(format!(
+                        "job {} was stopped with its credit reserved",
+                        job.id
+                    )),
+                    None if self.slurm.ledger.credit().is_none() && hold.requeue.is_empty() => {
+                        Err("a job was held though credit is unlimited".into())
                     }
-                    _ => Ok(()),
+                    None => Ok(()),
                 }
             }
             SlurmChange::Cancel { .. } => Err("a job that can be requeued was cancelled".into()),
             SlurmChange::Nodes { .. }
             | SlurmChange::Annotate { .. }
             | SlurmChange::StartNow(_)
+            | SlurmChange::ForbidRequeue(_)
             | SlurmChange::ReleaseHold { .. } => Ok(()),
         }
     }
@@ -126,22 +131,33 @@ impl World<'_> {
                 self.slurm.change(node, change, self.now);
                 Ok(())
             }),
-            SlurmCommand::Update(jobs, setting) => {
-                jobs.iter().try_for_each(|job| self.update(job, setting))
-            }
-            SlurmCommand::Jobs(jobs, command) => {
-                jobs.iter().try_for_each(|job| self.order(job, command))
-            }
+            SlurmCommand::Update(jobs, setting) => self
+                .select(jobs)
+                .iter()
+                .try_for_each(|job| self.update(job, setting)),
+            SlurmCommand::Jobs(jobs, command) => self
+                .select(jobs)
+                .iter()
+                .try_for_each(|job| self.order(job, command)),
             SlurmCommand::Notify(..) => Ok(()),
         }
     }
 
-    fn update(&mut self, Selection { job: id, .. }: &Selection, setting: JobSetting) -> Verdict {
+    fn select(&mut self, jobs: &[Selection]) -> Vec<JobId> {
+        jobs.iter()
+            .flat_map(|some| self.slurm.select(some))
+            .collect()
+    }
+
+    fn update(&mut self, id: &JobId, setting: JobSetting) -> Verdict {
         let Some(work) = self.slurm.jobs.get_mut(id) else {
             return Ok(());
         };
         match setting {
-            JobSetting::AdminComment(text) => work.job.admin_comment = text.into(),
+            JobSetting::AdminComment(text) => {
+                (work.job.admin_comment, work.job.gate_note) = GateNote::split(text)
+            }
+            JobSetting::MayRequeue(may) => work.job.may_requeue = may,
             JobSetting::StartIn(0) if Mark::in_comment(&work.job.comment).is_some() => {
                 return Err(format!("job {id} was let go without its files"));
             }
@@ -151,19 +167,20 @@ impl World<'_> {
         Ok(())
     }
 
-    fn order(&mut self, Selection { job: id, .. }: &Selection, command: JobCommand) -> Verdict {
+    fn order(&mut self, id: &JobId, command: JobCommand) -> Verdict {
         let Some(work) = self.slurm.jobs.get_mut(id) else {
             return Ok(());
         };
         let job = &mut work.job;
         match command {
             JobCommand::Hold => (job.held, job.reason) = (true, "JobHeldAdmin".into()),
-            JobCommand::Release if split_hold(&job.admin_comment).1.is_none() => {
+            JobCommand::Release if job.held && split_hold(&job.admin_comment).1.is_none() => {
                 return Err(format!(
                     "job {id} was released from a hold that was not burstd's"
                 ));
             }
             JobCommand::Release => (job.held, job.reason) = (false, String::new()),
+            JobCommand::Requeue if !job.may_requeue => {}
             JobCommand::Requeue => self.slurm.requeue(*id, self.now),
             other => return Err(format!("job {id} was given {other:?}")),
         }

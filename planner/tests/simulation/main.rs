@@ -2,6 +2,7 @@
 
 mod azure;
 mod executor;
+mod ledger;
 mod scenarios;
 mod schedules;
 mod slurm;

@@ -306,15 +306,19 @@ fn a_crash_between_the_save_and_the_create_makes_one_machine() {
 #[test]
 fn a_job_gets_no_machine_until_it_has_credit_and_the_ceiling_is_lifted() {
     let mut world = world();
-    world.slurm.credit = Some(3);
+    world.slurm.ledger.set(Some(3));
     let job = world.submit(MINUTE);
     world.pass(10 * MINUTE);
     assert!(world.slurm.jobs[&job].job.held);
-    (world.slurm.credit, world.ceiling_until) = (Some(4), world.now + 10 * MINUTE);
+    world.slurm.ledger.set(Some(4));
+    world.ceiling_until = world.now + 10 * MINUTE;
     world.pass(9 * MINUTE);
     assert!(!world.slurm.jobs[&job].job.held && world.azure.creates == 0);
     world.run_out();
-    assert_eq!((world.azure.creates, world.slurm.credit), (1, Some(2)));
+    assert_eq!(
+        (world.azure.creates, world.slurm.ledger.credit()),
+        (1, Some(2))
+    );
 }
 
 #[test]
@@ -347,4 +351,26 @@ fn a_job_that_the_gate_sends_back_lets_its_machine_go_and_runs_once_when_a_mover
         (2, 1)
     );
     assert!(world.alerts[0].starts_with("No mover is running"));
+}
+
+#[test]
+fn a_crash_at_any_step_of_a_forced_requeue_leaves_the_job_held_and_with_its_no_requeue() {
+    let mut was_ever_lifted = false;
+    for steps in 0..12 {
+        let mut world = world();
+        world.slurm.ledger.set(Some(0));
+        world.pass(10);
+        let job = world.submit(MINUTE);
+        world.slurm.jobs.get_mut(&job).unwrap().job.may_requeue = false;
+        world.steps_to_crash = Some(steps);
+        world.pass(2 * ROUND);
+        was_ever_lifted |= world.slurm.jobs[&job].job.may_requeue;
+        world.pass(MINUTE);
+        let job = &world.slurm.jobs[&job].job;
+        assert!(
+            job.is_pending() && job.held && !job.may_requeue,
+            "after {steps} steps: {job:?}"
+        );
+    }
+    assert!(was_ever_lifted);
 }

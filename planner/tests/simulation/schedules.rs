@@ -33,7 +33,13 @@ fn submit(world: &mut World) {
     let length = world.rng.u64(..150);
     let cores = world.rng.choice([1, queue.cores]).unwrap();
     let job = world.slurm.submit(name, width, cores, length);
-    world.note(|| format!("* job {job}: {cores} cores on {width} of {name} for {length} s"));
+    let tasks = world.rng.choice([1, 1, 1, 3, 6]).unwrap();
+    if tasks > 1 {
+        world.slurm.jobs.get_mut(&job).unwrap().job.tasks = format!("1-{tasks}").parse().ok();
+    }
+    world.note(|| {
+        format!("* job {job}: {tasks} times {cores} cores on {width} of {name} for {length} s")
+    });
 }
 
 fn disturb(world: &mut World) {
@@ -112,8 +118,9 @@ fn disturb(world: &mut World) {
             "burstd is killed and its state removed".into()
         }
         (10, ..) => {
-            world.slurm.credit = Some(rng.i64(0..20));
-            format!("the credit is set to {:?}", world.slurm.credit)
+            let credit = rng.i64(0..20);
+            world.slurm.ledger.set(Some(credit));
+            format!("the credit is set to {credit}")
         }
         (11, ..) => {
             world.ceiling_until = now + seconds;
@@ -158,7 +165,8 @@ fn run(world: &mut World) -> Verdict {
         world.step()?;
     }
 
-    (world.loss, world.slurm.credit) = (0, None);
+    world.loss = 0;
+    world.slurm.ledger.set(None);
     world.azure.fates.clear();
     world.azure.hangs.clear();
     world.note(|| "* the faults stop".into());
@@ -280,4 +288,15 @@ fn a_planner_that_ignores_credit_or_a_ceiling_is_caught() {
         },
         "past a ceiling",
     );
+}
+
+#[test]
+fn holds_alone_do_not_keep_an_account_from_being_overdrawn() {
+    let config = config(QUEUES);
+    let is_overdrawn = |seed| {
+        let mut world = World::new(&config, seed);
+        world.slurm.ledger.admits_anything = true;
+        run(&mut world).is_err_and(|broken| broken.contains("overdrawn"))
+    };
+    assert!((0..1000).any(is_overdrawn));
 }

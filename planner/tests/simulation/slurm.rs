@@ -1,12 +1,15 @@
-//! A model of slurmctld's power saving and scheduling, with the gate and the ledger's side of a job.
+//! A model of slurmctld's power saving and scheduling, with the gate's side of a job.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use azburst_model::{Job, JobId, JobState, Node, NodeChange, Power, VmName};
+use azburst_model::{
+    Job, JobId, JobLabel, JobState, Node, NodeChange, Power, Selection, Tasks, VmName,
+};
 use azburst_planner::SlurmView;
-use azburst_policy::credit::{Balance, Credit};
+use azburst_policy::credit::Balance;
 use azburst_policy::{Config, CoreMinutes, NodeName, Period, QueueName, SlurmRelease};
 
+use crate::ledger::{ACCOUNT, Ledger};
 use crate::world::clock;
 
 pub const SITE_NODE: &str = "site-1";
@@ -14,7 +17,6 @@ const SUSPEND_TIMEOUT: u64 = 120;
 const SLURMD_TIMEOUT: u64 = 300;
 const REQUEUE_DELAY: u64 = 121;
 const GATE_WAIT: u64 = 60;
-const ACCOUNT: &str = "a";
 const TICKET: &str = "[azsync2:machine:1:0::]";
 
 #[derive(Default)]
@@ -28,6 +30,7 @@ pub struct Slot {
     pub slurmd: Option<(VmName, u64)>,
 }
 
+#[derive(Clone)]
 pub struct Work {
     pub job: Job,
     queue: QueueName,
@@ -46,11 +49,18 @@ pub struct Slurm {
     pub jobs: BTreeMap<JobId, Work>,
     pub finished: BTreeMap<JobId, Work>,
     pub down_until: u64,
-    /// The core-minutes that the one account has left, unless they are unlimited.
-    pub credit: Option<i64>,
+    pub ledger: Ledger,
     pub mover_away_until: u64,
     /// The jobs that a mover has asked burstd to start a machine for.
     pub soon_pushed: Vec<JobId>,
+}
+
+fn each(tasks: &Tasks) -> BTreeSet<u32> {
+    let mut all = BTreeSet::new();
+    while let Some(task) = tasks.without(&all).lowest() {
+        all.insert(task);
+    }
+    all
 }
 
 impl Slurm {
@@ -67,7 +77,7 @@ impl Slurm {
             jobs: BTreeMap::new(),
             finished: BTreeMap::new(),
             down_until: 0,
-            credit: None,
+            ledger: Ledger::default(),
             mover_away_until: 0,
             soon_pushed: Vec::new(),
         }
@@ -75,10 +85,10 @@ impl Slurm {
 
     /// The job has so many cores on each of `width` nodes, and shares them with others if there is room.
     pub fn submit(&mut self, queue: &QueueName, width: usize, cores: u32, length: u64) -> JobId {
-        let id = JobId((self.jobs.len() + self.finished.len() + 1) as u32);
+        let id = self.next_id();
         let job = Job {
             id,
-            label: azburst_model::JobLabel::Whole(id),
+            label: JobLabel::Whole(id),
             uid: 1000,
             state: JobState::Pending,
             partitions: vec![queue.to_string()],
@@ -86,7 +96,6 @@ impl Slurm {
             account: ACCOUNT.into(),
             cores: cores * width as u32,
             time_limit: Some(Period::from_minutes(length / 60 + 1)),
-
             may_requeue: true,
             ..Job::default()
         };
@@ -101,6 +110,48 @@ impl Slurm {
         };
         self.jobs.insert(id, work);
         id
+    }
+
+    fn next_id(&self) -> JobId {
+        JobId((self.jobs.len() + self.finished.len() + 1) as u32)
+    }
+
+    /// Gives one task of an array a record of its own. The last keeps the array's.
+    fn split(&mut self, array: JobId, task: u32) -> JobId {
+        let (next, rest) = (self.next_id(), self.jobs.get_mut(&array).unwrap());
+        let others = rest.job.tasks.as_ref().unwrap().without(&[task].into());
+        let id = if others.count() == 0 { array } else { next };
+        let mut own = rest.clone();
+        rest.job.tasks = Some(others);
+        (own.job.id, own.job.label) = (id, JobLabel::Task(array, task));
+        own.job.tasks = task.to_string().parse().ok();
+        self.jobs.insert(id, own);
+        id
+    }
+
+    /// The records that a command changes. An array's bare id names all of its tasks.
+    pub fn select(&mut self, selection: &Selection) -> Vec<JobId> {
+        let whole = selection.job();
+        let records = self.jobs.values().map(|work| work.job.clone());
+        let records =
+            Vec::from_iter(records.filter(|job| job.id == whole || job.label.job() == whole));
+        let mut ids = Vec::new();
+        for job in records {
+            match (selection, &job.tasks) {
+                (Selection::Tasks(_, named), Some(own)) => {
+                    let (named, own) = (each(named), each(own));
+                    match own.is_subset(&named) {
+                        true => ids.push(job.id),
+                        false => ids.extend(
+                            own.intersection(&named)
+                                .map(|task| self.split(whole, *task)),
+                        ),
+                    }
+                }
+                _ => ids.push(job.id),
+            }
+        }
+        ids
     }
 
     pub fn cancel(&mut self, id: JobId, now: u64) {
@@ -134,31 +185,19 @@ impl Slurm {
             .map(|job| job.id)
     }
 
-    /// A running job has its time limit's worth reserved.
     pub fn balance(&self, config: &Config) -> Balance {
-        let running = self
-            .jobs
-            .values()
-            .filter(|work| work.job.state == JobState::Running);
-        let reserved = running
-            .filter_map(|work| work.job.ask(config))
-            .map(|ask| ask.charge().count());
-        Balance {
-            left: self.credit.map_or(Credit::Unlimited, Credit::Limited),
-            reserved: CoreMinutes::new(reserved.sum()),
-            ..Balance::of(ACCOUNT, &[])
-        }
+        let jobs = self.jobs.values().map(|work| &work.job);
+        let running = jobs.filter(|job| job.state == JobState::Running);
+        self.ledger
+            .balance(running.filter_map(|job| Some((job.id, job.ask(config)?.charge()))))
     }
 
     fn charge(&mut self, work: &Work, now: u64) {
-        if let (Some(credit), JobState::Running, None) =
-            (&mut self.credit, &work.job.state, work.at_gate)
-        {
-            let ran = (now + work.length)
-                .saturating_sub(work.due)
-                .min(work.length);
-            *credit -= i64::from(work.job.cores) * ran.div_ceil(60) as i64;
-        }
+        let ran = (now + work.length)
+            .saturating_sub(work.due)
+            .min(work.length);
+        let used = CoreMinutes::for_attempt(work.job.cores, Some(Period::from_seconds(ran)));
+        self.ledger.charge(work.job.id, used);
     }
 
     pub fn requeue(&mut self, id: JobId, now: u64) {
@@ -228,12 +267,12 @@ impl Slurm {
         }
     }
 
-    pub fn tick(&mut self, config: &Config, now: u64) {
+    pub fn tick(&mut self, config: &Config, now: u64, reaches_burstd: bool) {
         for name in Vec::from_iter(self.slots.keys().cloned()) {
             self.save_power(config, &name, now);
         }
         for id in Vec::from_iter(self.jobs.keys().copied()) {
-            self.schedule(config, id, now);
+            self.schedule(config, id, now, reaches_burstd);
         }
     }
 
@@ -270,8 +309,8 @@ impl Slurm {
         }
     }
 
-    fn schedule(&mut self, config: &Config, id: JobId, now: u64) {
-        let has_mover = now >= self.mover_away_until;
+    fn schedule(&mut self, config: &Config, id: JobId, now: u64, reaches_burstd: bool) {
+        let has_mover = reaches_burstd && now >= self.mover_away_until;
         let work = self.jobs.get_mut(&id).unwrap();
         if work.job.comment == TICKET && has_mover {
             // The mover pushes for it, and lets it go.
@@ -282,7 +321,7 @@ impl Slurm {
             self.soon_pushed.push(id);
         }
         if work.job.state == JobState::Pending && now >= work.due && !work.job.held {
-            self.allocate(config, id);
+            while self.allocate(config, id) && self.jobs[&id].job.is_pending() {}
         }
         let (work, slots) = (self.jobs.get_mut(&id).unwrap(), &self.slots);
         let up = |name| slots[name].node.power == Power::On;
@@ -292,7 +331,12 @@ impl Slurm {
                 (JobState::Running, Some(clock(now)), Some(now));
         }
         match work.at_gate {
-            Some(_) if has_mover => {
+            Some(_)
+                if has_mover
+                    && self
+                        .ledger
+                        .admit(id, work.job.ask(config).unwrap().charge()) =>
+            {
                 (work.at_gate, work.due) = (None, now + work.length);
                 work.starts += 1;
             }
@@ -311,7 +355,8 @@ impl Slurm {
         }
     }
 
-    fn allocate(&mut self, config: &Config, id: JobId) {
+    /// Whether the job, or the first task of an array, has been given nodes.
+    fn allocate(&mut self, config: &Config, id: JobId) -> bool {
         let work = &self.jobs[&id];
         let queue = &config.queues[&work.queue];
         let cores_each = |work: &Work| work.job.cores / work.width as u32;
@@ -330,14 +375,24 @@ impl Slurm {
             .filter(usable)
             .collect();
         free.sort_by_key(|name| self.slots[name].node.power != Power::On);
-        if free.len() >= work.width {
+        let fits = free.len() >= work.width;
+        if fits {
             free.truncate(work.width);
+            let shares_record = matches!(work.job.label, JobLabel::Whole(_));
+            let task = work
+                .job
+                .tasks
+                .as_ref()
+                .and_then(Tasks::lowest)
+                .filter(|_| shares_record);
+            let id = task.map_or(id, |task| self.split(id, task));
             for name in &free {
                 self.slots.get_mut(name).unwrap().node.busy = true;
             }
             let job = &mut self.jobs.get_mut(&id).unwrap().job;
             (job.state, job.nodes) = (JobState::Configuring, free);
         }
+        fits
     }
 
     fn requeue_from(&mut self, name: &NodeName, now: u64) {

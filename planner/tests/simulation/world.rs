@@ -133,7 +133,7 @@ impl<'a> World<'a> {
                 return Err(format!("{name} is over its cap"));
             }
         }
-        Ok(())
+        self.slurm.ledger.is_sound()
     }
 
     fn start_burstd(&mut self) {
@@ -168,7 +168,8 @@ impl<'a> World<'a> {
         if now < self.slurm.down_until {
             self.slurm.restart(now);
         } else {
-            self.slurm.tick(self.config, now);
+            let reaches_burstd = self.daemon.is_some() && now >= self.link_down_until;
+            self.slurm.tick(self.config, now, reaches_burstd);
         }
     }
 
@@ -223,7 +224,8 @@ impl<'a> World<'a> {
             .filter(|_| self.now < self.ceiling_until);
         let unfunded = BTreeMap::from_iter(capped.map(|name| (name.clone(), "a ceiling".into())));
         let state = &mut self.daemon.as_mut().unwrap().state;
-        state.set_funds(Some(vec![balance.clone()]), unfunded, time);
+        (state.run.balances, state.run.unfunded) = (Some(vec![balance.clone()]), unfunded);
+        state.run.refused = self.slurm.ledger.refused.clone();
         if self.now >= self.slurm.mover_away_until {
             state.run.mover_seen = Some(time);
         }

@@ -1,20 +1,22 @@
 //! Who gets an account's credit, as the sentences of `burstd plan`.
 
+use azburst_model::{GateNote, JobId, JobLabel};
+use azburst_policy::credit::{Credit, Member, with_hold};
 use azburst_policy::{CoreMinutes, Period, SlurmRelease};
 
 use super::*;
+use crate::{Machine, SlurmChange};
 
 /// One core for ten minutes.
 fn job(id: u32) -> Job {
     Job {
         id: JobId(id),
-        label: azburst_model::JobLabel::Whole(JobId(id)),
+        label: JobLabel::Whole(JobId(id)),
         uid: 2001,
         state: JobState::Pending,
         reason: "Resources".into(),
         partitions: vec!["eus-test".into()],
         batch: true,
-
         account: "azr_test".into(),
         cores: 1,
         machines: 1,
@@ -33,26 +35,41 @@ fn held_by_burstd(job: Job) -> Job {
     held(job, "JobHeldAdmin", Some("no credit on 1 core"))
 }
 
+fn config() -> Config {
+    Config::parse(include_str!("../../../../azburst.yaml.example")).unwrap()
+}
+
 /// With 20 more that running jobs have reserved.
-fn decided(free: i64, jobs: Vec<Job>) -> Vec<String> {
-    let config = Config::parse(include_str!("../../../../azburst.yaml.example")).unwrap();
-    let mut state = State::new(&config);
+fn state_with(free: i64) -> State {
+    let mut state = State::new(&config());
     state.run.balances = Some(vec![Balance {
         left: Credit::Limited(free + 20),
         reserved: CoreMinutes::new(20),
         ..Balance::of("azr_test", &[])
     }]);
-    let spent = (free <= -20).then(|| ("azr_test".into(), Timestamp::UNIX_EPOCH));
-    state.run.spent_since.extend(spent);
+    state
+}
+
+fn actions(state: &State, jobs: Vec<Job>) -> Vec<Action> {
     let slurm = SlurmView {
         release: SlurmRelease::new(24, 11),
         nodes: Default::default(),
         jobs,
     };
-    let actions = allocate(&config, &slurm, &state, Timestamp::UNIX_EPOCH).actions;
-    let sentences = actions.iter().filter_map(Action::sentence);
+    allocate(&config(), &slurm, state, Timestamp::UNIX_EPOCH).actions
+}
+
+fn decided_in(state: &State, jobs: Vec<Job>) -> Vec<String> {
     let what = |sentence: String| sentence.split(':').next().unwrap().to_owned();
-    sentences.map(what).collect()
+    actions(state, jobs)
+        .iter()
+        .filter_map(Action::sentence)
+        .map(what)
+        .collect()
+}
+
+fn decided(free: i64, jobs: Vec<Job>) -> Vec<String> {
+    decided_in(&state_with(free), jobs)
 }
 
 #[test]
@@ -108,19 +125,75 @@ fn an_interactive_job_without_credit_is_cancelled() {
     assert_eq!(decided(9, vec![interactive]), ["cancel job 1"]);
 }
 
+fn running(id: u32, may_requeue: bool) -> Job {
+    let mut job = job(id);
+    (job.state, job.may_requeue) = (JobState::Running, may_requeue);
+    job.nodes = vec!["eus-test-1".parse().unwrap()];
+    job
+}
+
+/// The ledger has refused jobs 2 and 3.
+fn refusing_on_a_machine(has_gate: bool) -> State {
+    let (config, mut state) = (config(), state_with(-50));
+    let (name, queue) = config.queues.first_key_value().unwrap();
+    let (vm, offer) = ("vm".parse().unwrap(), crate::offers(queue).next().unwrap());
+    let mut machine = Machine::new(vm, name.node(1), name.clone(), offer, Timestamp::UNIX_EPOCH);
+    machine.contact.has_gate = Some(has_gate);
+    state.machines.insert(machine.vm.clone(), machine.into());
+    state.run.refused.extend([2, 3].map(JobId));
+    state
+}
+
 #[test]
-fn a_running_job_is_stopped_only_if_it_started_after_the_credit_was_gone() {
-    let running = |id, started, may_requeue| {
-        let mut job = job(id);
-        (job.state, job.may_requeue) = (JobState::Running, may_requeue);
-        job.started = Timestamp::from_second(started).ok();
-        job
+fn a_running_job_is_stopped_only_if_the_ledger_refused_it_and_never_runs_twice_against_its_will() {
+    let jobs = vec![running(1, true), running(2, true), running(3, false)];
+    assert!(decided(-50, jobs.clone()).is_empty());
+    let at_the_gate = decided_in(&refusing_on_a_machine(true), jobs.clone());
+    assert_eq!(at_the_gate, ["hold job 2", "hold job 3"]);
+    let under_way = decided_in(&refusing_on_a_machine(false), jobs);
+    assert_eq!(under_way, ["hold job 2", "cancel job 3"]);
+}
+
+#[test]
+fn a_job_sent_back_from_the_gate_keeps_its_no_requeue_and_counts_no_restart() {
+    let note_after = |job: Job| match actions(&refusing_on_a_machine(true), vec![job]).remove(0) {
+        Action::Slurm(SlurmChange::Hold(hold)) => GateNote::split(&hold.admin_comment),
+        other => panic!("{other:?}"),
     };
-    let jobs = vec![
-        running(1, 0, true),
-        running(2, 1, true),
-        running(3, 1, false),
-    ];
-    assert!(decided(-19, jobs.clone()).is_empty());
-    assert_eq!(decided(-20, jobs), ["hold job 2", "cancel job 3"]);
+    let mut job = running(3, false);
+    for _ in 0..2 {
+        (job.admin_comment, job.gate_note) = note_after(job.clone());
+        let note = job.gate_note.unwrap();
+        assert_eq!((note.returns, note.no_requeue), (1, true));
+        // burstd dies when it has only allowed the requeue.
+        job.may_requeue = true;
+    }
+}
+
+#[test]
+fn a_heterogeneous_job_is_judged_whole_and_takes_nothing_from_the_next_when_it_does_not_fit() {
+    let part = |number| Job {
+        label: JobLabel::Component(JobId(1), number),
+        ..job(1 + number)
+    };
+    let jobs = vec![part(0), part(1), job(3)];
+    assert_eq!(decided(19, jobs.clone()), ["hold job 1+0, 1+1"]);
+    assert_eq!(decided(20, jobs), ["hold job 3"]);
+}
+
+#[test]
+fn a_members_limit_holds_their_jobs_and_leaves_the_credit_to_the_others() {
+    let mut state = state_with(30);
+    state.run.balances.as_mut().unwrap()[0].limits.push(Member {
+        user: "ann".into(),
+        limit: Credit::Limited(15),
+        reserved: CoreMinutes::default(),
+        charged: CoreMinutes::default(),
+    });
+    let owners = [(1, "ann"), (2, "ann"), (3, "bo"), (4, "bo")];
+    let jobs = owners.map(|(id, user)| Job {
+        user: user.into(),
+        ..job(id)
+    });
+    assert_eq!(decided_in(&state, jobs.into()), ["hold job 2"]);
 }

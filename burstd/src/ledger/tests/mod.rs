@@ -1,6 +1,9 @@
 //! The ledger's promises, with attempts made up to the second.
 
-use azburst_model::{Job, JobId, JobState};
+mod overdraft;
+
+use azburst_model::{Claim, Job, JobId, JobState};
+use azburst_planner::{Fault, Machine, Phase, Reason, Retirement, Source, State, offers};
 use azburst_policy::credit::{Balance, Credit};
 use azburst_policy::{Config, Dollars};
 use azburst_slurm::AttemptRecord;
@@ -19,7 +22,7 @@ struct Books {
 impl Books {
     fn with(credit: i64) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let mut config = Config::parse(include_str!("../../../azburst.yaml.example")).unwrap();
+        let mut config = Config::parse(include_str!("../../../../azburst.yaml.example")).unwrap();
         config.burstd.state_dir = folder.path().into();
         Ledger::create(&config).unwrap();
         let ledger = Ledger::open(&config).unwrap();
@@ -48,7 +51,6 @@ impl Books {
             account: "azr_test".into(),
             partitions: vec!["eus-test".into()],
             state: "COMPLETED".into(),
-            admin_comment: String::new(),
             exit_code: "0:0".into(),
             nodes: Some("eus-test-1".into()),
             cores: 2,
@@ -57,7 +59,7 @@ impl Books {
             ended: self.at(240 + seconds),
             seconds_run: Some(seconds.unsigned_abs()),
             working_directory: "/home/user1".into(),
-            results_stay: false,
+            ..AttemptRecord::default()
         }
     }
 
@@ -81,8 +83,9 @@ impl Books {
             state,
             partitions: vec!["eus-test".into()],
             nodes: vec!["eus-test-1".parse().unwrap()],
+            node_list: "eus-test-1".into(),
+            user: "user1".into(),
             batch: true,
-
             account: "azr_test".into(),
             cores: 2,
             submitted: self.at(0),
@@ -91,9 +94,31 @@ impl Books {
         }
     }
 
-    fn see(&self, jobs: &[Job], ended: &[Job]) {
-        let reserved = self.ledger.reserve(&self.config, jobs, ended, self.began);
-        reserved.unwrap();
+    /// Returns the jobs that are refused.
+    fn see(&self, jobs: &[Job], ended: &[Job]) -> Vec<u32> {
+        let state = State::new(&self.config);
+        let refused = self
+            .ledger
+            .reserve(&self.config, &state, [jobs, ended], self.began);
+        refused.unwrap().into_iter().map(|job| job.0).collect()
+    }
+
+    fn admits(&self, whole: &[Job]) -> bool {
+        let claims = Claim::of_whole(&whole[0], whole);
+        self.ledger.admit(&self.config, &claims).unwrap().is_none()
+    }
+
+    /// eus-test-1's machine, as burstd's state has it after `change`.
+    fn note_machine(&self, change: impl FnOnce(&mut Machine)) {
+        let (name, queue) = self.config.queues.first_key_value().unwrap();
+        let (vm, offer) = ("vm".parse().unwrap(), offers(queue).next().unwrap());
+        let mut machine = Machine::new(vm, name.node(1), name.clone(), offer, self.began);
+        change(&mut machine);
+        let mut state = State::new(&self.config);
+        state.machines.insert(machine.vm.clone(), machine.into());
+        self.ledger
+            .note_machines(&self.config, &state, self.began)
+            .unwrap();
     }
 }
 
@@ -142,7 +167,7 @@ fn a_step_that_is_recorded_late_is_charged_and_one_that_is_purged_is_not_refunde
 fn with_no_step_only_a_minute_and_more_on_a_ready_interactive_machine_is_charged() {
     let mut books = Books::with(100);
     let sql = "INSERT INTO machines VALUES
-               ('vm', 'eus-test-1', 'eus-test', 's', 0, 2, 1, 1, ?1, ?1 + 240, NULL, NULL, NULL, 0, NULL)";
+               ('vm', 'eus-test-1', 'eus-test', 's', 0, 2, 1, 1, ?1, ?1 + 240, NULL, NULL, NULL, 0, NULL, 1)";
     books.ledger.run(sql, [books.began.as_second()]).unwrap();
     let stepless = |books: &Books, job, seconds, state: &str| {
         books.charge(&[AttemptRecord {
@@ -236,8 +261,65 @@ fn a_ledger_of_a_later_format_is_left_alone() {
     books
         .ledger
         .0
-        .pragma_update(None, "user_version", 2)
+        .pragma_update(None, "user_version", 3)
         .unwrap();
     let refusal = Ledger::open(&books.config).err().unwrap();
-    assert!(format!("{refusal:#}").contains("later burstd (format 2)"));
+    assert!(format!("{refusal:#}").contains("later burstd (format 3)"));
+}
+
+#[test]
+fn a_vm_is_unbilled_only_if_azure_cannot_have_started_it() {
+    let failed = |source, code| Reason::CreateFailed(Fault::new(source, code, ""));
+    for (reason, is_billed) in [
+        (failed(Source::Operation, "OSProvisioningTimedOut"), true),
+        (failed(Source::Operation, "SomethingNew"), true),
+        (failed(Source::Network, ""), true),
+        (Reason::Stopped("stopped".into()), true),
+        (Reason::BootTimedOut, true),
+        (failed(Source::Operation, "AllocationFailed"), false),
+        (failed(Source::Http(409), "SkuNotAvailable"), false),
+    ] {
+        let (books, shown) = (Books::with(0), reason.to_string());
+        let (at, ready) = (books.began, None);
+        books.note_machine(|machine| {
+            machine.phase = Phase::Deleting(Retirement { reason, at, ready })
+        });
+        let spending = books.ledger.spending(at, books.at(3600).unwrap()).unwrap();
+        let dollars = Vec::from_iter(spending.iter().map(|one| one.dollars.millionths()));
+        assert_eq!(
+            dollars,
+            Vec::from_iter(is_billed.then_some(96_000)),
+            "{shown}"
+        );
+    }
+}
+
+#[test]
+fn a_users_jobs_in_a_period_are_summed_by_job_and_take_the_state_of_their_last_attempts() {
+    let books = Books::with(1000);
+    let mut all = [(1, 60), (1, 120), (3, 60), (4, 60), (5, 60), (6, 6000)]
+        .map(|(job, ran)| books.attempt(job, ran));
+    (all[0].state, all[1].submitted) = ("NODE_FAIL".into(), books.at(1));
+    (all[2].job, all[3].job, all[3].state) = ("3_1".into(), "3_2".into(), "FAILED".into());
+    all[4].uid = 2002;
+    books.charge(&all);
+    let jobs = books
+        .ledger
+        .jobs_of(2001, [books.began, books.at(1000).unwrap()], 10);
+    let rows = jobs.unwrap().into_iter().map(|job| {
+        format!(
+            "{} {} {} {}",
+            job.job,
+            job.state,
+            job.core_minutes,
+            job.dollars.unwrap().millionths()
+        )
+    });
+    assert_eq!(
+        Vec::from_iter(rows),
+        [
+            "1 COMPLETED 6 core-minutes 4800",
+            "3 FAILED 4 core-minutes 3200"
+        ]
+    );
 }

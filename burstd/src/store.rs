@@ -1,4 +1,6 @@
 //! Keeps the state in `state.json`, and keeps a second burstd away from it.
+//!
+//! Azure's tags can rebuild a lost state, all but an admin's pauses. So those have a file of their own too.
 
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
@@ -21,9 +23,22 @@ struct Stored<M> {
     state: M,
 }
 
+/// A file, with what was last written to it.
+struct Saved(PathBuf, Vec<u8>);
+
+impl Saved {
+    fn replace(&mut self, bytes: Vec<u8>) -> Result<()> {
+        if bytes != self.1 || !self.0.exists() {
+            files::replace(&self.0, &bytes, 0o600)?;
+            self.1 = bytes;
+        }
+        Ok(())
+    }
+}
+
 pub struct Store {
-    path: PathBuf,
-    saved: Vec<u8>,
+    state: Saved,
+    pauses: Saved,
     _lock: File,
 }
 
@@ -49,8 +64,8 @@ impl Store {
         let path = files::state(config);
         let state = Self::read(&path, config)?;
         let store = Self {
-            path,
-            saved: Vec::new(),
+            state: Saved(path, Vec::new()),
+            pauses: Saved(files::pauses(config), Vec::new()),
             _lock: lock,
         };
         Ok((store, state))
@@ -62,7 +77,11 @@ impl Store {
             tracing::warn!(
                 "{path} is lost ({why}). Rebuilding it from Azure's tags; no machine is created for 90 s"
             );
-            Ok(State::lost(config, Timestamp::now()))
+            let pauses = std::fs::read(files::pauses(config)).unwrap_or_default();
+            Ok(State {
+                paused: serde_json::from_slice(&pauses).unwrap_or_default(),
+                ..State::lost(config, Timestamp::now())
+            })
         };
         let bytes = match std::fs::read(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return lost(&error),
@@ -102,13 +121,10 @@ impl Store {
         files::replace(path, &Self::encode(state), 0o600)
     }
 
-    /// Writes what [`Store::encode`] gave, if it is news.
-    pub fn save(&mut self, bytes: Vec<u8>) -> Result<()> {
-        if bytes != self.saved || !self.path.exists() {
-            files::replace(&self.path, &bytes, 0o600)?;
-            self.saved = bytes;
-        }
-        Ok(())
+    /// Writes only what is news.
+    pub fn save(&mut self, state: &State) -> Result<()> {
+        self.pauses.replace(serde_json::to_vec(&state.paused)?)?;
+        self.state.replace(Self::encode(state))
     }
 }
 
@@ -117,7 +133,7 @@ mod tests {
     use super::*;
 
     fn config(folder: &Path) -> Config {
-        let mut config = Config::parse(include_str!("../../../azburst.yaml.example")).unwrap();
+        let mut config = Config::parse(include_str!("../../azburst.yaml.example")).unwrap();
         config.burstd.state_dir = folder.into();
         config
     }

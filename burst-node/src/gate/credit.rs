@@ -1,0 +1,47 @@
+//! Has a job's credit reserved before its first line.
+
+use std::time::{Duration, Instant};
+
+use azburst_model::{Claim, JobLabel, Ran};
+use azburst_slurm::JobFilter;
+
+use super::attempt::Attempt;
+
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// Fails with the end of a sentence, or with none if the job has gone meanwhile.
+///
+/// A batch job that is refused waits here until burstd holds and requeues it. Were the gate to do
+/// that, the two could overwrite each other's notes, and leave a hold that nobody would lift.
+pub fn reserve(attempt: &mut Attempt) -> Result<(), Option<String>> {
+    let (gate, began) = (attempt.gate, Instant::now());
+    loop {
+        let why = match ask(attempt) {
+            Ok(None) => return Ok(()),
+            Ok(Some(why)) if !attempt.can_return() => return Err(Some(format!("{why}."))),
+            Ok(Some(why)) => why,
+            Err(error) => {
+                if attempt.is_over() {
+                    return Err(None);
+                }
+                attempt.count_as(Ran::Not);
+                attempt.make_room(1);
+                format!("its credit cannot be reserved: {error}")
+            }
+        };
+        if began.elapsed() >= gate.settings.gate_wait {
+            return Err(Some(format!("{why}.")));
+        }
+        std::thread::sleep(RETRY_AFTER);
+        if attempt.is_over() {
+            return Err(None);
+        }
+    }
+}
+
+fn ask(attempt: &Attempt) -> anyhow::Result<Option<String>> {
+    let (gate, job) = (attempt.gate, &attempt.job);
+    let whole = Vec::from_iter(job.leader().map(JobLabel::Whole));
+    let components = gate.slurm.jobs(JobFilter::Jobs(&whole))?;
+    Ok(gate.burstd.reserve(&Claim::of_whole(job, &components))?)
+}
