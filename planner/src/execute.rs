@@ -14,6 +14,8 @@ pub trait Executor {
     fn call_azure(&mut self, call: AzureCall);
     /// The create that was planned for this VM is not sent in this round.
     fn withhold_create(&mut self, vm: VmName);
+    /// Has the ledger refuse these attempts. Returns them without those that it has just let through.
+    fn close_gate(&mut self, jobs: &[Job]) -> Vec<Job>;
     fn change_slurm(&mut self, change: &SlurmChange);
     fn alert(&mut self, alert: &Alert);
 }
@@ -31,8 +33,17 @@ pub fn carry_out(actions: &[Action], executor: &mut impl Executor) {
         }
     }
     for action in actions {
-        if let Action::Slurm(change) = action {
-            executor.change_slurm(change);
+        match action {
+            // Or a job could run its first lines between the plan and its requeue.
+            Action::Slurm(SlurmChange::Hold(hold)) if !hold.requeue.is_empty() => {
+                let requeue = executor.close_gate(&hold.requeue);
+                executor.change_slurm(&SlurmChange::Hold(Hold {
+                    requeue,
+                    ..hold.clone()
+                }));
+            }
+            Action::Slurm(change) => executor.change_slurm(change),
+            _ => {}
         }
     }
 }

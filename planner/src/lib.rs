@@ -29,5 +29,8 @@ pub use fault::{Fault, Remedy, Source};
 pub use offer::{Offer, offers};
 pub use passes::{EVACUATION_LEAD, MARK, plan};
 pub use slurm::SlurmView;
-pub use state::{Admission, Event, Machine, Phase, Provisioning, Reason, Retirement, Scope, State};
+pub use state::{
+    Admission, Event, Machine, Phase, Provisioning, Reason, Retirement, Ruling, Rulings, Scope,
+    State,
+};
 pub use time::age;

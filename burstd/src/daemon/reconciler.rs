@@ -19,6 +19,7 @@ use super::azure_executor::AzureExecutor;
 use super::held_jobs::HeldJobs;
 use super::{accounting, alert, slurm_executor};
 use crate::azure::body;
+use crate::ledger::Ledger;
 use crate::logging;
 use crate::shared::{Settings, Shared};
 
@@ -168,6 +169,15 @@ impl Executor for Acting<'_> {
 
     fn withhold_create(&mut self, vm: VmName) {
         self.reconciler.shared.learn(Event::Put(vm, None));
+    }
+
+    fn close_gate(&mut self, jobs: &[Job]) -> Vec<Job> {
+        let refuse = |ledger: Ledger| ledger.write(|ledger| ledger.refuse(self.config, jobs));
+        let refused = Ledger::open(self.config).and_then(refuse);
+        self.reconciler
+            .shared
+            .track("refusing jobs their credit", refused)
+            .unwrap_or_default()
     }
 
     fn change_slurm(&mut self, change: &SlurmChange) {

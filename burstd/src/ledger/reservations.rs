@@ -3,11 +3,11 @@
 //! No account is overdrawn, because a job runs no line until [`Ledger::admit`] has found room for its
 //! whole time limit, and is never charged more than was found.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use azburst_model::{Claim, Job, JobId, JobState};
-use azburst_planner::State;
+use azburst_planner::{Ruling, Rulings, State};
 use azburst_policy::credit::{Ask, Balance};
 use azburst_policy::{Config, CoreMinutes};
 use jiff::Timestamp;
@@ -92,13 +92,7 @@ impl Ledger {
             };
             let balance = accounts.entry(&claim.account);
             let balance = balance.or_insert_with(|| Balance::of(&claim.account, &balances));
-            let sql = "SELECT * FROM reservations WHERE job = ?1 AND submitted = ?2";
-            let key = params![claim.job.0, claim.submitted.as_second()];
-            let fits = match self
-                .rows(sql, key, Reservation::read)?
-                .pop()
-                .map(|r| r.stage)
-            {
+            let fits = match self.stage_of(claim)? {
                 Some(Stage::Covered | Stage::Passed) => continue,
                 Some(Stage::Refused) => false,
                 Some(Stage::Seen) | None => balance.take(&claim.user, ask.charge(), 1) == 1,
@@ -111,6 +105,30 @@ impl Ledger {
             self.put(claim, &ask, stage)?;
         }
         Ok(refusal)
+    }
+
+    /// For jobs that are about to be requeued. Returns those that had no reservation yet.
+    pub fn refuse(&self, config: &Config, jobs: &[Job]) -> Result<Vec<Job>> {
+        let mut refused = Vec::new();
+        for job in jobs {
+            if let Some(claim) = Claim::of(job)
+                && let Some(ask) = claim.ask(config)
+                && !matches!(self.stage_of(&claim)?, Some(Stage::Covered | Stage::Passed))
+            {
+                self.put(&claim, &ask, Stage::Refused)?;
+                refused.push(job.clone());
+            }
+        }
+        Ok(refused)
+    }
+
+    fn stage_of(&self, claim: &Claim) -> Result<Option<Stage>> {
+        let sql = "SELECT * FROM reservations WHERE job = ?1 AND submitted = ?2";
+        let key = params![claim.job.0, claim.submitted.as_second()];
+        Ok(self
+            .rows(sql, key, Reservation::read)?
+            .pop()
+            .map(|r| r.stage))
     }
 
     fn put(&self, claim: &Claim, ask: &Ask, stage: Stage) -> Result<()> {
@@ -151,14 +169,14 @@ impl Ledger {
     }
 
     /// Squares the reservations with one reading of Slurm. `ended` brings the jobs that came and went
-    /// between two readings. Returns the running jobs that were refused.
+    /// between two readings.
     pub fn reserve(
         &self,
         config: &Config,
         state: &State,
         [jobs, ended]: [&[Job]; 2],
         now: Timestamp,
-    ) -> Result<BTreeSet<JobId>> {
+    ) -> Result<Rulings> {
         let waits = |job: &&Job| matches!(job.state, JobState::Pending | JobState::Configuring);
         let (waiting, started): (Vec<&Job>, Vec<&Job>) = jobs.iter().partition(waits);
         let (began, _) = self.coverage()?;
@@ -197,11 +215,20 @@ impl Ledger {
         let running = started.into_iter();
         let running = running.filter(|job| job.state != JobState::Completing);
         let running: HashSet<Key> = running.filter_map(key).collect();
-        let mut refused = BTreeSet::new();
+        let mut rulings = Rulings::new();
         for (key, Reservation { stage, .. }, marked_as_over) in self.reservations()? {
             // The gate can have let a job through since the reading.
             let over = !running.contains(&key) && !waiting.contains(&key);
-            refused.extend((stage == Stage::Refused && !over).then_some(JobId(key.0)));
+            let ruling = match stage {
+                Stage::Seen => None,
+                Stage::Refused => Some(Ruling::Refused),
+                Stage::Covered | Stage::Passed => Some(Ruling::Reserved),
+            };
+            rulings.extend(
+                ruling
+                    .filter(|_| !over)
+                    .map(|ruling| (JobId(key.0), ruling)),
+            );
             // While a requeue completes, Slurm already shows the next attempt's time of submission.
             if stage == Stage::Seen && waiting.contains(&key) {
                 self.unreserve(JobId(key.0), key.1)?;
@@ -212,7 +239,7 @@ impl Ledger {
                 )?;
             }
         }
-        Ok(refused)
+        Ok(rulings)
     }
 
     /// Each with whether its attempt is marked as over.

@@ -76,10 +76,19 @@ pub struct Run {
     pub cancelled: Option<Timestamp>,
     /// From the ledger. With none, no job is held or let go.
     pub balances: Option<Vec<Balance>>,
-    /// The jobs that have their machines, and whose reservation the ledger has refused.
-    pub refused: BTreeSet<JobId>,
+    /// The ledger's answers on the attempts in the last reading of Slurm.
+    pub rulings: Rulings,
     /// The queues that may spend nothing now, and why: a ceiling, or no ledger.
     pub unfunded: BTreeMap<QueueName, String>,
+}
+
+/// The ledger can be ahead of a reading of Slurm, since the gate asks it at any time.
+pub type Rulings = BTreeMap<JobId, Ruling>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ruling {
+    Reserved,
+    Refused,
 }
 
 /// A read of Azure that is repeated.

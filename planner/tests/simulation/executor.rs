@@ -1,6 +1,8 @@
 //! Carries a plan out on the two models, and checks each step against what must always hold.
 
-use azburst_model::{GateNote, JobCommand, JobId, JobSetting, JobState, Mark, Selection, VmName};
+use azburst_model::{
+    GateNote, Job, JobCommand, JobId, JobSetting, JobState, Mark, Selection, VmName,
+};
 use azburst_planner::{
     Alert, AzureCall, Condition, EVACUATION_LEAD, Event, Executor, Fault, SlurmChange,
     SlurmCommand, SlurmView, Source,
@@ -62,6 +64,18 @@ impl Executor for Acting<'_, '_> {
         }
     }
 
+    fn close_gate(&mut self, jobs: &[Job]) -> Vec<Job> {
+        let slurm = &mut self.world.slurm;
+        let mut is_refused = |job: &&Job| {
+            let has_nodes = slurm
+                .jobs
+                .get(&job.id)
+                .is_some_and(|work| !work.job.is_pending());
+            !has_nodes || slurm.ledger.refuse(job.id)
+        };
+        jobs.iter().filter(|job| is_refused(job)).cloned().collect()
+    }
+
     fn change_slurm(&mut self, change: &SlurmChange) {
         let verdict = self.world.permit(change, self.reading);
         self.judge(verdict);
@@ -97,12 +111,8 @@ impl World<'_> {
                 None => Ok(()),
             },
             SlurmChange::Hold(hold) => {
-                let mut runs = hold
-                    .requeue
-                    .iter()
-                    .filter(|job| job.state == JobState::Running);
-                let refused = self.daemon.as_ref().map(|daemon| &daemon.state.run.refused);
-                match runs.find(|job| refused.is_some_and(|refused| !refused.contains(&job.id))) {
+                let mut jobs = hold.requeue.iter();
+                match jobs.find(|job| self.slurm.ledger.has_passed(job.id)) {
                     Some(job) => Err(format!(
                         "job {} was stopped with its credit reserved",
                         job.id

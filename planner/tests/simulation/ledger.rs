@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use azburst_model::JobId;
+use azburst_planner::{Ruling, Rulings};
 use azburst_policy::CoreMinutes;
 use azburst_policy::credit::{Balance, Credit};
 
@@ -17,7 +18,7 @@ pub struct Ledger {
     /// What running jobs had reserved beyond the amount that an admin last set.
     allowed_debt: i64,
     passed: BTreeMap<JobId, CoreMinutes>,
-    pub refused: BTreeSet<JobId>,
+    refused: BTreeSet<JobId>,
     /// A planted fault.
     pub admits_anything: bool,
 }
@@ -54,6 +55,23 @@ impl Ledger {
             false => drop(self.refused.insert(job)),
         }
         self.passed.contains_key(&job)
+    }
+
+    /// Whether it was in time.
+    pub fn refuse(&mut self, job: JobId) -> bool {
+        self.refused.extend((!self.has_passed(job)).then_some(job));
+        !self.has_passed(job)
+    }
+
+    pub fn has_passed(&self, job: JobId) -> bool {
+        self.passed.contains_key(&job)
+    }
+
+    pub fn rulings(&self) -> Rulings {
+        let reserved = self.passed.keys().map(|job| (*job, Ruling::Reserved));
+        reserved
+            .chain(self.refused.iter().map(|job| (*job, Ruling::Refused)))
+            .collect()
     }
 
     pub fn charge(&mut self, job: JobId, used: CoreMinutes) {

@@ -225,7 +225,7 @@ impl<'a> World<'a> {
         let unfunded = BTreeMap::from_iter(capped.map(|name| (name.clone(), "a ceiling".into())));
         let state = &mut self.daemon.as_mut().unwrap().state;
         (state.run.balances, state.run.unfunded) = (Some(vec![balance.clone()]), unfunded);
-        state.run.refused = self.slurm.ledger.refused.clone();
+        state.run.rulings = self.slurm.ledger.rulings();
         if self.now >= self.slurm.mover_away_until {
             state.run.mover_seen = Some(time);
         }

@@ -3,7 +3,7 @@
 mod overdraft;
 
 use azburst_model::{Claim, Job, JobId, JobState};
-use azburst_planner::{Fault, Machine, Phase, Reason, Retirement, Source, State, offers};
+use azburst_planner::{Fault, Machine, Phase, Reason, Retirement, Ruling, Source, State, offers};
 use azburst_policy::credit::{Balance, Credit};
 use azburst_policy::{Config, Dollars};
 use azburst_slurm::AttemptRecord;
@@ -100,7 +100,11 @@ impl Books {
         let refused = self
             .ledger
             .reserve(&self.config, &state, [jobs, ended], self.began);
-        refused.unwrap().into_iter().map(|job| job.0).collect()
+        let refused = refused
+            .unwrap()
+            .into_iter()
+            .filter(|(_, ruling)| *ruling == Ruling::Refused);
+        refused.map(|(job, _)| job.0).collect()
     }
 
     fn admits(&self, whole: &[Job]) -> bool {

@@ -37,6 +37,18 @@ fn a_reading_from_before_a_job_passed_the_gate_does_not_free_its_credit() {
 }
 
 #[test]
+fn a_job_either_passes_the_gate_or_is_requeued_whichever_comes_first() {
+    let books = Books::with(1000);
+    let jobs = running(&books, [1, 2]);
+    assert!(books.admits(&jobs[..1]));
+    assert_eq!(
+        books.ledger.refuse(&books.config, &jobs).unwrap(),
+        jobs[1..]
+    );
+    assert!(!books.admits(&jobs[1..]));
+}
+
+#[test]
 fn a_heterogeneous_job_passes_whole_or_not_at_all() {
     for (credit, passes, reserved) in [(119, false, 0), (120, true, 120)] {
         let books = Books::with(credit);

@@ -20,7 +20,7 @@ use jiff::Timestamp;
 
 use crate::action::Action;
 use crate::slurm::SlurmView;
-use crate::state::State;
+use crate::state::{Ruling, State};
 
 pub(super) struct Allocated<'a> {
     pub actions: Vec<Action>,
@@ -67,10 +67,13 @@ pub(super) fn allocate<'a>(
     };
     let mut accounts: HashMap<&str, Balance> = HashMap::new();
     let balance_of = |job: &Job| Balance::of(&job.account, balances);
-    let (mut waiting, others): (Vec<&Job>, Vec<&Job>) =
-        slurm.jobs.iter().partition(|j| competes(j));
+    let ruling = |job: &Job| state.run.rulings.get(&job.id).copied();
+    let (mut waiting, others): (Vec<&Job>, Vec<&Job>) = slurm
+        .jobs
+        .iter()
+        .partition(|job| competes(job) && ruling(job) != Some(Ruling::Reserved));
     for job in others.iter().filter(|job| job.state == JobState::Running) {
-        let ask = state.run.refused.contains(&job.id).then(|| job.ask(config));
+        let ask = (ruling(job) == Some(Ruling::Refused)).then(|| job.ask(config));
         let Some(ask) = ask.flatten() else {
             // If it is marked, it started between burstd's look and its hold.
             decisions.lift(job);

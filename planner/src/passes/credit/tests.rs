@@ -140,7 +140,10 @@ fn refusing_on_a_machine(has_gate: bool) -> State {
     let mut machine = Machine::new(vm, name.node(1), name.clone(), offer, Timestamp::UNIX_EPOCH);
     machine.contact.has_gate = Some(has_gate);
     state.machines.insert(machine.vm.clone(), machine.into());
-    state.run.refused.extend([2, 3].map(JobId));
+    state
+        .run
+        .rulings
+        .extend([2, 3].map(|job| (JobId(job), Ruling::Refused)));
     state
 }
 
@@ -196,4 +199,12 @@ fn a_members_limit_holds_their_jobs_and_leaves_the_credit_to_the_others() {
         ..job(id)
     });
     assert_eq!(decided_in(&state, jobs.into()), ["hold job 2"]);
+}
+
+#[test]
+fn a_job_that_has_passed_the_gate_since_the_reading_is_not_counted_twice() {
+    let (mut state, mut starting) = (state_with(0), running(1, true));
+    starting.state = JobState::Configuring;
+    state.run.rulings.insert(JobId(1), Ruling::Reserved);
+    assert!(decided_in(&state, vec![starting]).is_empty());
 }
