@@ -6,6 +6,7 @@ use azburst_model::JobId;
 use azburst_policy::Config;
 use azburst_policy::config::HostPort;
 use azburst_policy::credit::{Ask, Balance};
+use azburst_policy::passwd::User;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -44,14 +45,14 @@ impl Endpoint {
                 path.display()
             ))
         })?;
-        let Ok(Some(user)) = nix::unistd::User::from_name(name) else {
+        let Ok(Some(user)) = User::from_name(name) else {
             let problem = format!("this host has no user {name}. Set slurm.user to SlurmUser");
             return Err(ApiError::Local(problem));
         };
         Ok(Self {
             address: config.burstd.address.clone(),
             certificate,
-            slurm_uid: user.uid.as_raw(),
+            slurm_uid: user.uid,
         })
     }
 }

@@ -59,14 +59,14 @@ impl Notebook {
             None => start(config, &home, self.resources)?,
         };
         let address = reach(config, job, key.port)?;
-        let (Key { port, token, .. }, login) = (key, nix::unistd::gethostname()?);
+        let Key { port, token, .. } = key;
         let access = Access {
             job,
             url: format!("http://{address}:{port}/lab?token={token}"),
             tunnel: format!(
                 "ssh -N -L {port}:{address}:{port} {}@{}",
                 home.user,
-                login.display()
+                azburst_policy::host_name()
             ),
             tunnelled_url: format!("http://localhost:{port}/lab?token={token}"),
         };

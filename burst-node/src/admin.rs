@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use azburst_api::machine::ADMIN_USER;
-use nix::unistd::User;
+use azburst_policy::passwd::User;
 
 /// Debian and systemd keep this id from being given to anyone.
 const UID: &str = "65533";

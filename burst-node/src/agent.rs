@@ -9,7 +9,8 @@ use azburst_api::machine::{Boot, BootFailed, JoinReply};
 use azburst_api::{ApiError, Client};
 use azburst_model::Health;
 use azburst_policy::{ON_MACHINE_MARKER, Size};
-use nix::sys::stat::{Mode, umask};
+use rustix::fs::Mode;
+use rustix::process::umask;
 use tracing::{error, info, warn};
 
 use crate::heartbeat::HeartbeatSender;

@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use azburst_api::Client;
 use azburst_api::machine::{HEARTBEAT_PERIOD, Heartbeat};
 use azburst_model::{Health, VmName};
-use nix::sys::statvfs::statvfs;
+use rustix::fs::statvfs;
 use tracing::{info, warn};
 
 use crate::site::SiteFiles;
@@ -52,8 +52,8 @@ impl HeartbeatSender {
         std::thread::spawn(move || {
             loop {
                 if let Ok(disk) = statvfs(&home)
-                    && let used = disk.blocks().saturating_sub(disk.blocks_free())
-                    && let Some(percent) = (100 * used).checked_div(used + disk.blocks_available())
+                    && let used = disk.f_blocks.saturating_sub(disk.f_bfree)
+                    && let Some(percent) = (100 * used).checked_div(used + disk.f_bavail)
                 {
                     let _ = updates.send(Update::HomeFull(percent as u8));
                 }

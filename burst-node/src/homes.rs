@@ -14,8 +14,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result, ensure};
 use azburst_api::site::Home;
 use azburst_policy::user_home::without_dots;
-use nix::fcntl::OFlag;
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use rustix::fs::OFlags;
+use rustix::mount::{MountFlags, UnmountFlags, mount, mount_bind, unmount};
 
 /// Where the file server's folder of homes is mounted.
 pub const EXPORT: &str = "/run/azburst/homes";
@@ -36,15 +36,9 @@ impl Homes {
     /// Hides whatever the image has at `mount_at`.
     pub fn at(mount_at: &Path) -> Result<Self> {
         fs::create_dir_all(mount_at)?;
-        let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
-        mount(
-            Some("homes"),
-            mount_at,
-            Some("tmpfs"),
-            flags,
-            Some("mode=755"),
-        )
-        .with_context(|| format!("cannot mount on {}", mount_at.display()))?;
+        let flags = MountFlags::NOSUID | MountFlags::NODEV;
+        mount("homes", mount_at, "tmpfs", flags, c"mode=755")
+            .with_context(|| format!("cannot mount on {}", mount_at.display()))?;
         Ok(Self {
             mount_at: mount_at.into(),
             users: Mutex::default(),
@@ -110,7 +104,7 @@ impl Homes {
             return Ok(());
         };
         // Not under the lock: this waits for as long as the file server is away.
-        let flags = (OFlag::O_PATH | OFlag::O_NOFOLLOW).bits();
+        let flags = (OFlags::PATH | OFlags::NOFOLLOW).bits().cast_signed();
         let Ok(folder) = File::options().read(true).custom_flags(flags).open(&source) else {
             return Ok(());
         };
@@ -162,17 +156,11 @@ impl User {
             return Ok(());
         } else {
             // An admin has removed or restored the home since.
-            umount2(real, MntFlags::MNT_DETACH)?;
+            unmount(real, UnmountFlags::DETACH)?;
         }
         let source = format!("/proc/self/fd/{}", folder.as_raw_fd());
-        mount(
-            Some(&*source),
-            real,
-            None::<&str>,
-            MsFlags::MS_BIND,
-            None::<&str>,
-        )
-        .with_context(|| format!("cannot mount the home at {}", real.display()))?;
+        mount_bind(source, real)
+            .with_context(|| format!("cannot mount the home at {}", real.display()))?;
         self.mounts.insert(real.clone());
         for link in self.paths.difference(&self.mounts) {
             fs::remove_file(link)?;

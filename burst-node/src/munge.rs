@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use azburst_api::machine::Secret;
-use nix::unistd::User;
+use azburst_policy::passwd::User;
 
 use crate::{files, units};
 
@@ -19,7 +19,7 @@ pub fn start(key: &Secret) -> Result<()> {
     let user =
         User::from_name("munge")?.context("the image has no user munge. Install munge in it")?;
     files::replace(KEY, key.to_bytes()?, 0o400)?;
-    chown(KEY, Some(user.uid.as_raw()), Some(user.gid.as_raw()))?;
+    chown(KEY, Some(user.uid), Some(user.gid))?;
     units::start(units::MUNGED)?;
     let began = Instant::now();
     while let Err(error) = azburst_api::signature::sign("", &[], 0) {

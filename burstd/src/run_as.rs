@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use azburst_policy::passwd::{User, effective_uid};
 use azburst_policy::{Config, RegionName};
-use nix::unistd::{Uid, User};
 use tempfile::TempDir;
 
 pub struct RunAs {
@@ -23,20 +23,12 @@ pub struct RunAs {
 
 impl RunAs {
     pub fn new(user: User, config: &Config, config_path: &Path) -> Result<Self> {
-        ensure!(
-            Uid::effective().is_root(),
-            "only root can act as {}",
-            user.name
-        );
+        ensure!(effective_uid() == 0, "only root can act as {}", user.name);
         // Not under root's TMPDIR, which the user may be unable to enter.
         let home = tempfile::Builder::new()
             .prefix("azburst-")
             .tempdir_in("/tmp")?;
-        chown(
-            home.path(),
-            Some(user.uid.as_raw()),
-            Some(user.gid.as_raw()),
-        )?;
+        chown(home.path(), Some(user.uid), Some(user.gid))?;
         Ok(Self {
             user,
             home,
@@ -48,8 +40,8 @@ impl RunAs {
     /// Runs a command that brings its own environment.
     pub fn output_of(&self, command: &mut Command) -> Result<Output> {
         command
-            .uid(self.user.uid.as_raw())
-            .gid(self.user.gid.as_raw())
+            .uid(self.user.uid)
+            .gid(self.user.gid)
             .current_dir(self.home.path())
             .env("AZBURST_CONFIG", &self.config_path)
             .stdin(Stdio::null())

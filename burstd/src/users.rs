@@ -1,14 +1,13 @@
 //! The passwd and group lines that machines and file servers need.
 
 use std::collections::BTreeMap;
-use std::ffi::CString;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use azburst_api::site::Home;
 use azburst_policy::Config;
+use azburst_policy::passwd::{User, group_name};
 use azburst_slurm::Slurm;
-use nix::unistd::{Group, Uid, User, getgrouplist};
 
 /// Looked up one by one: a site's directory often cannot be listed, and holds far more people.
 #[derive(Debug, Default)]
@@ -36,20 +35,20 @@ impl Users {
     }
 
     pub fn add_uid(&mut self, uid: u32) -> Result<()> {
-        let user = User::from_uid(Uid::from_raw(uid));
+        let user = User::from_uid(uid);
         self.add(user.with_context(|| format!("cannot look up uid {uid}"))?);
         Ok(())
     }
 
     fn add(&mut self, user: Option<User>) {
-        let user = user.filter(|user| !user.uid.is_root());
+        let user = user.filter(|user| user.uid != 0);
         self.0.extend(user.map(|user| (user.name.clone(), user)));
     }
 
     pub fn homes(&self) -> impl Iterator<Item = Home> {
         self.0.values().map(|user| Home {
             user: user.name.clone(),
-            uid: user.uid.as_raw(),
+            uid: user.uid,
             path: user.dir.clone(),
             real_path: None,
         })
@@ -72,15 +71,16 @@ impl Users {
     pub fn group(&self) -> Result<Vec<String>> {
         let mut members: BTreeMap<u32, Vec<&str>> = BTreeMap::new();
         for user in self.0.values() {
-            for gid in getgrouplist(&CString::new(user.name.as_str())?, user.gid)? {
-                let names = members.entry(gid.as_raw()).or_default();
+            for gid in user.groups()? {
+                let names = members.entry(gid).or_default();
                 names.extend((gid != user.gid).then_some(user.name.as_str()));
             }
         }
         let mut lines = Vec::new();
         for (gid, names) in members {
-            let group = Group::from_gid(gid.into())?;
-            lines.extend(group.map(|group| format!("{}:*:{gid}:{}", group.name, names.join(","))));
+            lines.extend(
+                group_name(gid)?.map(|group| format!("{group}:*:{gid}:{}", names.join(","))),
+            );
         }
         Ok(lines)
     }

@@ -5,6 +5,7 @@ pub mod config;
 pub mod credit;
 pub mod limits;
 mod names;
+pub mod passwd;
 mod release;
 pub mod request;
 pub mod skip;

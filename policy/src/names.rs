@@ -77,8 +77,8 @@ name_type!(
 );
 
 pub fn host_name() -> String {
-    let name = nix::unistd::gethostname().unwrap_or_default();
-    name.to_string_lossy().into_owned()
+    let host = rustix::system::uname();
+    host.nodename().to_string_lossy().into_owned()
 }
 
 #[cfg(test)]

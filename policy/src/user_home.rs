@@ -3,10 +3,9 @@
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use nix::unistd::{Uid, User};
-
 use crate::Config;
 use crate::config::Region;
+use crate::passwd::{User, own_uid};
 
 /// The home that jobs find in Azure. It is the password file's, whatever `$HOME` has been set to,
 /// because that is the one which the machines mount.
@@ -20,7 +19,7 @@ pub struct UserHome {
 
 impl UserHome {
     pub fn of_current_user() -> io::Result<Self> {
-        let uid = Uid::current();
+        let uid = own_uid();
         let user = User::from_uid(uid)?
             .ok_or_else(|| io::Error::other(format!("user {uid} has no password entry")))?;
         Ok(Self::new(user.name, user.dir))

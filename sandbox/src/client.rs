@@ -9,8 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde::de::DeserializeOwned;
 
 use crate::process::{PATH, enter_as};
@@ -97,7 +96,8 @@ pub struct Handle {
 impl Handle {
     pub fn open(name: &str) -> Result<Self> {
         require_root_user()?;
-        let supervisor = root_peer(&connect(name)?)?;
+        let supervisor = root_peer(&connect(name)?)?
+            .context("the sandbox was started outside this PID namespace")?;
         Ok(Self {
             name: name.into(),
             supervisor,
@@ -128,7 +128,7 @@ impl Handle {
     }
 
     pub fn signal(&self, service: Service, signal: Signal) -> Result<()> {
-        self.ask(&Request::Signal(service, signal as i32))
+        self.ask(&Request::Signal(service, signal.as_raw()))
     }
 
     pub fn azure<T: DeserializeOwned>(&self, control: azure::Control) -> Result<T> {
@@ -147,9 +147,9 @@ impl Handle {
 
     /// Ends the supervisor, upon which the kernel removes every process, mount and network in it.
     pub fn down(&self) -> Result<()> {
-        kill(self.supervisor, Signal::SIGKILL)?;
+        kill_process(self.supervisor, Signal::KILL)?;
         let deadline = Instant::now() + Duration::from_secs(30);
-        while kill(self.supervisor, None).is_ok() {
+        while test_kill_process(self.supervisor).is_ok() {
             ensure!(
                 Instant::now() < deadline,
                 "sandbox {} is still ending. Look for a suspended `exec` into it",

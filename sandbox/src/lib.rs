@@ -7,6 +7,7 @@ mod process;
 mod protocol;
 mod root;
 pub mod supervisor;
+mod syscalls;
 
 pub use client::{Handle, Lease};
 pub use options::{Options, Release};

@@ -6,8 +6,7 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
-use nix::unistd::Pid;
+use rustix::process::Pid;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -73,14 +72,15 @@ pub fn address(name: &str) -> Result<SocketAddr> {
     ))?)
 }
 
-/// The process at the other end. An abstract socket has no permissions, so both ends check.
-pub fn root_peer(stream: &UnixStream) -> Result<Pid> {
-    let peer = getsockopt(stream, PeerCredentials)?;
+/// The process at the other end, unless it is outside this PID namespace. An abstract socket has no
+/// permissions, so both ends check.
+pub fn root_peer(stream: &UnixStream) -> Result<Option<Pid>> {
+    let peer = crate::syscalls::peer(stream)?;
     ensure!(
-        peer.uid() == 0,
+        peer.uid == 0,
         "the other end of the sandbox's socket is not root"
     );
-    Ok(Pid::from_raw(peer.pid()))
+    Ok(Pid::from_raw(peer.pid))
 }
 
 pub fn send(mut to: impl Write, message: &impl Serialize) -> Result<()> {

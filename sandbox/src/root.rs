@@ -42,7 +42,7 @@ pub(crate) fn guests_of(release: Release) -> PathBuf {
 
 pub(crate) fn require_root_user() -> Result<()> {
     ensure!(
-        nix::unistd::geteuid().is_root(),
+        rustix::process::geteuid().is_root(),
         "a sandbox is made of namespaces, which need root. Run this with sudo"
     );
     Ok(())

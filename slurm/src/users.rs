@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nix::unistd::{Uid, User};
+use azburst_policy::passwd::{User, effective_uid};
 
 use crate::{Slurm, SlurmError};
 
@@ -55,9 +55,7 @@ impl Slurm {
 pub(crate) fn option(uids: &[u32]) -> String {
     let word = |uid: &u32| {
         let is_large = i32::try_from(*uid).is_err();
-        let user = is_large
-            .then(|| User::from_uid(Uid::from_raw(*uid)).ok()?)
-            .flatten();
+        let user = is_large.then(|| User::from_uid(*uid).ok()?).flatten();
         user.map_or(format!("+{uid}"), |user| user.name)
     };
     format!("--user={}", Vec::from_iter(uids.iter().map(word)).join(","))
@@ -65,7 +63,7 @@ pub(crate) fn option(uids: &[u32]) -> String {
 
 /// The same for the caller's own.
 pub(crate) fn own_option() -> String {
-    option(&[Uid::effective().as_raw()])
+    option(&[effective_uid()])
 }
 
 /// `squeue` prints a uid above 2^31 as a negative number.

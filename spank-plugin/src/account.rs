@@ -1,8 +1,8 @@
 //! The account that Slurm will record for a job, from slurmctld's own copy of the associations.
 
 use azburst_policy::SlurmRelease;
+use azburst_policy::passwd::{User, own_uid};
 use azburst_policy::request::Account;
-use nix::unistd::{Uid, User};
 
 use crate::boundary;
 use crate::scontrol::{Scontrol, field};
@@ -12,7 +12,7 @@ const WITHOUT_LINEAGE: SlurmRelease = SlurmRelease::new(23, 2);
 
 /// `None` if it cannot be learnt, so that no job is refused on a guess.
 pub fn look_up(named: Option<String>, scontrol: &Scontrol) -> Option<Account> {
-    let user = User::from_uid(Uid::current()).ok()??.name;
+    let user = User::from_uid(own_uid()).ok()??.name;
     let users = format!("users={user}");
     let by_default = named.is_none();
     let name = named.or_else(|| {

@@ -9,6 +9,7 @@ use azburst_plugin_protocol::gate::Orders;
 use azburst_plugin_protocol::handoff;
 use azburst_plugin_protocol::handoff::{Submission, Wait};
 use azburst_policy::credit::Ask;
+use azburst_policy::passwd::own_uid;
 use azburst_policy::{ON_MACHINE_MARKER, host_name};
 
 use crate::boundary::{self, Level, Options};
@@ -153,7 +154,7 @@ fn try_to_judge_and_push(job: &Submitted, invocation: &Invocation) -> Result<Fil
                 .collect());
         }
     };
-    if nix::unistd::getuid().is_root() && !job.orders.no_push && !options.is_set(c"test-only") {
+    if own_uid() == 0 && !job.orders.no_push && !options.is_set(c"test-only") {
         let why =
             "root's files are never copied to Azure. Submit as another user, or add --no-push.";
         return Err(vec![why.into()]);

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use azburst_model::{Dependency, JobId, Parents};
+use azburst_policy::passwd::own_uid;
 use azburst_policy::{Config, ON_MACHINE_MARKER};
 use azburst_slurm::{AttemptFilter, JobFilter, Slurm};
 
@@ -21,7 +22,7 @@ pub fn of(options: &Options, target: Option<&Target>) -> Parents {
     let node = std::env::var_os("SLURM_JOB_ID")
         .and_then(|_| std::fs::read_to_string(Path::new(ON_MACHINE_MARKER)).ok());
     // Nothing is ever copied for root.
-    if (dependency.is_empty() && node.is_none()) || nix::unistd::getuid().is_root() {
+    if (dependency.is_empty() && node.is_none()) || own_uid() == 0 {
         return Parents::None;
     }
     let Some(config) = Target::config_for(options) else {
@@ -48,7 +49,7 @@ fn named(
     partitions: &[String],
 ) -> BTreeSet<u32> {
     let slurm = Slurm::new(&config.slurm.bin_dir).with_deadline(SLURMCTLD_TIMEOUT);
-    let uid = nix::unistd::getuid().as_raw();
+    let uid = own_uid();
     let name = options.text(c"job-name").unwrap_or_default();
     let mut jobs = slurm
         .jobs(JobFilter::Jobs(&dependency.labels()))

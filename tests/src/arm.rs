@@ -1,12 +1,13 @@
 //! A plain HTTPS client of the simulator, for tests that speak to Azure themselves.
 
 use std::fs::File;
+use std::os::fd::AsFd;
 
 use azburst_sandbox::azure::Access;
-use nix::sched::{CloneFlags, setns};
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::header::HeaderMap;
 use reqwest::{Certificate, Method};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde_json::Value;
 
 use crate::{Sandbox, wait_for};
@@ -55,7 +56,7 @@ impl Arm {
         let ca = Certificate::from_pem(access.ca.as_bytes()).unwrap();
         // The client's own thread inherits the network of the thread that builds it.
         let build = move || {
-            setns(network, CloneFlags::CLONE_NEWNET).unwrap();
+            move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
             Client::builder()
                 .no_proxy()
                 .tls_certs_only([ca])

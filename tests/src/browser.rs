@@ -1,12 +1,13 @@
 //! Headless Chromium through ChromeDriver, inside a sandbox's network, from which there is no way out.
 
 use std::fs::File;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use base64::Engine;
-use nix::sched::{CloneFlags, setns};
 use reqwest::blocking::Client;
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde_json::{Value, json};
 
 use crate::{wait_for, wait_until};
@@ -42,7 +43,7 @@ impl Browser {
         let network = File::open(network).unwrap();
         // The client's own thread inherits the network of the thread that builds it.
         let build = move || {
-            setns(network, CloneFlags::CLONE_NEWNET).unwrap();
+            move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
             Client::builder()
                 .no_proxy()
                 .timeout(std::time::Duration::from_secs(180))

@@ -24,7 +24,7 @@ pub use browser::Browser;
 pub use builder::Builder;
 pub use jobs::{AZURE, COLD_JOB_SECONDS, LONG_WAIT, WITHOUT_PLUGIN, assert_says};
 pub use machines::WITH_ALERTS;
-pub use nix::sys::signal::Signal;
+pub use rustix::process::Signal;
 pub use sandbox::Sandbox;
 pub use shell::{JobId, Outcome, Shell, feed};
 pub use timing::{Sample, in_turn};

@@ -94,11 +94,11 @@ fn sbatch_refuses_a_job_that_could_overdraw_the_account_and_a_slow_push_is_free(
             "0 core-minutes left",
         ],
     );
-    sandbox.signal(Service::Burstd, Signal::SIGSTOP);
+    sandbox.signal(Service::Burstd, Signal::STOP);
     user.ok(&format!(
         "timeout 30 sbatch --test-only {AZURE} --wrap true"
     ));
-    sandbox.signal(Service::Burstd, Signal::SIGCONT);
+    sandbox.signal(Service::Burstd, Signal::CONT);
     assert_says(
         &admin.refused("burstd credit grant azr_test -5"),
         &["credit correct"],
@@ -160,12 +160,12 @@ fn a_job_that_slips_onto_a_warm_machine_with_no_credit_left_is_stopped() {
     sandbox.wait_for_credit_hold(witness);
     admin.ok(&format!("scancel {witness}; sleep 1"));
 
-    sandbox.signal(Service::Burstd, Signal::SIGSTOP);
+    sandbox.signal(Service::Burstd, Signal::STOP);
     for job in [late, unwilling] {
         user.ok(&format!("scontrol release {job}"));
         sandbox.wait_for_start(job, 1);
     }
-    sandbox.signal(Service::Burstd, Signal::SIGCONT);
+    sandbox.signal(Service::Burstd, Signal::CONT);
     sandbox.wait_for_credit_hold(late);
     sandbox.wait_for_state(unwilling, "CANCELLED", 60);
     sandbox.wait_for_balance(json!([-2, 30, 2]), 60);
@@ -295,7 +295,7 @@ fn a_ceiling_stops_new_jobs_and_warm_machines_and_lets_a_running_job_end() {
         let edit =
             format!("sed -i 's/monthly: [0-9]*/monthly: {dollars}/' /etc/azburst/azburst.yaml");
         sandbox.admin().ok(&edit);
-        sandbox.signal(Service::Burstd, Signal::SIGHUP);
+        sandbox.signal(Service::Burstd, Signal::HUP);
     };
     set_ceiling(1);
     sandbox.wait_for_reason("monthly ceiling of $1.00", 60);

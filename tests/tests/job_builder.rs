@@ -29,7 +29,7 @@ fn prices_come_from_azure_one_of_each_kind_or_with_the_reason_why_not() {
     assert_says(&prices, &["$0.096     unknown"]);
 
     sandbox.azure().tell("set conflicting_prices=false");
-    sandbox.signal(Service::Burstd, Signal::SIGHUP);
+    sandbox.signal(Service::Burstd, Signal::HUP);
     wait_for_prices(&sandbox, "$0.096     $0.024   20");
     let queues = user.ok("azjob queues");
     assert_says(

@@ -66,7 +66,7 @@ fn sigterm_leaves_machines_running_and_a_burstd_with_no_state_adopts_them() {
     let second = sandbox.on("controller", "slurm").refused("burstd run");
     assert_says(&second, &["another burstd is using /var/lib/azburst"]);
 
-    sandbox.signal(Service::Burstd, Signal::SIGTERM);
+    sandbox.signal(Service::Burstd, Signal::TERM);
     sandbox.wait_for_log("burstd is stopping", 30);
     sandbox.stop(Service::Burstd);
     admin.ok("rm /var/lib/azburst/state.json");
@@ -120,14 +120,14 @@ fn sighup_keeps_a_good_configuration_and_a_removed_queue_strands_no_machine() {
 
     let good = admin.read(CONFIG);
     admin.write(CONFIG, good.replace("cores:", "coers:"));
-    sandbox.signal(Service::Burstd, Signal::SIGHUP);
+    sandbox.signal(Service::Burstd, Signal::HUP);
     sandbox.wait_for_log("keeping the old configuration", 30);
     assert_says(&sandbox.burstd_log(), &["coers"]);
     admin.write(CONFIG, &good);
     assert_eq!(sandbox.burstd_status()["queues"][0]["max_machines"], 2);
 
     admin.write(CONFIG, good.replace("eus-test:", "another:"));
-    sandbox.signal(Service::Burstd, Signal::SIGHUP);
+    sandbox.signal(Service::Burstd, Signal::HUP);
     sandbox.wait_for_log("the configuration is reloaded", 30);
     assert_says(
         &admin.ok("burstd status"),

@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use azburst_tests::{Arm, Outcome, Sandbox, Service, Signal, feed, programs, wait_until};
-use nix::sys::signal::kill;
-use nix::unistd::Pid;
+use rustix::process::{Pid, kill_process};
 
 fn cli(words: &[&str]) -> Command {
     // Tests that a script starts in the background inherit an ignored SIGINT.
@@ -120,7 +119,7 @@ fn a_sandbox_goes_down_with_whoever_holds_it() {
             .spawn()
             .unwrap()
     };
-    for signal in [Signal::SIGINT, Signal::SIGKILL] {
+    for signal in [Signal::INT, Signal::KILL] {
         let name = Sandbox::fresh_name();
         let mut holder = up(&name);
         let _input = holder.stdin.take();
@@ -131,7 +130,7 @@ fn a_sandbox_goes_down_with_whoever_holds_it() {
             .unwrap();
         assert!(said.contains("is up"), "{said}");
         let mark = leave_daemons(&name);
-        kill(Pid::from_raw(holder.id().try_into().unwrap()), signal).unwrap();
+        kill_process(Pid::from_child(&holder), signal).unwrap();
         holder.wait().unwrap();
         wait_until("the sandbox's processes end", 20, || {
             marked(&mark).is_empty()

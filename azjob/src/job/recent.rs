@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use azburst_model::{Job, JobId, JobLabel};
+use azburst_policy::passwd::own_uid;
 use azburst_policy::{Config, CoreMinutes, Dollars, Period};
 use azburst_slurm::{AttemptFilter, AttemptRecord, JobFilter, of_the_latest_job};
 use azburst_text::{printable, table};
 use jiff::Timestamp;
-use nix::unistd::Uid;
 use serde::Serialize;
 
 use super::history::History;
@@ -47,7 +47,7 @@ impl Recent {
         let partitions: Vec<&str> = config.queues.keys().map(|name| name.as_str()).collect();
         let records = slurm.attempts(AttemptFilter::Recent {
             partitions: &partitions,
-            uid: Uid::current().as_raw(),
+            uid: own_uid(),
             within: WEEK,
         });
         let listed = slurm.jobs(JobFilter::Mine);

@@ -7,10 +7,10 @@ use anyhow::Result;
 use azburst_model::{JobLabel, JobState};
 use azburst_mover::pushes::PushLog;
 use azburst_policy::credit::{Balance, Credit, split_hold};
+use azburst_policy::passwd::own_uid;
 use azburst_policy::user_home::UserHome;
 use azburst_policy::{Config, CoreMinutes, Dollars};
 use jiff::{SignedDuration, Timestamp};
-use nix::unistd::Uid;
 use serde::Serialize;
 
 use super::attempts::Attempt;
@@ -286,5 +286,5 @@ impl Report {
 fn is_owner(history: &History) -> bool {
     let listed = history.listed.iter().map(|job| job.uid);
     let mut owners = listed.chain(history.records().iter().map(|record| record.uid));
-    owners.next() == Some(Uid::current().as_raw())
+    owners.next() == Some(own_uid())
 }

@@ -281,7 +281,7 @@ fn verify_goes_by_contents_and_forgets_nothing_that_a_pull_would_skip() {
 #[test]
 fn where_regions_have_homes_of_their_own_one_must_be_chosen() {
     let mut homes = Homes::linked();
-    let user = nix::unistd::User::from_uid(nix::unistd::geteuid())
+    let user = azburst_policy::passwd::User::from_uid(rustix::process::geteuid().as_raw())
         .unwrap()
         .unwrap()
         .name;

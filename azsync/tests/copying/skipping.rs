@@ -20,7 +20,7 @@ fn keys_caches_junk_and_special_files_are_skipped() {
             way.from.write(name, "", 10);
         }
         let _socket = std::os::unix::net::UnixListener::bind(way.from.at("socket")).unwrap();
-        nix::unistd::mkfifo(&way.from.at("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+        rustix::fs::mkfifoat(rustix::fs::CWD, way.from.at("pipe"), rustix::fs::Mode::RWXU).unwrap();
         homes.ok(way.words).says("9 skipped");
         assert_eq!(way.to.names(), ["a/b", "a/scratch/x"]);
     });

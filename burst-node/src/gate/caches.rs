@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use azburst_policy::CHANGE_MARK;
-use nix::unistd::{Uid, setfsuid};
+use azburst_policy::passwd::with_file_rights;
 use rustix::mount::{FsPickFlags, fsconfig_reconfigure, fspick};
 
 use crate::homes::EXPORT;
@@ -81,7 +81,7 @@ impl Caches {
         if self.lifetime.is_some() {
             let home = home.to_owned();
             std::thread::spawn(move || {
-                let _ = as_owner(uid, || File::open(home)).map(nix::unistd::syncfs);
+                let _ = as_owner(uid, || File::open(home)).map(rustix::fs::syncfs);
                 drop(flushing);
             });
         }
@@ -106,10 +106,7 @@ fn forget_names() -> rustix::io::Result<()> {
 
 /// The file server trusts a home's owner where it does not trust root. This thread alone changes.
 fn as_owner<T>(uid: u32, work: impl FnOnce() -> T) -> T {
-    let before = setfsuid(Uid::from_raw(uid));
-    let done = work();
-    setfsuid(before);
-    done
+    with_file_rights(uid, None, work)
 }
 
 /// As the file server has it now: opening a file gets past the cache of its attributes.

@@ -31,10 +31,10 @@ pub struct Plan {
 
 /// The script is slurmd's copy, in a folder where its owner might have put a link or a pipe.
 pub fn beginning_of(script: &Path) -> String {
-    let flags = nix::fcntl::OFlag::O_NOFOLLOW | nix::fcntl::OFlag::O_NONBLOCK;
+    let flags = rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::NONBLOCK;
     let file = std::fs::File::options()
         .read(true)
-        .custom_flags(flags.bits())
+        .custom_flags(flags.bits().cast_signed())
         .open(script);
     let mut bytes = Vec::new();
     // A script that cannot be read is no manager's.

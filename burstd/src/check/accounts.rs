@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use azburst_policy::Config;
 use azburst_policy::config::Region;
 use azburst_policy::credit::{Balance, Credit};
+use azburst_policy::passwd::User;
 use azburst_slurm::Slurm;
-use nix::unistd::User;
 
 use super::Findings;
 use super::findings::some_of;
@@ -54,7 +54,7 @@ pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
             // A directory that ignores case may spell the name otherwise than Slurm.
             match User::from_name(name).ok().flatten() {
                 None => unknown.push(name),
-                Some(user) if user.uid.is_root() => {}
+                Some(user) if user.uid == 0 => {}
                 Some(user) => homes.push((user.dir, name)),
             }
         }

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use azburst_policy::passwd::{User, effective_uid};
 use azburst_policy::{Config, RegionName, ssh};
 use azburst_slurm::Slurm;
-use nix::unistd::{Uid, User};
 
 use super::Findings;
 use super::findings::some_of;
@@ -24,7 +24,7 @@ enum Login {
 }
 
 pub fn check(config: &Config, config_path: &Path, found: &mut Findings) -> Result<()> {
-    if !Uid::effective().is_root() {
+    if effective_uid() != 0 {
         found.warning(
             "the file server was not checked, since that is done as its users",
             "Run this as root.",
@@ -49,7 +49,7 @@ pub fn check(config: &Config, config_path: &Path, found: &mut Findings) -> Resul
         let users = names
             .into_iter()
             .filter_map(|name| User::from_name(&name).ok()?);
-        let users = users.filter(|user| !user.uid.is_root()).take(MOST_USERS);
+        let users = users.filter(|user| user.uid != 0).take(MOST_USERS);
         let users: Vec<RunAs> = users
             .map(|user| RunAs::new(user, config, config_path))
             .collect::<Result<_>>()?;

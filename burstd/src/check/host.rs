@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use azburst_api::Client;
 use azburst_policy::Config;
 use azburst_policy::config::CredentialKind;
-use nix::unistd::User;
+use azburst_policy::passwd::User;
 
 use super::Findings;
 use crate::files;
@@ -67,8 +67,7 @@ fn secret(path: &Path, owner: &User, if_missing: &str, found: &mut Findings) {
     };
     let fix = format!("Run `chown {name} {shown}` and `chmod 600 {shown}`.");
     // root's file that SlurmUser's own group can read is as closed as SlurmUser's.
-    let by_group =
-        file.uid() == 0 && file.gid() == owner.gid.as_raw() && file.mode() & 0o070 == 0o040;
+    let by_group = file.uid() == 0 && file.gid() == owner.gid && file.mode() & 0o070 == 0o040;
     if file.mode() & if by_group { 0o007 } else { 0o077 } != 0 {
         found.error(
             format!(
@@ -77,7 +76,7 @@ fn secret(path: &Path, owner: &User, if_missing: &str, found: &mut Findings) {
             ),
             fix + " If anybody else has had a login here, replace the secret.",
         );
-    } else if file.uid() != owner.uid.as_raw() && !by_group {
+    } else if file.uid() != owner.uid && !by_group {
         found.error(
             format!("burstd runs as {name}, who cannot read {shown}"),
             fix,

@@ -7,9 +7,9 @@ use anyhow::{Result, bail, ensure};
 use azburst_api::Client;
 use azburst_policy::Config;
 use azburst_policy::credit::{Balance, Credit};
+use azburst_policy::passwd::{User, own_uid};
 use azburst_text::table;
 use clap::{Args, Subcommand};
-use nix::unistd::{Uid, User};
 
 use crate::ledger::{Change, Grant, Ledger};
 
@@ -105,11 +105,11 @@ fn accounts(config: &Config) -> impl Iterator<Item = String> {
 }
 
 fn admin() -> String {
-    let user = User::from_uid(Uid::current()).ok().flatten();
+    let user = User::from_uid(own_uid()).ok().flatten();
     let name = std::env::var("SUDO_USER")
         .ok()
         .or(user.map(|user| user.name));
-    name.unwrap_or_else(|| Uid::current().to_string())
+    name.unwrap_or_else(|| own_uid().to_string())
 }
 
 fn list(config: &Config, ledger: &Ledger, json: bool) -> Result<String> {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use azburst_policy::Config;
-use nix::unistd::User;
+use azburst_policy::passwd::User;
 
 use crate::daemon::Store;
 use crate::files;
@@ -19,7 +19,7 @@ pub fn run(config: &Config, config_path: &Path) -> Result<String> {
         bail!("this host has no user {name}. Set slurm.user to SlurmUser");
     };
     let give = |path: &Path| {
-        chown(path, Some(owner.uid.as_raw()), Some(owner.gid.as_raw()))
+        chown(path, Some(owner.uid), Some(owner.gid))
             .with_context(|| format!("cannot give {} to {name}. Run this as root", path.display()))
     };
     let state_dir = &config.burstd.state_dir;

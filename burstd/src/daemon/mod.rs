@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -33,8 +33,9 @@ pub fn run(config_path: &Path, log: LogFormat) -> Result<()> {
     azburst_api::use_ring();
     exit_on_panic();
     // Each machine keeps a connection open.
-    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+    let mut files = getrlimit(Resource::Nofile);
+    files.current = files.maximum;
+    setrlimit(Resource::Nofile, files)?;
 
     let settings = Settings::load(config_path)?;
     let (store, mut state) = Store::open(&settings.config)?;

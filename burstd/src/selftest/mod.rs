@@ -11,9 +11,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use azburst_api::Client;
 use azburst_model::Power;
+use azburst_policy::passwd::{User, effective_uid};
 use azburst_policy::{Config, NodeName, Period, Queue, QueueName};
 use azburst_slurm::Slurm;
-use nix::unistd::{Uid, User};
 
 use crate::azure::Arm;
 use crate::run_as::RunAs;
@@ -44,7 +44,7 @@ fn say(line: impl std::fmt::Display) {
 
 pub fn run(config: &Config, config_path: &Path, options: &Options) -> Result<String> {
     ensure!(
-        Uid::effective().is_root(),
+        effective_uid() == 0,
         "the self-test submits jobs as a user. Run it as root"
     );
     let name = &options.queue;

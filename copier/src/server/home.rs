@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
+use azburst_policy::passwd::{User, effective_uid};
 use azburst_policy::{CHANGE_MARK, Config};
-use nix::unistd::{Uid, User};
 
 use crate::entry::{Kind, Stamp};
 use crate::error::stops_all_writing;
@@ -42,7 +42,7 @@ impl Homes {
         }
         let refused = |why: String| Error::Refused(format!("{why}. Tell your administrator"));
         let config = Config::load().map_err(|error| refused(error.to_string()))?;
-        let uid = Uid::effective();
+        let uid = effective_uid();
         let user = User::from_uid(uid).ok().flatten().map(|user| user.name);
         let user = user
             .filter(|name| Name::new(name.as_bytes()).is_some())
@@ -111,7 +111,7 @@ impl Home {
             Err(cause) => return Err(self.failed("open", &cause)),
         };
         let owner = rustix::fs::fstat(&dir).map(|stat| stat.st_uid);
-        if self.configured && owner != Ok(Uid::effective().as_raw()) {
+        if self.configured && owner != Ok(effective_uid()) {
             return Err(not_yours());
         }
         Ok(Some(dir))

@@ -7,6 +7,7 @@ use azburst_api::Client;
 use azburst_api::errand::Nudge;
 use azburst_api::status::{MachineState, Status};
 use azburst_policy::credit::Ask;
+use azburst_policy::passwd::own_uid;
 use azburst_policy::{Config, QueueName};
 
 pub struct Burstd(Option<Client>);
@@ -25,7 +26,7 @@ impl Burstd {
 
     /// For a host with no mover of its own. If this fails, a mover still finds the job within seconds.
     pub fn nudge_movers(&mut self) {
-        let nudge = Nudge::Look(nix::unistd::getuid().as_raw());
+        let nudge = Nudge::Look(own_uid());
         self.0 = self.0.take().filter(|client| client.nudge(nudge).is_ok());
     }
 

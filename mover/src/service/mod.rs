@@ -20,6 +20,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use azburst_policy::Config;
+use azburst_policy::passwd::effective_uid;
 use azburst_slurm::Slurm;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 pub use tracker::Claim;
@@ -44,7 +45,7 @@ struct Mover {
 }
 
 pub fn run() -> io::Result<()> {
-    if !nix::unistd::geteuid().is_root() {
+    if effective_uid() != 0 {
         return Err(io::Error::other(
             "the mover runs as root. Start it with `systemctl start azburst-mover`",
         ));

@@ -7,8 +7,8 @@ use std::time::Instant;
 
 use crate::pushes::Doing;
 use azburst_model::JobId;
+use azburst_policy::passwd::User;
 use azburst_policy::{Config, RegionName};
-use nix::unistd::{Uid, User};
 
 use super::Mover;
 use super::freshness::{Freshness, WholePush};
@@ -166,9 +166,9 @@ impl Mover {
 /// With the user's groups, and nothing of this process's environment but where the settings are.
 fn start_as(uid: u32, config: &Config) -> io::Result<Child> {
     let denied = |why: &str| io::Error::new(io::ErrorKind::PermissionDenied, why);
-    let user = User::from_uid(Uid::from_raw(uid))?;
+    let user = User::from_uid(uid)?;
     let user = user.ok_or_else(|| io::Error::other(format!("it knows no user {uid}")))?;
-    if user.uid.is_root() {
+    if user.uid == 0 {
         return Err(denied(
             "root's files are never copied. Submit as another user",
         ));

@@ -8,6 +8,7 @@ use azburst_api::errand::Results;
 use azburst_copier::Error;
 use azburst_model::{Job, JobId, JobLabel, Parents};
 use azburst_policy::RegionName;
+use azburst_policy::passwd::own_uid;
 use azburst_slurm::{AttemptFilter, JobFilter, SlurmError};
 use jiff::{SignedDuration, Timestamp};
 
@@ -81,7 +82,7 @@ impl<'a> ParentFinder<'a> {
 }
 
 fn find(context: &Context, mut ids: BTreeSet<JobId>) -> Result<Vec<Parent>, SlurmError> {
-    let (config, uid) = (&context.config, nix::unistd::getuid().as_raw());
+    let (config, uid) = (&context.config, own_uid());
     let region = |partitions: &[String]| config.home_of(partitions.first()?).cloned();
     let labels: Vec<_> = ids.iter().copied().map(JobLabel::Whole).collect();
     let listed = context.slurm.jobs(JobFilter::Jobs(&labels))?;

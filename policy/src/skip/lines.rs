@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{Uid, User};
+use crate::passwd::{User, own_uid};
 
 /// Where a list lies, which is what its paths are read against.
 pub struct Place<'a> {
@@ -146,7 +146,7 @@ fn after(path: &Path, start: &Path) -> Option<String> {
 }
 
 fn user_name() -> String {
-    let user = User::from_uid(Uid::current()).ok().flatten();
+    let user = User::from_uid(own_uid()).ok().flatten();
     user.map_or("\0".into(), |user| user.name)
 }
 

@@ -5,8 +5,7 @@ use std::process::Child;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::config::{BURSTD_PORT, SLURMCTLD_PORT};
 use super::host::{Host, await_daemon};
@@ -101,7 +100,7 @@ impl Daemons {
         let mut running = self.running.lock().unwrap();
         if let Some(mut daemon) = running.remove(&service) {
             if let Some(process) = process_of(&daemon) {
-                kill(process, Signal::SIGKILL)?;
+                kill_process(process, Signal::KILL)?;
             }
             daemon.wait()?;
         }
@@ -109,7 +108,8 @@ impl Daemons {
     }
 
     pub fn signal(&self, service: Service, signal: Signal) -> Result<()> {
-        let kill_it = ["kill", "--kill-whom=main", "--signal", signal.as_str()];
+        let number = signal.as_raw().to_string();
+        let kill_it = ["kill", "--kill-whom=main", "--signal", &number];
         if let Some(done) = self.through_systemd(service, &kill_it) {
             return done;
         }
@@ -119,7 +119,7 @@ impl Daemons {
             .unwrap()
             .get(&service)
             .and_then(process_of);
-        Ok(kill(
+        Ok(kill_process(
             process.with_context(|| format!("{service:?} is not running"))?,
             signal,
         )?)
@@ -130,5 +130,5 @@ impl Daemons {
 fn process_of(nsenter: &Child) -> Option<Pid> {
     let children =
         std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", nsenter.id())).ok()?;
-    children.trim().parse().ok().map(Pid::from_raw)
+    children.trim().parse().ok().and_then(Pid::from_raw)
 }

@@ -1,5 +1,6 @@
 //! One host: its own processes, network, name and writable copy of the image.
 
+use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::net::Ipv4Addr;
@@ -8,12 +9,10 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use nix::errno::Errno;
-use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
-use nix::sys::signal::{Signal, kill};
-use nix::sys::stat::Mode;
-use nix::unistd::Pid;
+use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
+use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::image::Image;
 use super::network;
@@ -73,7 +72,7 @@ impl Host {
         let said =
             said.with_context(|| format!("host {name} did not start: {}", read_log("sandbox")))?;
         let host = Self {
-            first: Pid::from_raw(said?.parse()?),
+            first: Pid::from_raw(said?.parse()?).context("the host has no first process")?,
             guest: None,
             folder,
             unshare,
@@ -87,7 +86,7 @@ impl Host {
 
     pub fn place(&self) -> Place {
         Place {
-            first: self.first.as_raw(),
+            first: self.first.as_raw_pid(),
             is_guest: self.guest.is_some(),
         }
     }
@@ -97,35 +96,32 @@ impl Host {
     }
 
     /// Opens a file as the host would: a symlink such as Debian's alternatives stays inside it.
-    fn open(&self, path: &str, flags: OFlag) -> Result<File> {
+    fn open(&self, path: &str, flags: OFlags) -> Result<File> {
         let root = File::open(self.folder.join("root"))?;
-        let mode = if flags.contains(OFlag::O_CREAT) {
+        let mode = if flags.contains(OFlags::CREATE) {
             0o644
         } else {
             0
         };
-        let how = OpenHow::new()
-            .flags(flags | OFlag::O_CLOEXEC)
-            .mode(Mode::from_bits_truncate(mode))
-            .resolve(ResolveFlag::RESOLVE_IN_ROOT);
+        let (flags, mode) = (flags | OFlags::CLOEXEC, Mode::from_raw_mode(mode));
         // The kernel gives up on such a lookup when anything is mounted or renamed meanwhile.
         loop {
-            match openat2(&root, path, how) {
-                Err(Errno::EAGAIN) => {}
+            match openat2(&root, path, flags, mode, ResolveFlags::IN_ROOT) {
+                Err(Errno::AGAIN) => {}
                 file => return Ok(file.with_context(|| format!("cannot open {path}"))?.into()),
             }
         }
     }
 
     fn create(&self, path: &str) -> Result<File> {
-        self.open(path, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_TRUNC)
+        self.open(path, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)
     }
 
     pub fn read(&self, path: &str) -> Result<String> {
         if self.guest.is_some() {
             return self.run(&["cat", path]);
         }
-        Ok(std::io::read_to_string(self.open(path, OFlag::O_RDONLY)?)?)
+        Ok(std::io::read_to_string(self.open(path, OFlags::RDONLY)?)?)
     }
 
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
@@ -159,7 +155,7 @@ impl Host {
                 .map(drop);
         }
         Ok(self
-            .open(path, OFlag::O_WRONLY | OFlag::O_APPEND)?
+            .open(path, OFlags::WRONLY | OFlags::APPEND)?
             .write_all(text.as_bytes())?)
     }
 
@@ -209,9 +205,9 @@ impl Host {
     /// Pulls the plug. The network goes first, so that no peer is told of closed connections.
     pub fn destroy(mut self) -> Result<()> {
         network::unplug(self.first)?;
-        kill(self.first, Signal::SIGKILL)?;
+        kill_process(self.first, Signal::KILL)?;
         self.unshare.wait()?;
-        umount2(&self.folder.join("root"), MntFlags::MNT_DETACH)?;
+        unmount(self.folder.join("root"), UnmountFlags::DETACH)?;
         Ok(fs::remove_dir_all(&self.folder)?)
     }
 }
@@ -256,11 +252,11 @@ pub fn mount_layers(layers: &str, folder: &Path) -> Result<PathBuf> {
     let (root, folder) = (folder.join("root"), folder.display());
     let options = format!("lowerdir={layers},upperdir={folder}/upper,workdir={folder}/work");
     mount(
-        Some("overlay"),
+        "overlay",
         &root,
-        Some("overlay"),
-        MsFlags::empty(),
-        Some(&*options),
+        "overlay",
+        MountFlags::empty(),
+        &*CString::new(options)?,
     )
     .context("cannot mount an overlay file system")?;
     Ok(root)
@@ -270,11 +266,11 @@ pub fn mount_memory(at: &str, mode: &str) -> Result<()> {
     fs::create_dir_all(at)?;
     let options = format!("mode={mode}");
     mount(
-        Some("tmpfs"),
+        "tmpfs",
         at,
-        Some("tmpfs"),
-        MsFlags::empty(),
-        Some(&*options),
+        "tmpfs",
+        MountFlags::empty(),
+        &*CString::new(options)?,
     )
     .with_context(|| format!("cannot mount a tmpfs at {at}"))
 }

@@ -17,9 +17,8 @@ use std::sync::Arc;
 use std::{fs, process, thread};
 
 use anyhow::{Context, Result, ensure};
-use nix::sched::{CloneFlags, unshare};
-use nix::sys::signal::Signal;
-use nix::sys::stat::{Mode, umask};
+use rustix::fs::Mode;
+use rustix::process::{Signal, umask};
 use serde_json::{Value, json};
 
 use crate::Service;
@@ -64,7 +63,7 @@ fn start(launch: &Launch) -> Result<(UnixListener, Supervisor)> {
     // The socket is bound in the machine's network, where clients are, before that is left.
     let listener = UnixListener::bind_addr(&address(name)?)
         .with_context(|| format!("it is up already. End it with `azburst-sandbox down {name}`"))?;
-    unshare(CloneFlags::CLONE_NEWNET)?;
+    crate::syscalls::leave_network()?;
     thread::spawn(|| {
         if receive::<Detach>(stdin().lock()).is_err() {
             process::exit(0);
@@ -75,7 +74,7 @@ fn start(launch: &Launch) -> Result<(UnixListener, Supervisor)> {
     std::env::set_current_dir("/")?;
     host::mount_memory(WORK, "755")?;
     fs::create_dir(format!("{WORK}/logs"))?;
-    nix::unistd::dup2_stderr(host::log("sandbox")?)?;
+    rustix::stdio::dup2_stderr(host::log("sandbox")?)?;
     network::create()?;
 
     let image = Image::new(options, programs)?;
@@ -119,9 +118,10 @@ impl Supervisor {
             Request::Stop(Service::Files) => self.site.delete_file_server()?,
             Request::Start(service) => daemons.start(service)?,
             Request::Stop(service) => daemons.stop(service)?,
-            Request::Signal(service, signal) => {
-                daemons.signal(service, Signal::try_from(signal)?)?
-            }
+            Request::Signal(service, signal) => daemons.signal(
+                service,
+                Signal::from_named_raw(signal).context("no such signal")?,
+            )?,
             Request::Azure(Control::ReplaceSecret) => {
                 self.azure.control(Control::ReplaceSecret)?;
                 self.site.install_secret(&self.azure.access().secret)?;

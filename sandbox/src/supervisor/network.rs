@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::process::Command;
 
 use anyhow::Result;
-use nix::unistd::Pid;
+use rustix::process::Pid;
 
 use crate::process::run;
 

@@ -11,11 +11,12 @@ mod sys {
 }
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_int};
+use std::mem::zeroed;
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex};
 
 use libloading::os::unix::Library;
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, sigaction};
 pub use options::Options;
 pub use step::{fail_job, vanish};
 pub use version::release;
@@ -142,15 +143,18 @@ pub fn set_environment(name: &str, value: Option<&OsStr>) {
 /// For work that starts the push, which would inherit a blocked Ctrl-C from `srun`, or an ignored
 /// SIGCHLD from a portal, and then could not be interrupted or learn how its own commands ended.
 pub fn with_default_signals<T>(work: impl FnOnce() -> T) -> T {
-    let default = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
-    let blocked = SigSet::empty().thread_swap_mask(SigmaskHow::SIG_SETMASK);
-    // SAFETY: the default action runs no code.
-    let before = unsafe { sigaction(Signal::SIGCHLD, &default) };
-    let result = work();
-    // SAFETY: it is the command's own action, put back as it was.
-    let _ = before.and_then(|before| unsafe { sigaction(Signal::SIGCHLD, &before) });
-    let _ = blocked.and_then(|blocked| blocked.thread_set_mask());
-    result
+    // SAFETY: all zeros is the empty set, and the default action, which runs no code. What is put
+    // back afterwards is the command's own action and mask, as they were.
+    unsafe {
+        let (default, mut action) = (zeroed::<libc::sigaction>(), zeroed());
+        let mut blocked = zeroed();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &default.sa_mask, &mut blocked);
+        libc::sigaction(libc::SIGCHLD, &default, &mut action);
+        let result = work();
+        libc::sigaction(libc::SIGCHLD, &action, null_mut());
+        libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, null_mut());
+        result
+    }
 }
 
 /// The rest is then shown only with `--verbose`.

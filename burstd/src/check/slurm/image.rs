@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use azburst_policy::Config;
+use azburst_policy::passwd::{User, with_file_rights};
 use azburst_slurm::Settings;
 
 use crate::check::Findings;
@@ -34,15 +35,8 @@ pub fn check(config: &Config, settings: &Settings, found: &mut Findings) -> Resu
 
 /// Root can read a script that SlurmUser, and so burstd, cannot.
 fn as_burstd<T>(config: &Config, work: impl FnOnce() -> T) -> Result<T> {
-    let Some(user) = nix::unistd::User::from_name(&config.slurm.user)? else {
-        return Ok(work());
-    };
-    let before = (
-        nix::unistd::setfsgid(user.gid),
-        nix::unistd::setfsuid(user.uid),
-    );
-    let done = work();
-    nix::unistd::setfsuid(before.1);
-    nix::unistd::setfsgid(before.0);
-    Ok(done)
+    Ok(match User::from_name(&config.slurm.user)? {
+        Some(user) => with_file_rights(user.uid, Some(user.gid), work),
+        None => work(),
+    })
 }
