@@ -46,7 +46,7 @@ pub enum Per {
     Task,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Account {
     pub name: String,
     /// The accounts above it. A partition that allows one of them allows this one.
@@ -61,9 +61,7 @@ impl Account {
     pub fn named(name: &str) -> Self {
         Self {
             name: name.into(),
-            parents: Vec::new(),
-            by_default: false,
-            closed_to_user: false,
+            ..Self::default()
         }
     }
 }

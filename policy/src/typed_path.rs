@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::user_home::{resolve, without_dots};
-use azburst_text::printable;
+use azburst_text::Printable;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PathError {
@@ -13,13 +13,13 @@ pub enum PathError {
     Empty,
     #[error("cannot tell the current folder: {0}")]
     NoCurrentFolder(io::Error),
-    #[error("{} is outside your home, {}", leading_to(.typed, .real), shown(.home))]
+    #[error("{} is outside your home, {}", leading_to(.typed, .real), Printable::path(.home))]
     Outside {
         typed: PathBuf,
         real: PathBuf,
         home: PathBuf,
     },
-    #[error("{} depends on where your home or the current folder is, which is not known here", shown(.0))]
+    #[error("{} depends on where your home or the current folder is, which is not known here", Printable::path(.0))]
     Ambiguous(PathBuf),
 }
 
@@ -116,22 +116,11 @@ pub fn locate_in_any_home(typed: &Path) -> Result<PathBuf, PathError> {
 }
 
 fn leading_to(typed: &Path, real: &Path) -> String {
+    let [shown, target] = [typed, real].map(Printable::path);
     match typed.as_os_str() == real.as_os_str() {
-        true => shown(typed),
-        false => format!("{} leads to {}, which", shown(typed), shown(real)),
+        true => shown.to_string(),
+        false => format!("{shown} leads to {target}, which"),
     }
-}
-
-fn shown(path: &Path) -> String {
-    let chunks = path.as_os_str().as_bytes().utf8_chunks();
-    let escaped = chunks.map(|chunk| {
-        format!(
-            "{}{}",
-            printable(chunk.valid()),
-            chunk.invalid().escape_ascii()
-        )
-    });
-    escaped.collect()
 }
 
 #[cfg(test)]

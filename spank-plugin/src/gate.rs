@@ -40,22 +40,16 @@ fn replace_state(new: GateState) -> GateState {
 pub fn before_the_step(spank: &Spank) {
     let asked =
         guarded(|| ask(spank)).unwrap_or_else(|| Err(io::Error::other("the plugin failed")));
-    let refused = |error| {
-        GateState::Refused(format!(
-            "it was not started, as the gate did not answer: {error}"
-        ))
-    };
-    replace_state(asked.unwrap_or_else(refused));
+    let why = |error| format!("it was not started, as the gate did not answer: {error}");
+    replace_state(asked.map_err(why).unwrap_or_else(GateState::Refused));
 }
 
 fn ask(spank: &Spank) -> io::Result<GateState> {
     let (job, step) = spank
         .job_and_step()
         .ok_or_else(|| io::Error::other("Slurm names no job"))?;
-    let here = format!(
-        "{job} {}",
-        std::fs::read_to_string(ON_MACHINE_MARKER)?.trim()
-    );
+    let node = std::fs::read_to_string(ON_MACHINE_MARKER)?;
+    let here = format!("{job} {}", node.trim());
     let passed = spank
         .job_variable(gate::PASSED)
         .filter(|_| step != BATCH_STEP);
@@ -66,10 +60,8 @@ fn ask(spank: &Spank) -> io::Result<GateState> {
     let orders = spank.job_variable(gate::ORDERS);
     let orders = orders.and_then(|text| serde_json::from_slice(text.as_encoded_bytes()).ok());
     let socket = UnixStream::connect(gate::SOCKET)?;
-    let request = match spank
-        .owner()
-        .filter(|_| passed.starts_with(&format!("{job} ")))
-    {
+    let passed_elsewhere = passed.starts_with(&format!("{job} "));
+    let request = match spank.owner().filter(|_| passed_elsewhere) {
         Some(uid) => GateRequest::MaySpread { uid },
         None => GateRequest::MayStart {
             job,

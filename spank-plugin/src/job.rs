@@ -134,25 +134,15 @@ fn judge_and_push(job: &Submitted, invocation: &Invocation) -> Result<Files, Ref
 
 fn try_to_judge_and_push(job: &Submitted, invocation: &Invocation) -> Result<Files, Refusal> {
     panic_if_asked("push");
-    let &Submitted {
-        options,
-        target,
-        interactive,
-        ..
-    } = job;
+    let (options, target, interactive) = (job.options, job.target, job.interactive);
     let (request, places) = match (
         verdict::on(options, target, interactive),
         Places::of(options, target, &job.orders.pull, interactive),
     ) {
         (Ok(None), _) => return Ok(Files::AsAsked),
         (Ok(Some(request)), Ok(places)) => (request, places),
-        (limits, places) => {
-            return Err([limits.err(), places.err()]
-                .into_iter()
-                .flatten()
-                .flatten()
-                .collect());
-        }
+        (Err(limits), Err(places)) => return Err([limits, places].concat()),
+        (Err(refusal), _) | (_, Err(refusal)) => return Err(refusal),
     };
     if own_uid() == 0 && !job.orders.no_push && !options.is_set(c"test-only") {
         let why =

@@ -95,11 +95,7 @@ impl Places {
                 }
             }
         }
-        if refusal.is_empty() {
-            Ok(places)
-        } else {
-            Err(refusal)
-        }
+        refusal.is_empty().then_some(places).ok_or(refusal)
     }
 
     /// A path may reach the home through a link outside it, which the machines do not have.
@@ -145,10 +141,8 @@ impl Places {
 /// the like. A folder called `%u` is known, and is how one script names every user's home.
 fn split_at_pattern(path: &Path, user: &str) -> (PathBuf, PathBuf) {
     let user = OsStr::new(user);
-    let parts: Vec<&OsStr> = path
-        .iter()
-        .map(|part| if part == "%u" { user } else { part })
-        .collect();
+    let filled_in = |part| if part == "%u" { user } else { part };
+    let parts: Vec<&OsStr> = path.iter().map(filled_in).collect();
     let first = parts
         .iter()
         .position(|part| part.as_bytes().contains(&b'%'));

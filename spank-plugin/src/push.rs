@@ -30,24 +30,18 @@ pub enum Files {
 pub fn run(bin_dir: &Path, submission: &Submission) -> Result<Files, Refusal> {
     let program = bin_dir.join("azsync");
     let heard = boundary::with_default_signals(|| read_replies(&program, submission));
-    let trouble = match heard {
-        Ok(Some(answer)) => return answer,
-        Ok(None) => None,
-        Err(error) => Some(error),
-    };
-    if let Wait::NoPush(_) = submission.wait {
-        return Ok(Files::AsAsked);
-    }
     let held = match submission.wait {
         Wait::ToTheEnd => "",
         _ => " The job waits, at no cost, until your home has been pushed.",
     };
-    match trouble {
-        None => boundary::log(
+    match heard {
+        Ok(Some(answer)) => return answer,
+        _ if matches!(submission.wait, Wait::NoPush(_)) => return Ok(Files::AsAsked),
+        Ok(None) => boundary::log(
             Level::Info,
             "Your home is slow to answer. The job waits until it has been pushed to Azure.",
         ),
-        Some(error) => boundary::log(
+        Err(error) => boundary::log(
             Level::Notice,
             &format!("{} failed: {error}.{held}", program.display()),
         ),
@@ -82,7 +76,7 @@ fn read_replies(
     let mut replies = BufReader::new(Until(&ours, deadline));
     let mut timed_out = false;
     let mut line = Vec::new();
-    loop {
+    let answer = loop {
         match replies.read_until(b'\n', &mut line) {
             Ok(0) if timed_out => return Ok(None),
             Ok(0) => return Err(io::Error::other("it ended without an answer")),
@@ -96,21 +90,15 @@ fn read_replies(
                 continue;
             }
         }
-        let answer = match serde_json::from_slice(&std::mem::take(&mut line))? {
-            Reply::Say(text) => {
-                boundary::log(Level::Info, &text);
-                continue;
-            }
-            Reply::Insist(text) => {
-                boundary::log(Level::Notice, &text);
-                continue;
-            }
-            Reply::Refuse(refusal) => Err(refusal),
-            Reply::Go => Ok(Files::AsAsked),
-            Reply::Hold => Ok(Files::NotYet),
-        };
-        // If it has yet to exit, it is collected when sbatch does.
-        let _ = child.try_wait();
-        return Ok(Some(answer));
-    }
+        match serde_json::from_slice(&std::mem::take(&mut line))? {
+            Reply::Say(text) => boundary::log(Level::Info, &text),
+            Reply::Insist(text) => boundary::log(Level::Notice, &text),
+            Reply::Refuse(refusal) => break Err(refusal),
+            Reply::Go => break Ok(Files::AsAsked),
+            Reply::Hold => break Ok(Files::NotYet),
+        }
+    };
+    // If it has yet to exit, it is collected when sbatch does.
+    let _ = child.try_wait();
+    Ok(Some(answer))
 }

@@ -59,10 +59,8 @@ impl Scontrol {
             .spawn()
             .ok()?;
         let mut output = Vec::new();
-        if Until(&ours, Some(self.deadline))
-            .read_to_end(&mut output)
-            .is_err()
-        {
+        let read = Until(&ours, Some(self.deadline)).read_to_end(&mut output);
+        if read.is_err() {
             // Not waited for: a process that is stuck on a dead mount does not even die.
             let _ = child.kill();
             return None;

@@ -31,9 +31,8 @@ impl Target {
             return Ok(None);
         };
         // Parsing would double what the plugin costs a job at the site.
-        if named
-            .as_ref()
-            .is_some_and(|list| !mentions_any(&text, list))
+        if let Some(list) = &named
+            && !mentions_any(&text, list)
         {
             return Ok(None);
         }
@@ -79,15 +78,14 @@ impl Target {
 
     /// The shared folders that the job finds in whichever of its queues it runs.
     pub fn shared_folders(&self) -> Vec<PathBuf> {
-        let of = |(_, queue): (_, &Queue)| {
+        let of = |(_, queue)| {
             let folders = self.config.region_of(queue).shared.iter();
-            folders.map(|folder| folder.path.clone()).collect()
+            Vec::from_iter(folders.map(|folder| folder.path.clone()))
         };
-        let in_both = |mut these: Vec<PathBuf>, those: Vec<PathBuf>| {
-            these.retain(|folder| those.contains(folder));
-            these
-        };
-        self.queues().map(of).reduce(in_both).unwrap_or_default()
+        let mut each = self.queues().map(of);
+        let mut common = each.next().unwrap_or_default();
+        each.for_each(|those| common.retain(|folder| those.contains(folder)));
+        common
     }
 
     pub fn queues(&self) -> impl Iterator<Item = (&QueueName, &Queue)> {
@@ -117,13 +115,13 @@ fn config_text() -> Option<String> {
 }
 
 fn mentions_any(text: &str, partitions: &str) -> bool {
-    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
-    words.any(|word| {
-        !word.is_empty()
-            && partitions
-                .split(',')
-                .any(|name| name.eq_ignore_ascii_case(word))
-    })
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
+    let is_named = |word| {
+        partitions
+            .split(',')
+            .any(|name| name.eq_ignore_ascii_case(word))
+    };
+    words.filter(|word| !word.is_empty()).any(is_named)
 }
 
 /// burstd runs on with the settings that it read last, so a job let through now would run

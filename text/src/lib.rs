@@ -1,6 +1,9 @@
 //! Text for a terminal, in which a user's words cannot steer it or add a line.
 
+use std::fmt;
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use tabwriter::TabWriter;
 
@@ -10,6 +13,24 @@ pub fn printable(text: &str) -> String {
         false => c.to_string(),
     };
     text.chars().map(shown).collect()
+}
+
+/// Bytes as one line that cannot steer a terminal.
+pub struct Printable<'a>(pub &'a [u8]);
+
+impl<'a> Printable<'a> {
+    pub fn path(path: &'a Path) -> Self {
+        Self(path.as_os_str().as_bytes())
+    }
+}
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.utf8_chunks().try_for_each(|chunk| {
+            f.write_str(&printable(chunk.valid()))?;
+            write!(f, "{}", chunk.invalid().escape_ascii())
+        })
+    }
 }
 
 /// Text from Azure, a machine or an admin, made fit for one line of a log or a node's Reason.

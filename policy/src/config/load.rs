@@ -41,13 +41,11 @@ impl Config {
                 path: path.into(),
                 cause,
             })?;
-        match Self::parse(&text) {
-            Ok(config) => Ok((config, text)),
-            Err(problem) => Err(ConfigError::Invalid {
-                path: path.into(),
-                problem,
-            }),
-        }
+        let invalid = |problem| ConfigError::Invalid {
+            path: path.into(),
+            problem,
+        };
+        Ok((Self::parse(&text).map_err(invalid)?, text))
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {

@@ -124,7 +124,7 @@ impl Breach {
                  Use --mem={} or less.",
                 exactly(queue.memory),
                 exactly(*asked),
-                as_option(queue.memory.megabytes())
+                queue.memory.slurm()
             ),
             Self::MemoryPer { unit, each, number } => {
                 let (noun, option) = match unit {
@@ -138,7 +138,7 @@ impl Breach {
                     exactly(Size::from_bytes(each.bytes().saturating_mul(*number))),
                     counted(*number, noun),
                     exactly(*each),
-                    as_option(queue.memory.megabytes() / number)
+                    Size::from_megabytes(queue.memory.megabytes() / number).slurm()
                 )
             }
             Self::NoGpu(options) => format!(
@@ -187,12 +187,5 @@ fn fix_for_cores(options: &[String], cores: u32, machines: u32) -> String {
 
 /// Never rounded, or 7169 MB would be refused as "7 GB" against a limit of 7 GB.
 fn exactly(size: Size) -> String {
-    match size.megabytes() {
-        megabytes if megabytes % 1024 == 0 => format!("{} GB", megabytes / 1024),
-        megabytes => format!("{megabytes} MB"),
-    }
-}
-
-fn as_option(megabytes: u64) -> String {
-    exactly(Size::from_megabytes(megabytes)).replace([' ', 'B'], "")
+    size.slurm().replace('G', " GB").replace('M', " MB")
 }

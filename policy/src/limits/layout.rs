@@ -38,17 +38,13 @@ impl Layout {
             .max(least_machines);
 
         let times_cores = |tasks: u32| u64::from(tasks) * u64::from(per_task.unwrap_or(1));
+        let on_fullest = tasks.map(|tasks| tasks.div_ceil(machines));
         // Slurm wants room for `--ntasks-per-node` even if the job has fewer tasks, or they share.
-        let evenly = tasks
-            .filter(|_| !request.overcommit)
-            .map(|tasks| tasks.div_ceil(machines));
+        let evenly = on_fullest.filter(|_| !request.overcommit);
         let for_tasks = times_cores(per_machine.or(evenly).unwrap_or(1));
         let floor = request.least_cores_per_machine.unwrap_or(0);
 
-        let with_gpus = tasks
-            .map(|tasks| tasks.div_ceil(machines))
-            .or(per_machine)
-            .unwrap_or(1);
+        let with_gpus = on_fullest.or(per_machine).unwrap_or(1);
         let gpus_per_machine = (request.gpus.iter())
             .map(|ask| gpus::per_machine(ask, request, machines, with_gpus))
             .max()

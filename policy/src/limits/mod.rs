@@ -107,28 +107,24 @@ fn topology(request: &Request, queue: &Queue) -> Option<Breach> {
 
 fn memory(request: &Request, layout: &Layout, queue: &Queue) -> Option<Breach> {
     let most = queue.memory.megabytes();
-    match request.memory? {
-        Memory::PerMachine(asked) => (asked.megabytes() > most).then_some(Breach::Memory { asked }),
+    let (unit, each, number) = match request.memory? {
+        Memory::PerMachine(asked) => {
+            return (asked.megabytes() > most).then_some(Breach::Memory { asked });
+        }
         Memory::PerCore(each) => {
             // Too many cores is a breach of its own, which must not be blamed on memory as well.
             let granule = (request.topology.tasks_per_core)
                 .filter(|_| request.tasks_per_machine.is_none() && !request.overcommit);
             let cores = (layout.cores_per_machine.max(layout.cores_by_the_book))
-                .max(granule.unwrap_or(1).into())
-                .min(queue.cores.into());
-            (each.megabytes().saturating_mul(cores) > most).then_some(Breach::MemoryPer {
-                unit: Unit::Core,
-                each,
-                number: cores,
-            })
+                .max(granule.unwrap_or(1).into());
+            (Unit::Core, each, cores.min(queue.cores.into()))
         }
-        Memory::PerGpu(each) => {
-            let number = layout.gpus_per_machine.min(queue.gpus.into());
-            (each.megabytes().saturating_mul(number) > most).then_some(Breach::MemoryPer {
-                unit: Unit::Gpu,
-                each,
-                number,
-            })
-        }
-    }
+        Memory::PerGpu(each) => (
+            Unit::Gpu,
+            each,
+            layout.gpus_per_machine.min(queue.gpus.into()),
+        ),
+    };
+    let is_over = each.megabytes().saturating_mul(number) > most;
+    is_over.then_some(Breach::MemoryPer { unit, each, number })
 }

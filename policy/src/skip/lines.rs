@@ -79,27 +79,18 @@ impl Place<'_> {
             return Err("`..` leads out of what this file governs. Write the path from ~/".into());
         }
         if in_home.is_some() {
-            let folder = self.folder.iter();
-            if !names
-                .iter()
-                .take(folder.clone().count())
-                .copied()
-                .eq(folder.clone())
-            {
+            if !PathBuf::from_iter(&names).starts_with(self.folder) {
                 return Err("it is not in this file's folder. Put it in ~/.azsyncignore".into());
             }
-            names.drain(..folder.count());
+            names.drain(..self.folder.iter().count());
         }
         let is_anchored = in_home.is_some() || typed.starts_with('/') || typed.starts_with("./");
-        Ok(match (names.is_empty(), is_anchored) {
-            (true, _) => "/*".into(),
-            (false, anchor) => format!(
-                "{}{}{}",
-                if anchor { "/" } else { "" },
-                names.join("/"),
-                if typed.ends_with('/') { "/" } else { "" }
-            ),
-        })
+        if names.is_empty() {
+            return Ok("/*".into());
+        }
+        let start = if is_anchored { "/" } else { "" };
+        let end = if typed.ends_with('/') { "/" } else { "" };
+        Ok(format!("{start}{}{end}", names.join("/")))
     }
 
     /// The rest of a path that starts with some spelling of the home.
@@ -116,12 +107,13 @@ impl Place<'_> {
         let Some(home) = self.home.filter(|_| typed.starts_with('/')) else {
             return Ok(None);
         };
-        let path = Path::new(typed);
-        let mut start = PathBuf::new();
-        for name in path {
+        let (mut start, mut after) = (PathBuf::new(), Path::new(typed).iter());
+        while let Some(name) = after.next() {
             start.push(name);
             match start.canonicalize() {
-                Ok(real) if real == home => return Ok(after(path, &start)),
+                Ok(real) if real == home => {
+                    return Ok(Some(after.as_path().to_string_lossy().into()));
+                }
                 Ok(_) => {}
                 Err(_) => break,
             }
@@ -139,10 +131,6 @@ impl Place<'_> {
         }
         Ok(None)
     }
-}
-
-fn after(path: &Path, start: &Path) -> Option<String> {
-    Some(path.strip_prefix(start).ok()?.to_str()?.into())
 }
 
 fn user_name() -> String {

@@ -168,12 +168,9 @@ impl SkipRules {
     }
 
     /// For a pull of this path, which fetches a folder of credentials if that is what it names.
-    pub fn naming(self, path: &Path) -> Self {
-        let taken_back = self.taken_back.iter().cloned().chain([path.into()]);
-        Self {
-            taken_back: taken_back.collect(),
-            ..self
-        }
+    pub fn naming(mut self, path: &Path) -> Self {
+        self.taken_back = [&self.taken_back[..], &[path.into()]].concat().into();
+        self
     }
 
     pub fn is_in_site_list(&self, file: &Path) -> bool {
@@ -188,16 +185,10 @@ impl SkipRules {
     }
 
     fn root_of_credential<'a>(&'a self, path: &'a Path, is_dir: bool) -> Option<&'a Path> {
-        let listed = credentials::root(path.as_os_str().as_bytes(), is_dir);
-        let linked = || {
-            self.linked
-                .iter()
-                .map(PathBuf::as_path)
-                .find(|top| path.starts_with(top))
-        };
-        listed
-            .map(|root| Path::new(OsStr::from_bytes(root)))
-            .or_else(linked)
+        match credentials::root(path.as_os_str().as_bytes(), is_dir) {
+            Some(root) => Some(Path::new(OsStr::from_bytes(root))),
+            None => Some(self.linked.iter().find(|top| path.starts_with(top))?),
+        }
     }
 
     fn credential(&self, path: &Path, is_dir: bool) -> Option<Rule> {
@@ -220,12 +211,9 @@ impl SkipRules {
     }
 
     /// These rules, and one against the folders in `folder` that have a [`dated_name`].
-    pub fn without_dated_pulls_in(self, folder: &Path) -> Self {
-        let dated_pulls_in = Some(folder.into());
-        Self {
-            dated_pulls_in,
-            ..self
-        }
+    pub fn without_dated_pulls_in(mut self, folder: &Path) -> Self {
+        self.dated_pulls_in = Some(folder.into());
+        self
     }
 
     /// The rule that names this very path, for a walk that has already passed its parents.
@@ -356,17 +344,17 @@ fn patterns<'a>(
 }
 
 fn compile(list: &'static str, patterns: &[String]) -> Result<Gitignore, SkipError> {
+    let refused = |problem| SkipError { list, problem };
     let mut builder = GitignoreBuilder::new(".");
     for (number, pattern) in (1..).zip(patterns) {
-        builder.add_line(None, pattern).map_err(|error| SkipError {
-            list,
-            problem: format!("line {number}: {error}. Fix or remove that pattern"),
-        })?;
+        let bad_line = |error| {
+            refused(format!(
+                "line {number}: {error}. Fix or remove that pattern"
+            ))
+        };
+        builder.add_line(None, pattern).map_err(bad_line)?;
     }
-    builder.build().map_err(|error| SkipError {
-        list,
-        problem: error.to_string(),
-    })
+    builder.build().map_err(|error| refused(error.to_string()))
 }
 
 /// Plain comparisons rather than patterns, since every file of a home passes through here.

@@ -25,6 +25,14 @@ impl Size {
     pub const fn megabytes(self) -> u64 {
         self.0 >> 20
     }
+
+    /// As Slurm's options take it, in whole megabytes: `7G`, `7169M`.
+    pub fn slurm(self) -> String {
+        match self.megabytes() {
+            megabytes if megabytes % 1024 == 0 => format!("{}G", megabytes / 1024),
+            megabytes => format!("{megabytes}M"),
+        }
+    }
 }
 
 impl FromStr for Size {

@@ -118,11 +118,7 @@ pub fn log(level: Level, text: &str) {
         Level::Verbose => &SLURM.slurm_verbose,
     };
     // A folder's name must not be able to steer the terminal.
-    let shown = |c: char| match c.is_control() && c != '\n' {
-        true => c.escape_default().to_string(),
-        false => c.to_string(),
-    };
-    let text: String = text.chars().map(shown).collect();
+    let text = Vec::from_iter(text.split('\n').map(azburst_text::printable)).join("\n");
     if let (Ok(function), Ok(text)) = (function, CString::new(text)) {
         // SAFETY: the format is ours, and its one conversion gets one C string.
         unsafe { function(c"%s".as_ptr(), text.as_ptr()) }
@@ -203,17 +199,16 @@ impl Spank {
                 c"leave this job's results in Azure, whatever waits for them",
             ),
         ] {
-            let takes_folder = matches!(own, OwnOption::Pull);
+            // 2 is an argument that may be left out.
+            let (has_arg, arginfo) = match own {
+                OwnOption::Pull => (2, c"folder".as_ptr()),
+                OwnOption::NoPush | OwnOption::NoPull => (0, std::ptr::null()),
+            };
             let mut option = sys::spank_option {
                 name: name.as_ptr(),
-                arginfo: if takes_folder {
-                    c"folder".as_ptr()
-                } else {
-                    std::ptr::null()
-                },
+                arginfo,
                 usage: usage.as_ptr(),
-                // 2 is an argument that may be left out.
-                has_arg: if takes_folder { 2 } else { 0 },
+                has_arg,
                 val: own as c_int,
                 cb: Some(note),
             };
