@@ -38,7 +38,7 @@ impl Text {
 /// Each copy has its own `salt`, so that a collision, unlikely as it is, would not hide a change twice.
 pub fn at_site(folder: &Folder, salt: u64) -> u64 {
     let mut text = Text::of(folder);
-    for entry in folder.entries.iter().filter(|e| e.stamp.kind.is_plain()) {
+    for entry in folder.plain() {
         text.add(&entry.name, &entry.stamp, || entry.target_hash());
     }
     xxh3_64_with_seed(&text.0, salt)
@@ -66,7 +66,6 @@ pub fn in_azure(
         }
         text.add(name, &record.site, || record.hash);
     }
-    let plain = folder.entries.iter().filter(|e| e.stamp.kind.is_plain());
-    let has_results = || plain.count() > matched;
+    let has_results = || folder.plain().count() > matched;
     (direction == Direction::Push || !has_results()).then(|| xxh3_64_with_seed(&text.0, salt))
 }

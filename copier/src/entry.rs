@@ -202,6 +202,15 @@ impl Folder {
         self.position(name).map(|index| &self.entries[index])
     }
 
+    /// The entries that azsync copies.
+    pub fn plain(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|e| e.stamp.kind.is_plain())
+    }
+
+    pub fn all_but_folders(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|e| e.stamp.kind != Kind::Folder)
+    }
+
     /// The files and links in these folders, with the bytes of hard-linked names counted once.
     pub fn space<'a>(folders: impl IntoIterator<Item = &'a Self>) -> Amount {
         let (mut amount, mut groups) = (Amount::default(), HashSet::new());

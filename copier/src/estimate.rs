@@ -71,13 +71,11 @@ impl Default for Rates {
 
 impl Rates {
     /// Under a site's cap on the bandwidth. Zero is none.
-    pub fn capped(self, cap: u64) -> Self {
-        let bytes = if cap == 0 {
-            self.bytes
-        } else {
-            self.bytes.min(cap as f64)
-        };
-        Self { bytes, ..self }
+    pub fn capped(mut self, cap: u64) -> Self {
+        if cap > 0 {
+            self.bytes = self.bytes.min(cap as f64);
+        }
+        self
     }
 
     fn seconds(&self, amount: Amount) -> (f64, f64) {
@@ -107,17 +105,11 @@ impl Rates {
         };
         let blend = |old: f64, new: f64| (old + (new - old) * weight).max(new);
         let (for_bytes, for_files) = self.seconds(copied);
-        Some(if for_bytes >= for_files {
-            Self {
-                bytes: blend(self.bytes, bytes),
-                files: self.files.max(files),
-            }
-        } else {
-            Self {
-                bytes: self.bytes.max(bytes),
-                files: blend(self.files, files),
-            }
-        })
+        let (bytes, files) = match for_bytes >= for_files {
+            true => (blend(self.bytes, bytes), self.files.max(files)),
+            false => (self.bytes.max(bytes), blend(self.files, files)),
+        };
+        Some(Self { bytes, files })
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
-use azburst_text::printable;
+pub use azburst_text::Printable;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -133,6 +133,11 @@ impl RelPath {
         Some((Self(parent.into()), Name(name.into())))
     }
 
+    /// The top is its own parent.
+    pub fn parent(&self) -> Self {
+        self.split().map(|(parent, _)| parent).unwrap_or_default()
+    }
+
     /// The top, each folder on the way down, and this path.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> {
         (0..=self.names().count()).map(|depth| self.truncated(depth))
@@ -159,29 +164,6 @@ impl TryFrom<ByteBuf> for RelPath {
 impl fmt::Display for RelPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Printable(if self.is_top() { b"." } else { &self.0 }).fmt(f)
-    }
-}
-
-/// Bytes as one line that cannot steer a terminal.
-pub struct Printable<'a>(pub &'a [u8]);
-
-impl<'a> Printable<'a> {
-    pub fn path(path: &'a Path) -> Self {
-        Self(path.as_os_str().as_bytes())
-    }
-}
-
-impl fmt::Display for Printable<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for chunk in self.0.utf8_chunks() {
-            write!(
-                f,
-                "{}{}",
-                printable(chunk.valid()),
-                chunk.invalid().escape_ascii()
-            )?;
-        }
-        Ok(())
     }
 }
 

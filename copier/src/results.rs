@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 
-use crate::entry::{Entry, Kind, Stamp};
-use crate::fs::{Dir, STATE};
+use crate::entry::{Kind, Stamp};
+use crate::fs::Dir;
 use crate::path::RelPath;
 use crate::scan::Scan;
 
@@ -47,18 +47,14 @@ impl Began {
 
     /// A new name in a folder moves both its times. A rename moves one, and nothing inside it.
     pub fn is_before_move_of(self, folder: &Stat) -> bool {
-        let (changed, modified) = (
-            (folder.st_ctime, folder.st_ctime_nsec),
-            (folder.st_mtime, folder.st_mtime_nsec),
-        );
+        let changed = (folder.st_ctime, folder.st_ctime_nsec);
+        let modified = (folder.st_mtime, folder.st_mtime_nsec);
         self.is_before(folder) && changed != modified
     }
 
     /// Whether the user may have freed space since, which must never reach the site's copy.
     pub fn is_before_freeing(self, home: &Dir) -> bool {
-        let marker = home
-            .child(STATE.as_bytes())
-            .and_then(|state| state.stat(FREED));
+        let marker = home.state().and_then(|state| state.stat(FREED));
         // A clean-up that is under way has dated it in the future.
         marker.is_ok_and(|marker| self.is_before(&marker) || marker.st_mtime > self.0.as_second())
     }
@@ -85,21 +81,10 @@ pub fn prune(scan: &mut Scan, old: &HashSet<RelPath>) {
     let mut gone = HashSet::new();
     for at in (0..scan.folders.len()).rev() {
         let folder = &scan.folders[at];
-        let is_bare = !folder
-            .entries
-            .iter()
-            .any(|entry| entry.stamp.kind.is_plain());
-        if let Some((parent, name)) = folder
-            .path
-            .split()
-            .filter(|_| is_bare && old.contains(&folder.path))
-        {
+        let is_bare = folder.plain().next().is_none() && old.contains(&folder.path);
+        if is_bare && let Some((parent, name)) = folder.path.split() {
             gone.insert(folder.path.clone());
-            if let Some(parent) = scan.position(&parent).map(|at| &mut scan.folders[at])
-                && let Some(index) = parent.position(&name)
-            {
-                parent.entries[index] = Entry::only(name, Kind::Unknown);
-            }
+            scan.hide(&parent, name);
         }
     }
     scan.folders.retain(|folder| !gone.contains(&folder.path));

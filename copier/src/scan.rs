@@ -75,6 +75,15 @@ impl Scan {
         found.ok()
     }
 
+    /// Shows a folder in its parent's listing as something that was not seen.
+    pub fn hide(&mut self, parent: &RelPath, name: Name) {
+        if let Some(folder) = self.position(parent).map(|at| &mut self.folders[at])
+            && let Some(at) = folder.position(&name)
+        {
+            folder.entries[at] = Entry::only(name, Kind::Unknown);
+        }
+    }
+
     pub fn folder(&self, path: &RelPath) -> Option<&Folder> {
         self.position(path).map(|index| &self.folders[index])
     }
@@ -96,12 +105,9 @@ impl Scanner<'_> {
     /// A tree that does not exist yet is empty.
     pub fn scan(&self) -> crate::Result<Scan> {
         let base = self.tree.scope.base.clone();
-        let unreadable = |cause: &io::Error| {
-            crate::Error::Local(format!(
-                "cannot read {}: {cause}",
-                self.tree.locate(&base).in_home()
-            ))
-        };
+        let shown = self.tree.locate(&base).in_home();
+        let unreadable =
+            |cause: &io::Error| crate::Error::Local(format!("cannot read {shown}: {cause}"));
         let cached = match self.tree.open(&base) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Scan::default()),
             Err(cause) => return Err(unreadable(&cause)),
@@ -135,11 +141,7 @@ impl Scanner<'_> {
                 .filter(|_| *path != base)
                 .ok_or_else(|| unreadable(cause))?;
             self.notes.not_read(path.clone(), cause);
-            if let Some(folder) = scan.position(&parent).map(|at| &mut scan.folders[at])
-                && let Some(at) = folder.position(&name)
-            {
-                folder.entries[at] = Entry::only(name, Kind::Unknown);
-            }
+            scan.hide(&parent, name);
         }
         if !scan.old.is_empty() {
             let old = std::mem::take(&mut scan.old);
@@ -290,10 +292,6 @@ impl Scanner<'_> {
         passes(rule).map(|()| (stamp, detail.map(Box::new)))
     }
 
-    fn watches(&self, path: &RelPath) -> bool {
-        self.watch.iter().any(|folder| path.starts_with(folder))
-    }
-
     /// The user named this folder or one under it, and the client has judged that already.
     fn is_named(&self, path: &RelPath) -> bool {
         self.tree.scope.target.starts_with(path)
@@ -302,7 +300,7 @@ impl Scanner<'_> {
     fn skip(&self, path: &RelPath, rule: &Rule) -> Kind {
         if *rule != Rule::Always(crate::fs::STATE) {
             self.notes.count_skipped(1);
-            if self.watches(path) {
+            if self.watch.iter().any(|folder| path.starts_with(folder)) {
                 self.notes.add(NoteKind::Skipped, path.clone(), rule);
             }
         }

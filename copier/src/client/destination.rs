@@ -38,15 +38,10 @@ impl Destination {
         let shown = Printable::path(&real);
         let in_home = real.starts_with(&site.real_home);
         let projects = &site.settings.project_dirs;
-        if !in_home
-            && !projects
-                .iter()
-                .any(|project| real.starts_with(resolve(project)))
-        {
-            let others: String = projects
-                .iter()
-                .map(|dir| format!(" or {}", dir.display()))
-                .collect();
+        let is_in = |project: &PathBuf| real.starts_with(resolve(project));
+        if !in_home && !projects.iter().any(is_in) {
+            let others =
+                String::from_iter(projects.iter().map(|it| format!(" or {}", it.display())));
             return Err(Error::Usage(format!(
                 "{shown} is outside your home. A pull can write only under {}{others}",
                 Printable::path(&site.home)
@@ -64,10 +59,8 @@ impl Destination {
         }
         let root = if in_home { &site.real_home } else { existing };
         let at = relative(real.strip_prefix(root).unwrap_or(&real))?;
-        if at
-            .names()
-            .any(|name| name == b".ssh" || name == STATE.as_bytes())
-        {
+        let is_closed = |name: &[u8]| name == b".ssh" || name == STATE.as_bytes();
+        if at.names().any(is_closed) {
             return Err(Error::Usage(format!(
                 "a pull never writes in {shown}. Pull to another place"
             )));
@@ -111,20 +104,14 @@ impl Destination {
         let Some((parent, name)) = self.at.split() else {
             return Ok(());
         };
-        let made =
-            self.open_root()?
-                .make_all(parent.names(), 0o777)
-                .and_then(
-                    |parent| match parent.make(&name, u32::from(mode) & 0o777 | 0o700) {
-                        Err(cause)
-                            if cause.kind() == io::ErrorKind::AlreadyExists && !self.fresh =>
-                        {
-                            Ok(())
-                        }
-                        made => made.and_then(|()| parent.sync()),
-                    },
-                );
-        made.map_err(|cause| self.failed(&cause))
+        let parent = self.open_root()?.make_all(parent.names(), 0o777);
+        let parent = parent.map_err(|cause| self.failed(&cause))?;
+        match parent.make(&name, u32::from(mode) & 0o777 | 0o700) {
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists && !self.fresh => Ok(()),
+            made => made
+                .and_then(|()| parent.sync())
+                .map_err(|cause| self.failed(&cause)),
+        }
     }
 
     fn failed(&self, cause: &io::Error) -> Error {

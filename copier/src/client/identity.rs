@@ -32,7 +32,7 @@ pub fn of(site: &Site, may_write: bool) -> Result<HomeId> {
     let mut stored = read(&home).map_err(broken)?;
     let was_used = || {
         let has = |state: Dir| SIGNS_OF_USE.iter().any(|name| state.stat(name).is_ok());
-        home.child(STATE.as_bytes()).is_ok_and(has)
+        home.state().is_ok_and(has)
     };
     if stored.is_none() && may_write {
         // Another login node may have been first.
@@ -48,7 +48,7 @@ pub fn of(site: &Site, may_write: bool) -> Result<HomeId> {
 }
 
 fn read(home: &Dir) -> io::Result<Option<(u128, bool)>> {
-    let Ok(state) = home.child(STATE.as_bytes()) else {
+    let Ok(state) = home.state() else {
         return Ok(None);
     };
     let text = match state.read(FILE) {
@@ -64,10 +64,7 @@ fn read(home: &Dir) -> io::Result<Option<(u128, bool)>> {
 }
 
 fn write(home: &Dir, upgraded: bool) -> io::Result<()> {
-    let (state, draft) = (
-        home.make_all([STATE.as_bytes()], 0o700)?,
-        temporary::new_name(),
-    );
+    let (state, draft) = (home.make_state()?, temporary::new_name());
     let mut file = state.create_new(&draft)?;
     let (id, mark) = (fastrand::u128(..), if upgraded { UPGRADED } else { "" });
     let written = file.write_all(format!("{HEADER}{id:032x} {mark}\n").as_bytes());

@@ -53,11 +53,8 @@ pub(super) fn pull_by(
 ) -> Result<(Report, Option<PathBuf>)> {
     let target = &options.folder;
     check_target(target)?;
-    let to = options
-        .to
-        .as_ref()
-        .map(|to| Destination::at(site, to))
-        .transpose()?;
+    let to = options.to.as_ref().map(|to| Destination::at(site, to));
+    let to = to.transpose()?;
     let rules = SkipRules::new(&lists).map_err(|error| Error::Local(error.to_string()))?;
     let placing = match (options.dated, &to) {
         (true, _) => Placing::Dated,
@@ -93,11 +90,8 @@ pub(super) fn pull_by(
         base,
         target: target.clone(),
     };
-    let tree = &Tree::new(
-        Some(destination.open_root()?),
-        scope,
-        destination.at.clone(),
-    );
+    let root = destination.open_root()?;
+    let tree = &Tree::new(Some(root), scope, destination.at.clone());
     let side = transfer.side(tree, rules);
     // What --to puts in the home may be the next job's input, so a push must not hold it back.
     // And what is on another file system would count as removed as soon as that is unmounted.
@@ -122,18 +116,10 @@ fn copy(
     recorded: bool,
     turn: Option<&Turn>,
 ) -> Result<Report> {
-    let wire = side.wire;
-    let mut plan = receive::plan_pull(
-        side,
-        transfer.ready.kept,
-        options.fill,
-        transfer.ready.removals,
-    )?;
-    let estimate = transfer.estimate(
-        |tally| plan.tally(tally),
-        options.max_bytes,
-        options.max_time,
-    )?;
+    let (wire, ready) = (side.wire, &transfer.ready);
+    let mut plan = receive::plan_pull(side, ready.kept, options.fill, ready.removals)?;
+    let count = |tally: &mut _| plan.tally(tally);
+    let estimate = transfer.estimate(count, options.max_bytes, options.max_time)?;
     if options.dry_run {
         return Ok(transfer.report(estimate, Amount::default()));
     }

@@ -11,7 +11,7 @@ use super::transfer::OnProgress;
 use super::{Remote, Site};
 use crate::Progress;
 use crate::entry::Stamp;
-use crate::fs::{Dir, STATE};
+use crate::fs::Dir;
 use crate::records::{Change, Log};
 
 pub const LOCK: &[u8] = b"pull.lock";
@@ -24,7 +24,7 @@ pub struct Turn {
 impl Turn {
     /// `None` in a home that cannot hold the lock, which must not keep results from a project directory.
     pub fn take(site: &Site, progress: OnProgress) -> Option<Self> {
-        let state = site.open().ok()?.make_all([STATE.as_bytes()], 0o700).ok()?;
+        let state = site.open().ok()?.make_state().ok()?;
         let file = state.open_or_create(LOCK).ok()?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             progress(Progress::Waiting {
@@ -46,7 +46,7 @@ pub struct Unstored {
 
 impl Unstored {
     pub fn of(site: &Site, remote: &Remote) -> Option<Self> {
-        let state = site.open().ok()?.child(STATE.as_bytes()).ok()?;
+        let state = site.open().ok()?.state().ok()?;
         let name = format!("pulled-{:016x}", xxh3_64(remote.to_string().as_bytes())).into_bytes();
         let seen = state.stamp(&name).ok()?;
         Some(Self { state, name, seen })

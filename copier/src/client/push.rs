@@ -85,13 +85,9 @@ impl<'a> Push<'a> {
     }
 
     fn copy(&self, busy: send::Busy) -> Result<Report> {
-        let Self {
-            transfer,
-            options,
-            rules,
-        } = self;
+        let (transfer, options) = (&self.transfer, &self.options);
         let tree = &Tree::in_place(Some(transfer.site.open()?), options.folder.clone());
-        let side = transfer.side(tree, rules);
+        let side = transfer.side(tree, &self.rules);
         if let Ok(home) = tree.root()
             && !options.dry_run
         {
@@ -100,11 +96,8 @@ impl<'a> Push<'a> {
         let home = &*transfer.site.real_home;
         let scan = send::survey(side, Role::Pushing { home })?;
         let offer = send::offer(side, scan, None, busy)?;
-        let estimate = transfer.estimate(
-            |tally| offer.tally(tally),
-            options.max_bytes,
-            options.max_time,
-        )?;
+        let count = |tally: &mut _| offer.tally(tally);
+        let estimate = transfer.estimate(count, options.max_bytes, options.max_time)?;
         let mut copied = Amount::default();
         if offer.work && !options.dry_run {
             let sender = Sender::new(side, &offer);

@@ -66,11 +66,8 @@ impl Remote {
     pub fn named(text: &OsStr) -> Result<Self> {
         let bytes = text.as_bytes();
         let malformed = || Error::Usage("--azure-home takes DIR or HOST:DIR".into());
-        let Some(colon) = bytes
-            .iter()
-            .position(|byte| b":/".contains(byte))
-            .filter(|&at| bytes[at] == b':')
-        else {
+        let first_mark = bytes.iter().position(|byte| b":/".contains(byte));
+        let Some(colon) = first_mark.filter(|&at| bytes[at] == b':') else {
             let folder = std::path::absolute(text).map_err(|_| malformed())?;
             return Ok(Self::Mounted(resolve(&folder)));
         };
@@ -83,13 +80,6 @@ impl Remote {
                 })
             }
             _ => Err(malformed()),
-        }
-    }
-
-    pub(super) fn host(&self) -> Option<&str> {
-        match self {
-            Self::Region { server: host, .. } | Self::Host { host, .. } => Some(host),
-            Self::Mounted(_) => None,
         }
     }
 

@@ -82,13 +82,8 @@ impl<'a> Session<'a> {
         let said = self.stderr.recv_timeout(LAST_WORDS).unwrap_or_default();
         let said = String::from_utf8_lossy(&said);
         let mut lines = said.lines().map(str::trim).filter(|line| !line.is_empty());
-        let why = Printable(
-            lines
-                .next_back()
-                .unwrap_or(how)
-                .trim_end_matches('.')
-                .as_bytes(),
-        );
+        let last = lines.next_back().unwrap_or(how);
+        let why = Printable(last.trim_end_matches('.').as_bytes());
         let Some(ssh) = &self.ssh else {
             return Error::Unreachable(format!(
                 "the copy to or from {} broke off: {why}. Run it again",

@@ -23,13 +23,14 @@ pub struct Ssh<'a> {
 impl<'a> Ssh<'a> {
     /// `None` for a mounted home.
     pub fn to(remote: &'a Remote, settings: &'a SyncConfig) -> Option<Self> {
-        let set_up = match remote {
-            Remote::Region { .. } => SetUp::System,
-            Remote::Host { .. } | Remote::Mounted(_) => SetUp::User,
+        let (host, set_up) = match remote {
+            Remote::Region { server, .. } => (server, SetUp::System),
+            Remote::Host { host, .. } => (host, SetUp::User),
+            Remote::Mounted(_) => return None,
         };
         let login = Login {
             settings,
-            host: remote.host()?,
+            host,
             set_up,
         };
         Some(Self { login })

@@ -70,7 +70,7 @@ fn read(home: &Path) -> Option<BTreeMap<String, CopyStats>> {
 }
 
 fn write(home: &Path, value: &impl Serialize) -> io::Result<()> {
-    let state = Dir::open(home)?.make_all([STATE.as_bytes()], 0o700)?;
+    let state = Dir::open(home)?.make_state()?;
     let (draft, text) = (temporary::new_name(), serde_json::to_vec(value)?);
     let written = state.create_new(&draft)?.write_all(&text);
     written

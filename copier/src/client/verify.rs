@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::session::Asker;
 use super::{Remote, Site};
-use crate::entry::{Detail, Entry, Folder, Kind};
+use crate::entry::{Detail, Entry, Folder};
 use crate::fs::{Dir, content};
 use crate::parallel::{self, THREADS, lock};
 use crate::protocol::{MOST_NAMES, Message};
@@ -45,11 +45,7 @@ pub(super) fn compare(
     let (same, doubts) = (Meter::default(), Mutex::new(Vec::new()));
     let compare = |folder: Folder| {
         let dir = home.walk(&folder.path);
-        for entry in folder
-            .entries
-            .iter()
-            .filter(|entry| entry.stamp.kind != Kind::Folder)
-        {
+        for entry in folder.all_but_folders() {
             let doubt = match &dir {
                 _ if !entry.stamp.kind.is_plain() => Some(Doubt::NotCompared),
                 Ok(dir) => judge(dir, entry),
@@ -65,15 +61,8 @@ pub(super) fn compare(
         }
         seen(folder);
     };
-    survey(
-        asker,
-        &Message::Survey {
-            path,
-            hashes: true,
-            link,
-        },
-        &compare,
-    )?;
+    let hashes = true;
+    survey(asker, &Message::Survey { path, hashes, link }, &compare)?;
     let mut doubts = std::mem::take(&mut *lock(&doubts));
     doubts.sort_unstable();
     Ok(Verdict {

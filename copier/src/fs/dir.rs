@@ -8,7 +8,7 @@ use std::path::Path;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RawDir, Stat, Timespec, Timestamps};
 
-use super::delays;
+use super::{STATE, delays};
 use crate::entry::{Kind, Stamp};
 use crate::path::{Name, RelPath};
 
@@ -44,6 +44,15 @@ impl Dir {
     pub fn child(&self, name: &[u8]) -> Result<Self> {
         let flags = FOLDER | OFlags::NOFOLLOW;
         Ok(Self(fs::openat(self, name, flags, Mode::empty())?))
+    }
+
+    /// azsync's own folder, in a home.
+    pub fn state(&self) -> Result<Self> {
+        self.child(STATE.as_bytes())
+    }
+
+    pub fn make_state(&self) -> Result<Self> {
+        self.make_all([STATE.as_bytes()], 0o700)
     }
 
     pub fn walk(&self, path: &RelPath) -> Result<Self> {

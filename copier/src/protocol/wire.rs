@@ -11,7 +11,7 @@ use super::frame::{self, Frame, HEARTBEAT, MOST_MESSAGES, lost};
 use super::{End, MOST_NAMES, Message, PAGE, Transport};
 use crate::parallel::lock;
 use crate::report::Notes;
-use crate::{Error, Note, Result};
+use crate::{Error, Result};
 
 /// Frames that are read ahead of the threads that work on them.
 const READ_AHEAD: usize = 8;
@@ -114,9 +114,16 @@ impl Wire {
     }
 
     pub fn send(&self, message: &Message) -> Result<()> {
+        self.outbox().end_with(message)
+    }
+
+    /// Sends an answer of any length, and then `End`.
+    pub fn send_pages<T: Clone>(&self, items: &[T], page: fn(Vec<T>) -> Message) -> Result<()> {
         let mut outbox = self.outbox();
-        outbox.add(message)?;
-        outbox.flush()
+        for items in items.chunks(PAGE / 4) {
+            outbox.add(&page(items.to_vec()))?;
+        }
+        outbox.end_with(&Message::End)
     }
 
     pub fn outbox(&self) -> Outbox<'_> {
@@ -159,15 +166,12 @@ impl Wire {
         }
     }
 
-    /// The next message other than notes, which go to `notes`.
-    pub fn receive_noting(&self, notes: &Notes) -> Result<Message> {
+    /// The next message other than notes, which go to `all`.
+    pub fn receive_noting(&self, all: &Notes) -> Result<Message> {
         loop {
             match self.receive()? {
-                Message::Notes {
-                    notes: new,
-                    skipped,
-                } => {
-                    if notes.merge(new, skipped) > MOST_NAMES {
+                Message::Notes { notes, skipped } => {
+                    if all.merge(notes, skipped) > MOST_NAMES {
                         return Err(Error::protocol("there are too many notes"));
                     }
                 }
@@ -203,17 +207,12 @@ impl Outbox<'_> {
     /// Hands over the notes so far.
     pub fn add_notes(&mut self, notes: &Notes) -> Result<()> {
         let (all, skipped) = notes.take();
+        let page = |notes, skipped| Message::Notes { notes, skipped };
         // A note can hold two long paths.
-        for page in all.chunks(PAGE / 4).map(<[Note]>::to_vec) {
-            self.add(&Message::Notes {
-                notes: page,
-                skipped: 0,
-            })?;
+        for notes in all.chunks(PAGE / 4) {
+            self.add(&page(notes.to_vec(), 0))?;
         }
-        self.add(&Message::Notes {
-            notes: Vec::new(),
-            skipped,
-        })
+        self.add(&page(Vec::new(), skipped))
     }
 
     /// Adds a last message and sends.

@@ -11,33 +11,24 @@ impl Planner<'_> {
     pub(super) fn check(&self, theirs: &Folder) -> Result<()> {
         let path = &theirs.path;
         let known = self.fates.contains_key(path) || self.own.position(path).is_some();
-        let in_order = self
-            .plan
-            .folders
-            .last()
-            .is_none_or(|last| last.path < *path)
+        let last = self.plan.folders.last();
+        let in_order = last.is_none_or(|last| last.path < *path)
             && theirs.entries.is_sorted_by(|a, b| a.name < b.name);
         if !known || !in_order || path.as_bytes().len() > DEEPEST_FOLDER {
             return Err(Error::protocol(format!("it lists {path} out of turn")));
         }
         let way_down = self.side.tree.scope.way_down(path);
-        for entry in theirs.entries.iter().filter(|e| e.stamp.kind.is_plain()) {
+        for entry in theirs.plain() {
             let (name, kind) = (&entry.name, entry.stamp.kind);
+            let (inside, is_folder) = (path.join(name), kind == Kind::Folder);
             let in_copy = match &way_down {
-                Some(only) => {
-                    only == name
-                        && (kind == Kind::Folder || path.join(name) == self.side.tree.scope.target)
-                }
-                None => self
-                    .rules
-                    .matching(path.join(name).as_path(), kind == Kind::Folder)
-                    .is_none(),
+                Some(only) => only == name && (is_folder || inside == self.side.tree.scope.target),
+                None => self.rules.matching(inside.as_path(), is_folder).is_none(),
             };
             let sound = (kind == Kind::Link) == entry.target().is_some();
             if !in_copy || !sound || temporary::recognise(name).is_some() {
                 return Err(Error::protocol(format!(
-                    "it offers {}, which is no part of this copy",
-                    path.join(name)
+                    "it offers {inside}, which is no part of this copy"
                 )));
             }
         }

@@ -89,11 +89,7 @@ impl<'a> Receiver<'a> {
     }
 
     fn links_and_modes(&self, folder: &'a PlannedFolder) -> Result<()> {
-        let tasks: Vec<_> = folder
-            .tasks
-            .iter()
-            .filter(|task| needs_no_data(task))
-            .collect();
+        let tasks = Vec::from_iter(folder.tasks.iter().filter(|task| needs_no_data(task)));
         let Some(dir) = self.open_for(&folder.path, tasks.iter().copied()) else {
             return Ok(());
         };
@@ -111,10 +107,8 @@ impl<'a> Receiver<'a> {
                         Some(Detail::Content(hash)) => Some(*hash),
                         _ => None,
                     };
-                    modes.push((
-                        &entry.name[..],
-                        Some(self.record(entry.stamp, Some(now), hash)),
-                    ));
+                    let record = self.record(entry.stamp, Some(now), hash);
+                    modes.push((&entry.name[..], Some(record)));
                 }
                 self.progress.add(1, 0);
             }
@@ -151,12 +145,8 @@ impl<'a> Receiver<'a> {
 
     pub(super) fn remove_partials(&self) {
         for (folder, name) in lock(&self.partials).drain() {
-            match self
-                .side
-                .tree
-                .open(&folder)
-                .and_then(|dir| dir.remove(&name))
-            {
+            let dir = self.side.tree.open(&folder);
+            match dir.and_then(|dir| dir.remove(&name)) {
                 Err(cause) if cause.kind() != ErrorKind::NotFound => {
                     let detail = format!("cannot remove a partial file in it: {cause}");
                     self.side.notes.add(NoteKind::Unwritable, folder, detail);

@@ -61,19 +61,14 @@ pub fn plan_push(side: Side, records: &Records, kept: &Kept) -> Result<Plan> {
     let (scope, salt) = (&side.tree.scope, side.request.salt);
     let digest = |folder: &Folder| digest::in_azure(folder, records, scope, Direction::Push, salt);
     let listings = exchange(side, &own, digest, None)?;
-    let (fetch, fill, removals) = (false, false, None);
-    plan(
-        side,
-        History {
-            records,
-            kept,
-            fetch,
-            fill,
-            removals,
-        },
-        own,
-        listings,
-    )
+    let history = History {
+        records,
+        kept,
+        fetch: false,
+        fill: false,
+        removals: None,
+    };
+    plan(side, history, own, listings)
 }
 
 /// For the site in a pull, which is sent the records along with the listings.
@@ -81,19 +76,14 @@ pub fn plan_pull(side: Side, fetch: bool, fill: bool, removals: Option<Began>) -
     let (own, mut records) = (survey(side, None)?, Records::default());
     let digest = |folder: &Folder| Some(digest::at_site(folder, side.request.salt));
     let listings = exchange(side, &own, digest, Some(&mut records))?;
-    let (records, kept) = (&records, &Kept::default());
-    plan(
-        side,
-        History {
-            records,
-            kept,
-            fetch,
-            fill,
-            removals,
-        },
-        own,
-        listings,
-    )
+    let history = History {
+        records: &records,
+        kept: &Kept::default(),
+        fetch,
+        fill,
+        removals,
+    };
+    plan(side, history, own, listings)
 }
 
 /// Scans the receiving side, and clears up after killed runs.
@@ -191,11 +181,8 @@ fn plan(side: Side, history: History, own: Scan, mut listings: Vec<Folder>) -> R
         let hashes = planner.read_doubtful(&listings[wave.clone()])?;
         next = wave.end;
         for at in wave {
-            planner.add(
-                std::mem::take(&mut listings[at]),
-                &listings[at + 1..],
-                &hashes,
-            )?;
+            let listing = std::mem::take(&mut listings[at]);
+            planner.add(listing, &listings[at + 1..], &hashes)?;
         }
     }
     Ok(planner.finish())

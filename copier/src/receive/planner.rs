@@ -226,8 +226,7 @@ impl<'a> Planner<'a> {
                 let record = bases.get(&entry.name);
                 record.is_some_and(|r| r.seems_to_be(entry, r.clone().stamps(direction)[0]))
             };
-            let mut plain = folder.entries.iter().filter(|e| e.stamp.kind.is_plain());
-            !plain.all(is_base)
+            !folder.plain().all(is_base)
         })
     }
 
@@ -368,7 +367,7 @@ impl<'a> Planner<'a> {
     /// Something is copied into `folder`, so it and its parents are needed after all.
     fn make_withheld(&mut self, mut folder: RelPath) {
         while let Some(&Fate::Withheld(stamp)) = self.fates.get(&folder) {
-            let parent = folder.split().map(|(parent, _)| parent).unwrap_or_default();
+            let parent = folder.parent();
             self.fates.insert(folder.clone(), Fate::New);
             self.plan
                 .new_folders

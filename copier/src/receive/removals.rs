@@ -107,10 +107,8 @@ impl Planner<'_> {
         let Some(inside) = self.own.folder(&path) else {
             return false;
         };
-        let (bases, entries) = (
-            self.history.records.of(&path),
-            Vec::from_iter(&inside.entries),
-        );
+        let bases = self.history.records.of(&path);
+        let entries = Vec::from_iter(&inside.entries);
         let before = removals.files.len() + removals.folders.len();
         let whole =
             self.gather(&path, &entries, &bases, why, removals) && (is_base || !entries.is_empty());
@@ -178,11 +176,8 @@ impl Planner<'_> {
         }
         removals.stale.into_iter().for_each(|c| self.plan.change(c));
         for (folder, names) in removals.changed.into_iter().filter(|_| self.is_push()) {
-            let is_secret = |name: &Name| {
-                self.side
-                    .rules
-                    .holds_credential(folder.join(name).as_path())
-            };
+            let rules = self.side.rules;
+            let is_secret = |name: &Name| rules.holds_credential(folder.join(name).as_path());
             let (secrets, others): (Vec<_>, Vec<_>) = names.into_iter().partition(is_secret);
             let why =
                 "a credential that a job has changed, so it stays; `azsync rm --force` removes it";

@@ -42,11 +42,8 @@ impl Receiver<'_> {
                 Some(None) => None,
                 Some(Some(Placed::Done)) => Some((NoteKind::Deleted, SECRET.into())),
                 Some(Some(Placed::SetAside(shelf, Aside::Base))) => {
-                    let shelf = shelf.split().map(|(above, _)| above).unwrap_or_default();
-                    Some((
-                        NoteKind::Retired,
-                        format!("{}; now in {shelf}", reason(*why)),
-                    ))
+                    let detail = format!("{}; now in {}", reason(*why), shelf.parent());
+                    Some((NoteKind::Retired, detail))
                 }
                 Some(Some(placed)) => {
                     let has_stayed = placed == Placed::Kept;

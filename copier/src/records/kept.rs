@@ -51,13 +51,7 @@ impl Kept {
             let paths = kept.0.iter().flat_map(|path| [path.as_bytes(), &[0]]);
             let mut file = state.open_or_create(REWRITTEN)?;
             file.set_len(0)?;
-            file.write_all(
-                &[HEADER]
-                    .into_iter()
-                    .chain(paths)
-                    .collect::<Vec<_>>()
-                    .concat(),
-            )?;
+            file.write_all(&[HEADER, &Vec::from_iter(paths).concat()].concat())?;
             file.sync_all()?;
             state.rename(REWRITTEN, state, FILE)?;
             state.sync()?;

@@ -65,15 +65,11 @@ impl Store {
     /// Whether Azure has records, and all of them of other homes.
     pub fn is_stranger(&self) -> io::Result<bool> {
         let is_records = |name: &[u8]| name == v1::RECORDS || name.starts_with(b"records-");
-        let has_any = || {
-            Ok(self
-                .state
-                .child(b".")?
-                .names()?
-                .iter()
-                .any(|(name, _)| is_records(name)))
-        };
-        self.source()?.map_or_else(has_any, |_| Ok(false))
+        if self.source()?.is_some() {
+            return Ok(false);
+        }
+        let names = self.state.child(b".")?.names()?;
+        Ok(names.iter().any(|(name, _)| is_records(name)))
     }
 
     pub fn load(&self) -> io::Result<Records> {

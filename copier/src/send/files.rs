@@ -65,12 +65,8 @@ impl<'a> Sender<'a> {
         let dir = self.side.tree.open(self.offer.find(jobs[0].file).0);
         let (mut files, mut bytes) = (Vec::with_capacity(jobs.len()), 0);
         for job in jobs {
-            let read = |dir| {
-                self.read_small(
-                    *job,
-                    Source::settled(dir, &self.offer.find(job.file).1.name)?,
-                )
-            };
+            let name = &self.offer.find(job.file).1.name;
+            let read = |dir| self.read_small(*job, Source::settled(dir, name)?);
             match dir.as_ref().map(read) {
                 Ok(Ok(Some(file))) => {
                     bytes += file.stamp.size;
@@ -117,11 +113,8 @@ impl<'a> Sender<'a> {
             false => Basis::default(),
         };
         let (pieces, sum) = (AtomicU64::new(0), Sum::default());
-        let opened = self
-            .side
-            .tree
-            .open(folder)
-            .and_then(|dir| Source::settled(&dir, &entry.name));
+        let dir = self.side.tree.open(folder);
+        let opened = dir.and_then(|dir| Source::settled(&dir, &entry.name));
         let read = match opened {
             Ok(source) if source.stamp().size > largest_growth(&entry.stamp) => {
                 Ok((source.stamp(), false))
@@ -155,12 +148,8 @@ impl<'a> Sender<'a> {
         let size = source.stamp().size;
         // A hole is sent only where the receiver's partial file has something else.
         let mut numbers = source.pieces();
-        numbers.extend(
-            basis
-                .partial
-                .keys()
-                .filter(|&&number| number < size.div_ceil(PIECE)),
-        );
+        let count = size.div_ceil(PIECE);
+        numbers.extend(basis.partial.keys().filter(|&&number| number < count));
         numbers.sort_unstable();
         numbers.dedup();
         let ended = parallel::try_each(&numbers, THREADS_FOR_A_FILE, |&number| {
@@ -176,16 +165,13 @@ impl<'a> Sender<'a> {
             if let Some(recipe) = basis.recipe(number, bytes, hash) {
                 let (sparse, literal) = (source.is_sparse(), recipe.literal_bytes());
                 sent.fetch_add(1, Relaxed);
-                self.send(
-                    Message::Piece(Piece {
-                        file,
-                        number,
-                        sparse,
-                        recipe,
-                    }),
-                    literal,
-                )
-                .map_err(Err)?;
+                let piece = Piece {
+                    file,
+                    number,
+                    sparse,
+                    recipe,
+                };
+                self.send(Message::Piece(piece), literal).map_err(Err)?;
             }
             self.progress.add(0, length);
             Ok(())

@@ -51,12 +51,8 @@ pub fn offer(side: Side, scan: Scan, records: Option<&Records>, busy: Busy) -> R
     for &at in &offer.listed {
         let folder = &offer.scan.folders[at as usize];
         if let Some(records) = records {
-            add_records(
-                &mut outbox,
-                folder,
-                records,
-                side.request.results.is_some_and(|r| r.removals),
-            )?;
+            let removals = side.request.results.is_some_and(|r| r.removals);
+            add_records(&mut outbox, folder, records, removals)?;
         }
         outbox.add_listing(folder)?;
     }

@@ -107,13 +107,9 @@ impl Offer {
 
     /// A job for a file that the receiver asks for, if there is such a file.
     fn job(&self, file: FileId, delta: bool) -> Result<Outgoing> {
-        let folder = self.listed.get(file.folder as usize);
-        let entry = folder.and_then(|&at| {
-            self.scan.folders[at as usize]
-                .entries
-                .get(file.entry as usize)
-        });
-        match entry.map(|entry| entry.stamp) {
+        let at = self.listed.get(file.folder as usize);
+        let entries = at.map_or(&[][..], |&at| &self.scan.folders[at as usize].entries);
+        match entries.get(file.entry as usize).map(|entry| entry.stamp) {
             Some(stamp) if stamp.kind == Kind::File => Ok(Outgoing {
                 file,
                 size: stamp.size,
@@ -138,11 +134,8 @@ impl Offer {
             .zip(wants)
             .map(|(file, want)| (self.place(file), *want))
             .peekable();
-        for (at, folder) in (0..)
-            .zip(&self.scan.folders)
-            .filter(|_| !firsts.is_empty())
-            .collect::<Vec<_>>()
-        {
+        let has_links = !firsts.is_empty();
+        for (at, folder) in (0..).zip(&self.scan.folders).take_while(|_| has_links) {
             for (index, entry) in (0..).zip(&folder.entries) {
                 let answer = answers.next_if(|(place, _)| *place == (at, index));
                 if answer.is_none_or(|(_, want)| want == Want::Same)
@@ -179,12 +172,8 @@ impl Offer {
             let amount = |job: &Outgoing| Amount::file(self.find(job.file).1.data_bytes());
             tally.add(self.find(jobs[0].file).0, jobs.iter().map(amount).sum());
         }
-        for &file in self
-            .links
-            .iter()
-            .map(|(file, _)| file)
-            .chain(&self.without_data)
-        {
+        let links = self.links.iter().map(|(file, _)| file);
+        for &file in links.chain(&self.without_data) {
             tally.add(self.find(file).0, Amount::file(0));
         }
     }

@@ -2,22 +2,17 @@
 
 use super::home::Home;
 use super::recorder::unreadable;
-use crate::fs::STATE;
 use crate::fs::attic::Shelf;
 use crate::path::RelPath;
-use crate::protocol::{Keeping, Message, PAGE, Wire};
+use crate::protocol::{Keeping, Message, Wire};
 use crate::records::kept::Kept;
 use crate::{Error, Result, shelves};
 
 pub fn list_attic(wire: &Wire, home: &Home, path: &RelPath) -> Result<()> {
-    let found = home
-        .open()?
-        .map(|root| shelves::holding(&root, path, |_| true));
-    let mut outbox = wire.outbox();
-    for page in found.transpose()?.unwrap_or_default().chunks(PAGE / 4) {
-        outbox.add(&Message::Shelves(page.to_vec()))?;
-    }
-    outbox.end_with(&Message::End)
+    let Some(root) = home.open()? else {
+        return wire.send(&Message::End);
+    };
+    wire.send_pages(&shelves::holding(&root, path, |_| true)?, Message::Shelves)
 }
 
 pub fn empty_attic(wire: &Wire, home: &Home, chosen: &[Shelf]) -> Result<()> {
@@ -28,9 +23,7 @@ pub fn empty_attic(wire: &Wire, home: &Home, chosen: &[Shelf]) -> Result<()> {
 }
 
 pub fn keep(wire: &Wire, home: &Home, order: Option<(RelPath, Keeping)>) -> Result<()> {
-    let state = home
-        .open()?
-        .and_then(|root| root.child(STATE.as_bytes()).ok());
+    let state = home.open()?.and_then(|root| root.state().ok());
     let kept = state.map(|state| Kept::load(&state)).transpose();
     let mut kept = kept.map_err(unreadable)?.unwrap_or_default();
     if let Some((path, keeping)) = order {
@@ -48,7 +41,7 @@ pub fn keep(wire: &Wire, home: &Home, order: Option<(RelPath, Keeping)>) -> Resu
             }
             Keeping::BeforePush | Keeping::Undo => {}
         }
-        let state = home.open_or_create()?.make_all([STATE.as_bytes()], 0o700);
+        let state = home.open_or_create()?.make_state();
         let change = |kept: &mut Kept| {
             kept.0.retain(|other| !other.starts_with(&path));
             if keeping != Keeping::Undo && !kept.covers(&path) {
@@ -58,9 +51,5 @@ pub fn keep(wire: &Wire, home: &Home, order: Option<(RelPath, Keeping)>) -> Resu
         let changed = state.and_then(|state| Kept::update(&state, change));
         kept = changed.map_err(|cause| Error::cannot_store("the list of kept paths", &cause))?;
     }
-    let mut outbox = wire.outbox();
-    for page in Vec::from_iter(kept.0).chunks(PAGE / 4) {
-        outbox.add(&Message::Kept(page.to_vec()))?;
-    }
-    outbox.end_with(&Message::End)
+    wire.send_pages(&Vec::from_iter(kept.0), Message::Kept)
 }

@@ -10,7 +10,7 @@ use crate::fs::temporary::Leftover;
 use crate::fs::{Dir, STATE, Tree, attic, content};
 use crate::parallel::{self, THREADS};
 use crate::path::RelPath;
-use crate::protocol::{Listed, Listing, Message, PAGE, Text, Usage, Wire};
+use crate::protocol::{Listed, Listing, Message, Text, Usage, Wire};
 use crate::scan::Scan;
 use crate::{Amount, Error, Result, shelves};
 
@@ -31,18 +31,14 @@ pub fn list(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
             .map(|(root, kind)| (Some(root), kind))?,
     };
     let scan = Scan::of_everything(&Tree::in_place(root, path.clone()))?;
-    let shown = path
-        .split()
-        .filter(|_| kind != Kind::Folder)
-        .map_or(path, |(parent, _)| parent);
+    let shown = match kind {
+        Kind::Folder => path,
+        _ => path.parent(),
+    };
     let mut inside = BTreeMap::<Vec<u8>, Vec<&Folder>>::new();
     for folder in scan.folders.iter().filter(is_users) {
-        if let Some(name) = folder
-            .path
-            .below(&shown)
-            .as_ref()
-            .and_then(|rest| rest.names().next())
-        {
+        let rest = folder.path.below(&shown).unwrap_or_default();
+        if let Some(name) = rest.names().next() {
             inside.entry(name.to_vec()).or_default().push(folder);
         }
     }
@@ -56,19 +52,10 @@ pub fn list(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {
             _ => Amount::file(entry.stamp.size),
         },
     };
-    let mut outbox = wire.outbox();
-    for page in scan
-        .folder(&shown)
-        .iter()
-        .flat_map(|folder| folder.entries.chunks(PAGE))
-    {
-        let worth_showing =
-            |each: &Listed| each.name[..] != *STATE.as_bytes() || each.amount.files > 0;
-        outbox.add(&Message::Listed(
-            page.iter().map(listed).filter(worth_showing).collect(),
-        ))?;
-    }
-    outbox.end_with(&Message::End)
+    let entries = scan.folder(&shown).map_or(&[][..], |it| &it.entries);
+    let mut all = Vec::from_iter(entries.iter().map(listed));
+    all.retain(|each| each.name[..] != *STATE.as_bytes() || each.amount.files > 0);
+    wire.send_pages(&all, Message::Listed)
 }
 
 pub fn has(wire: &Wire, home: &Home, path: &RelPath) -> Result<()> {
@@ -77,15 +64,12 @@ pub fn has(wire: &Wire, home: &Home, path: &RelPath) -> Result<()> {
 }
 
 pub fn read(wire: &Wire, home: &Home, path: &RelPath, offset: Option<u64>) -> Result<()> {
-    let root = home.open()?;
-    let kind = root
-        .as_ref()
-        .map(|root| kind_of(root, path, false))
-        .transpose()?
-        .flatten();
-    let text = match (root, kind, path.split()) {
-        (_, None, _) => None,
-        (Some(root), Some(Kind::File), Some((folder, name))) => Some(
+    let Some(root) = home.open()? else {
+        return wire.send(&Message::Text(None));
+    };
+    let text = match (kind_of(&root, path, false)?, path.split()) {
+        (None, _) => None,
+        (Some(Kind::File), Some((folder, name))) => Some(
             read_text(root.walk(&folder), &name, offset)
                 .map_err(|cause| Error::Refused(format!("cannot read {path}: {cause}")))?,
         ),
@@ -164,10 +148,8 @@ pub fn survey(wire: &Wire, home: &Home, path: RelPath, hashes: bool, link: bool)
     parallel::try_each(&pages, THREADS, |&(path, page)| {
         let dir = tree.open(path).ok();
         let mut entries = page.to_vec();
-        for entry in entries
-            .iter_mut()
-            .filter(|entry| hashes && entry.stamp.kind == Kind::File)
-        {
+        let files = entries.iter_mut().filter(|it| it.stamp.kind == Kind::File);
+        for entry in files.filter(|_| hashes) {
             let hash = dir
                 .as_ref()
                 .and_then(|dir| content::hash_file(dir, &entry.name).ok());

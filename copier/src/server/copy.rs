@@ -39,19 +39,13 @@ pub fn serve(wire: &Wire, home: &Home, request: &Request, remote: bool) -> Resul
         Direction::Push => Tree::in_place(Some(home.open_or_create()?), target),
         Direction::Pull => {
             let (root, kind) = home.open_to(&target, target.starts_with(&attic::path()))?;
-            let base = match target.split() {
-                _ if request.placing == Placing::InPlace => RelPath::default(),
-                Some((parent, _)) if kind != Kind::Folder => parent,
+            let base = match request.placing {
+                Placing::InPlace => RelPath::default(),
+                _ if kind != Kind::Folder => target.parent(),
                 _ => target.clone(),
             };
-            Tree::new(
-                Some(root),
-                Scope {
-                    base: base.clone(),
-                    target,
-                },
-                base,
-            )
+            let at = base.clone();
+            Tree::new(Some(root), Scope { base, target }, at)
         }
     };
     let notes = &Notes::default();
@@ -145,11 +139,8 @@ impl Copy<'_> {
             let waiting = |holder| _ = wire.send(&Message::Waiting { holder });
             let who = format!("a push from {:.64}", request.host);
             let turn = PushLock::take(&recorder.state(true)?, &who, waiting)?;
-            attic::expire(
-                self.side.tree.root()?,
-                request.attic_expiry,
-                Shelf::has_only_copies,
-            );
+            let root = self.side.tree.root()?;
+            attic::expire(root, request.attic_expiry, Shelf::has_only_copies);
             Ok(turn)
         };
         let turn = (!request.dry_run).then(take_turn).transpose();
@@ -191,12 +182,8 @@ impl Copy<'_> {
             records = Records::default();
         }
         let began = request.results.as_ref().map(Began::of);
-        let is_freed = |began: &Began| {
-            self.side
-                .tree
-                .root()
-                .is_ok_and(|root| began.is_before_freeing(root))
-        };
+        let root = self.side.tree.root().ok();
+        let is_freed = |began: &Began| root.is_some_and(|root| began.is_before_freeing(root));
         let removals =
             began.filter(|began| request.results.is_some_and(|r| r.removals) && !is_freed(began));
         self.ready(recorder.kept()?.covers(&request.target), removals)?;

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use azburst_policy::passwd::{User, effective_uid};
 use azburst_policy::{CHANGE_MARK, Config};
 
-use crate::entry::{Kind, Stamp};
+use crate::entry::Kind;
 use crate::error::stops_all_writing;
-use crate::fs::{Dir, STATE};
+use crate::fs::Dir;
 use crate::path::{Name, Printable, RelPath};
 use crate::protocol::HomeChoice;
 use crate::{Error, Result, shelves};
@@ -47,27 +47,17 @@ impl Homes {
         let user = user
             .filter(|name| Name::new(name.as_bytes()).is_some())
             .ok_or_else(|| refused(format!("the file server knows no user with the id {uid}")))?;
-        let mut homes = config
-            .regions
-            .iter()
-            .map(|(name, region)| (name, region.home.path.join(&user)));
-        let (_, path) = match choice {
-            HomeChoice::Region(wanted) => homes
-                .find(|(name, _)| name.as_str() == wanted)
-                .ok_or_else(|| {
-                    refused(format!(
-                        "the file server's configuration has no region {wanted}"
-                    ))
-                })?,
+        let own = |region: &azburst_policy::config::Region| region.home.path.join(&user);
+        let path = match choice {
+            HomeChoice::Region(wanted) => {
+                let why = format!("the file server's configuration has no region {wanted}");
+                own(config.regions.get(&**wanted).ok_or_else(|| refused(why))?)
+            }
             HomeChoice::Named(_) => {
-                homes
-                    .find(|(_, path)| Some(&**path) == named)
-                    .ok_or_else(|| {
-                        Error::Refused(
-                            "this server serves only your own Azure home. Leave out --azure-home"
-                                .into(),
-                        )
-                    })?
+                let why = "this server serves only your own Azure home. Leave out --azure-home";
+                let mut homes = config.regions.values().map(own);
+                let found = homes.find(|path| Some(&**path) == named);
+                found.ok_or_else(|| Error::Refused(why.into()))?
             }
         };
         Ok(Home {
@@ -176,20 +166,16 @@ pub fn kind_of(root: &Dir, path: &RelPath, link: bool) -> Result<Option<Kind>> {
     let (mut reached, mut kind) = (None::<Dir>, Kind::Folder);
     for (depth, name) in (1..).zip(path.names()) {
         let dir = reached.as_ref().unwrap_or(root);
-        let stamp = if kind == Kind::Folder {
-            dir.stamp(name).map_err(unreadable)?
-        } else {
-            None
-        };
-        let Some(Stamp { kind: found, .. }) = stamp else {
+        if kind != Kind::Folder {
             return Ok(None);
-        };
-        kind = found;
+        }
+        match dir.stamp(name).map_err(unreadable)? {
+            Some(stamp) => kind = stamp.kind,
+            None => return Ok(None),
+        }
         if kind == Kind::Link && !(link && depth == path.names().count()) {
-            let (link, target) = (
-                path.truncated(depth),
-                dir.read_link(name).map_err(unreadable)?,
-            );
+            let link = path.truncated(depth);
+            let target = dir.read_link(name).map_err(unreadable)?;
             return Err(Error::Usage(format!(
                 "in Azure, {link} is a link to {}, and azsync follows no link. Name where it leads",
                 Printable(&target)
@@ -206,7 +192,7 @@ pub fn kind_of(root: &Dir, path: &RelPath, link: bool) -> Result<Option<Kind>> {
 pub fn mark_change(root: &Dir) {
     let mark = Path::new(CHANGE_MARK).file_name().unwrap_or_default();
     let file = root
-        .child(STATE.as_bytes())
+        .state()
         .and_then(|state| state.open_or_create(mark.as_encoded_bytes()));
     let _ = file.and_then(|file| file.set_modified(std::time::SystemTime::now()));
 }
@@ -235,7 +221,7 @@ impl PushLock {
     }
 
     pub fn holder(root: &Dir) -> Option<String> {
-        let file = root.child(STATE.as_bytes()).ok()?.read(PUSH_LOCK).ok()?;
+        let file = root.state().ok()?.read(PUSH_LOCK).ok()?;
         matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then(|| described(&file))
     }
 }

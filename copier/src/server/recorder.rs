@@ -33,8 +33,8 @@ impl<'a> ServerRecorder<'a> {
     pub fn state(&self, create: bool) -> io::Result<Dir> {
         let root = self.tree.root()?;
         match create {
-            true => root.make_all([STATE.as_bytes()], 0o700),
-            false => root.child(STATE.as_bytes()),
+            true => root.make_state(),
+            false => root.state(),
         }
     }
 
@@ -82,10 +82,8 @@ impl<'a> ServerRecorder<'a> {
 
     /// The old file may have the new one's size and time, so only the content can tell.
     fn came_true(&self, intended: &Change) -> Change {
-        let dir = self
-            .tree
-            .root()
-            .and_then(|root| root.walk(&intended.folder));
+        let root = self.tree.root();
+        let dir = root.and_then(|root| root.walk(&intended.folder));
         intended.revised(|name, record| {
             let (dir, mut record) = (dir.as_ref().ok()?, record?);
             let now = dir.stamp(name).ok()??;
@@ -141,11 +139,8 @@ impl<'a> ServerRecorder<'a> {
 
     /// For a push that broke off. If this fails too, the next push makes the records from the journal.
     pub fn close_after_failure(&self) {
-        if self
-            .store(false)
-            .and_then(|store| store.flush_home())
-            .is_ok()
-        {
+        let flushed = self.store(false).and_then(|store| store.flush_home());
+        if flushed.is_ok() {
             let _ = self.close();
         }
     }

@@ -70,7 +70,7 @@ pub fn serve(wire: &Wire, home: &Home, top: RelPath, force: bool) -> Result<()> 
         unlocked: Mutex::default(),
     };
     // A push must not be writing here. A home too full for the lock has no push that could.
-    let state = removal.root.child(STATE.as_bytes());
+    let state = removal.root.state();
     let waiting = |holder| _ = wire.send(&Message::Waiting { holder });
     let _turn = state
         .as_ref()
@@ -133,11 +133,7 @@ impl Removal {
     }
 
     fn remove_files(&self, dir: &Dir, folder: &Folder) {
-        for entry in folder
-            .entries
-            .iter()
-            .filter(|e| e.stamp.kind != Kind::Folder)
-        {
+        for entry in folder.all_but_folders() {
             let path = || folder.path.join(&entry.name);
             let removed = match self.force {
                 true => dir.remove_all(&entry.name),
