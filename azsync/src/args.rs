@@ -60,45 +60,15 @@ pub enum Command {
         how: How,
     },
     /// Bring a folder or a file back from Azure
-    Pull {
-        folder: PathBuf,
-        #[command(flatten)]
-        how: How,
-        /// Pull into a new folder, FOLDER/azure-YYYY-MM-DD
-        #[arg(long)]
-        dated: bool,
-        /// Put what FOLDER holds into DIR, under your home or a project directory
-        #[arg(long, value_name = "DIR")]
-        to: Option<PathBuf>,
-    },
+    Pull(PullArgs),
     /// Compare contents, and say whether Azure's copy of a folder is safe to remove
     Verify { folder: PathBuf },
     /// List your jobs that are at work in a folder in Azure, and exit with 1 if there is one
     Jobs { folder: Option<PathBuf> },
     /// Remove files or folders from Azure, to free space there
-    Rm {
-        #[arg(required = true)]
-        paths: Vec<PathBuf>,
-        /// Also what the site has no copy of, and where a job is at work
-        #[arg(long)]
-        force: bool,
-        /// Do not ask first
-        #[arg(short, long)]
-        yes: bool,
-        /// Folders always go with all that they hold
-        #[arg(short, long, hide = true)]
-        recursive: bool,
-    },
+    Rm(RmArgs),
     /// Let Azure's copy stay when the site's is removed. With no path, list what is kept
-    Keep {
-        path: Option<PathBuf>,
-        /// Let it follow the site again
-        #[arg(long, requires = "path")]
-        undo: bool,
-        /// Do not ask before a push of over a minute
-        #[arg(short, long)]
-        yes: bool,
-    },
+    Keep(KeepArgs),
     /// List, restore or delete what copies have moved aside
     Attic {
         #[command(subcommand)]
@@ -110,15 +80,7 @@ pub enum Command {
     /// List a folder in Azure, with sizes
     Ls { folder: Option<PathBuf> },
     /// Print the end of a file in Azure
-    Tail {
-        file: PathBuf,
-        /// Go on printing what is added, until Ctrl-C
-        #[arg(short, long)]
-        follow: bool,
-        /// How many lines, of the file's last megabyte
-        #[arg(short = 'n', long, default_value_t = 10)]
-        lines: usize,
-    },
+    Tail(TailArgs),
     /// Show the file server, the last push, a push under way and the space used
     Status,
     /// The end that sshd runs on the file server
@@ -143,32 +105,88 @@ pub enum AtticCommand {
     /// Show each shelf's date and size, or those that have a version of PATH
     List { path: Option<PathBuf> },
     /// Copy the newest version of a file or folder to its place at the site
-    Restore {
-        path: PathBuf,
-        /// Take the version on this shelf
-        #[arg(long, value_name = "SHELF")]
-        from: Option<String>,
-        /// Put it into DIR instead
-        #[arg(long, value_name = "DIR")]
-        to: Option<PathBuf>,
-        #[command(flatten)]
-        how: How,
-    },
+    Restore(RestoreArgs),
     /// Delete what the attics hold
-    Empty {
-        /// Only what has been there for this long, such as 30d
-        #[arg(long, value_name = "TIME")]
-        older_than: Option<Period>,
-        /// Also versions that the site never had
-        #[arg(long)]
-        force: bool,
-        /// Do not ask first
-        #[arg(short, long)]
-        yes: bool,
-    },
+    Empty(EmptyArgs),
 }
 
-#[derive(Args, Clone, Copy)]
+#[derive(Args)]
+pub struct PullArgs {
+    pub folder: PathBuf,
+    #[command(flatten)]
+    pub how: How,
+    /// Pull into a new folder, FOLDER/azure-YYYY-MM-DD
+    #[arg(long)]
+    pub dated: bool,
+    /// Put what FOLDER holds into DIR, under your home or a project directory
+    #[arg(long, value_name = "DIR")]
+    pub to: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct RmArgs {
+    #[arg(required = true)]
+    pub paths: Vec<PathBuf>,
+    /// Also what the site has no copy of, and where a job is at work
+    #[arg(long)]
+    pub force: bool,
+    /// Do not ask first
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Folders always go with all that they hold
+    #[arg(short, long, hide = true)]
+    recursive: bool,
+}
+
+#[derive(Args)]
+pub struct KeepArgs {
+    pub path: Option<PathBuf>,
+    /// Let it follow the site again
+    #[arg(long, requires = "path")]
+    pub undo: bool,
+    /// Do not ask before a push of over a minute
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct TailArgs {
+    pub file: PathBuf,
+    /// Go on printing what is added, until Ctrl-C
+    #[arg(short, long)]
+    pub follow: bool,
+    /// How many lines, of the file's last megabyte
+    #[arg(short = 'n', long, default_value_t = 10)]
+    pub lines: usize,
+}
+
+#[derive(Args)]
+pub struct RestoreArgs {
+    pub path: PathBuf,
+    /// Take the version on this shelf
+    #[arg(long, value_name = "SHELF")]
+    pub from: Option<String>,
+    /// Put it into DIR instead
+    #[arg(long, value_name = "DIR")]
+    pub to: Option<PathBuf>,
+    #[command(flatten)]
+    pub how: How,
+}
+
+#[derive(Args)]
+pub struct EmptyArgs {
+    /// Only what has been there for this long, such as 30d
+    #[arg(long, value_name = "TIME")]
+    pub older_than: Option<Period>,
+    /// Also versions that the site never had
+    #[arg(long)]
+    pub force: bool,
+    /// Do not ask first
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+#[derive(Args, Clone, Copy, Default)]
 pub struct How {
     /// Count files and bytes, estimate the time, and change nothing
     #[arg(short = 'n', long)]

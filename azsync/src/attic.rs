@@ -1,15 +1,12 @@
 //! `azsync attic`.
 
-use std::path::PathBuf;
-
 use azburst_copier::{
     Amount, Error, NoteKind, Place, Printable, PullOptions, RelPath, Result, Shelved,
 };
-use azburst_policy::Period;
 use azburst_text::table;
 use serde_json::{Value, json};
 
-use crate::args::How;
+use crate::args::{EmptyArgs, RestoreArgs};
 use crate::terminal::{local_time, say, warn};
 use crate::{Context, Exit};
 
@@ -41,27 +38,23 @@ impl Context {
         Ok(Exit::Done)
     }
 
-    pub fn restore(
-        &self,
-        only: Option<Place>,
-        path: RelPath,
-        (from, to): (Option<&str>, Option<PathBuf>),
-        how: How,
-    ) -> Result<Exit> {
+    pub fn restore(&self, only: Option<Place>, args: &RestoreArgs) -> Result<Exit> {
+        let to = args.to.as_deref().map(|to| self.site.absolute(to));
+        let (to, mut path) = (to.transpose()?, self.site.locate(&args.path)?);
+        let mut from = args.from.clone().map(String::into_bytes);
         // Also as the report and the errors give it: `.azsync/attic/SHELF/PATH`.
-        let inside = path
-            .below(&azburst_copier::attic_path())
-            .filter(|rest| !rest.is_top());
-        let shelf = inside.as_ref().map(|rest| rest.truncated(1));
-        let path = inside
-            .zip(shelf.as_ref())
-            .and_then(|(rest, shelf)| rest.below(shelf))
-            .unwrap_or(path);
-        let from = from
-            .map(str::as_bytes)
-            .or(shelf.as_ref().map(RelPath::as_bytes));
+        if let Some(inside) = path.below(&azburst_copier::attic_path())
+            && !inside.is_top()
+        {
+            let shelf = inside.truncated(1);
+            path = inside.below(&shelf).unwrap_or(path);
+            from.get_or_insert(shelf.as_bytes().into());
+        }
         let mut found = self.shelves(only, &path)?;
-        found.retain(|(_, shelved)| from.is_none_or(|name| shelved.shelf.0[..] == *name));
+        found.retain(|(_, shelved)| {
+            from.as_ref()
+                .is_none_or(|name| shelved.shelf.0[..] == **name)
+        });
         let Some(is_folder) = found.last().map(|(_, newest)| newest.is_folder) else {
             let why = format!(
                 "no such shelf has {}. `azsync attic` lists them all",
@@ -79,19 +72,18 @@ impl Context {
             Some((parent, _)) if !is_folder => parent,
             _ => path.clone(),
         };
+        let to = to.unwrap_or_else(|| self.site.real_home.join(own_place.as_path()));
         // A folder's files may have gone at different times. The older shelves fill in the gaps.
         found.retain(|(_, shelved)| shelved.is_folder == is_folder);
         let mut exit = Exit::Done;
         for (at, (place, shelved)) in found.iter().rev().enumerate() {
             let options = PullOptions {
                 folder: shelved.shelf.path().extend(&path),
-                to: to
-                    .clone()
-                    .or_else(|| Some(self.site.real_home.join(own_place.as_path()))),
+                to: Some(to.clone()),
                 fill: at > 0,
                 ..PullOptions::default()
             };
-            let pulled = self.pulled(options, how, |options, progress| {
+            let pulled = self.pulled(options, args.how, |options, progress| {
                 place.restore(&self.site, &self.remote, options, progress)
             })?;
             match pulled {
@@ -106,24 +98,16 @@ impl Context {
         Ok(exit)
     }
 
-    pub fn empty_attic(
-        &self,
-        only: Option<Place>,
-        older_than: Period,
-        force: bool,
-        yes: bool,
-    ) -> Result<Exit> {
+    pub fn empty_attic(&self, only: Option<Place>, args: &EmptyArgs) -> Result<Exit> {
+        let older_than = args.older_than.unwrap_or_default();
         let mut found = self.shelves(only, &RelPath::default())?;
         found.retain(|(_, shelved)| shelved.shelf.is_older_than(older_than.duration()));
         let (staying, going): (Vec<_>, Vec<_>) = found
             .into_iter()
-            .partition(|found| !force && is_original(found));
-        let question = format!(
-            "{}This deletes {} for good.",
-            shelves_table(&going),
-            total(&going)
-        );
-        if !going.is_empty() && !self.agreed(yes, &question) {
+            .partition(|found| !args.force && is_original(found));
+        let (shelves, amount) = (shelves_table(&going), total(&going));
+        let question = format!("{shelves}This deletes {amount} for good.");
+        if !going.is_empty() && !self.agreed(args.yes, &question) {
             return Ok(Exit::NotConfirmed);
         }
         for place in [Place::Site, Place::Azure] {
@@ -134,7 +118,7 @@ impl Context {
         if self.json {
             say(json!({"removed": shelves_json(&going), "left": shelves_json(&staying)}));
         } else {
-            say(format_args!("Deleted {} from the attic.", total(&going)));
+            say(format_args!("Deleted {amount} from the attic."));
             if !staying.is_empty() {
                 say(format_args!(
                     "{}Left {} that the site never had. `azsync attic restore` fetches them, and --force deletes them.",

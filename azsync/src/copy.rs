@@ -10,7 +10,7 @@ use azburst_copier::{
 use azburst_policy::Config;
 use serde_json::{Value, json};
 
-use crate::args::How;
+use crate::args::{How, PullArgs};
 use crate::terminal::{Bar, agrees, can_ask, say, warn};
 use crate::{Context, Exit};
 
@@ -49,10 +49,8 @@ impl Context {
         how: How,
         watch: Vec<RelPath>,
     ) -> Result<Option<Report>> {
-        if let Some(notice) = self
-            .config_of_region()
-            .and_then(azburst_mover::first_push_notice)
-        {
+        let config = self.config_of_region();
+        if let Some(notice) = config.and_then(azburst_mover::first_push_notice) {
             warn(notice);
         }
         self.confirmed(&self.heading("push", folder), how, |max_time, progress| {
@@ -68,20 +66,15 @@ impl Context {
         })
     }
 
-    pub fn pull(
-        &self,
-        folder: RelPath,
-        how: How,
-        dated: bool,
-        to: Option<PathBuf>,
-    ) -> Result<Exit> {
+    pub fn pull(&self, args: &PullArgs) -> Result<Exit> {
+        let to = args.to.as_deref().map(|to| self.site.absolute(to));
         let options = PullOptions {
-            folder,
-            dated,
-            to,
+            to: to.transpose()?,
+            folder: self.site.locate(&args.folder)?,
+            dated: args.dated,
             ..PullOptions::default()
         };
-        let pulled = self.pulled(options, how, |options, progress| {
+        let pulled = self.pulled(options, args.how, |options, progress| {
             azburst_copier::pull(&self.site, &self.remote, options, progress)
         })?;
         Ok(pulled.map_or(Exit::NotConfirmed, |(_, exit)| exit))
@@ -158,25 +151,18 @@ impl Context {
         } else {
             print_notes(report);
             jobs.inspect(|jobs| say(jobs));
-            match how.dry_run {
-                true => {
-                    say(format_args!(
-                        "This {} has {}",
-                        heading.direction, report.estimate
-                    ));
-                    say(format_args!(
-                        "{heading}, dry run: {}, {}; nothing was changed",
-                        report.copied,
-                        report.counts()
-                    ));
-                }
-                false => say(format_args!("{heading}: {report}")),
+            if how.dry_run {
+                let (direction, copied, counts) =
+                    (heading.direction, report.copied, report.counts());
+                say(format_args!("This {direction} has {}", report.estimate));
+                say(format_args!(
+                    "{heading}, dry run: {copied}, {counts}; nothing was changed"
+                ));
+            } else {
+                say(format_args!("{heading}: {report}"));
             }
         }
-        match report.failures().next() {
-            Some(_) => Exit::Incomplete,
-            None => Exit::Done,
-        }
+        Exit::done_if(report.failures().next().is_none())
     }
 }
 
@@ -189,17 +175,10 @@ fn print_notes(report: &Report) {
     for notes in report.notes.chunk_by(|a, b| a.kind == b.kind) {
         let kind = notes[0].kind;
         let all = kind == NoteKind::Kept || kind.is_failure();
-        let shown = if all {
-            notes.len()
-        } else {
-            notes.len().min(MOST_ASIDES)
-        };
-        notes[..shown].iter().for_each(say);
-        if shown < notes.len() {
-            say(format_args!(
-                "{kind}: {} more, which --json names",
-                notes.len() - shown
-            ));
+        let most = if all { notes.len() } else { MOST_ASIDES };
+        notes.iter().take(most).for_each(say);
+        if let more @ 1.. = notes.len().saturating_sub(most) {
+            say(format_args!("{kind}: {more} more, which --json names"));
         }
     }
 }
@@ -226,39 +205,28 @@ impl Heading {
 
     fn report_json(&self, report: &Report, dry_run: bool) -> Value {
         let mut object = self.json(&report.estimate);
-        for (key, value) in [
-            ("dry_run", dry_run.into()),
-            ("files", report.copied.files.into()),
-            ("bytes", report.copied.bytes.into()),
-            ("wire_bytes", report.wire_bytes.into()),
-            ("seconds", report.elapsed.as_secs_f64().into()),
-            ("kept", report.of(NoteKind::Kept).count().into()),
-            ("set_aside", report.moved_to_attic().into()),
-            (
-                "only_in_azure",
-                report.count(&[NoteKind::DeletedAtSite]).into(),
-            ),
-            ("skipped", report.skipped.into()),
-            ("failed", report.failures().count().into()),
-            ("notes", notes_json(&report.notes)),
-        ] {
-            object[key] = value;
-        }
+        object["dry_run"] = dry_run.into();
+        object["files"] = report.copied.files.into();
+        object["bytes"] = report.copied.bytes.into();
+        object["wire_bytes"] = report.wire_bytes.into();
+        object["seconds"] = report.elapsed.as_secs_f64().into();
+        object["kept"] = report.of(NoteKind::Kept).count().into();
+        object["set_aside"] = report.moved_to_attic().into();
+        object["only_in_azure"] = report.count(&[NoteKind::DeletedAtSite]).into();
+        object["skipped"] = report.skipped.into();
+        object["failed"] = report.failures().count().into();
+        object["notes"] = notes_json(&report.notes);
         object
     }
 }
 
 impl std::fmt::Display for Heading {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self {
-            direction,
-            folder,
-            remote,
-            into,
-        } = self;
-        let way = if *direction == "push" { "to" } else { "from" };
+        let (direction, folder, remote) = (self.direction, &self.folder, &self.remote);
+        let way = if direction == "push" { "to" } else { "from" };
         write!(f, "azsync {direction} {folder} {way} {remote}")?;
-        into.iter()
+        self.into
+            .iter()
             .try_for_each(|into| write!(f, " into {}", Printable::path(into)))
     }
 }

@@ -79,11 +79,7 @@ impl Context {
             }
             false => jobs.lines().for_each(say),
         }
-        Ok(if jobs.are_none() {
-            Exit::Done
-        } else {
-            Exit::Incomplete
-        })
+        Ok(Exit::done_if(jobs.are_none()))
     }
 
     /// Without a configuration there are no queues. `--azure-home` may lead to any region's home.

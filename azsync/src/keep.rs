@@ -20,11 +20,8 @@ impl Context {
     }
 
     pub fn undo_keep(&self, path: RelPath) -> Result<Exit> {
-        kept(
-            &self.site,
-            &self.remote,
-            Some((path.clone(), Keeping::Undo)),
-        )?;
+        let order = (path.clone(), Keeping::Undo);
+        kept(&self.site, &self.remote, Some(order))?;
         self.tell_kept(
             &path,
             false,
@@ -37,12 +34,9 @@ impl Context {
     /// kept before that, or the push would take away what the user has removed already.
     pub fn keep(&self, path: RelPath, yes: bool) -> Result<Exit> {
         let at_site = self.site.real_home.join(path.as_path()).symlink_metadata();
-        let skipped = self.site.skip_rules()?.1;
-        let skipped = skipped.why(
-            &self.site.real_home,
-            path.as_path(),
-            at_site.as_ref().is_ok_and(|found| found.is_dir()),
-        );
+        let is_dir = at_site.as_ref().is_ok_and(|found| found.is_dir());
+        let (_, rules) = self.site.skip_rules()?;
+        let skipped = rules.why(&self.site.real_home, path.as_path(), is_dir);
         let pushes = at_site.is_ok() && skipped.is_none();
         let keeping = if pushes {
             Keeping::BeforePush
@@ -53,9 +47,8 @@ impl Context {
         let mut is_whole = at_site.is_err();
         if pushes {
             let how = How {
-                dry_run: false,
-                force: false,
                 yes,
+                ..How::default()
             };
             let Some(report) = self.pushed(&path, how, vec![path.clone()])? else {
                 return Ok(Exit::NotConfirmed);
@@ -65,18 +58,14 @@ impl Context {
             });
             is_whole = left_out.inspect(|note| warn(note)).count() == 0;
         }
-        let (exit, advice) = match is_whole {
-            true => (
-                Exit::Done,
-                "stays in Azure, and you can remove the site's copy.",
-            ),
-            false => (
-                Exit::Incomplete,
-                "stays in Azure, but the site has files in it that were not pushed. Do NOT remove those.",
-            ),
+        let advice = match is_whole {
+            true => "stays in Azure, and you can remove the site's copy.",
+            false => {
+                "stays in Azure, but the site has files in it that were not pushed. Do NOT remove those."
+            }
         };
         self.tell_kept(&path, is_whole, advice);
-        Ok(exit)
+        Ok(Exit::done_if(is_whole))
     }
 
     fn tell_kept(&self, path: &RelPath, may_go: bool, words: &str) {

@@ -8,6 +8,7 @@ use azburst_policy::Size;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::args::TailArgs;
 use crate::terminal::{local_time, say, warn};
 use crate::{Context, Exit};
 
@@ -29,7 +30,8 @@ impl Context {
         Ok(Exit::Done)
     }
 
-    pub fn tail(&self, path: RelPath, lines: usize, follow: bool) -> Result<Exit> {
+    pub fn tail(&self, args: &TailArgs) -> Result<Exit> {
+        let path = self.site.locate(&args.file)?;
         if self.json {
             return Err(Error::Usage(
                 "tail prints the file as it is, so it has no --json".into(),
@@ -37,8 +39,8 @@ impl Context {
         }
         let mut tail = Tail::open(&self.site, &self.remote, path.clone())?;
         let mut bytes = match tail.read()? {
-            Some(text) => last_lines(&text.bytes, lines).to_vec(),
-            None if follow => {
+            Some(text) => last_lines(&text.bytes, args.lines).to_vec(),
+            None if args.follow => {
                 warn(format_args!(
                     "Waiting for {} to appear in Azure.",
                     path.in_home()
@@ -48,13 +50,9 @@ impl Context {
             None => return Err(Error::not_in_azure(&path)),
         };
         let mut output = io::stdout();
+        let mut print = |bytes: &[u8]| output.write_all(bytes).and_then(|()| output.flush());
         // Ends quietly when the reader has gone.
-        while output
-            .write_all(&bytes)
-            .and_then(|()| output.flush())
-            .is_ok()
-            && follow
-        {
+        while print(&bytes).is_ok() && args.follow {
             if bytes.is_empty() {
                 std::thread::sleep(TAIL_PAUSE);
             }
@@ -67,6 +65,7 @@ impl Context {
         let compare = || verify(&self.site, &self.remote, path.clone());
         let (verdict, jobs) = self.jobs_during(std::slice::from_ref(&path), compare)?;
         let (folder, same) = (path.in_home(), verdict.same);
+        let doubts = verdict.doubts.iter().map(doubt_line);
         let safe = verdict.doubts.is_empty() && jobs.are_none();
         if self.json {
             let notes = doubts_json(&verdict.doubts);
@@ -78,17 +77,12 @@ impl Context {
                 "Azure's copy of {folder} is safe to remove: the site has all that it holds ({same})."
             ));
         } else if let Some(objection) = jobs.objection() {
-            verdict
-                .doubts
-                .iter()
-                .map(doubt_line)
-                .chain(jobs.lines())
-                .for_each(say);
+            doubts.chain(jobs.lines()).for_each(say);
             say(format_args!(
                 "Azure's copy of {folder} is NOT safe to remove: {objection}. Verify it again later."
             ));
         } else {
-            verdict.doubts.iter().map(doubt_line).for_each(say);
+            doubts.for_each(say);
             say(format_args!(
                 "Azure's copy of {folder} is NOT safe to remove: {} of its {} files are not at the \
                  same path here. `azsync pull` fetches what is only in Azure, a skipped file by its \
@@ -97,7 +91,7 @@ impl Context {
                 verdict.doubts.len() as u64 + same.files
             ));
         }
-        Ok(if safe { Exit::Done } else { Exit::Incomplete })
+        Ok(Exit::done_if(safe))
     }
 }
 

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use args::{Arguments, AtticCommand, Command};
 use azburst_copier::{Error, Homes, RelPath, Remote, Result, Site};
 use azburst_policy::{Config, ConfigError, ON_MACHINE_MARKER};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 use terminal::{agrees, can_ask, say, warn};
 
@@ -39,17 +39,22 @@ enum Exit {
     NotConfirmed = 3,
 }
 
+impl Exit {
+    fn done_if(is_done: bool) -> Self {
+        if is_done {
+            Self::Done
+        } else {
+            Self::Incomplete
+        }
+    }
+}
+
 fn main() -> ExitCode {
     let arguments: Arguments = azburst_manual::parse();
     // A scan holds a folder open for each level that it is in.
-    let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: files.maximum.min(Some(16_384)).max(files.current),
-            ..files
-        },
-    );
+    let mut files = getrlimit(Resource::Nofile);
+    files.current = files.maximum.min(Some(16_384)).max(files.current);
+    let _ = setrlimit(Resource::Nofile, files);
     let outcome = match &arguments.command {
         Command::Auto { role } => return azburst_mover::run(*role),
         Command::Mover => return azburst_mover::serve(),
@@ -87,18 +92,13 @@ fn serve(any_home: bool, mounted: bool) -> Result<Exit> {
 /// Only `jobs` means anything there, and it is about the home of the calling job's queue.
 fn on_a_machine(command: &Command, config: Option<&Config>) -> Result<Remote> {
     let queue = std::env::var("SLURM_JOB_PARTITION").unwrap_or_default();
-    match (
-        command,
-        config.and_then(|config| Some((config, config.home_of(&queue)?))),
-    ) {
-        (Command::Jobs { .. }, Some((config, region))) => {
-            Remote::of_region(config, region.as_str())
-        }
-        _ => Err(Error::Usage(
-            "this is an Azure machine, and its home is the Azure home. Run azsync at the site"
-                .into(),
-        )),
+    if let (Command::Jobs { .. }, Some(config)) = (command, config)
+        && let Some(region) = config.home_of(&queue)
+    {
+        return Remote::of_region(config, region.as_str());
     }
+    let why = "this is an Azure machine, and its home is the Azure home. Run azsync at the site";
+    Err(Error::Usage(why.into()))
 }
 
 impl Context {
@@ -135,70 +135,31 @@ impl Context {
     }
 
     fn run(&self, command: &Command) -> Result<Exit> {
-        let site = &self.site;
-        let or_home = |folder: &Option<PathBuf>, find: fn(&Site, &Path) -> Result<RelPath>| {
-            folder
-                .as_deref()
-                .map_or(Ok(RelPath::default()), |folder| find(site, folder))
+        let or_home = |folder: &Option<PathBuf>| match folder {
+            Some(folder) => self.site.locate(folder),
+            None => Ok(RelPath::default()),
         };
         match command {
             Command::Push { folder, how } => {
                 let folder = folder.as_deref().map(|folder| self.pushable(folder));
                 self.push(folder.transpose()?.unwrap_or_default(), *how)
             }
-            Command::Pull {
-                folder,
-                how,
-                dated,
-                to,
-            } => {
-                let to = to.as_deref().map(|to| site.absolute(to)).transpose()?;
-                self.pull(site.locate(folder)?, *how, *dated, to)
-            }
-            Command::Verify { folder } => self.verify(site.locate(folder)?),
-            Command::Jobs { folder } => self.list_jobs(or_home(folder, Site::locate)?),
-            Command::Ls { folder } => self.list(or_home(folder, Site::locate)?),
-            Command::Tail {
-                file,
-                follow,
-                lines,
-            } => self.tail(site.locate(file)?, *lines, *follow),
-            Command::Rm {
-                paths, force, yes, ..
-            } => {
-                let paths = paths.iter().map(|path| site.locate(path));
-                self.remove(paths.collect::<Result<_>>()?, *force, *yes)
-            }
-            Command::Keep { path: None, .. } => self.list_kept(),
-            Command::Keep {
-                path: Some(path),
-                undo: true,
-                ..
-            } => self.undo_keep(site.locate(path)?),
-            Command::Keep {
-                path: Some(path),
-                yes,
-                ..
-            } => self.keep(self.pushable(path)?, *yes),
+            Command::Pull(args) => self.pull(args),
+            Command::Verify { folder } => self.verify(self.site.locate(folder)?),
+            Command::Jobs { folder } => self.list_jobs(or_home(folder)?),
+            Command::Ls { folder } => self.list(or_home(folder)?),
+            Command::Tail(args) => self.tail(args),
+            Command::Rm(args) => self.remove(args),
+            Command::Keep(args) => match &args.path {
+                None => self.list_kept(),
+                Some(path) if args.undo => self.undo_keep(self.site.locate(path)?),
+                Some(path) => self.keep(self.pushable(path)?, args.yes),
+            },
             Command::Attic { command, only } => match command {
                 None => self.list_attic(*only, RelPath::default()),
-                Some(AtticCommand::List { path }) => {
-                    self.list_attic(*only, or_home(path, Site::locate)?)
-                }
-                Some(AtticCommand::Restore {
-                    path,
-                    from,
-                    to,
-                    how,
-                }) => {
-                    let to = to.as_deref().map(|to| site.absolute(to)).transpose()?;
-                    self.restore(*only, site.locate(path)?, (from.as_deref(), to), *how)
-                }
-                Some(AtticCommand::Empty {
-                    older_than,
-                    force,
-                    yes,
-                }) => self.empty_attic(*only, older_than.unwrap_or_default(), *force, *yes),
+                Some(AtticCommand::List { path }) => self.list_attic(*only, or_home(path)?),
+                Some(AtticCommand::Restore(args)) => self.restore(*only, args),
+                Some(AtticCommand::Empty(args)) => self.empty_attic(*only, args),
             },
             Command::Status => self.status(),
             Command::Serve { .. } | Command::Auto { .. } | Command::Mover => {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use azburst_copier::{Amount, Asker, RelPath, Removal, Result};
 use serde_json::{Value, json};
 
+use crate::args::RmArgs;
 use crate::copy::notes_json;
 use crate::jobs::{Jobs, SLURM_TIMEOUT};
 use crate::look::{doubt_line, doubts_json};
@@ -19,17 +20,20 @@ const FOR_A_WARNING: Duration = Duration::from_secs(2);
 
 impl Context {
     /// Nothing goes unless every path may.
-    pub fn remove(&self, paths: Vec<RelPath>, force: bool, yes: bool) -> Result<Exit> {
-        let named = BTreeSet::from_iter(paths);
+    pub fn remove(&self, args: &RmArgs) -> Result<Exit> {
+        let (force, yes) = (args.force, args.yes);
+        let named = args.paths.iter().map(|path| self.site.locate(path));
+        let named: BTreeSet<RelPath> = named.collect::<Result<_>>()?;
         let is_outermost =
             |path: &&RelPath| path.ancestors().filter(|up| named.contains(up)).count() == 1;
         let asker = &mut Asker::new(&self.site, &self.remote)?;
         let paths = Vec::from_iter(named.iter().filter(is_outermost).cloned());
+        let mut survey_one = |path: &RelPath| Removal::survey(asker, path.clone(), force);
         let mut survey = || {
-            let removals = paths
+            paths
                 .iter()
-                .map(|path| Removal::survey(asker, path.clone(), force));
-            removals.collect::<Result<Vec<_>>>()
+                .map(&mut survey_one)
+                .collect::<Result<Vec<_>>>()
         };
         let (removals, jobs) = match force {
             true => (survey()?, self.jobs_in(&paths, FOR_A_WARNING)),
@@ -38,10 +42,7 @@ impl Context {
         let names: Vec<_> = removals.iter().map(|each| each.path.in_home()).collect();
         let answer = |removed: Amount, notes: Value, jobs: &Jobs| json!({"paths": names, "files": removed.files, "bytes": removed.bytes, "notes": notes, "jobs": jobs.json()});
 
-        let doubts: Vec<_> = removals
-            .iter()
-            .flat_map(|each| each.doubts.clone())
-            .collect();
+        let doubts = Vec::from_iter(removals.iter().flat_map(|each| each.doubts.clone()));
         let refuse = |jobs: &Jobs| {
             match self.json {
                 true => say(answer(Amount::default(), doubts_json(&doubts), jobs)),
@@ -67,17 +68,13 @@ impl Context {
             return refuse(&jobs);
         }
         let total: Amount = removals.iter().map(|each| each.amount).sum();
-        let (list, risk) = match force {
-            true => (
-                names.join(", "),
-                "The site may have no copy, and Azure has no backups.",
-            ),
-            false => (names.join(", "), "The site has a copy of all of it."),
+        let risk = match force {
+            true => "The site may have no copy, and Azure has no backups.",
+            false => "The site has a copy of all of it.",
         };
-        if !self.agreed(
-            yes,
-            &format!("This removes {list} from Azure: {total}. {risk}"),
-        ) {
+        let list = names.join(", ");
+        let question = format!("This removes {list} from Azure: {total}. {risk}");
+        if !self.agreed(yes, &question) {
             return Ok(Exit::NotConfirmed);
         }
 
@@ -106,10 +103,6 @@ impl Context {
                  unless you remove it there or name it in ~/.azsyncignore."
             ));
         }
-        Ok(if notes.is_empty() {
-            Exit::Done
-        } else {
-            Exit::Incomplete
-        })
+        Ok(Exit::done_if(notes.is_empty()))
     }
 }

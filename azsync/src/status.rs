@@ -18,10 +18,8 @@ impl Context {
         let attic = attic_path();
         if !self.json {
             say(format_args!("File server:       {}", self.remote));
-            say(format_args!(
-                "Last push:         {}",
-                last.as_ref().map_or("none".into(), described)
-            ));
+            let last = last.as_ref().map_or("none".into(), described);
+            say(format_args!("Last push:         {last}"));
         }
         let usage = azburst_copier::usage(&self.site, &self.remote);
         if self.json {
@@ -38,23 +36,13 @@ impl Context {
                 "site_attic": site_attic,
                 "error": usage.as_ref().err().map(ToString::to_string),
             }));
-            return Ok(if usage.is_ok() {
-                Exit::Done
-            } else {
-                Exit::Incomplete
-            });
+            return Ok(Exit::done_if(usage.is_ok()));
         }
         let usage = usage?;
-        let holder = usage.holder.as_deref().unwrap_or("no push");
-        say(format_args!(
-            "Under way:         {}",
-            Printable(holder.as_bytes())
-        ));
-        say(format_args!(
-            "Used in Azure:     {}{}",
-            usage.home,
-            room(&usage)
-        ));
+        let holder = Printable(usage.holder.as_deref().unwrap_or("no push").as_bytes());
+        let (used, room) = (usage.home, room(&usage));
+        say(format_args!("Under way:         {holder}"));
+        say(format_args!("Used in Azure:     {used}{room}"));
         say(format_args!("  by its attic:    {}", usage.attic));
         if usage.originals.files > 0 {
             say(format_args!(
@@ -62,11 +50,8 @@ impl Context {
                 usage.originals
             ));
             for shelved in &usage.newest_originals {
-                say(format_args!(
-                    "                   {} ({})",
-                    shelved.place(),
-                    shelved.amount
-                ));
+                let (place, amount) = (shelved.place(), shelved.amount);
+                say(format_args!("                   {place} ({amount})"));
             }
         }
         say(format_args!(
