@@ -66,8 +66,7 @@ impl Connection {
     }
 
     pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
-        let line = serde_json::to_string(message)? + "\n";
-        self.0.get_mut().write_all(line.as_bytes())
+        write_message(self.0.get_mut(), message)
     }
 
     /// Fails with `WouldBlock` at the deadline.
@@ -77,6 +76,10 @@ impl Connection {
         self.0.get_ref().set_read_timeout(left)?;
         read_message(&mut self.0, LONGEST_MESSAGE)
     }
+}
+
+pub fn write_message(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
+    to.write_all((serde_json::to_string(message)? + "\n").as_bytes())
 }
 
 pub fn read_message<T: DeserializeOwned>(from: &mut impl BufRead, longest: u64) -> io::Result<T> {

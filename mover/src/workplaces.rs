@@ -41,27 +41,22 @@ pub fn workplaces(
     let mut context = Context::new(config.clone()).map_err(|error| error.to_string())?;
     context.slurm = context.slurm.with_deadline(timeout);
     let home = |name: &str| {
-        let (_, region) = config
-            .regions
-            .iter()
-            .find(|(known, _)| known.as_str() == name)?;
-        Some((&region.home.server, &region.home.path))
+        let home = &config.regions.get(name)?.home;
+        Some((&home.server, &home.path))
     };
     let mut found = BTreeSet::new();
     for job in under_way(&context).map_err(|error| error.to_string())? {
         let own = job.homes(config).next();
         let own = own.filter(|own| region.is_none_or(|asked| home(asked) == home(own.as_str())));
         if let Some(own) = own.filter(|_| !job.is_clean_up()) {
-            found.extend(
-                paths(&context, own, &job)
-                    .into_iter()
-                    .map(|path| Workplace {
-                        job: job.label,
-                        id: job.id,
-                        state: job.state.to_string(),
-                        path,
-                    }),
-            );
+            for path in paths(&context, own, &job) {
+                found.insert(Workplace {
+                    job: job.label,
+                    id: job.id,
+                    state: job.state.to_string(),
+                    path,
+                });
+            }
         }
     }
     Ok(found)

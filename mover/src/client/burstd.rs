@@ -54,25 +54,20 @@ pub struct QueueState {
 
 impl QueueState {
     fn of(status: Status, names: &[QueueName]) -> Self {
-        let own = || {
-            status
-                .queues
-                .iter()
-                .filter(|queue| names.contains(&queue.name))
-        };
-        let pauses = own().filter_map(|queue| {
-            let (name, reason) = (
-                &queue.name,
-                queue.pause.as_ref()?.reason.trim_end_matches('.'),
-            );
+        let own = status
+            .queues
+            .iter()
+            .filter(|queue| names.contains(&queue.name));
+        let pauses = own.clone().filter_map(|queue| {
+            let (name, pause) = (&queue.name, queue.pause.as_ref()?);
+            let reason = pause.reason.trim_end_matches('.');
             Some(format!("{name} is paused, so the job may wait: {reason}."))
         });
+        let mut machines = own.flat_map(|queue| &queue.machines);
         let is_up = |state| matches!(state, MachineState::Idle | MachineState::Busy);
         Self {
             warnings: pauses.collect(),
-            is_cold: !own()
-                .flat_map(|queue| &queue.machines)
-                .any(|machine| is_up(machine.state)),
+            is_cold: !machines.any(|machine| is_up(machine.state)),
         }
     }
 }

@@ -36,10 +36,8 @@ pub fn after_push(config: &Config, pushed_home: &Path, whole_home: bool) -> Opti
         let jobs: Vec<azburst_model::JobLabel> = noted.filter_map(|job| job.parse().ok()).collect();
         if !jobs.is_empty() {
             // They have no tickets, so their owner can see that only a hold is left.
-            let _ = context
-                .slurm
-                .with_deadline(REQUEST_TIMEOUT)
-                .command(&jobs, JobCommand::Release);
+            let slurm = context.slurm.with_deadline(REQUEST_TIMEOUT);
+            let _ = slurm.command(&jobs, JobCommand::Release);
         }
     }
     let Some(mut connection) = Connection::ask(&ask) else {

@@ -65,14 +65,8 @@ impl<'a> Paths<'a> {
         let mut warnings = Vec::new();
         let mut seen = 0;
         while let Some(folder) = folders.pop_front() {
-            for entry in self
-                .home
-                .join(&folder)
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-            {
+            let entries = self.home.join(&folder).read_dir();
+            for entry in entries.into_iter().flatten().flatten() {
                 let (path, Ok(kind)) = (folder.join(entry.file_name()), entry.file_type()) else {
                     continue;
                 };

@@ -1,12 +1,12 @@
 //! Answers the plugin for one job: checks its paths, has the home pushed, and says whether it must wait.
 
-use std::io::{self, Write};
+use std::io;
 use std::time::{Duration, Instant};
 
 use crate::pushes::Folder;
 use azburst_plugin_protocol::handoff;
 use azburst_plugin_protocol::handoff::{Reply, Submission, Wait};
-use azburst_policy::Config;
+use azburst_policy::{Config, QueueName};
 use azburst_text::counted;
 
 use super::burstd::Burstd;
@@ -14,7 +14,7 @@ use super::first_push_notice;
 use super::paths::Paths;
 use crate::Context;
 use crate::service::Claim;
-use crate::socket::{Accepted, Ask, Connection, NotHeld, WaitLimit};
+use crate::socket::{Accepted, Ask, Connection, NotHeld, WaitLimit, write_message};
 use crate::work::Answer;
 
 /// Kept short, because a warning about a dangling link is not worth delaying a job for.
@@ -41,26 +41,17 @@ pub fn run() -> io::Result<()> {
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
     let job = serde_json::from_str::<Submission>(&line).ok();
-    let result = job
-        .as_ref()
-        .filter(|job| job.version == handoff::VERSION)
-        .ok_or_else(|| io::Error::other("the plugin and azsync are of different versions"))
-        .and_then(|job| {
-            answer(
-                &Context::new(Config::load().map_err(io::Error::other)?)?,
-                job,
-                began,
-            )
-        });
+    let result = match job.as_ref().filter(|job| job.version == handoff::VERSION) {
+        Some(job) => answer(job, began),
+        None => Err(io::Error::other(
+            "the plugin and azsync are of different versions",
+        )),
+    };
     if let Err(error) = result {
         let problem = format!("Your home was not pushed to Azure: {error}.");
         let is_held = job.is_none_or(|job| job.wait != Wait::ToTheEnd);
-        let held = if is_held {
-            " The job waits, at no cost, until it has been."
-        } else {
-            ""
-        };
-        tell(Reply::Insist(problem + held));
+        let held = is_held.then_some(" The job waits, at no cost, until it has been.");
+        tell(Reply::Insist(problem + held.unwrap_or_default()));
         tell(Reply::Hold);
     }
     Ok(())
@@ -68,12 +59,11 @@ pub fn run() -> io::Result<()> {
 
 /// False if the plugin has stopped listening, in which case it has held the job.
 fn tell(reply: Reply) -> bool {
-    let mut plugin = io::stdout().lock();
-    let line = serde_json::to_string(&reply).map_err(io::Error::from);
-    line.and_then(|line| writeln!(plugin, "{line}")).is_ok()
+    write_message(io::stdout(), &reply).is_ok()
 }
 
-fn answer(context: &Context, job: &Submission, began: Instant) -> io::Result<()> {
+fn answer(job: &Submission, began: Instant) -> io::Result<()> {
+    let context = &Context::new(Config::load().map_err(io::Error::other)?)?;
     let burstd_timeout = match job.wait {
         Wait::AtMost(wait) | Wait::NoPush(wait) => {
             wait.clamp(MIN_BURSTD_TIMEOUT, MAX_BURSTD_TIMEOUT)
@@ -157,13 +147,10 @@ fn ask_for_push(context: &Context, job: &Submission, began: Instant) -> Ask {
         }
         _ => WaitLimit::None,
     };
-    let regions = job
-        .queues
-        .iter()
-        .filter_map(|name| context.config.home_of(name.as_str()));
+    let home_of = |name: &QueueName| context.config.home_of(name.as_str());
     let claim = Claim {
         ticket: job.ticket.clone(),
-        regions: regions.cloned().collect(),
+        regions: job.queues.iter().filter_map(home_of).cloned().collect(),
         folders: [context.home.real_path.join(&job.working_directory).into()].into(),
         needs: job.needs.iter().map(|need| need.path.clone()).collect(),
         is_free: job.is_free,
@@ -224,12 +211,8 @@ fn describe(job: &Submission, outcome: Option<Answer>) -> bool {
 }
 
 fn differences(folder: &Folder) -> Vec<String> {
-    let mut lines: Vec<String> = folder
-        .differences
-        .iter()
-        .take(MOST_FILES_NAMED)
-        .cloned()
-        .collect();
+    let mut lines = folder.differences.clone();
+    lines.truncate(MOST_FILES_NAMED);
     let more = folder.differences.len() - lines.len() + folder.more;
     if more > 0 {
         lines.push(format!(

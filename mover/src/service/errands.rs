@@ -43,19 +43,15 @@ impl Mover {
         loop {
             // Made anew after each failure, since burstd may have a new address or certificate.
             let client = Client::from_config(&self.settings().config, BURSTD_TIMEOUT);
-            let take = || {
-                client
-                    .as_ref()
-                    .map_err(ToString::to_string)?
-                    .take(&self.host)
-                    .map_err(|e| e.to_string())
+            let take = || match &client {
+                Ok(client) => client.take(&self.host).map_err(|error| error.to_string()),
+                Err(error) => Err(error.to_string()),
             };
             while let Some(batch) = failures.track(take()) {
                 self.burstd_is_reachable.store(true, Ordering::Relaxed);
-                batch
-                    .nudges
-                    .into_iter()
-                    .for_each(|nudge| self.handle_nudge(nudge));
+                for nudge in batch.nudges {
+                    self.handle_nudge(nudge);
+                }
                 for (errand, queued_for) in batch.errands {
                     // One that is open is handed out again when burstd has restarted.
                     if !open.errands.lock().contains_key(&errand.id) {
@@ -88,23 +84,16 @@ impl Mover {
         queued_for: Duration,
         now_there: Timestamp,
     ) {
-        let Errand {
-            id,
-            job,
-            whole,
-            uid,
-            region,
-            task,
-        } = errand;
+        let (id, uid, region) = (errand.id, errand.uid, errand.region);
         let asked = Instant::now();
         let paths = |folders: Vec<String>| folders.into_iter().map(OsString::from);
         let (mut working, mut for_job) = (BTreeSet::new(), None);
-        let work = match task {
+        let work = match errand.task {
             Task::Start { folders, eligible } => {
                 let mut folders = paths(folders);
                 working.extend(folders.next());
                 let age = eligible.and_then(|then| now_there.duration_since(then).try_into().ok());
-                for_job = age.and_then(|age| Some((whole, asked.checked_sub(age)?)));
+                for_job = age.and_then(|age| Some((errand.whole, asked.checked_sub(age)?)));
                 if eligible.is_none() {
                     // It may have been moved here, and then its dependants have no tickets.
                     self.with_user(uid, |user| user.look_now(asked));
@@ -141,21 +130,17 @@ impl Mover {
                 },
             };
             if end == ErrandStatus::Done && !working.is_empty() {
-                self.transfers.lock().freshness.passed(job, Instant::now());
+                let now = Instant::now();
+                self.transfers.lock().freshness.passed(errand.job, now);
                 let home = real_home::of(uid).map(|home| (id, home));
                 open.homes.lock().extend(home);
             }
             open.errands.lock().insert(id, (lane.clone(), Some(end)));
             open.ended.notify_one();
         };
-        self.transfer(
-            uid,
-            region,
-            Waiter {
-                for_job,
-                ..Waiter::new(work, on_event)
-            },
-        );
+        let mut waiter = Waiter::new(work, on_event);
+        waiter.for_job = for_job;
+        self.transfer(uid, region, waiter);
     }
 
     /// A report that does not reach burstd is not repeated, as that only costs a transfer with nothing to copy.
@@ -180,11 +165,9 @@ impl Mover {
             }
             drop(errands);
             for some in reports.chunks(REPORTS_AT_ONCE) {
-                let homes = Vec::from_iter(
-                    some.iter()
-                        .filter(|(_, end)| end.is_final())
-                        .filter_map(|(id, _)| open.homes.lock().remove(id)),
-                );
+                let ended = some.iter().filter(|(_, end)| end.is_final());
+                let homes =
+                    Vec::from_iter(ended.filter_map(|(id, _)| open.homes.lock().remove(id)));
                 let connect = || Client::from_config(&self.settings().config, BURSTD_TIMEOUT).ok();
                 client = client
                     .or_else(connect)

@@ -87,24 +87,18 @@ impl Mover {
             .regions
             .retain(|region| settings.config.regions.contains_key(region));
         let usual_wait = settings.config.submit.wait.duration();
-        let is_slow = |region| {
-            self.transfers
-                .lock()
-                .freshness
-                .is_slow(uid, region, usual_wait)
-        };
-        let is_slow = claim.regions.iter().any(is_slow);
+        let is_slow = claim.regions.iter().any(|region| {
+            let freshness = &self.transfers.lock().freshness;
+            freshness.is_slow(uid, region, usual_wait)
+        });
         let ticket = claim.ticket.clone();
         let took = Duration::try_from(Timestamp::now().duration_since(ticket.issued()));
+        let (took, may_be_put_off) = (took.unwrap_or_default(), wait_limit != WaitLimit::Endless);
         let (in_a_run, busy_for) = self.with_user(uid, |user| {
             user.note_event(now);
             let busy_for = user.tracker.pushing_for(&claim.regions, now);
-            let may_be_put_off = wait_limit != WaitLimit::Endless;
-            (
-                user.tracker
-                    .submit(claim, may_be_put_off, now, took.unwrap_or_default()),
-                busy_for,
-            )
+            let in_a_run = user.tracker.submit(claim, may_be_put_off, now, took);
+            (in_a_run, busy_for)
         });
         let (worth_waiting, deadline) = match wait_limit {
             WaitLimit::None => (false, None),
@@ -114,13 +108,11 @@ impl Mover {
             ),
             WaitLimit::Endless => (true, None),
         };
-        let mut not_held = connection
-            .send(&Accepted {
-                worth_waiting,
-                in_a_run,
-            })
-            .is_ok()
-            && worth_waiting;
+        let accepted = Accepted {
+            worth_waiting,
+            in_a_run,
+        };
+        let mut not_held = connection.send(&accepted).is_ok() && worth_waiting;
         if not_held {
             self.wait_for(uid, deadline, |user| user.tracker.answer(&ticket).is_some());
             let answer = self.with_user(uid, |user| user.tracker.answer(&ticket).cloned());

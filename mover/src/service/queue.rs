@@ -65,11 +65,7 @@ impl<W> Queue<W> {
 
     pub fn begin(&mut self) -> Option<(Lane, Vec<W>)> {
         let has_room = |lane: &Lane| {
-            let own = self
-                .running
-                .iter()
-                .filter(|other| other.uid == lane.uid)
-                .count();
+            let own = self.running.iter().filter(|it| it.uid == lane.uid).count();
             let is_fair = own < AT_ONCE_FOR_A_USER && self.running.len() < AT_ONCE;
             own == 0 || (is_fair && !self.running.contains(lane))
         };

@@ -1,7 +1,7 @@
 //! Runs each batch of copies in a process of its user's.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
@@ -13,7 +13,7 @@ use azburst_policy::{Config, RegionName};
 use super::Mover;
 use super::freshness::{Freshness, WholePush};
 use super::queue::{Lane, Queue};
-use crate::socket::read_message;
+use crate::socket::{read_message, write_message};
 use crate::work::{Answer, Batch, Update, Work};
 
 /// A transfer runs as its user, who can forge its messages, so their length is limited.
@@ -54,6 +54,12 @@ pub struct Transfers {
     pub progress_counts: BTreeMap<Lane, u64>,
 }
 
+impl Transfers {
+    fn count_progress(&mut self, lane: &Lane, steps: u64) {
+        *self.progress_counts.entry(lane.clone()).or_default() += steps;
+    }
+}
+
 impl Mover {
     pub fn transfer(&'static self, uid: u32, region: RegionName, waiter: Waiter) {
         let lane = Lane::of(uid, region, &waiter.work);
@@ -67,10 +73,8 @@ impl Mover {
             for waiter in &mut waiters {
                 match (&mut waiter.work, waiter.for_job) {
                     (Work::Push(push), Some((job, eligible))) => {
-                        push.whole_home =
-                            !transfers
-                                .freshness
-                                .covers(lane.uid, &lane.region, job, eligible);
+                        let freshness = &transfers.freshness;
+                        push.whole_home = !freshness.covers(lane.uid, &lane.region, job, eligible);
                     }
                     (Work::Results(results), _) => results.age += waiter.asked.elapsed(),
                     _ => {}
@@ -94,19 +98,15 @@ impl Mover {
             |waiter: &Waiter| matches!(&waiter.work, Work::Push(push) if push.whole_home);
         let mut transfers = self.transfers.lock();
         if let Some(Answer::Done { copied, .. }) = answers.first() {
-            *transfers.progress_counts.entry(lane.clone()).or_default() +=
-                u64::from(copied.files > 0);
+            transfers.count_progress(lane, (copied.files > 0).into());
             if waiters.iter().any(is_whole) {
                 let (took, copied) = (began.elapsed(), *copied);
-                transfers.freshness.pushed(
-                    lane.uid,
-                    &lane.region,
-                    WholePush {
-                        began,
-                        took,
-                        copied,
-                    },
-                );
+                let push = WholePush {
+                    began,
+                    took,
+                    copied,
+                };
+                transfers.freshness.pushed(lane.uid, &lane.region, push);
             }
         }
         transfers.queue.end(lane);
@@ -139,12 +139,7 @@ impl Mover {
             match read_message(&mut output, LONGEST_UPDATE)? {
                 Update::Progress(doing) => {
                     if doing != Doing::Starting {
-                        *self
-                            .transfers
-                            .lock()
-                            .progress_counts
-                            .entry(lane.clone())
-                            .or_default() += 1;
+                        self.transfers.lock().count_progress(lane, 1);
                     }
                     waiters
                         .iter()
@@ -154,8 +149,7 @@ impl Mover {
                 Update::Answers(_) => return Err(io::Error::other("it gave no answer")),
             }
         };
-        let batch = serde_json::to_string(&batch)? + "\n";
-        let answers = input.write_all(batch.as_bytes()).and_then(|()| listen());
+        let answers = write_message(&mut input, &batch).and_then(|()| listen());
         // It is ours and not yet waited for, so this cannot reach another process.
         let _ = child.kill();
         let _ = child.wait();
@@ -165,13 +159,11 @@ impl Mover {
 
 /// With the user's groups, and nothing of this process's environment but where the settings are.
 fn start_as(uid: u32, config: &Config) -> io::Result<Child> {
-    let denied = |why: &str| io::Error::new(io::ErrorKind::PermissionDenied, why);
     let user = User::from_uid(uid)?;
     let user = user.ok_or_else(|| io::Error::other(format!("it knows no user {uid}")))?;
     if user.uid == 0 {
-        return Err(denied(
-            "root's files are never copied. Submit as another user",
-        ));
+        let why = "root's files are never copied. Submit as another user";
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
     }
     let passed_on =
         ["SLURM_CONF", "AZBURST_CONFIG"].map(|name| Some((name, std::env::var_os(name)?)));
@@ -182,11 +174,9 @@ fn start_as(uid: u32, config: &Config) -> io::Result<Child> {
         .arg(config.programs.bin_dir.join("azsync"))
         .args(["auto", "transfer"])
         .env_clear()
-        .envs([
-            ("PATH", PATH),
-            ("USER", &user.name),
-            ("LOGNAME", &user.name),
-        ])
+        .env("PATH", PATH)
+        .env("USER", &user.name)
+        .env("LOGNAME", &user.name)
         .env("HOME", &user.dir)
         .envs(passed_on.into_iter().flatten())
         .current_dir("/")

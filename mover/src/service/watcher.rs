@@ -39,12 +39,8 @@ impl Mover {
             let (due, later): (Vec<_>, Vec<_>) = looks.partition(|(at, _)| *at <= now);
             let is_round = next_round <= now;
             if due.is_empty() && !is_round {
-                let next = later
-                    .into_iter()
-                    .map(|(at, _)| at)
-                    .chain([next_round])
-                    .min();
-                self.pause(&mut users, next);
+                let next = later.iter().fold(next_round, |next, (at, _)| next.min(*at));
+                self.pause(&mut users, Some(next));
                 continue;
             }
             let uids: Vec<u32> = match is_round {
@@ -73,11 +69,8 @@ impl Mover {
                 self.reconcile_user(&settings.config, uid, &jobs, now, uids.contains(&uid));
             }
             // However many events come, listing takes at most a third of the time.
-            std::thread::sleep(
-                took.saturating_mul(2)
-                    .saturating_sub(now.elapsed() - took)
-                    .min(ROUND),
-            );
+            let rest = took.saturating_mul(2).saturating_sub(now.elapsed() - took);
+            std::thread::sleep(rest.min(ROUND));
             if is_round {
                 next_round = now + ROUND;
                 self.transfers.lock().freshness.forget_old(now);
@@ -94,19 +87,12 @@ impl Mover {
         asked: Instant,
         is_known: bool,
     ) {
-        let (snapshot, slurm) = (
-            JobSnapshot::of(config, jobs),
-            Slurm::new(&config.slurm.bin_dir),
-        );
+        let snapshot = JobSnapshot::of(config, jobs);
+        let slurm = Slurm::new(&config.slurm.bin_dir);
         for (job, note, minutes) in snapshot.overlong() {
             let comment = format!("{}{note}", job.admin_comment);
-            let _ = slurm.update(
-                &[job.label],
-                &[
-                    JobSetting::TimeLimit(minutes),
-                    JobSetting::AdminComment(&comment),
-                ],
-            );
+            let limit = JobSetting::TimeLimit(minutes);
+            let _ = slurm.update(&[job.label], &[limit, JobSetting::AdminComment(&comment)]);
         }
         let unmarked = snapshot.unmarked(Timestamp::now());
         if !is_known && !snapshot.has_tickets() && unmarked.is_empty() {
@@ -149,10 +135,8 @@ impl Mover {
         let sbatch_runs = |ticket: &Ticket| process_runs(ticket.pid());
         let mut fetchable: Vec<Mark> = snapshot.fetchable().collect();
         let ready = self.with_user(uid, |user| {
-            let claims = snapshot.claims(
-                |ticket| user.fetches.get(ticket) == Some(&Fetch::Done),
-                Timestamp::now(),
-            );
+            let has_results = |ticket: &Ticket| user.fetches.get(ticket) == Some(&Fetch::Done);
+            let claims = snapshot.claims(has_results, Timestamp::now());
             let ready = user
                 .tracker
                 .observe(claims, asked, sbatch_runs, first_push_of);
@@ -161,11 +145,9 @@ impl Mover {
                 Fetch::UnderWay | Fetch::Done => user.tracker.has(ticket),
             });
             fetchable.retain(|mark| !user.fetches.contains_key(&mark.ticket));
-            user.fetches.extend(
-                fetchable
-                    .iter()
-                    .map(|mark| (mark.ticket.clone(), Fetch::UnderWay)),
-            );
+            for mark in &fetchable {
+                user.fetches.insert(mark.ticket.clone(), Fetch::UnderWay);
+            }
             ready
         });
         fetchable
@@ -190,10 +172,8 @@ impl Mover {
                 let tickets: Vec<_> = tickets.collect();
                 for (job, ticket) in &tickets {
                     for region in self.with_user(uid, |user| user.tracker.credited(ticket)) {
-                        self.transfers
-                            .lock()
-                            .freshness
-                            .released(job.job(), region, Instant::now());
+                        let freshness = &mut self.transfers.lock().freshness;
+                        freshness.released(job.job(), region, Instant::now());
                     }
                 }
                 // The ticket goes last, so that no job waits without one.
@@ -213,11 +193,8 @@ impl Mover {
     fn ask_for_machines(&self, config: &Config, uid: u32, snapshot: &JobSnapshot) {
         let jobs = self.with_user(uid, |user| {
             let mut jobs = Vec::new();
-            for (region, machines) in user
-                .pushes
-                .iter_mut()
-                .filter(|(_, m)| **m == Machines::Wanted)
-            {
+            let pushes = user.pushes.iter_mut();
+            for (region, machines) in pushes.filter(|(_, m)| **m == Machines::Wanted) {
                 let is_next = |ticket: &Ticket| user.tracker.is_last_push_for(ticket, region);
                 let next = snapshot.next_to_run(is_next, Timestamp::now());
                 if !next.is_empty() {
@@ -238,12 +215,12 @@ impl Mover {
 fn adopt(slurm: &Slurm, job: &Job, way: Way, parents: Parents) -> Option<()> {
     // The job's id keeps apart the tickets of one millisecond.
     let ticket = Ticket::new(&azburst_policy::host_name(), job.id.0, Timestamp::now());
-    let comment = Mark {
+    let mark = Mark {
         ticket,
         way,
         parents,
-    }
-    .added_to(&job.comment)?;
+    };
+    let comment = mark.added_to(&job.comment)?;
     let (jobs, comment) = ([job.label], JobSetting::Comment(&comment));
     let done: Result<(), SlurmError> = match way {
         Way::Deferred { .. } => slurm.update(&jobs, &[comment, JobSetting::StartFarOff]),

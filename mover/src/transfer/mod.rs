@@ -5,7 +5,7 @@ pub(crate) mod place;
 mod push;
 mod results;
 
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead};
 use std::time::Instant;
 
 use crate::pushes::{Activity, Doing, HEARTBEAT};
@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::Context;
-use crate::socket::read_message;
+use crate::socket::{read_message, write_message};
 use crate::work::{Answer, Batch, Update, Work};
 
 pub fn run() -> io::Result<()> {
@@ -48,11 +48,7 @@ pub fn run() -> io::Result<()> {
             _ => results::run(context, &batch, began, progress),
         }
     });
-    say(&Update::Answers(answers))
-}
-
-fn say(update: &Update) -> io::Result<()> {
-    writeln!(io::stdout().lock(), "{}", serde_json::to_string(update)?)
+    write_message(io::stdout(), &Update::Answers(answers))
 }
 
 /// Tells the mover whenever bytes have moved, and `azjob` how far they are.
@@ -73,16 +69,13 @@ impl Reporter {
         let before = self.0.lock().replace((moved, doing.clone()));
         if moved > 0 && before.is_none_or(|(before, _)| before != moved) {
             // If the mover has gone, this process is about to.
-            let _ = say(&Update::Progress(doing));
+            let _ = write_message(io::stdout(), &Update::Progress(doing));
         }
     }
 
     fn show(&self, context: &Context) {
-        let doing = self
-            .0
-            .lock()
-            .clone()
-            .map_or(Doing::Starting, |(_, doing)| doing);
+        let latest = self.0.lock().clone();
+        let doing = latest.map_or(Doing::Starting, |(_, doing)| doing);
         let (host, pid, at) = (host_name(), std::process::id(), Timestamp::now());
         let _ = context.log.show(&Activity {
             host,

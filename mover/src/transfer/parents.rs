@@ -143,13 +143,9 @@ fn find(context: &Context, mut ids: BTreeSet<JobId>) -> Result<Vec<Parent>, Slur
 /// How long ago a job that was requeued first began.
 pub fn since_first_start(context: &Context, job: JobId) -> Result<Duration, Error> {
     let attempts = context.slurm.attempts(AttemptFilter::Ids(&[job]));
-    let own = attempts
-        .map_err(|error| unknown(&error))?
-        .into_iter()
-        .filter(|attempt| attempt.id == job);
-    let first = own
-        .filter_map(|attempt| attempt.seconds_run.and(attempt.started))
-        .min();
+    let attempts = attempts.map_err(|error| unknown(&error))?.into_iter();
+    let ran = attempts.filter(|attempt| attempt.id == job && attempt.seconds_run.is_some());
+    let first = ran.filter_map(|attempt| attempt.started).min();
     Ok(first.map(age_of).unwrap_or_default())
 }
 

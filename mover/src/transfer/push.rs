@@ -38,6 +38,7 @@ pub fn run(context: &Context, batch: &Batch, progress: OnProgress) -> Answer {
     let largest_push = context.config.submit.largest_push;
     let answer = copy(context, batch, &all, progress)
         .unwrap_or_else(|error| failure(sentence(&error, largest_push), &error));
+    let is_done = matches!(answer, Answer::Done { .. });
     let (copied, outcome, will_retry) = match &answer {
         Answer::Done {
             copied, folders, ..
@@ -49,17 +50,14 @@ pub fn run(context: &Context, batch: &Batch, progress: OnProgress) -> Answer {
             (Amount::default(), Outcome::Failed(why.clone()), *will_retry)
         }
     };
-    let is_done = matches!(answer, Answer::Done { .. });
     // A home that is full must not keep a job from running.
     if all.whole_home {
-        let (ended, region, Amount { files, bytes }) =
-            (Timestamp::now(), batch.region.clone(), copied);
         let _ = context.log.add(&Record {
             began,
-            ended,
-            region,
-            files,
-            bytes,
+            ended: Timestamp::now(),
+            region: batch.region.clone(),
+            files: copied.files,
+            bytes: copied.bytes,
             outcome,
             will_retry,
         });
@@ -97,14 +95,11 @@ fn copy(
     };
     let mut reports = Vec::new();
     for folder in targets {
+        let watch = watch.iter().filter(|path| path.starts_with(&folder));
         let options = PushOptions {
             automatic: true,
             max_bytes: Some(config.submit.largest_push.bytes()),
-            watch: watch
-                .iter()
-                .filter(|path| path.starts_with(&folder))
-                .cloned()
-                .collect(),
+            watch: watch.cloned().collect(),
             folder,
             ..Default::default()
         };
@@ -140,23 +135,16 @@ fn copy(
 /// What to push so that these folders are up to date. A job may have made its own in Azure.
 fn targets(context: &Context, folders: impl Iterator<Item = RelPath>) -> Vec<RelPath> {
     let nearest = |mut folder: RelPath| {
-        while let Some((parent, _)) = folder.split().filter(|_| !at_site(context, &folder)) {
-            folder = parent;
+        while !folder.is_top() && !at_site(context, &folder) {
+            folder = folder.parent();
         }
         folder
     };
     let distinct = outermost(folders.collect()).into_iter();
-    let mut targets = outermost(
-        distinct
-            .map(nearest)
-            .filter(|folder| skipped(context, folder).is_none())
-            .collect(),
-    );
+    let is_pushed = |folder: &RelPath| skipped(context, folder).is_none();
+    let mut targets = outermost(distinct.map(nearest).filter(is_pushed).collect());
     while targets.len() > MOST_FOLDERS {
-        let parents = targets
-            .iter()
-            .map(|folder| folder.split().map(|(parent, _)| parent));
-        targets = outermost(parents.map(Option::unwrap_or_default).collect());
+        targets = outermost(targets.iter().map(RelPath::parent).collect());
     }
     targets
 }
@@ -210,13 +198,10 @@ fn differences(context: &Context, reports: &[Report], place: &RelPath, is_there:
         .filter(|note| note.kind != NoteKind::Skipped || !is_always_skipped(&note.path))
         .collect();
     notes.sort_by_key(|note| note.kind == NoteKind::Skipped);
+    let named = notes.iter().take(MOST_DIFFERENCES_KEPT);
     Folder {
         path: folder.to_string_lossy().into_owned(),
-        differences: notes
-            .iter()
-            .take(MOST_DIFFERENCES_KEPT)
-            .map(ToString::to_string)
-            .collect(),
+        differences: named.map(ToString::to_string).collect(),
         more: notes.len().saturating_sub(MOST_DIFFERENCES_KEPT),
         not_copied: notes.iter().filter(|note| note.kind.is_failure()).count(),
         unfit: why_unfit(context, reports, place, is_there),

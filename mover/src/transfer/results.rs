@@ -30,15 +30,9 @@ pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgres
             let earlier = results
                 .restarted
                 .map(|job| parents::since_first_start(context, job));
-            let age = earlier.transpose()?.unwrap_or_default().max(results.age);
-            Ok(pulls(
-                context,
-                &batch.region,
-                &Results {
-                    age,
-                    ..results.clone()
-                },
-            ))
+            let mut results = results.clone();
+            results.age = earlier.transpose()?.unwrap_or_default().max(results.age);
+            Ok(pulls(context, &batch.region, &results))
         }
         Work::Parents(parents) => {
             let found = finder.results(parents)?.into_iter();
@@ -67,14 +61,11 @@ pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgres
     order.sort_by_cached_key(|((_, path, ..), _)| {
         context.home.real_path.join(path.as_path()).is_dir()
     });
-    let outcomes: BTreeMap<_, _> = (order.into_iter())
-        .map(|(pull, age)| {
-            (
-                pull,
-                bring(context, &site, pull, age + began.elapsed(), progress),
-            )
-        })
-        .collect();
+    let mut outcomes = BTreeMap::new();
+    for (pull, age) in order {
+        let age = age + began.elapsed();
+        outcomes.insert(pull, bring(context, &site, pull, age, progress));
+    }
     let answers = wanted.iter().zip(&batch.works).map(|(pulls, work)| {
         let error = match pulls {
             Ok(pulls) => pulls
@@ -100,25 +91,18 @@ fn pulls(context: &Context, region: &RegionName, results: &Results) -> Vec<(Pull
             .iter()
             .any(|folder| log.starts_with(folder) && !(folder.is_top() && is_hidden))
     };
-    let logs = results
-        .logs
-        .iter()
-        .filter_map(place)
-        .filter(|log| !comes_anyway(log));
+    let logs = results.logs.iter().filter_map(place);
+    let logs = logs.filter(|log| !comes_anyway(log));
     let paths = logs.chain(folders.iter().cloned());
-    paths
-        .map(|path| {
-            (
-                (
-                    region.clone(),
-                    path,
-                    results.removals,
-                    results.keep_replaced,
-                ),
-                results.age,
-            )
-        })
-        .collect()
+    let pull = |path| {
+        (
+            region.clone(),
+            path,
+            results.removals,
+            results.keep_replaced,
+        )
+    };
+    paths.map(|path| (pull(path), results.age)).collect()
 }
 
 /// With `only_begun`, those that the site has a part of.

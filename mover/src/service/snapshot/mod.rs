@@ -57,10 +57,8 @@ impl<'a> JobSnapshot<'a> {
                 alive.entry(id).or_default().push(job);
             }
             if let Some((mark, comment)) = Mark::taken_from(&job.comment) {
-                marked
-                    .entry(mark.ticket.clone())
-                    .or_default()
-                    .push(Marked { job, mark, comment });
+                let rows = marked.entry(mark.ticket.clone()).or_default();
+                rows.push(Marked { job, mark, comment });
             }
         }
         Self {
@@ -140,17 +138,13 @@ impl<'a> JobSnapshot<'a> {
                     .ends_of
                     .iter()
                     .filter_map(|id| self.alive.get(id));
-                let all = self
-                    .jobs
+                let all = if dependency.singleton { self.jobs } else { &[] };
+                let earlier = all
                     .iter()
-                    .take(if dependency.singleton { usize::MAX } else { 0 });
-                let earlier = all.filter(|other| other.label.job() < job.label.job());
+                    .filter(|other| other.label.job() < job.label.job());
                 let candidates = named.flatten().copied().chain(earlier);
-                let parents = dependency.parents_elsewhere(
-                    self.config,
-                    (&job.name, &job.partitions),
-                    candidates,
-                );
+                let own = (&*job.name, &*job.partitions);
+                let parents = dependency.parents_elsewhere(self.config, own, candidates);
                 let way = match job.has_deadline {
                     // Its release would lift its owner's hold. It is found again when they lift it.
                     true if job.is_held() => return None,
@@ -204,14 +198,12 @@ impl<'a> JobSnapshot<'a> {
             };
             // An administrator's hold stays.
             let lift_hold = mark.way == Way::Held && job.is_held_by_user();
-            releases
-                .entry(Release {
-                    comment,
-                    start_in,
-                    lift_hold,
-                })
-                .or_default()
-                .push(*job);
+            let release = Release {
+                comment,
+                start_in,
+                lift_hold,
+            };
+            releases.entry(release).or_default().push(*job);
         }
         releases
     }
@@ -236,10 +228,8 @@ impl<'a> JobSnapshot<'a> {
 
 /// Whether its start time is `Way::FAR_OFF` from about its submission.
 fn is_put_off(job: &Job) -> bool {
-    let delay = job
-        .eligible
-        .zip(job.submitted)
-        .map(|(begins, submitted)| begins.duration_since(submitted));
+    let times = job.eligible.zip(job.submitted);
+    let delay = times.map(|(begins, submitted)| begins.duration_since(submitted));
     delay.is_some_and(|delay| (delay.as_hours() - 520 * 7 * 24).abs() <= 2)
 }
 

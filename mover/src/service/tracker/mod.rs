@@ -82,6 +82,7 @@ impl Entry {
     }
 }
 
+#[derive(Default)]
 pub struct TicketTracker {
     entries: BTreeMap<Ticket, Entry>,
     /// Each region has one push at a time, so that one which is slow or down holds up no other.
@@ -93,10 +94,8 @@ pub struct TicketTracker {
 impl TicketTracker {
     pub fn new(retry_for: Duration) -> Self {
         Self {
-            entries: BTreeMap::new(),
-            pushing: BTreeMap::new(),
-            pace: Pace::default(),
             retry_for,
+            ..Self::default()
         }
     }
 
@@ -143,22 +142,16 @@ impl TicketTracker {
 
     /// Makes every push due now, because the user is waiting for the outcome.
     pub fn hurry(&mut self, now: Instant) {
-        for entry in self
-            .entries
-            .values_mut()
-            .filter(|entry| !entry.missing.is_empty())
-        {
-            (entry.due, entry.given_up, entry.answer) = (now, false, None);
+        for entry in self.entries.values_mut() {
+            if !entry.missing.is_empty() {
+                (entry.due, entry.given_up, entry.answer) = (now, false, None);
+            }
         }
     }
 
     /// Drops the ticket of a job that has been released, unless a client still waits on it.
     pub fn forget(&mut self, ticket: &Ticket) {
-        if self
-            .entries
-            .get(ticket)
-            .is_some_and(|entry| entry.clients == 0)
-        {
+        if let Some(Entry { clients: 0, .. }) = self.entries.get(ticket) {
             self.entries.remove(ticket);
         }
     }
@@ -187,10 +180,8 @@ impl TicketTracker {
 
     /// The push that is due, if any. It is for every ticket that needs its region, due or not.
     pub fn begin_push(&mut self, now: Instant) -> Option<Batch> {
-        let (_, region) = self
-            .needing_a_push()
-            .filter(|(due, _)| *due <= now)
-            .min_by_key(|(due, _)| *due)?;
+        let first = self.needing_a_push().min_by_key(|(due, _)| *due);
+        let (_, region) = first.filter(|(due, _)| *due <= now)?;
         let mut batch = Batch {
             region: region.clone(),
             folders: BTreeSet::new(),
@@ -280,7 +271,8 @@ impl TicketTracker {
 
     /// Whether a look at Slurm could change what happens next.
     pub fn awaits_slurm(&self) -> bool {
-        self.held().any(|entry| {
+        let mut held = self.entries.values().filter(|entry| entry.clients == 0);
+        held.any(|entry| {
             let is_retrying = entry.failing_since.is_some() && !entry.given_up;
             entry.is_covered() || is_retrying || (entry.claim.awaits_parents && !entry.given_up)
         })
@@ -296,29 +288,21 @@ impl TicketTracker {
 
     /// Whether a job that only needs a push has yet to be released, or to hear that one failed.
     pub fn is_busy(&self) -> bool {
-        let mut listed = self
-            .entries
-            .values()
-            .filter(|entry| entry.job == InSlurm::Listed);
-        listed.any(|entry| {
-            !entry.claim.awaits_parents && !matches!(entry.answer, Some(Answer::Failed { .. }))
-        })
+        self.awaiting_a_push()
+            .any(|entry| !matches!(entry.answer, Some(Answer::Failed { .. })))
     }
 
     pub fn waiting_for_a_push(&self) -> usize {
-        let listed = self
-            .entries
-            .values()
-            .filter(|entry| entry.job == InSlurm::Listed);
-        listed.filter(|entry| !entry.claim.awaits_parents).count()
+        self.awaiting_a_push().count()
+    }
+
+    fn awaiting_a_push(&self) -> impl Iterator<Item = &Entry> {
+        let entries = self.entries.values();
+        entries.filter(|entry| entry.job == InSlurm::Listed && !entry.claim.awaits_parents)
     }
 
     pub fn tickets(&self) -> usize {
         self.entries.len()
-    }
-
-    fn held(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.values().filter(|entry| entry.clients == 0)
     }
 
     /// For each ticket that could use a push now, when it is due and to where.
@@ -327,13 +311,8 @@ impl TicketTracker {
         entries.filter_map(|entry| {
             let end_of_run = self.pace.end_of_run().filter(|_| entry.in_a_run);
             let due = end_of_run.map_or(entry.due, |end| entry.due.min(end));
-            Some((
-                due,
-                entry
-                    .missing
-                    .iter()
-                    .find(|region| !self.pushing.contains_key(*region))?,
-            ))
+            let is_free = |region: &&RegionName| !self.pushing.contains_key(*region);
+            Some((due, entry.missing.iter().find(is_free)?))
         })
     }
 
