@@ -105,14 +105,8 @@ impl Catalog {
             entry.prices.iter().map(|prices| {
                 let [on_demand, spot] = [prices.on_demand, prices.spot].map(amount);
                 let (queue, size) = (entry.name.to_string(), prices.size.to_string());
-                [
-                    queue,
-                    size,
-                    entry.region.clone(),
-                    on_demand,
-                    spot,
-                    dates(prices),
-                ]
+                let region = entry.region.clone();
+                [queue, size, region, on_demand, spot, dates(prices)]
             })
         })
     }
@@ -168,11 +162,8 @@ impl Entry {
             (count, None) => format!(", {}", counted(count, "GPU")),
             (count, Some(kind)) => format!(", {}", counted(count, &format!("{kind} GPU"))),
         };
-        format!(
-            "{}, {} for jobs{gpus}",
-            counted(queue.cores, "core"),
-            queue.memory
-        )
+        let cores = counted(queue.cores, "core");
+        format!("{cores}, {} for jobs{gpus}", queue.memory)
     }
 
     pub fn summary(&self) -> String {
@@ -193,24 +184,16 @@ impl Entry {
         let boot = self.usual_boot();
         let boot = boot.map(|boot| format!("; a new one usually takes {boot}"));
         let per_job = counted(queue.machines_per_job, "machine");
+        let (size, region, machine) = (&queue.size, &queue.region, self.machine());
+        let machines = format!("up to {}{}", queue.machines, boot.unwrap_or_default());
+        let job = format!("up to {per_job} and {}, {kinds}", queue.max_time);
         let mut facts = vec![
             (
                 "Machine",
-                format!(
-                    "{} in {}, {market}: {}",
-                    queue.size,
-                    queue.region,
-                    self.machine()
-                ),
+                format!("{size} in {region}, {market}: {machine}"),
             ),
-            (
-                "Machines",
-                format!("up to {}{}", queue.machines, boot.unwrap_or_default()),
-            ),
-            (
-                "A job",
-                format!("up to {per_job} and {}, {kinds}", queue.max_time),
-            ),
+            ("Machines", machines),
+            ("A job", job),
             ("Accounts", queue.accounts.join(", ")),
         ];
         facts.extend(self.prices.first().map(|prices| {
@@ -244,10 +227,9 @@ fn amount(price: Option<Price>) -> String {
 }
 
 fn dates(prices: &SizePrices) -> String {
-    let source = |price: Price| {
-        price
-            .date
-            .map_or("set by the site".into(), |day| day.to_string())
+    let source = |price: Price| match price.date {
+        Some(day) => day.to_string(),
+        None => "set by the site".into(),
     };
     match [prices.on_demand, prices.spot].map(|price| price.map(source)) {
         [Some(on_demand), Some(spot)] if on_demand != spot => format!("{on_demand}; Spot {spot}"),

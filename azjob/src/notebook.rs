@@ -102,10 +102,10 @@ fn start(config: &Config, home: &UserHome, resources: Resources) -> Result<(JobI
     let key = Key::new()?;
     let mut sbatch = Command::new(config.slurm.bin_dir.join("sbatch"));
     // These would overrule the script's directives.
-    for (name, _) in
-        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SBATCH_"))
-    {
-        sbatch.env_remove(name);
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"SBATCH_") {
+            sbatch.env_remove(name);
+        }
     }
     let mut sbatch = (sbatch.args(["--parsable", "--export=ALL"]))
         .env("JUPYTER_TOKEN", &key.token)
@@ -134,10 +134,8 @@ fn start(config: &Config, home: &UserHome, resources: Resources) -> Result<(JobI
 fn reach(config: &Config, job: JobId, port: u16) -> Result<String> {
     let label = JobLabel::Whole(job);
     let address = |report: &Report| {
-        let node = report
-            .machine
-            .as_ref()
-            .filter(|_| report.state == "RUNNING")?;
+        let node = report.machine.as_ref();
+        let node = node.filter(|_| report.state == "RUNNING")?;
         crate::slurm(config).node_address(node).ok()
     };
     let answers = |report: &Report| {
@@ -185,13 +183,8 @@ impl Key {
             .mode(0o700)
             .create(folder)?;
         let mut options = fs::File::options();
-        let file = options
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(&path)?;
-        Ok(serde_json::to_writer(file, self)?)
+        options.write(true).create(true).truncate(true).mode(0o600);
+        Ok(serde_json::to_writer(options.open(&path)?, self)?)
     }
 
     fn load(home: &UserHome, job: JobId) -> Result<Self> {

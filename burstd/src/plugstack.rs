@@ -66,7 +66,17 @@ pub fn matching(pattern: &Path) -> Vec<PathBuf> {
 }
 
 /// The words of a line in one of Slurm's files, without its comment.
-pub fn words(line: &str) -> std::str::SplitWhitespace<'_> {
+fn words(line: &str) -> std::str::SplitWhitespace<'_> {
     let code = line.split('#').next().unwrap_or_default();
     code.split_whitespace()
+}
+
+/// The names on the `include` lines of slurm.conf, or of a file that it includes.
+pub fn includes(file: &Path) -> Vec<String> {
+    let text = std::fs::read_to_string(file).unwrap_or_default();
+    let named = text.lines().map(words).filter_map(|mut words| {
+        let (keyword, name) = (words.next()?, words.next()?);
+        keyword.eq_ignore_ascii_case("include").then(|| name.into())
+    });
+    named.collect()
 }

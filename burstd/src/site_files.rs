@@ -10,7 +10,7 @@ use azburst_api::site::{ImageNeed, SiteFile, SlurmPaths, TimeZone};
 use azburst_policy::Config;
 use azburst_slurm::Settings;
 
-use crate::plugstack::{DEEPEST_INCLUDE, Plugstack, matching};
+use crate::plugstack::{DEEPEST_INCLUDE, Plugstack, includes, matching};
 
 /// A node cannot run a job without these. A missing `HealthCheckProgram` costs it only a line in its log.
 pub const SCRIPTS: [&str; 6] = [
@@ -58,38 +58,27 @@ impl Needs {
         let plugstack = Plugstack::of(settings);
         // The package that every image has brings its own.
         let own = config.programs.plugin.parent().unwrap_or(Path::new("/"));
-        for file in plugstack
-            .included
-            .iter()
-            .filter(|file| !file.starts_with(own))
-        {
-            needs.copy(file, "the file of SPANK plugins");
+        for file in &plugstack.included {
+            if !file.starts_with(own) {
+                needs.copy(file, "the file of SPANK plugins");
+            }
         }
-        for plugin in plugstack
-            .plugins
-            .iter()
-            .filter(|plugin| plugin.is_required && !plugin.is_ours(config))
-        {
-            needs.expect(&plugin.path, "the required SPANK plugin", true);
+        for plugin in &plugstack.plugins {
+            if plugin.is_required && !plugin.is_ours(config) {
+                needs.expect(&plugin.path, "the required SPANK plugin", true);
+            }
         }
-        let is_usual = |shell: &Path| {
-            shell
-                .file_name()
-                .is_none_or(|name| USUAL_SHELLS.iter().any(|usual| name == *usual))
-        };
-        for shell in shells.filter(|shell| !is_usual(shell)) {
-            needs.expect(shell, "a user's shell", false);
+        for shell in shells {
+            let name = shell.file_name().map(|name| name.to_string_lossy());
+            if name.is_some_and(|name| !USUAL_SHELLS.contains(&&*name)) {
+                needs.expect(shell, "a user's shell", false);
+            }
         }
         needs
     }
 
     fn add_folders(&mut self, settings: &Settings) {
-        let folder_of = |key| {
-            settings
-                .text(key)
-                .rsplit_once('/')
-                .map_or("", |(folder, _)| folder)
-        };
+        let folder_of = |key| settings.text(key).rsplit_once('/').unwrap_or_default().0;
         let folders = [
             (settings.text("SlurmdSpoolDir"), 0o755),
             (folder_of("SlurmdLogFile"), 0o755),
@@ -104,20 +93,12 @@ impl Needs {
 
     /// slurmctld sends a node only the included files that are named without a path.
     fn add_includes(&mut self, file: &Path, depth: u8) {
-        let text = fs::read_to_string(file).unwrap_or_default();
-        for line in text.lines().filter(|_| depth > 0) {
-            let mut words = crate::plugstack::words(line);
-            if words
-                .next()
-                .is_some_and(|word| word.eq_ignore_ascii_case("include"))
-                && let Some(name) = words.next()
-            {
-                let included = file.with_file_name("").join(name);
-                if name.starts_with('/') {
-                    self.copy(&included, "the included file");
-                }
-                self.add_includes(&included, depth - 1);
+        for name in includes(file).iter().filter(|_| depth > 0) {
+            let included = file.with_file_name("").join(name);
+            if name.starts_with('/') {
+                self.copy(&included, "the included file");
             }
+            self.add_includes(&included, depth - 1);
         }
     }
 

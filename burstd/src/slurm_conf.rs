@@ -34,6 +34,8 @@ fn queue_lines(name: &QueueName, queue: &Queue) -> String {
         let kind = queue.gpu_type.as_ref().map(|kind| format!("{kind}:"));
         node += &format!(" Gres=gpu:{}{}", kind.unwrap_or_default(), queue.gpus);
     }
+    let per_core = queue.default_memory_per_core().megabytes();
+    let resume_timeout = queue.boot_timeout.seconds() + RESUME_MARGIN_SECONDS;
     let partition = [
         format!("PartitionName={name} Nodes={nodes} Default=NO State=UP PriorityTier=0"),
         format!("AllowAccounts={}", queue.accounts.join(",")),
@@ -41,23 +43,15 @@ fn queue_lines(name: &QueueName, queue: &Queue) -> String {
         format!("MaxTime={}", whole_minutes(queue.max_time)),
         format!("DefaultTime={}", whole_minutes(queue.default_time())),
         format!("MaxMemPerNode={memory}"),
-        format!(
-            "DefMemPerCPU={}",
-            queue.default_memory_per_core().megabytes()
-        ),
+        format!("DefMemPerCPU={per_core}"),
         format!("SuspendTime={}", queue.idle_time.seconds()),
         format!("SuspendTimeout={SUSPEND_TIMEOUT_SECONDS}"),
-        format!(
-            "ResumeTimeout={}",
-            queue.boot_timeout.seconds() + RESUME_MARGIN_SECONDS
-        ),
-    ];
+        format!("ResumeTimeout={resume_timeout}"),
+    ]
+    .join(" ");
     let (size, region) = (&queue.size, &queue.region);
     let spot = if queue.spot { ", Spot" } else { "" };
-    format!(
-        "\n# {name}: {size} in {region}{spot}\n{node}\n{}\n",
-        partition.join(" ")
-    )
+    format!("\n# {name}: {size} in {region}{spot}\n{node}\n{partition}\n")
 }
 
 /// Each setting with the reason that an admin needs in order to accept it.
@@ -67,6 +61,7 @@ fn cluster_wide(config: &Config, release: SlurmRelease) -> Vec<(&'static str, St
         format!("{}={}", program.slurm_key(), path.display())
     });
     let old = release < SlurmRelease::new(23, 11);
+    let addresses = if old { ",cloud_reg_addrs" } else { "" };
     let mut lines = vec![
         (
             "If the site has power-save programs, name them under slurm.site_programs.",
@@ -78,10 +73,7 @@ fn cluster_wide(config: &Config, release: SlurmRelease) -> Vec<(&'static str, St
         ),
         (
             "The machines fetch slurm.conf from slurmctld.",
-            format!(
-                "SlurmctldParameters=enable_configless{}",
-                if old { ",cloud_reg_addrs" } else { "" }
-            ),
+            format!("SlurmctldParameters=enable_configless{addresses}"),
         ),
         (
             "A job starts on a warm machine within a second, not four.",

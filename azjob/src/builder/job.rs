@@ -36,13 +36,8 @@ pub type Problems = Vec<(Option<&'static str>, String)>;
 /// The queue that was named, or else the first that suits the kind.
 pub fn queue_for<'a>(form: &Form, catalog: &'a Catalog) -> Result<&'a Entry, String> {
     let (kind, queues) = (form.kind.unwrap_or_default(), || catalog.queues.iter());
-    let Some(name) = form
-        .resources
-        .queue
-        .as_deref()
-        .map(str::trim)
-        .filter(|name| !name.is_empty())
-    else {
+    let name = form.resources.queue.as_deref().unwrap_or_default().trim();
+    if name.is_empty() {
         let fits = |entry: &&Entry| JobSpec::in_queue(form, entry).is_ok();
         let suits = |entry: &&Entry| match kind {
             Kind::Gpu => entry.queue.gpus > 0,
@@ -52,11 +47,8 @@ pub fn queue_for<'a>(form: &Form, catalog: &'a Catalog) -> Result<&'a Entry, Str
         // A GPU's price and Spot's evictions are not to be had by default.
         let mut plain_first = Vec::from_iter(queues().filter(suits));
         plain_first.sort_by_key(|entry| (entry.queue.gpus > 0, entry.queue.spot));
-        let found = plain_first
-            .iter()
-            .copied()
-            .find(fits)
-            .or(plain_first.first().copied());
+        let found = plain_first.iter().copied().find(fits);
+        let found = found.or(plain_first.first().copied());
         return found.ok_or_else(|| match kind {
             Kind::Gpu => "No Azure queue of this site has GPUs.".into(),
             Kind::Lab => "No Azure queue of this site allows interactive work. \
@@ -64,7 +56,7 @@ pub fn queue_for<'a>(form: &Form, catalog: &'a Catalog) -> Result<&'a Entry, Str
                 .into(),
             _ => "This site has no Azure queue.".into(),
         });
-    };
+    }
     let found = catalog.get(name);
     let found =
         found.or_else(|| queues().find(|entry| entry.name.as_str().eq_ignore_ascii_case(name)));
@@ -83,20 +75,16 @@ pub fn defaults(kind: Kind, entry: &Entry) -> BTreeMap<&'static str, String> {
     } else {
         1
     };
-    let (time, command) = match kind {
-        Kind::CleanUp => (queue.default_time().min(Period::from_minutes(10)), ""),
-        Kind::Array => (
-            queue.default_time(),
-            "./program \"input-$SLURM_ARRAY_TASK_ID.txt\"",
-        ),
-        _ => (queue.default_time(), "./program"),
-    };
+    let (mut time, mut command) = (queue.default_time(), "./program");
+    match kind {
+        Kind::CleanUp => (time, command) = (time.min(Period::from_minutes(10)), ""),
+        Kind::Array => command = "./program \"input-$SLURM_ARRAY_TASK_ID.txt\"",
+        _ => {}
+    }
+    let account = queue.accounts.first().cloned().unwrap_or_default();
     BTreeMap::from([
         ("queue", entry.name.to_string()),
-        (
-            "account",
-            queue.accounts.first().cloned().unwrap_or_default(),
-        ),
+        ("account", account),
         ("name", name.map_or("jupyter".into(), |(_, name, _)| name)),
         ("tasks", "1-10".into()),
         ("cores", cores.to_string()),
@@ -233,10 +221,8 @@ impl Answers {
     }
 
     fn complain(&mut self, name: &'static str, problem: &str) {
-        let label = FIELDS
-            .iter()
-            .find(|field| field.name == name)
-            .map_or(name, |field| field.label);
+        let field = FIELDS.iter().find(|field| field.name == name);
+        let label = field.map_or(name, |field| field.label);
         self.problems
             .push((Some(name), format!("{label}: {problem}.")));
     }
@@ -244,10 +230,8 @@ impl Answers {
 
 /// A directive has no quoting that every release reads alike.
 fn plain_word(text: &str) -> Result<String, String> {
-    match text
-        .chars()
-        .all(|c| c.is_alphanumeric() || "-_.+".contains(c))
-    {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_.+".contains(c);
+    match text.chars().all(is_plain) {
         true => Ok(text.into()),
         false => Err("use only letters, digits and - _ . +".into()),
     }
@@ -268,18 +252,14 @@ fn time_limit(text: &str) -> Result<Period, String> {
 
 fn tasks(text: &str) -> Result<(String, u64), String> {
     let text = text.replace(' ', "");
-    let numbers = text
+    let number = |text: &str| text.parse::<u32>().ok().filter(|it| *it <= LAST_TASK);
+    let in_range = text
         .split([',', '-', ':', '%'])
-        .map(|number| number.parse::<u32>().ok());
-    let in_range = numbers
-        .into_iter()
-        .all(|number| number.is_some_and(|number| number <= LAST_TASK));
-    let ends = text
+        .all(|it| number(it).is_some());
+    let mut ends = text
         .split([',', ':', '%'])
         .filter_map(|range| range.split_once('-'));
-    let upwards = ends
-        .into_iter()
-        .all(|(first, last)| first.parse::<u32>().ok() <= last.parse().ok());
+    let upwards = ends.all(|(first, last)| number(first) <= number(last));
     // A step is counted here, not spelt out, so that no range can take much memory.
     let list = text.split('%').next().unwrap_or_default().split(',');
     let counts = list.map(|item| {

@@ -8,7 +8,7 @@ mod questions;
 pub mod script;
 
 use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -53,11 +53,8 @@ pub fn checked<'a>(form: &Form, catalog: &'a Catalog) -> Result<JobSpec<'a>> {
 impl New {
     pub fn run(self, config: &Config, json: bool) -> Result<()> {
         // Before any question is asked, so that no answer is lost.
-        if let Some(path) = self
-            .output
-            .as_ref()
-            .filter(|path| !self.force && path.exists())
-        {
+        let protected = self.output.as_ref().filter(|_| !self.force);
+        if let Some(path) = protected.filter(|path| path.exists()) {
             bail!("{} exists. Add --force to replace it", path.display());
         }
         let catalog = Catalog::read(config);
@@ -100,19 +97,17 @@ impl New {
                 eprintln!("It removes ~/{folder} from your Azure home.");
             }
             eprint!("{}", built.cost.text());
-            built
-                .warnings
-                .iter()
-                .for_each(|warning| eprintln!("{warning}"));
+            for warning in &built.warnings {
+                eprintln!("{warning}");
+            }
         }
         Ok(())
     }
 }
 
 fn save(path: &Path, script: &str, replace: bool) -> std::io::Result<()> {
-    let mut file = match File::create_new(path) {
-        Err(error) if replace && error.kind() == ErrorKind::AlreadyExists => File::create(path),
-        other => other,
-    }?;
-    file.write_all(script.as_bytes())
+    match replace {
+        true => std::fs::write(path, script),
+        false => File::create_new(path)?.write_all(script.as_bytes()),
+    }
 }

@@ -22,7 +22,8 @@ fn question(label: &str, default: &str) -> Result<String> {
         std::io::stdin().lock().read_line(&mut answer)? > 0,
         "the answers ended at {label:?}. `azjob new --help` shows how to give them as options"
     );
-    Ok(answer.trim_start_matches('\u{feff}').trim().into())
+    let answer = answer.trim_start_matches('\u{feff}').trim();
+    Ok(if answer.is_empty() { default } else { answer }.into())
 }
 
 fn kind(catalog: &Catalog) -> Result<Kind> {
@@ -31,12 +32,9 @@ fn kind(catalog: &Catalog) -> Result<Kind> {
         eprintln!("  {name:<11}{about}");
     }
     loop {
-        match question("Kind of job", "serial")?.as_str() {
-            "" => return Ok(Kind::Serial),
-            answer => match Kind::from_str(answer, true) {
-                Ok(kind) => return Ok(kind),
-                Err(_) => eprintln!("Give one of the words above."),
-            },
+        match Kind::from_str(&question("Kind of job", "serial")?, true) {
+            Ok(kind) => return Ok(kind),
+            Err(_) => eprintln!("Give one of the words above."),
         }
     }
 }
@@ -58,12 +56,7 @@ pub fn ask(catalog: &Catalog, reader: Option<PathReader>) -> Result<Form> {
         }
         let default = defaults(kind, entry).remove(field.name).unwrap_or_default();
         loop {
-            let answer = question(field.label, &default)?;
-            *(field.slot)(&mut form) = Some(if answer.is_empty() {
-                default.clone()
-            } else {
-                answer
-            });
+            *(field.slot)(&mut form) = Some(question(field.label, &default)?);
             let mut problems = JobSpec::new(&form, catalog).err().unwrap_or_default();
             // A field that is still to come has had no chance to be right.
             problems.retain(|(about, _)| about.is_none_or(|name| name == field.name));

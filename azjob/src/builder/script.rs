@@ -10,11 +10,9 @@ pub const PORT_VARIABLE: &str = "AZJOB_NOTEBOOK_PORT";
 
 pub fn write(job: &JobSpec) -> String {
     let mut script = String::from("#!/bin/bash\n");
-    script.extend(
-        directives(job)
-            .iter()
-            .map(|option| format!("#SBATCH {option}\n")),
-    );
+    for option in directives(job) {
+        script += &format!("#SBATCH {option}\n");
+    }
     // Sites' set-up scripts, conda's among them, read variables that are not set.
     script += "set -eo pipefail\n\n";
     if job.entry.queue.spot && job.kind != Kind::CleanUp {
@@ -39,16 +37,11 @@ fn directives(job: &JobSpec) -> Vec<String> {
         options.push(format!("--cpus-per-task={cores_per_task}"));
     }
     options.extend((job.gpus > 0).then(|| format!("--gpus-per-node={}", job.gpus)));
-    options.extend(job.memory.map(|memory| match memory.megabytes() {
-        megabytes if megabytes % 1024 == 0 => format!("--mem={}G", megabytes / 1024),
-        megabytes => format!("--mem={megabytes}M"),
-    }));
+    options.extend(job.memory.map(|memory| format!("--mem={}", memory.slurm())));
     options.push(format!("--time={}", job.time.slurm()));
-    options.extend(
-        job.tasks
-            .iter()
-            .map(|(tasks, _)| format!("--array={tasks}")),
-    );
+    if let Some((tasks, _)) = &job.tasks {
+        options.push(format!("--array={tasks}"));
+    }
     match job.kind {
         // On another machine it would have another address.
         Kind::Lab => options.push("--no-requeue".into()),

@@ -92,10 +92,7 @@ pub fn serve(config: Config, listen: SocketAddr) -> Result<()> {
 }
 
 fn read(current: &Current) -> Arc<Catalog> {
-    current
-        .read()
-        .unwrap_or_else(PoisonError::into_inner)
-        .clone()
+    Arc::clone(&current.read().unwrap_or_else(PoisonError::into_inner))
 }
 
 async fn confine(response: Response) -> impl IntoResponse {

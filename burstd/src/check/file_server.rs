@@ -32,14 +32,8 @@ pub fn check(config: &Config, config_path: &Path, found: &mut Findings) -> Resul
         return Ok(());
     }
     for region in config.regions.keys() {
-        let queues = config
-            .queues
-            .values()
-            .filter(|queue| queue.region == *region);
-        let accounts: Vec<&str> = queues
-            .flat_map(|queue| &queue.accounts)
-            .map(String::as_str)
-            .collect();
+        let queues = config.queues.values().filter(|it| it.region == *region);
+        let accounts = Vec::from_iter(queues.flat_map(|it| &it.accounts).map(String::as_str));
         if accounts.is_empty() {
             continue;
         }
@@ -68,13 +62,9 @@ fn server(
     let (mut admitted, mut refused, mut with_shell) = (Vec::new(), Vec::new(), Vec::new());
     for some in users.chunks(AT_ONCE) {
         let logins = std::thread::scope(|scope| {
-            let tries = Vec::from_iter(
-                some.iter()
-                    .map(|user| scope.spawn(move || log_in(config, server, user))),
-            );
-            let logins = tries
-                .into_iter()
-                .map(|one| one.join().expect("a login does not panic"));
+            let start = |user| scope.spawn(move || log_in(config, server, user));
+            let tries = Vec::from_iter(some.iter().map(start)).into_iter();
+            let logins = tries.map(|one| one.join().expect("a login does not panic"));
             logins.collect::<Result<Vec<_>>>()
         })?;
         for (user, login) in some.iter().zip(logins) {

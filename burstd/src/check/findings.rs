@@ -57,15 +57,10 @@ impl fmt::Display for Findings {
             return writeln!(f, "ok");
         }
         writeln!(f, "{} to see to", self.0.len())?;
-        for Finding {
-            severity,
-            problem,
-            fix,
-        } in &self.0
-        {
-            let severity = format!("{severity:?}").to_lowercase();
-            let problem = azburst_text::one_line(problem, 2000);
-            writeln!(f, "  {severity}: {problem}\n    {fix}")?;
+        for one in &self.0 {
+            let severity = format!("{:?}", one.severity).to_lowercase();
+            let problem = azburst_text::one_line(&one.problem, 2000);
+            writeln!(f, "  {severity}: {problem}\n    {}", one.fix)?;
         }
         Ok(())
     }

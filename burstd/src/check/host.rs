@@ -7,7 +7,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use azburst_api::Client;
+use azburst_api::status::Status;
+use azburst_api::{ApiError, Client};
 use azburst_policy::Config;
 use azburst_policy::config::CredentialKind;
 use azburst_policy::passwd::User;
@@ -24,12 +25,8 @@ pub fn check(config: &Config, config_path: &Path, found: &mut Findings) -> Resul
         .with_context(|| format!("this host has no user {name}. Set slurm.user to SlurmUser"))?;
     let credential = &config.azure.credential;
     if let (CredentialKind::ClientSecret, Some(path)) = (credential.kind, &credential.secret_file) {
-        secret(
-            path,
-            &owner,
-            "Put the application's client secret there.",
-            found,
-        );
+        let if_missing = "Put the application's client secret there.";
+        secret(path, &owner, if_missing, found);
     }
     if let Some(path) = &config.burstd.munge_key {
         secret(path, &owner, "Put a copy of the munge key there.", found);
@@ -43,12 +40,11 @@ pub fn check(config: &Config, config_path: &Path, found: &mut Findings) -> Resul
         ("slurm.controller", &config.slurm.controller),
         ("burstd.address", &config.burstd.address),
     ] {
-        if address.host == "localhost"
-            || address
-                .host
-                .parse()
-                .is_ok_and(|ip: Ipv4Addr| ip.is_loopback())
-        {
+        let is_loopback = address
+            .host
+            .parse()
+            .is_ok_and(|ip: Ipv4Addr| ip.is_loopback());
+        if address.host == "localhost" || is_loopback {
             found.error(
                 format!("{key} is {address}, which on a machine means that machine"),
                 "Give a name or an address that works from Azure.",
@@ -103,10 +99,8 @@ fn programs(config: &Config, config_path: &Path, found: &mut Findings) -> Result
         fs::metadata(path).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0)
     };
     for program in Program::ALL {
-        let (path, script) = (
-            program.path(config),
-            program.script(config, &std::path::absolute(config_path)?)?,
-        );
+        let path = program.path(config);
+        let script = program.script(config, &std::path::absolute(config_path)?)?;
         let shown = path.display();
         if !runs(&path) {
             found.error(
@@ -120,10 +114,8 @@ fn programs(config: &Config, config_path: &Path, found: &mut Findings) -> Result
             );
         }
     }
-    let (site, burstd) = (
-        &config.slurm.site_programs,
-        Some(config.programs.bin_dir.join("burstd")),
-    );
+    let site = &config.slurm.site_programs;
+    let burstd = Some(config.programs.bin_dir.join("burstd"));
     for (key, path) in [
         ("programs.bin_dir", &burstd),
         ("burstd.alert_command", &config.burstd.alert_command),
@@ -141,9 +133,12 @@ fn programs(config: &Config, config_path: &Path, found: &mut Findings) -> Result
     Ok(())
 }
 
+pub fn status(config: &Config) -> Result<Status, ApiError> {
+    Client::from_config(config, Duration::from_secs(10))?.status()
+}
+
 fn daemon(config: &Config, found: &mut Findings) {
-    let client = Client::from_config(config, Duration::from_secs(10));
-    let status = match client.and_then(|client| client.status()) {
+    let status = match status(config) {
         Ok(status) => status,
         Err(error) => {
             return found.error(

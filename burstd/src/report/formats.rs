@@ -71,19 +71,15 @@ impl Report {
 /// One table, so that the columns of all sections line up.
 pub fn text(report: &Report) -> String {
     let mut rows = vec![report.total.cells("Total")];
-    for (title, sums) in report
-        .sections()
-        .into_iter()
-        .filter(|(_, sums)| !sums.is_empty())
-    {
+    let sections = report.sections().into_iter();
+    for (title, sums) in sections.filter(|(_, sums)| !sums.is_empty()) {
         let mut heading: [String; 8] = Default::default();
         rows.push(heading.clone());
         heading[0] = format!("By {}", title.to_lowercase());
         rows.push(heading);
-        rows.extend(
-            sums.iter()
-                .map(|(name, sums)| sums.cells(&format!("  {name}"))),
-        );
+        for (name, sums) in sums {
+            rows.push(sums.cells(&format!("  {name}")));
+        }
     }
     let (period, notes) = (report.period(), report.notes().join("\n"));
     format!("{period}\n\n{}\n{notes}\n", table(HEADINGS, rows))

@@ -63,13 +63,8 @@ fn timeline(all: &[Life]) -> Markup {
     };
     let whole = end.duration_since(start).max(SignedDuration::from_secs(1));
     let percent = |from: Timestamp, to: Timestamp| {
-        format!(
-            "{:.3}%",
-            to.duration_since(from)
-                .max(SignedDuration::ZERO)
-                .div_duration_f64(whole)
-                * 100.0
-        )
+        let part = to.duration_since(from).max(SignedDuration::ZERO);
+        format!("{:.3}%", part.div_duration_f64(whole) * 100.0)
     };
     let bar = |class: &str, span: &Range<Timestamp>| {
         html! {
@@ -117,21 +112,18 @@ fn timeline(all: &[Life]) -> Markup {
 
 fn describe(life: &Life) -> String {
     let machine = &life.machine;
+    let end = match (&machine.reason, machine.retired) {
+        (Some(why), Some(_)) => format!("It went because {why}."),
+        _ => "It is still up.".into(),
+    };
     format!(
-        "{}, {}{}: {} from {}, {}. {}",
+        "{}, {}{}: {} from {}, {}. {end}",
         machine.vm,
         machine.size,
         if machine.spot { " on Spot" } else { "" },
         Period::from_seconds(age(life.span.end, life.span.start)),
         life.span.start.strftime("%b %d %H:%M:%S"),
         life.cost,
-        machine
-            .reason
-            .as_ref()
-            .filter(|_| machine.retired.is_some())
-            .map_or("It is still up.".into(), |why| format!(
-                "It went because {why}."
-            )),
     )
 }
 
@@ -142,12 +134,9 @@ fn merged(spans: &[Range<Timestamp>], finest: SignedDuration) -> Vec<Range<Times
     let mut merged: Vec<Range<Timestamp>> = Vec::new();
     for span in sorted {
         let end = span.end.max(span.start + finest);
-        match merged
-            .last_mut()
-            .filter(|last| span.start <= last.end + finest)
-        {
-            Some(last) => last.end = last.end.max(end),
-            None => merged.push(span.start..end),
+        match merged.last_mut() {
+            Some(last) if span.start <= last.end + finest => last.end = last.end.max(end),
+            _ => merged.push(span.start..end),
         }
     }
     merged

@@ -116,13 +116,10 @@ impl Life {
     /// Cores that no job held are idle, even while another job runs.
     fn split(&self) -> [Dollars; 3] {
         let boot = self.price().share(age(self.up, self.span.start), 3600);
-        let (up, cores) = (
-            self.cost.saturating_sub(boot),
-            u64::from(self.machine.cores),
-        );
-        let jobs = self
-            .price()
-            .share(self.core_seconds.values().sum(), 3600 * cores);
+        let up = self.cost.saturating_sub(boot);
+        let core_hour = 3600 * u64::from(self.machine.cores);
+        let held = self.core_seconds.values().sum();
+        let jobs = self.price().share(held, core_hour);
         [boot, jobs.min(up), up.saturating_sub(jobs)]
     }
 }
@@ -139,7 +136,12 @@ struct Tally {
 }
 
 impl Tally {
-    fn row(&mut self, who: Who) -> usize {
+    fn row(&mut self, account: String, user: String, queue: String) -> usize {
+        let who = Who {
+            account,
+            user,
+            queue,
+        };
         *self.index.entry(who).or_insert_with_key(|who| {
             let (who, sums) = (who.clone(), Sums::default());
             self.rows.push(Row { who, sums });
@@ -153,17 +155,7 @@ impl Tally {
         if charge.is_none() && (usage.started >= period.end || usage.stopped <= period.start) {
             return;
         }
-        let Usage {
-            account,
-            user,
-            queue,
-            ..
-        } = usage;
-        let row = self.row(Who {
-            account,
-            user,
-            queue,
-        });
+        let row = self.row(usage.account, usage.user, usage.queue);
         if let Some((_, core_minutes, dollars)) = charge {
             self.unpriced_attempts += u64::from(dollars.is_none());
             self.rows[row].sums += Sums {
@@ -198,15 +190,8 @@ impl Tally {
     fn share_out(&mut self, life: &Life) {
         let mut users = Vec::from_iter(life.core_seconds.clone());
         if users.is_empty() {
-            let (account, user, queue) = (NOBODY.into(), NOBODY.into(), life.machine.queue.clone());
-            users.push((
-                self.row(Who {
-                    account,
-                    user,
-                    queue,
-                }),
-                1,
-            ));
+            let row = self.row(NOBODY.into(), NOBODY.into(), life.machine.queue.clone());
+            users.push((row, 1));
         }
         let (parts, all) = (life.split(), users.iter().map(|(_, used)| used).sum());
         let mut before = 0;
@@ -253,11 +238,8 @@ impl Tally {
     fn new(machines: Vec<MachineRecord>, period: &Range<Timestamp>, now: Timestamp) -> Self {
         let mut tally = Self::default();
         for (at, machine) in machines.into_iter().enumerate() {
-            tally
-                .by_node
-                .entry(machine.node.clone())
-                .or_default()
-                .push(at);
+            let on_node = tally.by_node.entry(machine.node.clone());
+            on_node.or_default().push(at);
             tally.lives.push(Life::new(machine, period, now));
         }
         tally
@@ -277,24 +259,15 @@ impl Tally {
         let mut total = Sums::default();
         self.rows.iter().for_each(|row| total += row.sums);
         let unpriced = lives.iter().filter(|life| life.machine.price.is_none());
-        let gaps = [
-            (
-                unpriced.count() as u64,
-                "machine",
-                "With no known price, and counted as $0",
-            ),
-            (
-                self.unpriced_attempts,
-                "attempt",
-                "With no known price, and counted as $0",
-            ),
-            (
-                self.homeless_attempts,
-                "attempt",
-                "On a machine whose cost the ledger lacks",
-            ),
-        ];
-        let gaps = gaps.into_iter().filter(|(count, ..)| *count > 0);
+        let mut warnings = Vec::new();
+        let mut gap = |count: u64, noun, what| {
+            warnings.extend((count > 0).then(|| format!("{what}: {}.", counted(count, noun))));
+        };
+        let no_price = "With no known price, and counted as $0";
+        let no_machine = "On a machine whose cost the ledger lacks";
+        gap(unpriced.count() as u64, "machine", no_price);
+        gap(self.unpriced_attempts, "attempt", no_price);
+        gap(self.homeless_attempts, "attempt", no_machine);
         Report {
             version: 1,
             from: day_of(period.start),
@@ -305,9 +278,7 @@ impl Tally {
             by_queue: by(|who| &who.queue),
             rows: self.rows,
             left_out: LEFT_OUT,
-            warnings: gaps
-                .map(|(count, noun, what)| format!("{what}: {}.", counted(count, noun)))
-                .collect(),
+            warnings,
             lives,
         }
     }

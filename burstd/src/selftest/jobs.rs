@@ -12,33 +12,15 @@ use crate::run_as::RunAs;
 const SCRIPT: &str = include_str!("job.sh");
 
 pub struct Jobs<'a> {
-    config: &'a Config,
-    queue: &'a QueueName,
-    account: String,
+    pub config: &'a Config,
+    pub queue: &'a QueueName,
+    pub account: String,
     pub node: NodeName,
-    user: RunAs,
-    folder: String,
+    pub user: RunAs,
+    pub folder: String,
 }
 
 impl<'a> Jobs<'a> {
-    pub fn new(
-        config: &'a Config,
-        queue: &'a QueueName,
-        account: String,
-        node: NodeName,
-        user: RunAs,
-    ) -> Self {
-        let folder = format!("azburst-selftest-{:08x}", fastrand::u32(..));
-        Self {
-            config,
-            queue,
-            account,
-            node,
-            user,
-            folder,
-        }
-    }
-
     pub fn limits(&self) -> &'a Queue {
         &self.config.queues[self.queue]
     }
@@ -58,28 +40,20 @@ impl<'a> Jobs<'a> {
     }
 
     pub fn submit(&self, step: &str) -> Result<JobId> {
-        let shared = &self.config.region_of(self.limits()).shared;
-        let folders: Vec<_> = shared
-            .iter()
-            .map(|folder| folder.path.to_string_lossy())
-            .collect();
         self.user.write("./job.sh", SCRIPT)?;
-        let output = format!("--output={step}.out");
-        let fixed = [&output, "job.sh", step].into_iter();
-        self.sbatch(&Vec::from_iter(
-            fixed.chain(folders.iter().map(AsRef::as_ref)),
-        ))
+        let shared = self.config.region_of(self.limits()).shared.iter();
+        let mut arguments = vec![format!("--output={step}.out"), "job.sh".into(), step.into()];
+        arguments.extend(shared.map(|folder| folder.path.display().to_string()));
+        self.sbatch(arguments)
     }
 
     pub fn submit_removal(&self) -> Result<JobId> {
-        self.sbatch(&[
-            "--output=/dev/null",
-            &format!("--wrap=cd .. && rm -r {}", self.folder),
-        ])
+        let removal = format!("--wrap=cd .. && rm -r {}", self.folder);
+        self.sbatch(vec!["--output=/dev/null".into(), removal])
     }
 
     /// The push is the self-test's own, since the plugin's would send the user's whole home.
-    fn sbatch(&self, arguments: &[&str]) -> Result<JobId> {
+    fn sbatch(&self, arguments: Vec<String>) -> Result<JobId> {
         let options = [
             format!("--partition={}", self.queue),
             format!("--account={}", self.account),
@@ -87,15 +61,10 @@ impl<'a> Jobs<'a> {
             format!("--chdir={}", self.path().display()),
             format!("--time={}", self.limits().max_time.minutes().min(3)),
         ];
-        let fixed = ["--parsable", "--no-push", "--job-name=azburst-selftest"];
-        let all = fixed
-            .into_iter()
-            .chain(options.iter().map(String::as_str))
-            .chain(arguments.iter().copied());
-        let printed = self.user.run(
-            self.config.slurm.bin_dir.join("sbatch"),
-            &Vec::from_iter(all),
-        )?;
+        let mut all = vec!["--parsable", "--no-push", "--job-name=azburst-selftest"];
+        all.extend(options.iter().chain(&arguments).map(String::as_str));
+        let sbatch = self.config.slurm.bin_dir.join("sbatch");
+        let printed = self.user.run(sbatch, &all)?;
         let id = printed.trim().split(';').next().unwrap_or_default();
         id.parse()
             .with_context(|| format!("sbatch printed {printed:?}, not a job's id"))

@@ -52,10 +52,8 @@ pub fn run(config: &Config, config_path: &Path, options: &Options) -> Result<Str
         .queues
         .get(name)
         .with_context(|| format!("azburst.yaml has no queue {name}"))?;
-    let (slurm, burstd) = (
-        Slurm::new(&config.slurm.bin_dir),
-        Client::from_config(config, Duration::from_secs(15))?,
-    );
+    let slurm = Slurm::new(&config.slurm.bin_dir);
+    let burstd = Client::from_config(config, Duration::from_secs(15))?;
     let (account, user) = payer(config, queue, &slurm, options)?;
     let node = spare_node(name, queue, &slurm, &burstd)?;
 
@@ -82,10 +80,16 @@ pub fn run(config: &Config, config_path: &Path, options: &Options) -> Result<Str
 
     let (arm, runtime) = Arm::with_runtime(&config.azure)?;
     let user = RunAs::new(user, config, config_path)?;
-    Trial {
+    let jobs = Jobs {
         config,
         queue: name,
-        jobs: Jobs::new(config, name, account, node, user),
+        account,
+        node,
+        user,
+        folder: format!("azburst-selftest-{:08x}", fastrand::u32(..)),
+    };
+    Trial {
+        jobs,
         slurm,
         burstd,
         arm,
@@ -102,22 +106,18 @@ fn payer(
     options: &Options,
 ) -> Result<(String, User)> {
     let accounts = slurm.accounts(config.cluster.as_str())?;
-    let asked = |wanted: &Option<String>, name: &str| {
-        wanted
-            .as_ref()
-            .is_none_or(|wanted| wanted.eq_ignore_ascii_case(name))
-    };
-    let mut pairs: Vec<(&String, &String)> = (queue.accounts.iter())
-        .filter(|account| asked(&options.account, account))
-        .flat_map(|account| {
-            accounts
-                .get(&account.to_lowercase())
-                .into_iter()
-                .flatten()
-                .map(move |user| (account, user))
-        })
-        .filter(|(_, user)| asked(&options.user, user) && *user != "root")
-        .collect();
+    let asked =
+        |wanted: &Option<String>, name| wanted.iter().all(|it| it.eq_ignore_ascii_case(name));
+    let mut pairs = Vec::new();
+    for account in queue
+        .accounts
+        .iter()
+        .filter(|it| asked(&options.account, it))
+    {
+        let users = accounts.get(&account.to_lowercase()).into_iter().flatten();
+        let users = users.filter(|user| asked(&options.user, user) && *user != "root");
+        pairs.extend(users.map(|user| (account, user)));
+    }
     let caller = std::env::var("SUDO_USER").ok();
     pairs.sort_by_key(|(_, user)| Some(*user) != caller.as_ref());
     let Some((account, name)) = pairs.first() else {

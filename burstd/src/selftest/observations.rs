@@ -54,15 +54,10 @@ impl Parts {
             (&self.nic, NETWORK_VERSION),
             (&self.disk, DISK_VERSION),
         ] {
-            if let Some(id) = id
-                && arm
-                    .resource(id, version)
-                    .await
-                    .map_err(|fault| anyhow!(fault.in_full()))?
-                    .is_some()
-            {
-                left.push(id.clone());
-            }
+            let Some(id) = id else { continue };
+            let found = arm.resource(id, version).await;
+            let found = found.map_err(|fault| anyhow!(fault.in_full()))?;
+            left.extend(found.map(|_| id.clone()));
         }
         Ok(left)
     }
@@ -98,12 +93,8 @@ impl Observations {
         let since = *self.exists_since.get_or_insert_with(Instant::now);
         if !self.listed {
             let seconds = since.elapsed().as_secs();
-            self.listed = arm
-                .list_vms(cluster)
-                .await
-                .ok()?
-                .iter()
-                .any(|listed| listed.name == *vm);
+            let vms = arm.list_vms(cluster).await.ok()?;
+            self.listed = vms.iter().any(|listed| listed.name == *vm);
             let words = match (self.listed, self.points.contains_key(LIST_LAG)) {
                 (true, false) => "at the first look".into(),
                 (true, true) => format!("within {seconds} s"),
@@ -112,23 +103,20 @@ impl Observations {
             self.points.insert(LIST_LAG, words);
         }
         if !self.points.contains_key(NIC_TAGS) {
-            let nic = arm
-                .resource(parts.nic.as_ref()?, NETWORK_VERSION)
-                .await
-                .ok()??;
-            self.points.insert(
-                NIC_TAGS,
-                yes_or_no(nic["tags"][naming::CLUSTER_TAG].is_string()),
-            );
+            let nic = arm.resource(parts.nic.as_ref()?, NETWORK_VERSION).await;
+            let is_tagged = nic.ok()??["tags"][naming::CLUSTER_TAG].is_string();
+            self.points.insert(NIC_TAGS, yes_or_no(is_tagged));
         }
         Some(())
     }
 
+    fn note(&mut self, point: &'static str, seen: Option<impl Into<String>>) {
+        self.points.extend(seen.map(|words| (point, words.into())));
+    }
+
     pub fn on_machine(&mut self, answers: &BTreeMap<String, String>) {
-        for (point, key) in [(THREADS_SEEN, "threads"), (FILE_SYSTEM, "file_system")] {
-            self.points
-                .extend(answers.get(key).map(|answer| (point, answer.clone())));
-        }
+        self.note(THREADS_SEEN, answers.get("threads"));
+        self.note(FILE_SYSTEM, answers.get("file_system"));
     }
 
     pub fn cache(&mut self, waited: Option<u64>) {
@@ -151,16 +139,11 @@ impl Observations {
         if let Ok(skus) = arm.skus(&queue.region).await
             && let Some(sku) = skus.get(&queue.size)
         {
-            self.points.extend(
-                sku.capability("vCPUsPerCore")
-                    .map(|count| (THREADS, count.into())),
-            );
+            self.note(THREADS, sku.capability("vCPUsPerCore"));
             let ephemeral = sku.capability("EphemeralOSDiskSupported");
-            self.points
-                .extend(ephemeral.map(|word| (LOCAL_DISK, yes_or_no(word == "True"))));
+            self.note(LOCAL_DISK, ephemeral.map(|word| yes_or_no(word == "True")));
         }
-        self.points
-            .extend(refill(arm).await.map(|words| (REFILL, words)));
+        self.note(REFILL, refill(arm).await);
     }
 }
 
@@ -179,13 +162,8 @@ impl fmt::Display for Observations {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "\nWhat this run showed of Azure:")?;
         for point in POINTS {
-            writeln!(
-                f,
-                "  {point}: {}",
-                self.points
-                    .get(point)
-                    .map_or("not observed", String::as_str)
-            )?;
+            let seen = self.points.get(point).map(String::as_str);
+            writeln!(f, "  {point}: {}", seen.unwrap_or("not observed"))?;
         }
         writeln!(
             f,

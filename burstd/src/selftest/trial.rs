@@ -6,7 +6,6 @@ use anyhow::{Context, Result, bail, ensure};
 use azburst_api::Client;
 use azburst_api::status::{MachineState, MachineStatus};
 use azburst_model::{Job, JobCommand, JobId, JobLabel, JobState, NodeChange, VmName};
-use azburst_policy::{Config, QueueName};
 use azburst_slurm::{JobFilter, Slurm};
 
 use super::jobs::Jobs;
@@ -20,8 +19,6 @@ const ASK_AZURE_EVERY: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 pub struct Trial<'a> {
-    pub config: &'a Config,
-    pub queue: &'a QueueName,
     pub jobs: Jobs<'a>,
     pub slurm: Slurm,
     pub burstd: Client,
@@ -107,20 +104,15 @@ impl Trial<'_> {
         .vm;
         made.vm = Some(vm.clone());
 
-        let (boot, mut asked) = (
-            self.jobs.limits().boot_timeout.duration() + TIMEOUT,
-            None::<Instant>,
-        );
+        let boot = jobs.limits().boot_timeout.duration() + TIMEOUT;
+        let mut asked = None::<Instant>;
         let mut booted_past = |states: &[MachineState]| {
             until(boot, LOOK_EVERY, || {
                 if asked.is_none_or(|at| at.elapsed() > ASK_AZURE_EVERY) {
                     asked = Some(Instant::now());
-                    self.runtime.block_on(seen.watch(
-                        &self.arm,
-                        &self.config.cluster,
-                        &vm,
-                        &mut made.parts,
-                    ));
+                    let cluster = &jobs.config.cluster;
+                    self.runtime
+                        .block_on(seen.watch(&self.arm, cluster, &vm, &mut made.parts));
                 }
                 Ok((!states.contains(&self.living(&vm)?.state)).then_some(()))
             })
@@ -183,10 +175,7 @@ impl Trial<'_> {
         step("the machine is deleted", || {
             until(TIMEOUT, LOOK_EVERY, || {
                 let machine = self.machine()?;
-                if machine
-                    .as_ref()
-                    .is_some_and(|machine| machine.state != MachineState::Deleting)
-                {
+                if machine.iter().any(|it| it.state != MachineState::Deleting) {
                     // Slurm refuses this while the node is changing state, and it is asked again.
                     let node = [self.jobs.node.clone()];
                     let _ = self.slurm.change_nodes(&node, &NodeChange::PowerDown);
@@ -220,21 +209,20 @@ impl Trial<'_> {
 
     /// The machine, or burstd's account of why it is no more.
     fn living(&self, vm: &VmName) -> Result<MachineStatus> {
-        match self.machine()?.filter(|machine| machine.vm == *vm) {
-            Some(MachineStatus {
-                reason: Some(reason),
-                ..
-            }) => bail!("burstd gave the machine up: {reason}"),
-            Some(machine) => Ok(machine),
-            None => bail!("burstd gave the machine up. Its log says why, under {vm}"),
+        let machine = self.machine()?.filter(|machine| machine.vm == *vm);
+        let machine = machine
+            .with_context(|| format!("burstd gave the machine up. Its log says why, under {vm}"))?;
+        match &machine.reason {
+            Some(reason) => bail!("burstd gave the machine up: {reason}"),
+            None => Ok(machine),
         }
     }
 
     fn must_not_be_held(&self, job: JobId) -> Result<()> {
         let status = self.burstd.status()?;
-        let queue = status.queue(self.queue);
+        let queue = status.queue(self.jobs.queue);
         if let Some(pause) = queue.and_then(|queue| queue.pause.as_ref()) {
-            bail!("{} is paused: {}", self.queue, pause.reason);
+            bail!("{} is paused: {}", self.jobs.queue, pause.reason);
         }
         match self.listed(job)?.first() {
             Some(job) if job.reason.starts_with("JobHeld") => {

@@ -20,6 +20,8 @@ const ADVISED: [&str; 4] = [
 /// A site may choose these for itself. `site` judges the last two.
 const FREE: [&str; 4] = ["Default", "SuspendTimeout", "State", "PriorityTier"];
 
+const GRES_KEYS: [&str; 4] = ["NodeName", "Name", "Type", "File"];
+
 pub fn check(wanted: &str, cluster: &Cluster, found: &mut Findings) -> Result<()> {
     let mut reason = "";
     for line in wanted.lines() {
@@ -46,36 +48,28 @@ pub fn gres(wanted: &str, cluster: &Cluster, found: &mut Findings) {
     let path =
         std::path::Path::new(cluster.settings.text("SLURM_CONF")).with_file_name("gres.conf");
     let text = std::fs::read_to_string(&path).unwrap_or_default();
-    let lines: Vec<Settings> = text
-        .lines()
-        .filter(|line| !line.starts_with('#'))
-        .map(Settings::of_line)
-        .collect();
-    for line in wanted
-        .lines()
-        .filter(|line| !line.starts_with('#'))
-        .map(Settings::of_line)
-    {
-        let same = |other: &Settings| {
-            ["NodeName", "Name", "Type", "File"]
-                .iter()
-                .all(|key| other.text(key) == line.text(key))
-        };
-        if !lines.iter().any(same) {
-            found.error(
-                format!(
-                    "{} lacks the GPUs of {}",
-                    path.display(),
-                    line.text("NodeName")
-                ),
-                "Put the lines from `burstd config gres` there, and restart slurmctld.",
-            );
-        }
+    let gpus_in = |text: &str| {
+        let lines = text.lines().filter(|line| !line.starts_with('#'));
+        let gpus = |line: Settings| GRES_KEYS.map(|key| line.text(key).to_owned());
+        Vec::from_iter(lines.map(Settings::of_line).map(gpus))
+    };
+    let present = gpus_in(&text);
+    for [nodes, ..] in gpus_in(wanted).iter().filter(|it| !present.contains(it)) {
+        found.error(
+            format!("{} lacks the GPUs of {nodes}", path.display()),
+            "Put the lines from `burstd config gres` there, and restart slurmctld.",
+        );
     }
 }
 
-fn shown(value: &str) -> &str {
+pub fn shown(value: &str) -> &str {
     if value.is_empty() { "not set" } else { value }
+}
+
+fn differs(key: &str, has: &str, of: &str, wanted: &str, found: &mut Findings) {
+    let has = shown(has);
+    let problem = format!("{key} is {has} for {of}, and azburst.yaml means {wanted}");
+    found.error(problem, RENEW);
 }
 
 fn setting(key: &str, value: &str, reason: &str, settings: &Settings, found: &mut Findings) {
@@ -116,11 +110,8 @@ fn nodes(
     found: &mut Findings,
 ) -> Result<()> {
     let names = expand_hostlist(list)?;
-    if let Some(missing) = some_of(
-        names
-            .iter()
-            .filter(|name| !cluster.nodes.contains_key(*name)),
-    ) {
+    let missing = names.iter().filter(|it| !cluster.nodes.contains_key(*it));
+    if let Some(missing) = some_of(missing) {
         found.error(format!("Slurm does not show the nodes {missing}"), RENEW);
     }
     for (key, value) in wanted {
@@ -130,10 +121,10 @@ fn nodes(
             same => same,
         };
         let mut odd: BTreeMap<&str, Vec<&String>> = BTreeMap::new();
-        for (name, node) in names
+        let known = names
             .iter()
-            .filter_map(|name| cluster.nodes.get_key_value(name))
-        {
+            .filter_map(|it| cluster.nodes.get_key_value(it));
+        for (name, node) in known {
             // A GPU that has registered is followed by its sockets, as in `gpu:1(S:0)`.
             let has = node.text(printed_as).split('(').next().unwrap_or_default();
             if has != *value && !value.split(',').all(|item| node.lists(printed_as, item)) {
@@ -141,14 +132,7 @@ fn nodes(
             }
         }
         for (has, names) in odd {
-            let names = some_of(names).unwrap_or_default();
-            found.error(
-                format!(
-                    "{key} is {} for {names}, and azburst.yaml means {value}",
-                    shown(has)
-                ),
-                RENEW,
-            );
+            differs(key, has, &some_of(names).unwrap_or_default(), value, found);
         }
     }
     Ok(())
@@ -186,13 +170,7 @@ fn partition(
             _ => items(has) == items(value),
         };
         if !same {
-            found.error(
-                format!(
-                    "{key} is {} for {name}, and azburst.yaml means {value}",
-                    shown(has)
-                ),
-                RENEW,
-            );
+            differs(key, has, name, value, found);
         }
     }
     Ok(())

@@ -13,12 +13,10 @@ use crate::power::FEATURE;
 
 pub fn check(config: &Config, wanted: &str, cluster: &Cluster, found: &mut Findings) -> Result<()> {
     let is_ours = |node: &str| config.queue_of(node).is_some();
-    let is_queue = |partition: &str| config.queues.contains_key(partition);
     let settings = &cluster.settings;
-    let (queues, own): (Vec<_>, Vec<_>) = cluster
-        .partitions
-        .iter()
-        .partition(|(name, _)| is_queue(name));
+    let partitions = cluster.partitions.iter();
+    let (queues, own): (Vec<_>, Vec<_>) =
+        partitions.partition(|(name, _)| config.queues.contains_key(name.as_str()));
 
     let exempt = always_on(settings)?;
     let mut sleepers = BTreeSet::new();
@@ -36,12 +34,8 @@ pub fn check(config: &Config, wanted: &str, cluster: &Cluster, found: &mut Findi
             sleepers.extend(local.into_iter().filter(|node| !exempt.contains(node)));
         }
     }
-    let marked = |node: &str| {
-        cluster
-            .nodes
-            .get(node)
-            .is_some_and(|node| node.lists("AvailableFeatures", FEATURE))
-    };
+    let has_mark = |node: &Settings| node.lists("AvailableFeatures", FEATURE);
+    let marked = |node: &str| cluster.nodes.get(node).is_some_and(has_mark);
     sleepers.retain(|node| !marked(node));
     if let Some(nodes) = some_of(sleepers).filter(|_| config.slurm.site_programs.suspend.is_none())
     {
@@ -69,12 +63,8 @@ pub fn check(config: &Config, wanted: &str, cluster: &Cluster, found: &mut Findi
             "Take that out of SuspendExcNodes and SuspendExcParts.",
         );
     }
-    if let Some(nodes) = some_of(
-        cluster
-            .nodes
-            .keys()
-            .filter(|node| marked(node) && !is_ours(node)),
-    ) {
+    let strays = cluster.nodes.keys().filter(|it| marked(it) && !is_ours(it));
+    if let Some(nodes) = some_of(strays) {
         found.error(
             format!("the nodes {nodes} are in no queue of azburst.yaml, so a job on one would never start"),
             "Replace azburst's lines in slurm.conf with those from `burstd config`.",
@@ -115,12 +105,9 @@ fn powers_down(name: &str, partition: &Settings, cluster: &Settings) -> bool {
 fn always_on(settings: &Settings) -> Result<BTreeSet<String>> {
     let mut nodes = BTreeSet::new();
     for (index, part) in settings.text("SuspendExcNodes").split(':').enumerate() {
-        let after_count = || part.split_once(',').map_or("", |(_, list)| list);
-        nodes.extend(expand_hostlist(if index == 0 {
-            part
-        } else {
-            after_count()
-        })?);
+        let after_count = part.split_once(',').unwrap_or_default().1;
+        let list = if index == 0 { part } else { after_count };
+        nodes.extend(expand_hostlist(list)?);
     }
     Ok(nodes)
 }

@@ -1,10 +1,14 @@
 //! The site's own settings that do not suit machines which come and go at the far end of a VPN.
 
+use std::fmt::Display;
+
 use azburst_policy::{Config, Period};
 use azburst_slurm::Settings;
 
 use super::Cluster;
+use super::lines::shown;
 use crate::check::findings::{Findings, Severity};
+use crate::plugstack::includes;
 use crate::site_files::SCRIPTS;
 
 /// Azure takes three to five minutes to make a machine, and at times this long.
@@ -13,7 +17,6 @@ const SLOW_BOOT: Period = Period::from_minutes(10);
 struct Trap {
     key: &'static str,
     springs: fn(&Settings, &str) -> bool,
-    severity: Severity,
     harm: &'static str,
     fix: &'static str,
 }
@@ -22,11 +25,10 @@ fn is_set(settings: &Settings, key: &str) -> bool {
     !settings.text(key).is_empty()
 }
 
-const TRAPS: &[Trap] = &[
+const ERRORS: &[Trap] = &[
     Trap {
         key: "AuthType",
         springs: |settings, key| settings.text(key) != "auth/munge",
-        severity: Severity::Error,
         harm: "the machines and burstd's clients prove who they are with munge alone",
         fix: "Set AuthType=auth/munge and CredType=cred/munge.",
     },
@@ -36,70 +38,69 @@ const TRAPS: &[Trap] = &[
             settings.text(key).contains('/')
                 && !settings.text(key).contains("/run/munge/munge.socket.2")
         },
-        severity: Severity::Error,
         harm: "azburst uses munge's default socket, here and on the machines",
         fix: "Run munged on its default socket, and take the other out of AuthInfo.",
     },
     Trap {
         key: "AccountingStorageType",
         springs: |settings, key| !settings.text(key).ends_with("slurmdbd"),
-        severity: Severity::Error,
         harm: "accounts and charges come from slurmdbd",
         fix: "Run slurmdbd, and set AccountingStorageType=accounting_storage/slurmdbd.",
     },
     Trap {
         key: "AccountingStorageEnforce",
-        springs: |settings, key| !settings.lists(key, "associations"),
-        severity: Severity::Warning,
-        harm: "Slurm does not insist that a job's owner belongs to the account that pays",
-        fix: "Give every user an association, then set AccountingStorageEnforce=associations.",
-    },
-    Trap {
-        key: "AccountingStorageEnforce",
         springs: |settings, key| settings.lists(key, "nosteps") || settings.lists(key, "nojobs"),
-        severity: Severity::Error,
         harm: "charges come from the records of jobs and their steps, so every job would be free",
         fix: "Take nosteps and nojobs out.",
     },
     Trap {
         key: "SlurmctldParameters",
         springs: |settings, key| settings.lists(key, "cloud_dns"),
-        severity: Severity::Error,
         harm: "slurmctld would look for the machines in DNS, where they are not",
         fix: "Take cloud_dns out.",
     },
     Trap {
+        key: "SlurmdUser",
+        springs: |settings, key| !settings.text(key).starts_with("root("),
+        harm: "a machine runs slurmd as root",
+        fix: "Take SlurmdUser out.",
+    },
+];
+
+const WARNINGS: &[Trap] = &[
+    Trap {
+        key: "AccountingStorageEnforce",
+        springs: |settings, key| !settings.lists(key, "associations"),
+        harm: "Slurm does not insist that a job's owner belongs to the account that pays",
+        fix: "Give every user an association, then set AccountingStorageEnforce=associations.",
+    },
+    Trap {
         key: "SelectType",
         springs: |settings, key| settings.text(key).ends_with("linear"),
-        severity: Severity::Warning,
         harm: "each job holds a whole machine, and is charged for it",
         fix: "Set SelectType=select/cons_tres, or use small sizes.",
     },
     Trap {
         key: "JobRequeue",
         springs: |settings, key| settings.number(key) == Some(0),
-        severity: Severity::Warning,
         harm: "a job whose machine is lost, or cannot be made, fails",
         fix: "Set JobRequeue=1, or have Azure jobs ask for --requeue.",
     },
     Trap {
         key: "SlurmdTimeout",
         springs: |settings, key| matches!(settings.number(key), Some(1..120)),
-        severity: Severity::Warning,
         harm: "a VPN that takes a minute or two to reconnect costs every running Azure job",
         fix: "Set SlurmdTimeout=300. burstd notices a lost machine sooner by itself.",
     },
     Trap {
         key: "SlurmdTimeout",
         springs: |settings, key| settings.number(key) == Some(0),
-        severity: Severity::Warning,
         harm: "a machine that hangs, and that Azure still calls running, keeps its job and bills",
         fix: "Set SlurmdTimeout=300.",
     },
     Trap {
         key: "MessageTimeout",
         springs: |settings, key| matches!(settings.number(key), Some(..10)),
-        severity: Severity::Warning,
         harm: "messages to the machines can time out while a push fills the link",
         fix: "Set MessageTimeout=10 or more.",
     },
@@ -110,54 +111,34 @@ const TRAPS: &[Trap] = &[
                 .iter()
                 .any(|kind| settings.text(key).ends_with(kind))
         },
-        severity: Severity::Warning,
         harm: "a node that topology.conf leaves out may get no job",
         fix: "Give each queue's nodes a switch or block of their own there.",
     },
     Trap {
         key: "HASH_VAL",
         springs: |settings, key| settings.text(key).starts_with("Different"),
-        severity: Severity::Warning,
         harm: "slurm.conf has changed since slurmctld read it, and this check sees only what it read",
         fix: "Restart slurmctld, and check again.",
     },
     Trap {
         key: "HealthCheckProgram",
         springs: is_set,
-        severity: Severity::Warning,
         harm: "a machine whose image has it runs it too, and is drained if it fails",
         fix: "Leave it out of the image, or give it checks that suit the machines.",
-    },
-    Trap {
-        key: "SlurmdUser",
-        springs: |settings, key| !settings.text(key).starts_with("root("),
-        severity: Severity::Error,
-        harm: "a machine runs slurmd as root",
-        fix: "Take SlurmdUser out.",
     },
 ];
 
 pub fn check(config: &Config, cluster: &Cluster, found: &mut Findings) {
     let settings = &cluster.settings;
-    for Trap {
-        key,
-        severity,
-        harm,
-        fix,
-        ..
-    } in TRAPS
-        .iter()
-        .filter(|trap| (trap.springs)(settings, trap.key))
-    {
-        let value = Some(settings.text(key)).filter(|value| !value.is_empty());
-        found.add(
-            *severity,
-            format!("{key} is {}: {harm}", value.unwrap_or("not set")),
-            *fix,
-        );
+    for (severity, traps) in [(Severity::Error, ERRORS), (Severity::Warning, WARNINGS)] {
+        for Trap { key, harm, fix, .. } in traps.iter().filter(|it| (it.springs)(settings, it.key))
+        {
+            let value = shown(settings.text(key));
+            found.add(severity, format!("{key} is {value}: {harm}"), *fix);
+        }
     }
 
-    includes(settings, found);
+    relative_includes(settings, found);
     for key in SCRIPTS {
         for script in settings.each(key) {
             found.warning(
@@ -185,72 +166,38 @@ pub fn check(config: &Config, cluster: &Cluster, found: &mut Findings) {
         );
     }
 
-    let user = settings
-        .text("SlurmUser")
-        .split('(')
-        .next()
-        .unwrap_or_default();
+    let mut differs = |key: &str, ours: &dyn Display, theirs: &str| {
+        let problem = format!("{key} is {ours} in azburst.yaml, and {theirs} in Slurm");
+        found.error(problem, "Correct azburst.yaml.");
+    };
     let name = settings.text("ClusterName");
-    let ports = settings.text("SlurmctldPort");
-    let port = config.slurm.controller.port;
-    let ends: Vec<u16> = ports
-        .split('-')
-        .filter_map(|end| end.parse().ok())
-        .collect();
-    for (agrees, key, ours, theirs) in [
-        (
-            name.eq_ignore_ascii_case(config.cluster.as_str()),
-            "cluster",
-            config.cluster.to_string(),
-            name,
-        ),
-        (
-            user == config.slurm.user,
-            "slurm.user",
-            config.slurm.user.clone(),
-            user,
-        ),
-        (
-            (ends.first()..=ends.last()).contains(&Some(&port)),
-            "the port of slurm.controller",
-            port.to_string(),
-            ports,
-        ),
-    ] {
-        if !agrees {
-            found.error(
-                format!("{key} is {ours} in azburst.yaml, and {theirs} in Slurm"),
-                "Correct azburst.yaml.",
+    if !name.eq_ignore_ascii_case(config.cluster.as_str()) {
+        differs("cluster", &config.cluster, name);
+    }
+    let user = settings.text("SlurmUser").split('(').next();
+    if let Some(user) = user.filter(|user| *user != config.slurm.user) {
+        differs("slurm.user", &config.slurm.user, user);
+    }
+    let (ports, port) = (settings.text("SlurmctldPort"), config.slurm.controller.port);
+    let ends = Vec::from_iter(ports.split('-').filter_map(|end| end.parse::<u16>().ok()));
+    if !(ends.first()..=ends.last()).contains(&Some(&port)) {
+        differs("the port of slurm.controller", &port, ports);
+    }
+    for (name, queue) in &config.queues {
+        let time = queue.boot_timeout;
+        if time < SLOW_BOOT {
+            found.warning(
+                format!("{name} gives a machine {time} to boot, and Azure can take ten minutes"),
+                format!("Raise queues.{name}.boot_timeout, or leave it out."),
             );
         }
-    }
-    for (name, queue) in config
-        .queues
-        .iter()
-        .filter(|(_, queue)| queue.boot_timeout < SLOW_BOOT)
-    {
-        found.warning(
-            format!(
-                "{name} gives a machine {} to boot, and Azure can take ten minutes",
-                queue.boot_timeout
-            ),
-            format!("Raise queues.{name}.boot_timeout, or leave it out."),
-        );
     }
 }
 
 /// slurmctld sends the files that are named without a path, and burstd those with an absolute one.
-fn includes(settings: &Settings, found: &mut Findings) {
-    let text = std::fs::read_to_string(settings.text("SLURM_CONF")).unwrap_or_default();
-    for line in text.lines() {
-        let mut words = line.split_whitespace();
-        if words
-            .next()
-            .is_some_and(|word| word.eq_ignore_ascii_case("include"))
-            && let Some(path) = words
-                .next()
-                .filter(|path| path.contains('/') && !path.starts_with('/'))
-        {
+fn relative_includes(settings: &Settings, found: &mut Findings) {
+    for path in includes(settings.text("SLURM_CONF").as_ref()) {
+        if path.contains('/') && !path.starts_with('/') {
             found.error(
                 format!("slurm.conf includes {path} by a relative path, so no machine is sent it, and slurmd cannot start without it"),
                 "Include it by its absolute path, or keep it beside slurm.conf and give its bare name.",
