@@ -6,6 +6,7 @@ use azburst_model::{Claim, JobId};
 use azburst_policy::Config;
 use azburst_policy::config::HostPort;
 use azburst_policy::credit::{Ask, Member};
+use azburst_policy::passwd::User;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -45,14 +46,14 @@ impl Endpoint {
                 path.display()
             ))
         })?;
-        let Ok(Some(user)) = nix::unistd::User::from_name(name) else {
+        let Ok(Some(user)) = User::from_name(name) else {
             let problem = format!("this host has no user {name}. Set slurm.user to SlurmUser");
             return Err(ApiError::Local(problem));
         };
         Ok(Self {
             address: config.burstd.address.clone(),
             certificate,
-            slurm_uid: user.uid.as_raw(),
+            slurm_uid: user.uid,
         })
     }
 }

@@ -9,6 +9,7 @@ use azburst_plugin_protocol::gate::Orders;
 use azburst_plugin_protocol::handoff;
 use azburst_plugin_protocol::handoff::{Submission, Wait};
 use azburst_policy::credit::Ask;
+use azburst_policy::passwd::own_uid;
 use azburst_policy::{ON_MACHINE_MARKER, host_name};
 
 use crate::boundary::{self, Level, Options};
@@ -133,27 +134,17 @@ fn judge_and_push(job: &Submitted, invocation: &Invocation) -> Result<Files, Ref
 
 fn try_to_judge_and_push(job: &Submitted, invocation: &Invocation) -> Result<Files, Refusal> {
     panic_if_asked("push");
-    let &Submitted {
-        options,
-        target,
-        interactive,
-        ..
-    } = job;
+    let (options, target, interactive) = (job.options, job.target, job.interactive);
     let (request, places) = match (
         verdict::on(options, target, interactive),
         Places::of(options, target, &job.orders.pull, interactive),
     ) {
         (Ok(None), _) => return Ok(Files::AsAsked),
         (Ok(Some(request)), Ok(places)) => (request, places),
-        (limits, places) => {
-            return Err([limits.err(), places.err()]
-                .into_iter()
-                .flatten()
-                .flatten()
-                .collect());
-        }
+        (Err(limits), Err(places)) => return Err([limits, places].concat()),
+        (Err(refusal), _) | (_, Err(refusal)) => return Err(refusal),
     };
-    if nix::unistd::getuid().is_root() && !job.orders.no_push && !options.is_set(c"test-only") {
+    if own_uid() == 0 && !job.orders.no_push && !options.is_set(c"test-only") {
         let why =
             "root's files are never copied to Azure. Submit as another user, or add --no-push.";
         return Err(vec![why.into()]);

@@ -94,11 +94,11 @@ fn sbatch_refuses_a_job_that_could_overdraw_the_account_and_a_slow_push_is_free(
             "0 core-minutes left",
         ],
     );
-    sandbox.signal(Service::Burstd, Signal::SIGSTOP);
+    sandbox.signal(Service::Burstd, Signal::STOP);
     user.ok(&format!(
         "timeout 30 sbatch --test-only {AZURE} --wrap true"
     ));
-    sandbox.signal(Service::Burstd, Signal::SIGCONT);
+    sandbox.signal(Service::Burstd, Signal::CONT);
     assert_says(
         &admin.refused("burstd credit grant azr_test -5"),
         &["credit correct"],
@@ -267,7 +267,7 @@ fn a_ceiling_stops_new_jobs_and_warm_machines_and_lets_a_running_job_end() {
         let edit =
             format!("sed -i 's/monthly: [0-9]*/monthly: {dollars}/' /etc/azburst/azburst.yaml");
         sandbox.admin().ok(&edit);
-        sandbox.signal(Service::Burstd, Signal::SIGHUP);
+        sandbox.signal(Service::Burstd, Signal::HUP);
     };
     set_ceiling(1);
     sandbox.wait_for_reason("monthly ceiling of $1.00", 60);

@@ -92,10 +92,10 @@ fn on_three_warm_machines_credit_for_one_long_task_runs_one_and_the_others_come_
     );
     let (array, _) = user.submit_to_azure(&options);
     // So that every task, and the last with the array's own id, is at a gate before burstd looks.
-    sandbox.signal(Service::Burstd, Signal::SIGSTOP);
+    sandbox.signal(Service::Burstd, Signal::STOP);
     user.ok(&format!("scontrol release {array}"));
     wait_for_tasks(&sandbox, 48, 0);
-    sandbox.signal(Service::Burstd, Signal::SIGCONT);
+    sandbox.signal(Service::Burstd, Signal::CONT);
     wait_for_tasks(&sandbox, 1, 47);
     sandbox.wait_for_balance(json!([1440, 1440, 48]), 60);
     assert_eq!(lines_run(&sandbox), 1);
@@ -148,10 +148,10 @@ fn a_heterogeneous_job_is_held_whole_and_an_interactive_one_is_ended_with_the_re
     let parts = format!("--hold -t10 -o /dev/null : {AZURE} -t10 --wrap 'echo >>ran'");
     let (whole, _) = user.submit_to_azure(&parts);
     sandbox.wait_for_release(whole);
-    sandbox.signal(Service::Burstd, Signal::SIGSTOP);
+    sandbox.signal(Service::Burstd, Signal::STOP);
     user.ok(&format!("scontrol release {whole}"));
     wait_for_tasks(&sandbox, 2, 0);
-    sandbox.signal(Service::Burstd, Signal::SIGCONT);
+    sandbox.signal(Service::Burstd, Signal::CONT);
     wait_for_tasks(&sandbox, 0, 2);
     sandbox.wait_for_balance(json!([19, 0, 4]), 60);
     assert_eq!(lines_run(&sandbox), 0);

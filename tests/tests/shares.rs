@@ -124,7 +124,7 @@ fn where_slurm_keeps_usage_private_so_does_azburst() {
 
     let change = |command: &str, sight: Value| {
         admin.ok(&format!("sacctmgr -i {command}"));
-        sandbox.signal(Service::Burstd, Signal::SIGHUP);
+        sandbox.signal(Service::Burstd, Signal::HUP);
         wait_for(command, 30, || (seen_by(&member) == sight).then_some(()));
     };
     let nothing = json!([null, null, null]);
@@ -152,6 +152,6 @@ fn slurmdbds_own_private_data_counts_too() {
         .ok("echo PrivateData=usage >>/etc/slurm/slurmdbd.conf");
     sandbox.stop(Service::Slurmdbd);
     sandbox.start(Service::Slurmdbd);
-    sandbox.signal(Service::Burstd, Signal::SIGHUP);
+    sandbox.signal(Service::Burstd, Signal::HUP);
     wait_until("it is private", 90, || !look());
 }

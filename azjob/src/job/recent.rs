@@ -7,13 +7,13 @@ use anyhow::{Result, bail, ensure};
 use azburst_api::Client;
 use azburst_api::money::{self, ChargedJob};
 use azburst_model::{Job, JobId, JobLabel};
+use azburst_policy::passwd::own_uid;
 use azburst_policy::{Config, CoreMinutes, Dollars, Period};
 use azburst_slurm::{AttemptFilter, AttemptRecord, JobFilter, of_the_latest_job};
 use azburst_text::{counted, printable, table};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use nix::unistd::Uid;
 use serde::Serialize;
 
 use super::history::History;
@@ -59,7 +59,7 @@ impl Recent {
         let partitions: Vec<&str> = config.queues.keys().map(|name| name.as_str()).collect();
         let records = slurm.attempts(AttemptFilter::Recent {
             partitions: &partitions,
-            uid: Uid::current().as_raw(),
+            uid: own_uid(),
             within: WEEK,
         });
         let listed = slurm.jobs(JobFilter::Mine);

@@ -7,10 +7,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use azburst_api::Client;
+use azburst_api::status::Status;
+use azburst_api::{ApiError, Client};
 use azburst_policy::Config;
 use azburst_policy::config::CredentialKind;
-use nix::unistd::User;
+use azburst_policy::passwd::User;
 
 use super::Findings;
 use crate::files;
@@ -24,12 +25,8 @@ pub fn check(config: &Config, config_path: &Path, found: &mut Findings) -> Resul
         .with_context(|| format!("this host has no user {name}. Set slurm.user to SlurmUser"))?;
     let credential = &config.azure.credential;
     if let (CredentialKind::ClientSecret, Some(path)) = (credential.kind, &credential.secret_file) {
-        secret(
-            path,
-            &owner,
-            "Put the application's client secret there.",
-            found,
-        );
+        let if_missing = "Put the application's client secret there.";
+        secret(path, &owner, if_missing, found);
     }
     if let Some(path) = &config.burstd.munge_key {
         secret(path, &owner, "Put a copy of the munge key there.", found);
@@ -43,12 +40,11 @@ pub fn check(config: &Config, config_path: &Path, found: &mut Findings) -> Resul
         ("slurm.controller", &config.slurm.controller),
         ("burstd.address", &config.burstd.address),
     ] {
-        if address.host == "localhost"
-            || address
-                .host
-                .parse()
-                .is_ok_and(|ip: Ipv4Addr| ip.is_loopback())
-        {
+        let is_loopback = address
+            .host
+            .parse()
+            .is_ok_and(|ip: Ipv4Addr| ip.is_loopback());
+        if address.host == "localhost" || is_loopback {
             found.error(
                 format!("{key} is {address}, which on a machine means that machine"),
                 "Give a name or an address that works from Azure.",
@@ -67,8 +63,7 @@ fn secret(path: &Path, owner: &User, if_missing: &str, found: &mut Findings) {
     };
     let fix = format!("Run `chown {name} {shown}` and `chmod 600 {shown}`.");
     // root's file that SlurmUser's own group can read is as closed as SlurmUser's.
-    let by_group =
-        file.uid() == 0 && file.gid() == owner.gid.as_raw() && file.mode() & 0o070 == 0o040;
+    let by_group = file.uid() == 0 && file.gid() == owner.gid && file.mode() & 0o070 == 0o040;
     if file.mode() & if by_group { 0o007 } else { 0o077 } != 0 {
         found.error(
             format!(
@@ -77,7 +72,7 @@ fn secret(path: &Path, owner: &User, if_missing: &str, found: &mut Findings) {
             ),
             fix + " If anybody else has had a login here, replace the secret.",
         );
-    } else if file.uid() != owner.uid.as_raw() && !by_group {
+    } else if file.uid() != owner.uid && !by_group {
         found.error(
             format!("burstd runs as {name}, who cannot read {shown}"),
             fix,
@@ -104,10 +99,8 @@ fn programs(config: &Config, config_path: &Path, found: &mut Findings) -> Result
         fs::metadata(path).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0)
     };
     for program in Program::ALL {
-        let (path, script) = (
-            program.path(config),
-            program.script(config, &std::path::absolute(config_path)?)?,
-        );
+        let path = program.path(config);
+        let script = program.script(config, &std::path::absolute(config_path)?)?;
         let shown = path.display();
         if !runs(&path) {
             found.error(
@@ -121,10 +114,8 @@ fn programs(config: &Config, config_path: &Path, found: &mut Findings) -> Result
             );
         }
     }
-    let (site, burstd) = (
-        &config.slurm.site_programs,
-        Some(config.programs.bin_dir.join("burstd")),
-    );
+    let site = &config.slurm.site_programs;
+    let burstd = Some(config.programs.bin_dir.join("burstd"));
     for (key, path) in [
         ("programs.bin_dir", &burstd),
         ("burstd.alert_command", &config.burstd.alert_command),
@@ -142,9 +133,12 @@ fn programs(config: &Config, config_path: &Path, found: &mut Findings) -> Result
     Ok(())
 }
 
+pub fn status(config: &Config) -> Result<Status, ApiError> {
+    Client::from_config(config, Duration::from_secs(10))?.status()
+}
+
 fn daemon(config: &Config, found: &mut Findings) {
-    let client = Client::from_config(config, Duration::from_secs(10));
-    let status = match client.and_then(|client| client.status()) {
+    let status = match status(config) {
         Ok(status) => status,
         Err(error) => {
             return found.error(

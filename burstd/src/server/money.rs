@@ -10,6 +10,7 @@ use azburst_api::money::{
 use azburst_model::{Claim, JobId};
 use azburst_policy::Config;
 use azburst_policy::credit::{Balance, Member};
+use azburst_policy::passwd::User;
 use azburst_slurm::Slurm;
 use jiff::Timestamp;
 
@@ -47,7 +48,7 @@ async fn write<T: Send + 'static>(
 }
 
 fn name_of(uid: u32) -> Result<String> {
-    let user = nix::unistd::User::from_uid(uid.into())?;
+    let user = User::from_uid(uid)?;
     Ok(user
         .with_context(|| format!("the controller has no user with uid {uid}"))?
         .name)

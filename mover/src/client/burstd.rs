@@ -7,6 +7,7 @@ use azburst_api::Client;
 use azburst_api::errand::Nudge;
 use azburst_api::status::{MachineState, Status};
 use azburst_policy::credit::Ask;
+use azburst_policy::passwd::own_uid;
 use azburst_policy::{Config, QueueName};
 
 pub struct Burstd(Option<Client>);
@@ -25,7 +26,7 @@ impl Burstd {
 
     /// For a host with no mover of its own. If this fails, a mover still finds the job within seconds.
     pub fn nudge_movers(&mut self) {
-        let nudge = Nudge::Look(nix::unistd::getuid().as_raw());
+        let nudge = Nudge::Look(own_uid());
         self.0 = self.0.take().filter(|client| client.nudge(nudge).is_ok());
     }
 
@@ -53,25 +54,20 @@ pub struct QueueState {
 
 impl QueueState {
     fn of(status: Status, names: &[QueueName]) -> Self {
-        let own = || {
-            status
-                .queues
-                .iter()
-                .filter(|queue| names.contains(&queue.name))
-        };
-        let pauses = own().filter_map(|queue| {
-            let (name, reason) = (
-                &queue.name,
-                queue.pause.as_ref()?.reason.trim_end_matches('.'),
-            );
+        let own = status
+            .queues
+            .iter()
+            .filter(|queue| names.contains(&queue.name));
+        let pauses = own.clone().filter_map(|queue| {
+            let (name, pause) = (&queue.name, queue.pause.as_ref()?);
+            let reason = pause.reason.trim_end_matches('.');
             Some(format!("{name} is paused, so the job may wait: {reason}."))
         });
+        let mut machines = own.flat_map(|queue| &queue.machines);
         let is_up = |state| matches!(state, MachineState::Idle | MachineState::Busy);
         Self {
             warnings: pauses.collect(),
-            is_cold: !own()
-                .flat_map(|queue| &queue.machines)
-                .any(|machine| is_up(machine.state)),
+            is_cold: !machines.any(|machine| is_up(machine.state)),
         }
     }
 }

@@ -8,6 +8,7 @@ use azburst_api::errand::Results;
 use azburst_copier::Error;
 use azburst_model::{Job, JobId, JobLabel, Parents};
 use azburst_policy::RegionName;
+use azburst_policy::passwd::own_uid;
 use azburst_slurm::{AttemptFilter, JobFilter, SlurmError};
 use jiff::{SignedDuration, Timestamp};
 
@@ -81,7 +82,7 @@ impl<'a> ParentFinder<'a> {
 }
 
 fn find(context: &Context, mut ids: BTreeSet<JobId>) -> Result<Vec<Parent>, SlurmError> {
-    let (config, uid) = (&context.config, nix::unistd::getuid().as_raw());
+    let (config, uid) = (&context.config, own_uid());
     let region = |partitions: &[String]| config.home_of(partitions.first()?).cloned();
     let labels: Vec<_> = ids.iter().copied().map(JobLabel::Whole).collect();
     let listed = context.slurm.jobs(JobFilter::Jobs(&labels))?;
@@ -142,13 +143,9 @@ fn find(context: &Context, mut ids: BTreeSet<JobId>) -> Result<Vec<Parent>, Slur
 /// How long ago a job that was requeued first began.
 pub fn since_first_start(context: &Context, job: JobId) -> Result<Duration, Error> {
     let attempts = context.slurm.attempts(AttemptFilter::Ids(&[job]));
-    let own = attempts
-        .map_err(|error| unknown(&error))?
-        .into_iter()
-        .filter(|attempt| attempt.id == job);
-    let first = own
-        .filter_map(|attempt| attempt.seconds_run.and(attempt.started))
-        .min();
+    let attempts = attempts.map_err(|error| unknown(&error))?.into_iter();
+    let ran = attempts.filter(|attempt| attempt.id == job && attempt.seconds_run.is_some());
+    let first = ran.filter_map(|attempt| attempt.started).min();
     Ok(first.map(age_of).unwrap_or_default())
 }
 
