@@ -6,6 +6,10 @@ param location string = deployment().location
 
 param groupName string = 'azburst'
 
+@description('The key `cluster` of azburst.yaml, which is ClusterName in slurm.conf. The timer deletes only the machines of this cluster.')
+@minLength(1)
+param cluster string
+
 @description('The object id of the service principal or managed identity that burstd signs in as.')
 param principalId string
 
@@ -39,6 +43,9 @@ param diskGigabytes int = 512
 
 @description('False for a further region, which gets a replica of the first image. A subscription can have only one gallery of a name.')
 param makeGallery bool = true
+
+@description('The timer deletes the machines that a dead controller leaves behind. False for a further region, whose machines are in the first group.')
+param makeTimer bool = true
 
 @description('The publisher, product and name of the plan, if the image is made from a Marketplace one that has a plan.')
 param imagePlan { publisher: string, product: string, name: string }?
@@ -101,6 +108,27 @@ module machines 'machines.bicep' = {
     roleId: operator.id
     makeGallery: makeGallery
     imagePlan: imagePlan
+  }
+}
+
+resource deleter 'Microsoft.Authorization/roleDefinitions@2022-04-01' = if (makeTimer) {
+  name: guid(group.id, 'timer')
+  properties: {
+    roleName: 'azburst timer ${uniqueString(group.id)}'
+    description: 'Reads and deletes VMs.'
+    type: 'CustomRole'
+    assignableScopes: [subscription().id]
+    permissions: [{ actions: actions.timer }]
+  }
+}
+
+module timer 'timer.bicep' = if (makeTimer) {
+  name: 'azburst-timer'
+  scope: group
+  params: {
+    location: location
+    cluster: cluster
+    roleId: deleter.id
   }
 }
 

@@ -1,6 +1,7 @@
 // Your site's values. main.bicep describes these and the other parameters.
 using 'main.bicep'
 
+param cluster = 'site'
 param principalId = '00000000-0000-0000-0000-000000000000'
 param sitePrefixes = ['10.1.0.0/24']
 param addressSpace = '10.200.0.0/20'

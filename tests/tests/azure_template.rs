@@ -20,6 +20,20 @@ fn the_templates_roles_hold_every_action_that_the_check_asks_for() {
 }
 
 #[test]
+fn the_template_gives_the_timer_its_definition_and_each_of_its_parameters() {
+    let definition: serde_json::Value =
+        serde_json::from_str(&read("packaging/azure/timer.json")).unwrap();
+    let template = read("packaging/azure/timer.bicep");
+    assert_says(
+        &template,
+        &["loadJsonContent('timer.json')", "name: 'azburst-timer'"],
+    );
+    for name in definition["parameters"].as_object().unwrap().keys() {
+        assert_says(&template, &[&format!("{name}: {{ value: ")]);
+    }
+}
+
+#[test]
 fn the_examples_name_the_image_that_the_template_and_the_guide_make() {
     let gallery = read("packaging/azure/machines.bicep");
     assert_says(&gallery, &["name: 'azburst'", "name: 'node'"]);
