@@ -1,6 +1,9 @@
 #!/bin/bash
 # Stands in for systemctl on a machine that is not a guest. It runs a unit's command as the unit says.
 set -eu
+# The supervisor finds this file, and ends this one host.
+[ "$*" != poweroff ] || exec touch /run/powered-off
+
 unit=${*: -1}
 [ -e "/usr/lib/systemd/system/$unit" ] || { echo "Unit $unit not found." >&2 && exit 5; }
 

@@ -1,7 +1,7 @@
 //! The Azure simulator, as a test watches and steers it.
 
 use azburst_sandbox::Handle;
-use azburst_sandbox::azure::{Access, Control, Machine, Received, Resource};
+use azburst_sandbox::azure::{Access, Control, Machine, Received, Resource, TimerOrder, TimerRun};
 use clap::Parser;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -67,6 +67,12 @@ impl Azure<'_> {
             .into_iter()
             .filter(|request| request.method == "PUT")
             .collect()
+    }
+
+    /// Runs the timer with its clock so many seconds ahead.
+    #[track_caller]
+    pub fn run_timer(&self, ahead: u32) -> TimerRun {
+        self.ask(Control::Timer(TimerOrder::Run { ahead }))
     }
 
     pub fn access(&self) -> Access {

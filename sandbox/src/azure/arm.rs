@@ -12,6 +12,7 @@ use super::body::check;
 use super::cloud::Cloud;
 use super::control::Kind;
 use super::http::{Answer, Call, Reply};
+use super::identity::Principal;
 use super::limits::{Class, Policy};
 use super::names::{Key, api_versions, check_version, endpoint};
 use super::operations::{Effect, Work};
@@ -19,7 +20,7 @@ use super::vm::{State, Vm};
 
 impl Cloud {
     pub fn arm(&mut self, call: &Call) -> Answer {
-        self.identity.check(call)?;
+        let principal = self.identity.check(call)?;
         if call.api_version().is_empty() {
             let message =
                 "The api-version query parameter (?api-version=) is required for all requests.";
@@ -30,14 +31,14 @@ impl Cloud {
             Method::DELETE => Class::Delete,
             _ => Class::Create,
         };
-        let (header, left) = self.limits.arm(class, &self.settings)?;
+        let (header, left) = self.limits.arm(principal, class, &self.settings)?;
         Ok(self
-            .route(call)
+            .route(principal, call)
             .unwrap_or_else(|refusal| refusal)
             .with(header, left))
     }
 
-    fn route(&mut self, call: &Call) -> Answer {
+    fn route(&mut self, principal: Principal, call: &Call) -> Answer {
         let unknown = || {
             Reply::error(
                 404,
@@ -57,11 +58,13 @@ impl Cloud {
                 format!("The subscription '{subscription}' could not be found."),
             ));
         }
-        self.authorize(rest, call)?;
+        self.authorize(principal, rest, call)?;
         if call.method == Method::GET
             && let Some(answer) = (self.permissions(rest, call))
                 .or_else(|| self.catalog(rest, call))
                 .or_else(|| self.estate(rest, call))
+                .or_else(|| self.workflows(rest, call))
+                .or_else(|| self.activity_log(rest, call))
         {
             return answer;
         }
@@ -94,6 +97,15 @@ impl Cloud {
             .into_iter()
             .find(named)
             .ok_or_else(unknown)?;
+        if let (
+            &Method::PATCH,
+            Kind::Vm,
+            [name, "providers", "microsoft.resources", "tags", "default"],
+        ) = (&call.method, kind, rest)
+        {
+            self.check_group(group)?;
+            return self.patch_tags(name, call);
+        }
         check_version(call, api_versions(kind))?;
         self.check_group(group)?;
         match (&call.method, kind, rest) {
@@ -154,7 +166,7 @@ impl Cloud {
         })
     }
 
-    fn page<T>(
+    pub fn page<T>(
         &self,
         all: &BTreeMap<Key, T>,
         call: &Call,
@@ -178,18 +190,19 @@ impl Cloud {
         body["value"] = Value::Array(views);
         if let (Some(last), Some(_)) = (keys.last(), rest.next()) {
             let token = BASE64_URL_SAFE_NO_PAD.encode(&last.0);
-            body["nextLink"] = json!(format!(
-                "{}{}?api-version={}&%24skiptoken={token}",
-                endpoint(),
-                call.path,
-                call.api_version()
-            ));
+            let query = form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(call.query.iter().filter(|(name, _)| *name != "$skiptoken"))
+                .append_pair("$skiptoken", &token)
+                .finish();
+            body["nextLink"] = json!(format!("{}{}?{query}", endpoint(), call.path));
         }
         Ok(Reply::json(200, body))
     }
 
     fn delete_vm(&mut self, key: &Key, call: &Call) -> Answer {
+        self.log_delete(key, "Started");
         let Some(vm) = self.vms.get_mut(key) else {
+            self.log_delete(key, "Succeeded");
             return Ok(Reply::empty(204));
         };
         self.limits

@@ -273,26 +273,7 @@ impl Body {
 
     fn tags(&self, pointer: &str) -> Result<BTreeMap<String, String>, Reply> {
         let tags: BTreeMap<String, String> = self.optional(pointer)?.unwrap_or_default();
-        if let Some(name) = tags
-            .keys()
-            .find(|name| name.contains(['<', '>', '%', '&', '\\', '?', '/']))
-        {
-            return Err(Reply::error(
-                400,
-                "InvalidTagNameCharacters",
-                format!("The tag name '{name}' has reserved characters."),
-            ));
-        }
-        let small = tags.len() <= 50
-            && tags
-                .iter()
-                .all(|(name, value)| name.len() <= 512 && value.len() <= 256);
-        check(
-            small,
-            "tags",
-            "At most 50 tags are allowed, with names of 512 characters and values of 256.",
-        )?;
-        Ok(tags)
+        check_tags(&tags).map(|()| tags)
     }
 
     fn computer_name(&self) -> Result<String, Reply> {
@@ -350,6 +331,28 @@ fn invalid(parameter: &str, why: &str) -> Reply {
         400,
         "InvalidParameter",
         format!("The value of parameter '{parameter}' is invalid. {why}"),
+    )
+}
+
+pub fn check_tags(tags: &BTreeMap<String, String>) -> Result<(), Reply> {
+    if let Some(name) = tags
+        .keys()
+        .find(|name| name.contains(['<', '>', '%', '&', '\\', '?', '/']))
+    {
+        return Err(Reply::error(
+            400,
+            "InvalidTagNameCharacters",
+            format!("The tag name '{name}' has reserved characters."),
+        ));
+    }
+    let small = tags.len() <= 50
+        && tags
+            .iter()
+            .all(|(name, value)| name.len() <= 512 && value.len() <= 256);
+    check(
+        small,
+        "tags",
+        "At most 50 tags are allowed, with names of 512 characters and values of 256.",
     )
 }
 

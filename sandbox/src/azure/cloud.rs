@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
+use super::activity::Activity;
 use super::attachments::{Attachment, Part};
 use super::body::Spec;
 use super::control::{EventType, Kind, Received, Restriction};
@@ -17,6 +18,7 @@ use super::limits::Limits;
 use super::names::{Key, Tenancy};
 use super::operations::{Effect, Operations};
 use super::settings::Settings;
+use super::timer::Timer;
 use super::vm::{PowerState, State, Vm};
 use crate::supervisor::network::FIRST_VM;
 
@@ -61,12 +63,16 @@ pub struct Cloud {
     pub disks: BTreeMap<Key, Attachment>,
     pub operations: Operations,
     pub received: Vec<Received>,
+    pub activity: BTreeMap<Key, Activity>,
+    pub timer: Option<Timer>,
     power: Sender<Power>,
 }
 
 impl Cloud {
     pub fn new(tenancy: Tenancy, settings: Settings, ca: String, power: Sender<Power>) -> Self {
         Self {
+            timer: Some(Timer::deployed(&tenancy.cluster)),
+            activity: BTreeMap::new(),
             tenancy,
             settings,
             ca,
@@ -127,7 +133,11 @@ impl Cloud {
                     );
                 }
                 Effect::Update => {}
-                Effect::Vanish | Effect::Delete if kind == Kind::Vm => self.remove_vm(&key, false),
+                Effect::Delete if kind == Kind::Vm => {
+                    self.log_delete(&key, "Succeeded");
+                    self.remove_vm(&key, false);
+                }
+                Effect::Vanish if kind == Kind::Vm => self.remove_vm(&key, false),
                 Effect::Vanish | Effect::Delete => drop(self.attachments_mut(kind).remove(&key)),
             }
         }

@@ -81,11 +81,48 @@ pub enum Control {
         #[arg(long, value_name = "KEY=VALUE")]
         tag: Vec<String>,
     },
+    /// Run or change the template's timer
+    #[command(subcommand)]
+    Timer(TimerOrder),
     /// Change settings, and print them all
     Set {
         #[arg(value_name = "KEY=VALUE")]
         settings: Vec<String>,
     },
+}
+
+#[derive(Debug, Subcommand, Serialize, Deserialize)]
+pub enum TimerOrder {
+    /// Run it now, and print how that went
+    Run {
+        /// How far its clock is ahead for this run
+        #[arg(long, default_value_t = 0, value_name = "SECONDS")]
+        ahead: u32,
+    },
+    /// Make it anew, with no runs
+    Deploy {
+        /// [default: the site's]
+        #[arg(long)]
+        cluster: Option<String>,
+    },
+    /// Keep it from running
+    Disable,
+    /// Delete it
+    Remove,
+    /// Take an action out of its role
+    Forbid { action: String },
+    /// Date its runs back
+    Age { seconds: u32 },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TimerRun {
+    pub succeeded: bool,
+    /// Those that were not skipped. Azure bills for each.
+    pub actions: u32,
+    /// To ARM, with every page and retry.
+    pub calls: u32,
+    pub errors: Vec<String>,
 }
 
 #[derive(Clone, Debug, Args, Serialize, Deserialize)]

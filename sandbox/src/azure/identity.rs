@@ -8,7 +8,16 @@ use super::http::{Call, Reply, hex};
 pub const TENANT: &str = "7e57ab1e-0000-4000-8000-000000000001";
 pub const CLIENT: &str = "7e57ab1e-0000-4000-8000-000000000002";
 
+/// Who has made a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Principal {
+    Application,
+    Timer,
+}
+
 pub struct Identity {
+    /// That of the timer's managed identity, which Azure keeps fresh.
+    pub timer_token: String,
     pub secret: String,
     pub expired_secrets: Vec<String>,
     /// Each token given, with the end of its life.
@@ -22,6 +31,7 @@ fn new_secret() -> String {
 impl Identity {
     pub fn new() -> Self {
         Self {
+            timer_token: hex(),
             secret: new_secret(),
             expired_secrets: Vec::new(),
             tokens: HashMap::new(),
@@ -43,12 +53,15 @@ impl Identity {
             .for_each(|end| *end = Instant::now());
     }
 
-    pub fn check(&self, call: &Call) -> Result<(), Reply> {
+    pub fn check(&self, call: &Call) -> Result<Principal, Reply> {
         let token = call
             .header("authorization")
             .and_then(|header| header.strip_prefix("Bearer "));
+        if token == Some(&self.timer_token) {
+            return Ok(Principal::Timer);
+        }
         let (code, message) = match token.map(|token| self.tokens.get(token)) {
-            Some(Some(end)) if Instant::now() < *end => return Ok(()),
+            Some(Some(end)) if Instant::now() < *end => return Ok(Principal::Application),
             Some(Some(_)) => (
                 "ExpiredAuthenticationToken",
                 "The access token has expired.",

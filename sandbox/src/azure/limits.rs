@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::http::Reply;
+use super::identity::Principal;
 use super::settings::Settings;
 
 /// The classes of call that ARM counts apart.
@@ -21,6 +22,7 @@ pub enum Class {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Policy {
     PutVm,
+    UpdateVm,
     DeleteVm,
     GetVm,
     ListVms,
@@ -34,7 +36,7 @@ impl Policy {
     /// For the region, and for one VM.
     fn rates(self) -> (Rate, Option<Rate>) {
         match self {
-            Self::PutVm | Self::DeleteVm => ((1500.0, 500.0), Some((12.0, 4.0))),
+            Self::PutVm | Self::UpdateVm | Self::DeleteVm => ((1500.0, 500.0), Some((12.0, 4.0))),
             Self::GetVm => ((24000.0, 8000.0), Some((36.0, 12.0))),
             Self::ListVms => ((900.0, 300.0), None),
             Self::GetOperation => ((15000.0, 5000.0), Some((45.0, 15.0))),
@@ -44,7 +46,7 @@ impl Policy {
 
 #[derive(PartialEq, Eq, Hash)]
 enum Bucket {
-    Principal(Class),
+    Principal(Principal, Class),
     Region(Policy, String),
     Vm(Policy, String),
 }
@@ -60,7 +62,12 @@ pub struct Limits {
 
 impl Limits {
     /// Admits a call to ARM, and gives the header that says how many more would be.
-    pub fn arm(&mut self, class: Class, settings: &Settings) -> Result<(&'static str, u32), Reply> {
+    pub fn arm(
+        &mut self,
+        principal: Principal,
+        class: Class,
+        settings: &Settings,
+    ) -> Result<(&'static str, u32), Reply> {
         let left = |until: &HashMap<Class, Instant>| {
             until.get(&class)?.checked_duration_since(Instant::now())
         };
@@ -80,10 +87,11 @@ impl Limits {
             burst,
             refill * f64::from(settings.arm_refill_percent.get()) / 100.0,
         );
-        let taken = match left(&self.throttled_until) {
-            Some(wait) => Err(wait),
-            None => self.take(Bucket::Principal(class), rate, settings),
-        };
+        let taken =
+            match left(&self.throttled_until).filter(|_| principal == Principal::Application) {
+                Some(wait) => Err(wait),
+                None => self.take(Bucket::Principal(principal, class), rate, settings),
+            };
         let message =
             "Number of requests for the subscription exceeded the limit. Please try again later.";
         taken

@@ -1,5 +1,6 @@
 //! The Azure simulator, written from Azure's documentation and never from what burstd sends.
 
+mod activity;
 mod arm;
 mod attachments;
 mod body;
@@ -24,10 +25,13 @@ mod settings;
 mod signin;
 mod sizes;
 mod steer;
+mod tags;
+mod timer;
 mod vm;
 
 pub use control::{
     Access, Arrival, Condition, Control, EventType, Fail, Kind, Machine, Received, Resource,
+    TimerOrder, TimerRun,
 };
 pub use faults::ImageFault;
 pub use identity::{CLIENT, TENANT};

@@ -20,6 +20,8 @@ pub fn metadata_url() -> String {
 pub(crate) struct Tenancy {
     pub subscription: String,
     pub group: String,
+    /// What the template was told.
+    pub cluster: String,
 }
 
 impl Kind {
@@ -33,15 +35,15 @@ impl Kind {
 }
 
 impl Tenancy {
-    pub(super) fn id(&self, kind: Kind, name: &str) -> String {
-        let Self {
-            subscription,
-            group,
-        } = self;
+    pub(super) fn group_id(&self) -> String {
         format!(
-            "/subscriptions/{subscription}/resourceGroups/{group}/providers/{}/{name}",
-            kind.arm_type()
+            "/subscriptions/{}/resourceGroups/{}",
+            self.subscription, self.group
         )
+    }
+
+    pub(super) fn id(&self, kind: Kind, name: &str) -> String {
+        format!("{}/providers/{}/{name}", self.group_id(), kind.arm_type())
     }
 
     /// The same, in the capitals that Azure gives the group in some replies.
@@ -49,6 +51,7 @@ impl Tenancy {
         Self {
             subscription: self.subscription.clone(),
             group: self.group.to_uppercase(),
+            cluster: self.cluster.clone(),
         }
     }
 }

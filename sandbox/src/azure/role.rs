@@ -1,4 +1,4 @@
-//! The principal's role: every action, but for those that it has been forbidden.
+//! The roles. The application has every action that it has not been forbidden, and the timer only its own.
 
 use axum::http::Method;
 use serde_json::json;
@@ -6,7 +6,7 @@ use serde_json::json;
 use super::body::Spec;
 use super::cloud::Cloud;
 use super::http::{Answer, Call, Problem, Reply};
-use super::identity::CLIENT;
+use super::identity::{CLIENT, Principal};
 use super::names::check_version;
 
 /// As Azure names it: the provider, each type on the path without its name, and the verb.
@@ -28,17 +28,29 @@ fn action(path: &[&str], method: &Method) -> String {
 
 impl Cloud {
     /// `path` follows the subscription's, in lower case.
-    pub fn authorize(&self, path: &[&str], call: &Call) -> Result<(), Reply> {
+    pub fn authorize(&self, principal: Principal, path: &[&str], call: &Call) -> Result<(), Reply> {
         let needed = action(path, &call.method);
-        let Some(action) = self
-            .forbidden
-            .iter()
-            .find(|one| one.eq_ignore_ascii_case(&needed))
-        else {
+        let is_needed = |one: &&String| one.eq_ignore_ascii_case(&needed);
+        let (client, lacking) = match principal {
+            Principal::Application => (CLIENT, self.forbidden.iter().find(is_needed)),
+            Principal::Timer => {
+                let is_in_group = matches!(path, ["resourcegroups", group, ..] if self.check_group(group).is_ok());
+                let held = self
+                    .timer
+                    .iter()
+                    .flat_map(|timer| &timer.role)
+                    .find(is_needed);
+                (
+                    "azburst-timer",
+                    (!is_in_group || held.is_none()).then_some(&needed),
+                )
+            }
+        };
+        let Some(action) = lacking else {
             return Ok(());
         };
         let message = format!(
-            "The client '{CLIENT}' does not have authorization to perform action '{action}' over scope '{}' or the scope is invalid.",
+            "The client '{client}' does not have authorization to perform action '{action}' over scope '{}' or the scope is invalid.",
             call.path
         );
         Err(Reply::error(403, "AuthorizationFailed", message))

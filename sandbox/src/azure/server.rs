@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::ConnectInfo;
@@ -21,16 +21,19 @@ use tokio::task::JoinSet;
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::cloud::{Cloud, Power};
-use super::control::{Access, Control, Received};
+use super::control::{Access, Control, Received, TimerOrder};
 use super::http::{Answer, Call, Reply, guid, parse_form};
-use super::names::Tenancy;
+use super::names::{Key, Tenancy};
 use super::polling::SIGNATURE;
 use super::settings::Settings;
+use super::timer::Workflow;
+use super::vm::PowerState;
 use crate::Options;
 use crate::supervisor::network::{ARM, AUTHORITY, METADATA};
 
 pub(crate) struct Simulator {
     cloud: Mutex<Cloud>,
+    timer: Workflow,
 }
 
 impl Simulator {
@@ -41,9 +44,33 @@ impl Simulator {
         let (power, orders) = channel();
         let simulator = Arc::new(Self {
             cloud: Mutex::new(Cloud::new(tenancy, settings, ca, power)),
+            timer: Workflow::load()?,
         });
+        simulator.start_timer()?;
         start(simulator.clone(), tls)?;
         Ok((simulator, orders))
+    }
+
+    /// As in Azure, its first run is when it is deployed.
+    fn start_timer(self: &Arc<Self>) -> Result<()> {
+        let first = self.timer.run(&self.cloud, Duration::ZERO)?;
+        ensure!(first.succeeded, "the timer fails: {:?}", first.errors);
+        let (this, period) = (self.clone(), self.timer.period()?);
+        std::thread::spawn(move || {
+            loop {
+                std::thread::sleep(period);
+                match this.timer.run(&this.cloud, Duration::ZERO) {
+                    Ok(run) if !run.succeeded => eprintln!("the timer fails: {:?}", run.errors),
+                    Ok(_) | Err(_) => {}
+                }
+            }
+        });
+        Ok(())
+    }
+
+    /// A VM that is shut down from inside is stopped, and still bills.
+    pub fn note_shutdown(&self, vm: &str) {
+        self.cloud().halt(&Key::of(vm), PowerState::Stopped);
     }
 
     fn cloud(&self) -> MutexGuard<'_, Cloud> {
@@ -55,7 +82,13 @@ impl Simulator {
     }
 
     pub fn control(&self, control: Control) -> Result<serde_json::Value> {
-        self.cloud().steer(control)
+        match control {
+            Control::Timer(TimerOrder::Run { ahead }) => {
+                let ahead = Duration::from_secs(ahead.into());
+                Ok(serde_json::to_value(self.timer.run(&self.cloud, ahead)?)?)
+            }
+            control => self.cloud().steer(control),
+        }
     }
 }
 

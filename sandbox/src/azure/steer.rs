@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::body::Spec;
 use super::cloud::{Cloud, Quota};
-use super::control::{Access, Condition, Control, EventType, Kind, Resource};
+use super::control::{Access, Condition, Control, EventType, Kind, Resource, TimerOrder};
 use super::faults::{Faults, ImageFault};
 use super::http::{Problem, guid};
 use super::identity::{CLIENT, TENANT};
 use super::names::{Key, authority, endpoint};
+use super::timer::Timer;
 use super::vm::{PowerState, ScheduledEvent, State, Vm};
 
 impl Cloud {
@@ -30,6 +31,7 @@ impl Cloud {
                 self.settings.change(&settings)?;
                 return Ok(json!(self.settings));
             }
+            Control::Timer(order) => self.steer_timer(order)?,
             Control::Fail(order) => self.faults.add(order)?,
             Control::Evict { node, notice } => self.schedule(&node, EventType::Preempt, notice)?,
             Control::Schedule {
@@ -88,6 +90,24 @@ impl Cloud {
         }
         self.advance();
         Ok(Value::Null)
+    }
+
+    fn steer_timer(&mut self, order: TimerOrder) -> Result<()> {
+        match (order, &mut self.timer) {
+            (TimerOrder::Deploy { cluster }, timer) => {
+                let cluster = cluster.as_ref().unwrap_or(&self.tenancy.cluster);
+                *timer = Some(Timer::deployed(cluster));
+            }
+            (TimerOrder::Remove, timer) => *timer = None,
+            (_, None) => bail!("there is no timer. Use `timer deploy`"),
+            (TimerOrder::Disable, Some(timer)) => timer.is_enabled = false,
+            (TimerOrder::Forbid { action }, Some(timer)) => timer.role.retain(|one| *one != action),
+            (TimerOrder::Age { seconds }, Some(timer)) => {
+                timer.age_runs(Duration::from_secs(seconds.into()))
+            }
+            (TimerOrder::Run { .. }, _) => bail!("the timer cannot run while the cloud is locked"),
+        }
+        Ok(())
     }
 
     pub fn access(&self) -> Access {

@@ -182,6 +182,7 @@ pub fn tenancy(config: &Value) -> Tenancy {
     Tenancy {
         subscription: text(config, "/azure/subscription").into(),
         group: text(config, "/azure/resource_group").into(),
+        cluster: text(config, "/cluster").into(),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::Result;
@@ -12,9 +13,12 @@ use super::guest;
 use super::host::Host;
 use super::image::Image;
 use super::site::{azure_homes, other_homes, shared_folders};
-use crate::azure::{Boot, ImageFault, Power};
+use crate::azure::{Boot, ImageFault, Power, Simulator};
 use crate::protocol::Place;
 use crate::root::WORK;
+
+/// What the stand-in for `systemctl poweroff` leaves in its host. It can end nothing itself.
+const POWERED_OFF: &str = "/run/powered-off";
 
 #[derive(Default)]
 pub struct Machines {
@@ -44,6 +48,21 @@ impl Machines {
             }
         });
         machines
+    }
+
+    /// Tells the simulator of each VM that has powered itself off, which then orders its end.
+    pub fn report_shutdowns(self: &Arc<Self>, azure: Arc<Simulator>) {
+        let machines = self.clone();
+        thread::spawn(move || {
+            loop {
+                thread::sleep(Duration::from_millis(500));
+                for (vm, Machine { host, .. }) in machines.running.lock().unwrap().iter() {
+                    if host.guest.is_none() && host.read(POWERED_OFF).is_ok() {
+                        azure.note_shutdown(vm);
+                    }
+                }
+            }
+        });
     }
 
     /// A VM, by its name or its node's.

@@ -82,6 +82,7 @@ fn start(launch: &Launch) -> Result<(UnixListener, Supervisor)> {
     let (azure, power) = Simulator::start(config::tenancy(&config), options)?;
     let site = Site::start(&image, options, &config, &azure.access())?;
     let machines = Machines::follow(power, image);
+    machines.report_shutdowns(azure.clone());
     Ok((
         listener,
         Supervisor {
