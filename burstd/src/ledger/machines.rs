@@ -1,6 +1,6 @@
 //! Each machine's life and price, kept after burstd's state has forgotten it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use azburst_policy::{Config, Dollars, QueueName};
@@ -91,11 +91,11 @@ impl Ledger {
             "INSERT INTO machines VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
              ON CONFLICT DO UPDATE SET
                  price = coalesce(price, ?7), billed = min(billed, ?8), ready = coalesce(ready, ?10),
-                 retired = ?11, gone = ?12, reason = ?13, evicted = max(evicted, ?14),
-                 last_heard = coalesce(last_heard, ?15)
+                 retired = ?11, gone = min(coalesce(gone, ?12), ?12), reason = ?13,
+                 evicted = max(evicted, ?14), last_heard = coalesce(last_heard, ?15)
              WHERE (price, billed, ready, retired, gone, reason, evicted)
-                IS NOT (coalesce(price, ?7), min(billed, ?8), coalesce(ready, ?10), ?11, ?12, ?13,
-                        max(evicted, ?14))",
+                IS NOT (coalesce(price, ?7), min(billed, ?8), coalesce(ready, ?10), ?11,
+                        min(coalesce(gone, ?12), ?12), ?13, max(evicted, ?14))",
             params![
                 machine.vm.as_str(),
                 machine.node.as_str(),
@@ -115,6 +115,22 @@ impl Ledger {
             ],
         )
         .map(drop)
+    }
+
+    /// Moves machines' ends back to when Azure deleted them. Returns those that have no end yet.
+    pub fn backdate_ends(
+        &self,
+        ends: &BTreeMap<String, Timestamp>,
+    ) -> Result<BTreeMap<String, Timestamp>> {
+        let sql = "UPDATE machines SET gone = max(requested, min(gone, ?2))
+                   WHERE vm = ?1 AND gone IS NOT NULL";
+        let mut rest = BTreeMap::new();
+        for (vm, at) in ends {
+            if self.run(sql, params![vm, at.as_second()])? == 0 {
+                rest.insert(vm.clone(), *at);
+            }
+        }
+        Ok(rest)
     }
 
     /// The machine that a node had during an attempt. One asked for at its very end is the next's.
