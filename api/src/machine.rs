@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use azburst_model::{Health, VmName};
-use azburst_policy::config::{HostPort, Mount};
+use azburst_model::{Health, Job, VmName};
+use azburst_policy::config::{BurstdConfig, HostPort, Mount};
 use azburst_policy::{Config, NodeName, Queue, RegionName};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use jiff::Timestamp;
 use ring::rand::SystemRandom;
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +63,13 @@ pub struct Boot {
     pub burstd: Endpoint,
     pub node: NodeName,
     pub join: Join,
+    /// A request that an earlier burstd saved does not have it.
+    #[serde(default = "default_orphan_time")]
+    pub orphan_time: Duration,
+}
+
+fn default_orphan_time() -> Duration {
+    BurstdConfig::default_orphan_time().duration()
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -151,4 +159,24 @@ pub struct HeartbeatReply {
     pub retire: bool,
     /// Present when the machine's copy is out of date.
     pub site: Option<Site>,
+    pub orphan_time: Duration,
+    /// The machine's [`held_until`], in case slurmctld dies with burstd. `None` if Slurm cannot be read.
+    pub held_until: Option<Timestamp>,
+}
+
+/// When a job that has started must have ended.
+pub fn end_of_limit(job: &Job) -> Timestamp {
+    let limit = job.started.zip(job.time_limit);
+    let end = limit.and_then(|(started, limit)| started.checked_add(limit.duration()).ok());
+    end.unwrap_or(Timestamp::MAX)
+}
+
+/// Until when a job can hold this node with no step on it: a `salloc`, or one whose script runs on
+/// another machine. The gate knows of the scripts that run here, and sees them end.
+pub fn held_until(jobs: &[Job], node: &NodeName) -> Timestamp {
+    let holds = |job: &&Job| {
+        job.nodes.contains(node) && job.is_under_way() && !(job.batch && job.nodes[0] == *node)
+    };
+    let ends = jobs.iter().filter(holds).map(end_of_limit);
+    ends.max().unwrap_or(Timestamp::UNIX_EPOCH)
 }

@@ -9,16 +9,19 @@ use azburst_api::machine::{Boot, BootFailed, JoinReply};
 use azburst_api::{ApiError, Client};
 use azburst_model::Health;
 use azburst_policy::{ON_MACHINE_MARKER, Size};
+use azburst_slurm::Slurm;
 use nix::sys::stat::{Mode, umask};
 use tracing::{error, info, warn};
 
 use crate::heartbeat::HeartbeatSender;
 use crate::homes::{self, Homes};
+use crate::orphan::OrphanWatch;
 use crate::site::SiteFiles;
 use crate::slurmd::Slurmd;
 use crate::{admin, eviction, files, gate, mounts, munge, prepare, slurm_paths, units};
 
 const BURSTD_TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_RETRY_AFTER: Duration = Duration::from_millis(200);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Where burst-node.service expects it.
@@ -31,14 +34,27 @@ pub fn hand_over(boot_file: &Path) -> Result<()> {
     units::start(units::BURST_NODE)
 }
 
-/// Returns when burstd has retired the machine, or will not have it.
+/// Returns when the machine is powering off. Whatever ends its service, burstd may die before the delete.
 pub fn run() -> Result<()> {
     umask(Mode::from_bits_truncate(0o022));
     let text = std::fs::read(BOOT_FILE).with_context(|| format!("cannot read {BOOT_FILE}"))?;
     let boot: Boot = serde_json::from_slice(&text)?;
     std::fs::remove_file(BOOT_FILE)?;
+    let watch = Arc::new(OrphanWatch::new(boot.node.clone(), boot.orphan_time));
+    let watching = watch.clone();
+    std::thread::spawn(move || {
+        if let Err(error) = serve(boot, &watching) {
+            error!("{error:#}");
+        }
+    });
+    watch.run();
+    Ok(())
+}
+
+/// Returns when burstd has retired the machine, or will not have it.
+fn serve(boot: Boot, watch: &Arc<OrphanWatch>) -> Result<()> {
     let client = Client::new(boot.burstd.clone(), BURSTD_TIMEOUT)?;
-    let joined = retry(|| client.join(&boot.join))?;
+    let joined = retry(watch, || client.join(&boot.join))?;
     info!(node = boot.node.as_str(), "joined");
 
     let (site, homes) = match become_trusted(&boot, &joined) {
@@ -46,12 +62,12 @@ pub fn run() -> Result<()> {
         Err(error) => {
             let (join, account) = (boot.join, format!("{error:#}"));
             let failure = BootFailed { join, account };
-            retry(|| client.boot_failed(&failure))?;
+            retry(watch, || client.boot_failed(&failure))?;
             return Err(error);
         }
     };
     let bin_dir = &joined.duties.gate.slurm_bin_dir;
-    let heartbeat = HeartbeatSender::start(client, boot.join.vm.clone(), site);
+    let heartbeat = HeartbeatSender::start(client, boot.join.vm.clone(), site, watch.clone());
     let notices = eviction::watch(&joined.duties.metadata_url, &boot.join.vm);
 
     // Nothing gets past a failed mount: a job would otherwise run without its files.
@@ -64,10 +80,14 @@ pub fn run() -> Result<()> {
             heartbeat.report_found(found.clone());
             slurm_paths::require_vital(&joined.site, &found)
         })
-        .and_then(|()| gate::open(&boot.node, &boot.burstd, &joined.duties.gate, homes))
+        .and_then(|()| {
+            let (settings, occupancy) = (&joined.duties.gate, watch.occupancy.clone());
+            gate::open(&boot.node, &boot.burstd, settings, homes, occupancy)
+        })
         .and_then(|()| {
             heartbeat.watch_home(homes::EXPORT.into());
             let search_path = slurm_paths::search_path(bin_dir);
+            watch.serve(Some(Slurm::new(bin_dir).with_deadline(gate::SLURM_TIMEOUT)));
             let mut slurmd = Slurmd::start(&boot.node, &joined.controller, search_path)?;
             info!("slurmd has started");
             heartbeat.report(Health::SlurmdRunning);
@@ -80,6 +100,10 @@ pub fn run() -> Result<()> {
             }
             Ok(())
         });
+    // An error from a slurmd that has worked can leave jobs running.
+    if heartbeat.is_retired() || !watch.occupancy.is_in_use() {
+        watch.serve(None);
+    }
     if let Err(error) = &served {
         error!("the boot failed: {error:#}");
         heartbeat.report(Health::Failed(format!("{error:#}")));
@@ -89,11 +113,15 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-/// Tries until burstd says yes or no. If it never does, its boot timeout ends the machine.
-fn retry<T>(call: impl Fn() -> Result<T, ApiError>) -> Result<T, ApiError> {
-    let mut said = String::new();
+/// Tries until burstd says yes or no. The first answer is to wait a moment for the VM's tag.
+fn retry<T>(watch: &OrphanWatch, call: impl Fn() -> Result<T, ApiError>) -> Result<T, ApiError> {
+    let (mut said, mut pause) = (String::new(), FIRST_RETRY_AFTER);
     loop {
-        match call() {
+        let answer = call();
+        if matches!(answer, Ok(_) | Err(ApiError::Refused { .. })) {
+            watch.hear();
+        }
+        match answer {
             Err(
                 error @ (ApiError::Unreachable { .. }
                 | ApiError::Refused {
@@ -105,7 +133,8 @@ fn retry<T>(call: impl Fn() -> Result<T, ApiError>) -> Result<T, ApiError> {
                     said = error.to_string();
                     warn!("{said}. Trying again");
                 }
-                std::thread::sleep(RETRY_AFTER);
+                std::thread::sleep(pause);
+                pause = RETRY_AFTER.min(pause * 3 / 2);
             }
             answer => return answer,
         }

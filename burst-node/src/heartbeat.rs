@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
@@ -11,6 +12,7 @@ use azburst_model::{Health, VmName};
 use nix::sys::statvfs::statvfs;
 use tracing::{info, warn};
 
+use crate::orphan::OrphanWatch;
 use crate::site::SiteFiles;
 
 enum Update {
@@ -26,9 +28,9 @@ pub struct HeartbeatSender {
 }
 
 impl HeartbeatSender {
-    pub fn start(client: Client, vm: VmName, site: SiteFiles) -> Self {
+    pub fn start(client: Client, vm: VmName, site: SiteFiles, watch: Arc<OrphanWatch>) -> Self {
         let (updates, inbox) = channel();
-        let beating = std::thread::spawn(move || beat(&client, vm, site, &inbox));
+        let beating = std::thread::spawn(move || beat(&client, vm, site, &watch, &inbox));
         Self { updates, beating }
     }
 
@@ -71,7 +73,13 @@ impl HeartbeatSender {
     }
 }
 
-fn beat(client: &Client, vm: VmName, mut site: SiteFiles, inbox: &Receiver<Update>) {
+fn beat(
+    client: &Client,
+    vm: VmName,
+    mut site: SiteFiles,
+    watch: &OrphanWatch,
+    inbox: &Receiver<Update>,
+) {
     let mut heartbeat = Heartbeat {
         vm,
         health: Health::Booting,
@@ -83,7 +91,8 @@ fn beat(client: &Client, vm: VmName, mut site: SiteFiles, inbox: &Receiver<Updat
     let mut in_touch = true;
     loop {
         heartbeat.site_version.clone_from(&site.version);
-        match client.heartbeat(&heartbeat) {
+        let reply = client.heartbeat(&heartbeat);
+        match reply.inspect(|reply| watch.hear_reply(reply)) {
             Ok(reply) if reply.retire => return,
             Ok(reply) => {
                 // Said once, or an old machine would go on speaking for an image that has been replaced.

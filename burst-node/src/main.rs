@@ -9,6 +9,7 @@ mod heartbeat;
 mod homes;
 mod mounts;
 mod munge;
+mod orphan;
 mod prepare;
 mod site;
 mod slurm_paths;

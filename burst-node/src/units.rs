@@ -1,4 +1,4 @@
-//! Starts the machine's systemd units, which give each daemon its own cgroup and limits.
+//! Has systemd start the units, which give each daemon its own cgroup and limits, and power off.
 
 use std::process::Command;
 
@@ -15,11 +15,15 @@ pub fn systemctl(verb: &[&str], unit: &str) -> Command {
 }
 
 pub fn start(unit: &str) -> Result<()> {
-    let status = systemctl(&["start"], unit).status();
-    let status = status.context("cannot run systemctl")?;
-    ensure!(
-        status.success(),
-        "cannot start {unit}: systemctl ended with {status}"
-    );
+    run(&mut systemctl(&["start"], unit)).with_context(|| format!("cannot start {unit}"))
+}
+
+pub fn power_off() -> Result<()> {
+    run(Command::new("systemctl").arg("poweroff")).context("cannot power off")
+}
+
+fn run(systemctl: &mut Command) -> Result<()> {
+    let status = systemctl.status().context("cannot run systemctl")?;
+    ensure!(status.success(), "systemctl ended with {status}");
     Ok(())
 }

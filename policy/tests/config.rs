@@ -57,6 +57,16 @@ fn values_that_disagree_are_all_named() {
 }
 
 #[test]
+fn the_orphan_time_is_half_an_hour_unless_another_that_can_work_is_given() {
+    let config = Config::parse(EXAMPLE).unwrap();
+    assert_eq!(config.burstd.orphan_time, Period::from_minutes(30));
+    for time in ["0", "19s", "31d"] {
+        let problem = refusal("# orphan_time: 30m", &format!("orphan_time: {time}"));
+        assert!(problem.contains("burstd.orphan_time: use 20s"), "{problem}");
+    }
+}
+
+#[test]
 fn a_secret_has_no_place_in_the_file() {
     assert!(refusal("secret_file:", "secret:").contains("unknown field"));
 }

@@ -7,6 +7,7 @@ mod attempt;
 mod caches;
 mod end;
 mod errand;
+mod occupancy;
 mod relay;
 mod returns;
 mod start;
@@ -21,7 +22,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use attempt::Attempt;
-use azburst_api::machine::GateSettings;
+use azburst_api::machine::{GateSettings, end_of_limit};
 use azburst_api::{Client, Endpoint};
 use azburst_model::JobId;
 use azburst_plugin_protocol::gate::{Ending, GateRequest, Verdict};
@@ -29,6 +30,7 @@ use azburst_plugin_protocol::{gate, handoff};
 use azburst_policy::NodeName;
 use azburst_slurm::Slurm;
 use caches::{Caches, InUse};
+pub use occupancy::Occupancy;
 use returns::Plan;
 use serde::Serialize;
 
@@ -36,7 +38,7 @@ use crate::homes::Homes;
 
 /// A hook that does not notice a cancel for much longer than these has its node drained.
 const BURSTD_TIMEOUT: Duration = Duration::from_secs(4);
-const SLURM_TIMEOUT: Duration = Duration::from_secs(12);
+pub const SLURM_TIMEOUT: Duration = Duration::from_secs(12);
 
 struct Gate {
     node: NodeName,
@@ -45,6 +47,7 @@ struct Gate {
     slurm: Slurm,
     homes: Arc<Homes>,
     caches: Caches,
+    occupancy: Arc<Occupancy>,
 }
 
 /// Call before slurmd starts.
@@ -53,6 +56,7 @@ pub fn open(
     burstd: &Endpoint,
     settings: &GateSettings,
     homes: Arc<Homes>,
+    occupancy: Arc<Occupancy>,
 ) -> Result<()> {
     let plugin = &settings.plugin;
     ensure!(
@@ -67,6 +71,7 @@ pub fn open(
         slurm: Slurm::new(&settings.slurm_bin_dir).with_deadline(SLURM_TIMEOUT),
         homes,
         caches: Caches::new()?,
+        occupancy,
     });
     let (steps, users) = (
         listen(gate::SOCKET, 0o600)?,
@@ -112,6 +117,7 @@ impl Gate {
         let Some(mut attempt) = Attempt::begin(self, JobId(job), script.is_some()) else {
             return Ok(answer(step, &Verdict::Requeued)?);
         };
+        let _here = self.occupancy.arrive(end_of_limit(&attempt.job));
         let script = script
             .map(|path| returns::beginning_of(&path))
             .unwrap_or_default();
@@ -123,6 +129,7 @@ impl Gate {
             &script,
         );
         let (verdict, in_use) = start::admit(&mut attempt, &plan, &orders, has_read_login_files);
+        let _past = in_use.is_some().then(|| self.occupancy.pass());
         answer(step, &verdict)?;
         if let Some(in_use) = in_use {
             // The socket also closes if the step is killed.
@@ -143,6 +150,7 @@ impl Gate {
         step: &UnixStream,
         await_end: impl FnOnce(),
     ) -> Result<()> {
+        let _past = self.occupancy.pass();
         self.ask_for_home(uid);
         let _in_use = match self.open_home(uid) {
             Ok(in_use) => in_use,

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Period;
+
 /// `host:port`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(try_from = "String", into = "String")]
@@ -85,9 +87,16 @@ pub struct BurstdConfig {
     pub munge_key: Option<PathBuf>,
     /// Run with a subject and a message when something needs a person.
     pub alert_command: Option<PathBuf>,
+    /// A machine with no job powers itself off when it has not heard from burstd for this long.
+    #[serde(default = "BurstdConfig::default_orphan_time")]
+    pub orphan_time: Period,
 }
 
 impl BurstdConfig {
+    pub const fn default_orphan_time() -> Period {
+        Period::from_minutes(30)
+    }
+
     pub fn listen(&self) -> SocketAddr {
         self.listen
             .unwrap_or((Ipv4Addr::UNSPECIFIED, self.address.port).into())

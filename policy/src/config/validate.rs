@@ -9,6 +9,9 @@ use crate::Period;
 const MOST_MACHINES: u64 = 50_000;
 /// Slurm keeps ResumeTimeout in 16 bits.
 const LONGEST_BOOT: Period = Period::from_minutes(12 * 60);
+/// One heartbeat that times out makes 15 s of silence.
+const SHORTEST_ORPHAN_TIME: Period = Period::from_seconds(20);
+const LONGEST_ORPHAN_TIME: Period = Period::from_minutes(30 * 24 * 60);
 
 /// Everything that is wrong, each as `key: what to do`.
 #[derive(Default)]
@@ -24,6 +27,11 @@ impl Problems {
 
 pub(super) fn problems(config: &Config) -> Vec<String> {
     let mut found = Problems::default();
+    found.require(
+        (SHORTEST_ORPHAN_TIME..=LONGEST_ORPHAN_TIME).contains(&config.burstd.orphan_time),
+        "burstd.orphan_time",
+        "use 20s to 30d, and more than burstd is ever down for an upgrade",
+    );
     azure(&config.azure, &mut found);
     for (name, each) in &config.regions {
         region(&format!("regions.{name}"), each, &mut found);
@@ -200,8 +208,8 @@ fn vm(key: &str, vm: &VmOptions, found: &mut Problems) {
         "disk_size",
         "use 1G to 4095G",
     );
-    // Azure allows 50, and burstd has five of its own.
-    require(vm.tags.len() <= 45, "tags", "give at most 45");
+    // Azure allows 50, and burstd has eight of its own.
+    require(vm.tags.len() <= 42, "tags", "give at most 42");
     for (name, value) in &vm.tags {
         require(
             !name.to_lowercase().starts_with("azburst-"),
