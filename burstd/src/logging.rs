@@ -171,6 +171,8 @@ pub fn event(state: &State, event: &Event, now: Timestamp) -> bool {
         | Event::Provisioned(vm, _)
         | Event::Deleted(vm, _)
         | Event::Inspected(vm, _)
+        | Event::AskedToJoin(vm)
+        | Event::Tagged(vm, _)
         | Event::Joined(vm)
         | Event::Heard(vm, ..) => state.machines.get(vm),
     };
@@ -180,6 +182,8 @@ pub fn event(state: &State, event: &Event, now: Timestamp) -> bool {
     let seconds = age(now, machine.requested);
     match event {
         Event::Put(_, Some(Err(fault))) => call_failed(machine, "create", fault),
+        Event::AskedToJoin(_) => return !machine.contact.asked_to_join,
+        Event::Tagged(_, Err(fault)) => call_failed(machine, "tagging", fault),
         Event::Deleted(_, Err(fault)) => call_failed(machine, "delete", fault),
         Event::Deleted(_, Ok(())) => {
             let took = machine.phase.retirement().map(|end| age(now, end.at));

@@ -49,6 +49,7 @@ fn listed(state: &State, began: Timestamp) -> AzureView {
         requested: machine.requested,
         token: None,
         tagged: true,
+        lacks_joined_tag: false,
         condition: Condition::Running,
     });
     let items = vms.collect();

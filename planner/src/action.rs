@@ -105,6 +105,8 @@ pub enum StateChange {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AzureCall {
     Put(VmName),
+    /// Tell the timer that the machine has joined.
+    Tag(VmName),
     Delete(VmName),
     Inspect(VmName),
     List,
@@ -152,6 +154,9 @@ impl Action {
             Self::State(StateChange::Retire { vm, reason }) => format!("retire {vm}: {reason}"),
             Self::Azure(AzureCall::Put(vm)) => {
                 format!("send the create of {vm}: Azure has not accepted it yet")
+            }
+            Self::Azure(AzureCall::Tag(vm)) => {
+                format!("tag {vm} as joined: the timer would delete it otherwise")
             }
             Self::Azure(AzureCall::Delete(vm)) => {
                 format!("delete {vm}: it is retired and holds no job")

@@ -117,7 +117,7 @@ impl State {
             began: Some(now),
         };
         match call {
-            AzureCall::Put(vm) | AzureCall::Delete(vm) => {
+            AzureCall::Put(vm) | AzureCall::Tag(vm) | AzureCall::Delete(vm) => {
                 self.change(vm, |m| m.contact.calling = true)
             }
             AzureCall::Inspect(vm) => self.change(vm, |machine| machine.contact.inspecting = true),

@@ -49,6 +49,8 @@ pub struct Vm {
     pub token: Option<String>,
     /// It has the cluster's tag too. Without it, it is ours only if we remember making it.
     pub tagged: bool,
+    /// It has a time to join by, and no tag to tell the timer that it did.
+    pub lacks_joined_tag: bool,
     pub condition: Condition,
 }
 
@@ -136,6 +138,8 @@ impl Vm {
             requested: first_valid([tag(vm, naming::REQUESTED_TAG), created])?,
             token: tag(vm, naming::TOKEN_TAG).map(String::from),
             tagged: tag(vm, naming::CLUSTER_TAG) == Some(cluster.as_str()),
+            lacks_joined_tag: tag(vm, naming::JOIN_BY_TAG).is_some()
+                && tag(vm, naming::JOINED_TAG).is_none_or(str::is_empty),
             condition: Condition::of(vm),
         })
     }

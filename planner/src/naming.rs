@@ -10,6 +10,13 @@ pub const REQUESTED_TAG: &str = "azburst-requested";
 /// The hash of the join token, so that a machine can join a burstd that has lost its state.
 pub const TOKEN_TAG: &str = "azburst-token-sha256";
 
+// The template's timer reads these three, and the cluster's.
+/// The VM's own name, which a copy does not have.
+pub const VM_TAG: &str = "azburst-vm";
+/// The end of its boot timeout. Well after that, the timer deletes it unless it has the next tag.
+pub const JOIN_BY_TAG: &str = "azburst-join-by";
+pub const JOINED_TAG: &str = "azburst-joined";
+
 pub const DISK_SUFFIX: &str = "-os";
 /// How much of its node's name a VM's name holds.
 pub const LONGEST_STEM: usize = 44;

@@ -111,6 +111,13 @@ impl Arm {
         )
     }
 
+    /// It waits its turn behind the creates, with which ARM counts it.
+    pub(super) async fn patch(&self, target: &str, body: &Value) -> Result<Reply, Fault> {
+        let _turn = self.creates.turn().await;
+        self.exchange(&self.creates, Method::PATCH, target, Some(body.to_string()))
+            .await
+    }
+
     /// `target` is a path, or a URL that Azure gave us.
     async fn exchange(
         &self,

@@ -77,6 +77,7 @@ pub fn build(
             vm: vm.clone(),
             token: token.clone(),
         },
+        orphan_time: config.burstd.orphan_time.duration(),
     };
     let mut body = json!({
         "location": offer.region,
@@ -86,6 +87,8 @@ pub fn build(
             naming::NODE_TAG: node,
             naming::REQUESTED_TAG: machine.requested,
             naming::TOKEN_TAG: token.fingerprint(),
+            naming::VM_TAG: vm,
+            naming::JOIN_BY_TAG: format!("{:.0}", machine.requested + queue.boot_timeout.duration()),
         },
         "properties": {
             "hardwareProfile": { "vmSize": offer.size },

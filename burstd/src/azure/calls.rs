@@ -5,11 +5,12 @@ use std::time::Duration;
 use azburst_model::VmName;
 use azburst_policy::ClusterName;
 use reqwest::Method;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::Arm;
 use super::arm::Reply;
+use azburst_planner::naming::JOINED_TAG;
 use azburst_planner::{Condition, Fault, Leftover, Remedy, Source, Vm};
 
 const VMS: &str = "Microsoft.Compute/virtualMachines";
@@ -76,6 +77,28 @@ impl Arm {
                 .await?
                 .map(Operation::from),
         )
+    }
+
+    /// Succeeds only once Azure has shown the tag.
+    pub async fn tag_as_joined(&self, vm: &VmName) -> Result<(), Fault> {
+        let id = self.vm_id(vm);
+        let target =
+            format!("{id}/providers/Microsoft.Resources/tags/default?api-version=2021-04-01");
+        let tags = json!({ JOINED_TAG: format!("{:.0}", jiff::Timestamp::now()) });
+        let patch = json!({ "operation": "Merge", "properties": { "tags": tags } });
+        let reply = self.patch(&target, &patch).await?;
+        if reply.status == 200 && reply.body["properties"]["tags"][JOINED_TAG].is_string() {
+            return Ok(());
+        }
+        sleep(Duration::from_secs(2)).await;
+        match self.poll(&self.vm_target(vm)).await?.body["tags"][JOINED_TAG] {
+            Value::String(_) => Ok(()),
+            _ => Err(Fault::new(
+                Source::Network,
+                "",
+                "the VM does not show the tag yet",
+            )),
+        }
     }
 
     pub async fn delete_vm(&self, vm: &VmName) -> Result<(), Fault> {

@@ -1,5 +1,6 @@
 //! Azure Resource Manager: the calls that burstd makes. The planner says what the answers mean.
 
+mod activity;
 mod arm;
 pub mod body;
 mod budget;

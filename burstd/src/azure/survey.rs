@@ -133,13 +133,12 @@ impl Arm {
         &self.group
     }
 
+    pub(super) fn subscription_id(&self) -> &str {
+        (self.group.split("/resourceGroups/").next()).unwrap_or_default()
+    }
+
     fn compute_in_subscription(&self) -> String {
-        let subscription = self
-            .group
-            .split("/resourceGroups/")
-            .next()
-            .unwrap_or_default();
-        format!("{subscription}/providers/Microsoft.Compute")
+        format!("{}/providers/Microsoft.Compute", self.subscription_id())
     }
 
     /// Reads the resource group, and returns how many more reads ARM says that it would allow.

@@ -25,7 +25,7 @@ pub enum Area {
     Slurm,
     /// The queues' accounts, their users and their credit
     Accounts,
-    /// Sign-in, rights, subnets, images, sizes and quotas
+    /// Sign-in, rights, the timer, subnets, images, sizes and quotas
     Azure,
     /// The mover, the machines' gate, and ssh and azsync on the file servers
     Files,

@@ -55,6 +55,10 @@ impl AzureExecutor {
         let event = match call {
             AzureCall::Put(vm) => return self.put(vm).await,
             AzureCall::Remove(leftover) => return self.remove(&leftover).await,
+            AzureCall::Tag(vm) => {
+                let result = arm.tag_as_joined(&vm).await;
+                Event::Tagged(vm, result)
+            }
             AzureCall::Delete(vm) => {
                 let result = arm.delete_vm(&vm).await;
                 Event::Deleted(vm, result)

@@ -5,6 +5,7 @@ mod alert;
 mod azure_executor;
 mod ceiling;
 mod charger;
+mod end_times;
 mod pricer;
 mod reconciler;
 mod site_reader;
@@ -64,6 +65,11 @@ pub fn run(config_path: &Path, log: LogFormat) -> Result<()> {
     );
     systemd::ready();
 
+    let (gap, for_ends) = (
+        end_times::Gap::before_start(&shared.settings().config),
+        shared.clone(),
+    );
+    std::thread::spawn(move || end_times::keep_true(&for_ends, gap));
     let reconciler = reconciler::Reconciler {
         azure: azure_executor::AzureExecutor::new(shared.clone(), arm, for_azure.handle().clone()),
         shared: shared.clone(),
@@ -100,7 +106,7 @@ pub fn run(config_path: &Path, log: LogFormat) -> Result<()> {
     let machines = shared.current.lock().state.existing().count();
     tracing::info!(
         machines,
-        "burstd is stopping. Its machines keep running, and billing, until it is back"
+        "burstd is stopping. Its jobs run on. After burstd.orphan_time, a machine with no job powers off and the timer deletes it"
     );
     for_listener.shutdown_background();
     for_azure.shutdown_background();

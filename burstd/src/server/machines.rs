@@ -3,20 +3,39 @@
 use axum::Json;
 use axum::extract;
 use axum::http::StatusCode;
-use azburst_api::machine::{BootFailed, Heartbeat, HeartbeatReply, Join, JoinReply, NodeSettings};
+use azburst_api::machine::{
+    BootFailed, Heartbeat, HeartbeatReply, Join, JoinReply, NodeSettings, held_until,
+};
 use azburst_model::Health;
 use azburst_policy::{Config, Queue};
 use jiff::Timestamp;
 
 use super::auth::Signed;
 use super::{App, Refusal};
-use azburst_planner::{Admission, Event, State};
+use crate::shared::Current;
+use azburst_planner::{Admission, Event};
 
 /// The machine's queue, if the token is its own and still lives.
-fn admit<'a>(config: &'a Config, state: &State, join: &Join) -> Result<&'a Queue, Refusal> {
+fn admit<'a>(
+    app: &App,
+    config: &'a Config,
+    current: &mut Current,
+    join: &Join,
+) -> Result<&'a Queue, Refusal> {
     let fingerprint = join.token.fingerprint();
-    match state.admit(config, &join.vm, &fingerprint, Timestamp::now()) {
+    match current
+        .state
+        .admit(config, &join.vm, &fingerprint, Timestamp::now())
+    {
         Admission::Granted(queue) => Ok(queue),
+        Admission::Untagged => {
+            app.shared
+                .learn_locked(current, Event::AskedToJoin(join.vm.clone()));
+            Err((
+                StatusCode::SERVICE_UNAVAILABLE,
+                "burstd is tagging the VM".into(),
+            ))
+        }
         Admission::NotYet(why) => Err((StatusCode::SERVICE_UNAVAILABLE, why.into())),
         Admission::Never => Err((
             StatusCode::FORBIDDEN,
@@ -33,7 +52,7 @@ pub async fn join(
     let config = &settings.config;
     let site = app.shared.site.read().clone();
     let mut current = app.shared.current.lock();
-    let queue = admit(config, &current.state, &join)?;
+    let queue = admit(&app, config, &mut current, &join)?;
     let site = site.ok_or((
         StatusCode::SERVICE_UNAVAILABLE,
         "burstd has not read the users yet".into(),
@@ -57,7 +76,7 @@ pub async fn boot_failed(
 ) -> Result<Json<()>, Refusal> {
     let settings = app.shared.settings();
     let mut current = app.shared.current.lock();
-    admit(&settings.config, &current.state, &failed.join)?;
+    admit(&app, &settings.config, &mut current, &failed.join)?;
     let event = Event::Heard(failed.join.vm, Health::Failed(failed.account), None);
     app.shared.learn_locked(&mut current, event);
     Ok(Json(()))
@@ -68,8 +87,9 @@ pub async fn heartbeat(
     signed: Signed<Heartbeat>,
 ) -> Result<Json<HeartbeatReply>, Refusal> {
     let (beat, settings) = (signed.by_admin()?, app.shared.settings());
-    let retire = {
+    let (retire, node, slurm) = {
         let mut current = app.shared.current.lock();
+        let node = current.state.machines.get(&beat.vm).map(|m| m.node.clone());
         let retire = current
             .state
             .machines
@@ -86,12 +106,14 @@ pub async fn heartbeat(
             &mut current,
             Event::Heard(beat.vm, beat.health, beat.home_percent_full),
         );
-        retire
+        (retire, node, current.slurm.clone())
     };
     let site = app.shared.site.read().clone();
     let site = site.filter(|site| site.version != beat.site_version);
     Ok(Json(HeartbeatReply {
         retire,
         site: site.map(|site| (*site).clone()),
+        orphan_time: settings.config.burstd.orphan_time.duration(),
+        held_until: (slurm.zip(node)).map(|(slurm, node)| held_until(&slurm.jobs, &node)),
     }))
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::Round;
 use crate::action::{Action, AzureCall};
-use crate::azure::Condition;
+use crate::azure::{Condition, Vm};
 use crate::state::{LIST_LAG, Machine, Provisioning, Reading};
 use crate::time::age;
 
@@ -23,7 +23,7 @@ const INSPECT_LATEST: u64 = 60;
 pub(super) fn choose(round: &Round) -> Vec<Action> {
     let listed: HashMap<_, _> = (round.azure.vms.iter())
         .flat_map(|listing| listing.items.iter())
-        .map(|vm| (&vm.name, &vm.condition))
+        .map(|vm| (&vm.name, vm))
         .collect();
     let mut calls = Vec::new();
     for machine in round.state.existing() {
@@ -32,9 +32,14 @@ pub(super) fn choose(round: &Round) -> Vec<Action> {
             calls.extend(may_call(round, machine).then(|| AzureCall::Delete(vm())));
         } else if machine.is_live() && machine.provisioning == Provisioning::Requested {
             calls.extend(may_call(round, machine).then(|| AzureCall::Put(vm())));
-        } else if machine.is_live() && is_suspect(round, machine, listed.get(&machine.vm).copied())
-        {
-            calls.push(AzureCall::Inspect(vm()));
+        } else if machine.is_live() {
+            let listed = listed.get(&machine.vm).copied();
+            if needs_tag(round, machine, listed) && may_call(round, machine) {
+                calls.push(AzureCall::Tag(vm()));
+            }
+            if is_suspect(round, machine, listed.map(|vm| &vm.condition)) {
+                calls.push(AzureCall::Inspect(vm()));
+            }
         }
     }
     calls.extend(list(round));
@@ -47,6 +52,18 @@ fn may_call(round: &Round, machine: &Machine) -> bool {
     let waited =
         |(since, _, last): &(_, _, _)| round.age(*last) >= (age(*last, *since) / 2).clamp(2, 30);
     !machine.contact.calling && machine.contact.failing.as_ref().is_none_or(waited)
+}
+
+/// A machine joins only once it has the tag. A person or a late PUT can remove it, so it is put back.
+fn needs_tag(round: &Round, machine: &Machine, listed: Option<&Vm>) -> bool {
+    let (contact, listing) = (&machine.contact, round.azure.vms.as_ref());
+    let is_lost = listed.is_some_and(|vm| vm.lacks_joined_tag);
+    match (contact.tagged, listing) {
+        (None, _) if contact.asked_to_join => true,
+        (None, _) => is_lost && (machine.joined.is_some() || machine.was_ready()),
+        (Some(at), Some(listing)) => is_lost && age(listing.began, at) > LIST_LAG,
+        (Some(_), None) => false,
+    }
 }
 
 /// Silence and lists only raise a doubt. Fetching the VM by name settles it.

@@ -5,11 +5,12 @@ use azburst_model::Node;
 use super::MARK;
 
 pub(super) const RESUME_TIMEOUT: &str = "ResumeTimeout reached";
+pub(super) const NOT_RESPONDING: &str = "Not responding";
 
 /// Slurm's own reasons for which a new machine is the fix.
 const OF_THE_MACHINE: [&str; 8] = [
     RESUME_TIMEOUT,
-    "Not responding",
+    NOT_RESPONDING,
     "Node unexpectedly rebooted",
     "reboot timed out",
     "Duplicate jobid",

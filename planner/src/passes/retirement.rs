@@ -9,12 +9,13 @@ use std::collections::{HashMap, HashSet};
 use azburst_model::{Node, Power};
 use azburst_policy::Queue;
 
-use super::down_cause::{DownCause, RESUME_TIMEOUT, down_cause};
+use super::down_cause::{DownCause, NOT_RESPONDING, RESUME_TIMEOUT, down_cause};
 use super::{Round, evacuation};
 use crate::action::{Action, StateChange};
 use crate::fault::{Reach, Remedy};
 use crate::slurm::SlurmView;
 use crate::state::{Failure, Machine, Phase, Reason, Scope};
+use crate::time::age;
 
 /// slurmd waits up to two minutes between its tries to register.
 const REGISTRATION_TIMEOUT: u64 = 180;
@@ -38,7 +39,12 @@ pub(super) fn decide(round: &Round, slurm: &SlurmView) -> Vec<Action> {
         let reason = if machine.adopted && *newest[&machine.node] != machine.vm {
             Some(Reason::Stray)
         } else {
-            reason_to_retire(round, machine, node, queue)
+            reason_to_retire(round, machine, node, queue).map(|reason| {
+                match is_loss(machine, &reason) && was_orphaned(round, machine, node, queue) {
+                    true => Reason::Orphaned,
+                    false => reason,
+                }
+            })
         };
         let vm = machine.vm.clone();
         match reason {
@@ -116,6 +122,36 @@ fn reason_to_retire(
     }
 }
 
+/// Whether a power-off or the timer's delete would look like this.
+fn is_loss(machine: &Machine, reason: &Reason) -> bool {
+    match reason {
+        Reason::Stopped(_) | Reason::Vanished | Reason::BootTimedOut => true,
+        Reason::Evicted | Reason::NoSpotCapacity => machine.eviction.is_none(),
+        Reason::GivenUp(why) => why.starts_with(NOT_RESPONDING),
+        _ => false,
+    }
+}
+
+/// Whether it can have been without burstd for long enough to end. A machine that cannot reach a
+/// burstd which ran all through its boot has failed, and the next one would too.
+fn was_orphaned(
+    round: &Round,
+    machine: &Machine,
+    node: Option<&Node>,
+    queue: Option<&Queue>,
+) -> bool {
+    let (contact, orphan_time) = (&machine.contact, round.config.burstd.orphan_time.seconds());
+    let age_at_start = age(round.state.run.began, machine.requested);
+    if machine.was_ready() {
+        let silent = contact.heard.map_or(age_at_start, |at| round.age(at));
+        return silent >= orphan_time && !node.is_some_and(|node| node.busy);
+    }
+    let boot_timeout = queue.map_or(u64::MAX, |queue| queue.boot_timeout.seconds());
+    contact.heard.is_none()
+        && !contact.asked_to_join
+        && age_at_start >= orphan_time.min(boot_timeout)
+}
+
 /// What this failure should teach the next create.
 fn failure(round: &Round, machine: &Machine, reason: &Reason, queue: &Queue) -> Option<Failure> {
     if !reason.is_failure() || (machine.was_ready() && !matches!(reason, Reason::Unfit(_))) {
@@ -153,6 +189,10 @@ fn failure(round: &Round, machine: &Machine, reason: &Reason, queue: &Queue) -> 
 /// reading of Slurm and our acting on it is requeued by Slurm, never cut off by Azure.
 pub(super) fn allow_deletes(round: &Round, slurm: &SlurmView) -> Vec<Action> {
     let replaced = LazyCell::new(|| HashSet::<_>::from_iter(round.live().map(|m| &m.node)));
+    let has_time = |machine: &Machine| {
+        let queue = round.config.queues.get(&machine.queue);
+        queue.is_some_and(|queue| round.age(machine.requested) < queue.boot_timeout.seconds())
+    };
     let is_vacated = |machine: &Machine, reason: &Reason| {
         let Some(node) = slurm.nodes.get(&machine.node) else {
             return true;
@@ -168,6 +208,7 @@ pub(super) fn allow_deletes(round: &Round, slurm: &SlurmView) -> Vec<Action> {
                 | Reason::Vanished
                 | Reason::NoSpotCapacity
                 | Reason::Stopped(_) => !machine.may_run_slurmd() || !ours,
+                Reason::Orphaned if ours => !machine.may_run_slurmd() && has_time(machine),
                 _ => !ours,
             },
             // We do not touch a node that has left the configuration, so we wait for its jobs.

@@ -72,6 +72,14 @@ impl Scene {
                 "heard" => machine.contact.heard = Some(at(NOW)),
                 "overdue" => machine.requested = at(0),
                 "vanished" => machine.trouble = Some(Reason::Vanished),
+                "stopped" => machine.trouble = Some(Reason::Stopped("stopped".into())),
+                "long-running" => state.run.began = at(0),
+                "long-silent" => machine.contact.heard = Some(at(NOW - 1800)),
+                "asking" => machine.contact.asked_to_join = true,
+                "calling" => machine.contact.calling = true,
+                "just-tagged" => machine.contact.tagged = Some(at(NOW - 60)),
+                "long-tagged" => machine.contact.tagged = Some(at(0)),
+                "adopted" => machine.adopted = true,
                 "long-idle" => machine.contact.idle_since = Some(at(0)),
                 "evicted" => machine.eviction = Some(at(NOW + 30)),
                 "maintenance-tomorrow" => machine.maintenance = Some(at(NOW + 86_400)),
@@ -92,14 +100,15 @@ impl Scene {
                 "asked" => drop(state.run.prepared.insert(job.id, false)),
                 "paused" => drop(state.paused.insert(name.clone(), "because".into())),
                 "rebuilding" => state.rebuilding_until = Some(at(NOW + 1)),
-                "listed" | "listed-untagged" => listed.push(Vm {
+                "listed" | "listed-untagged" | "listed-unjoined" => listed.push(Vm {
                     name: machine.vm.clone(),
                     node: name.node(1),
                     queue: name.clone(),
                     offer: machine.offer.clone(),
                     requested: at(0),
                     token: None,
-                    tagged: word == "listed",
+                    tagged: word != "listed-untagged",
+                    lacks_joined_tag: word == "listed-unjoined",
                     condition: Condition::Running,
                 }),
                 _ => panic!("{word}"),
@@ -180,13 +189,49 @@ fn a_machine_is_ready_or_retired_by_what_slurm_shows() {
     assert_decides(retirement::decide, &[
         ("starting node-starting", &[]),
         ("starting joined node-on", &["State(Ready"]),
-        ("starting overdue node-starting", &["State(Failure", "retire vm: the machine did not boot"]),
+        ("starting overdue long-running node-starting", &["State(Failure", "retire vm: the machine did not boot"]),
         ("starting node-off", &["retire vm: Slurm powered the node down before"]),
         ("ready node-on busy", &[]),
         ("ready node-stopping", &["retire vm: the machine was idle"]),
         ("ready node-on down", &["retire vm: Slurm gave the node up"]),
         ("ready node-on admin-drained", &[]),
         ("ready vanished node-on busy", &["retire vm: the machine has vanished"]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_machine_that_ended_for_lack_of_burstd_is_no_failure() {
+    const ORPHANED: &[&str] = &["retire vm: the machine was without burstd"];
+    assert_decides(retirement::decide, &[
+        ("starting overdue node-starting", ORPHANED),
+        ("starting overdue stopped node-starting", ORPHANED),
+        ("starting overdue vanished node-off", ORPHANED),
+        ("ready overdue vanished node-on", ORPHANED),
+        ("ready overdue node-on down", ORPHANED),
+        ("ready long-running long-silent stopped node-on", ORPHANED),
+        ("starting stopped node-starting", &["State(Failure", "retire vm: Azure shows"]),
+        ("starting overdue long-running stopped node-starting", &["State(Failure", "retire vm: Azure shows"]),
+        ("ready overdue heard stopped node-on", &["retire vm: Azure shows"]),
+        ("ready overdue vanished node-on busy", &["retire vm: the machine has vanished"]),
+        ("ready overdue node-on busy", &[]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_vm_is_tagged_when_it_asks_to_join_and_again_if_it_loses_the_tag() {
+    assert_decides(|round, _| calls::choose(round), &[
+        ("starting listed-unjoined", &[]),
+        ("starting asking", &["tag vm"]),
+        ("starting asking calling", &[]),
+        ("starting asking just-tagged listed-unjoined", &[]),
+        ("starting adopted heard listed-unjoined", &[]),
+        ("starting adopted joined heard listed-unjoined", &["tag vm"]),
+        ("ready heard listed-unjoined", &["tag vm"]),
+        ("ready heard long-tagged listed-unjoined", &["tag vm"]),
+        ("ready heard long-tagged listed", &[]),
+        ("retiring asking", &[]),
     ]);
 }
 

@@ -14,6 +14,9 @@ const LATE_KILL_SECONDS: u64 = 15;
 
 pub enum Admission<'a> {
     Granted(&'a Queue),
+    /// The token is good, but the timer would delete the VM under its jobs if burstd died now.
+    /// Learn [`Event::AskedToJoin`](super::Event::AskedToJoin), and have it ask again.
+    Untagged,
     /// It is to ask again, for this reason.
     NotYet(&'static str),
     Never,
@@ -51,6 +54,7 @@ impl State {
         };
         match queue {
             None => Admission::Never,
+            Some(_) if machine.contact.tagged.is_none() => Admission::Untagged,
             Some(_) if self.machines.values().any(|last| just_lost(last)) => {
                 Admission::NotYet("Slurm may still be calling the node's last machine")
             }
@@ -86,7 +90,10 @@ mod tests {
         );
         let mut state = State::new(&config);
         state.machines.insert(lost.vm.clone(), lost.into());
-        state.machines.insert(vm, machine.into());
+        state.machines.insert(vm.clone(), machine.into());
+        let untagged = state.admit(&config, &vm, "right", later(now, 15));
+        assert!(matches!(untagged, Admission::Untagged));
+        state.change(&vm, |machine| machine.contact.tagged = Some(now));
 
         let granted = |vm: &str, token, seconds| {
             let admission = state.admit(&config, &vm.parse().unwrap(), token, later(now, seconds));

@@ -29,6 +29,9 @@ pub enum Event {
     Provisioned(VmName, Result<(), Fault>),
     Deleted(VmName, Result<(), Fault>),
     Inspected(VmName, Result<Option<Condition>, Fault>),
+    /// Its token is good, and it waits for its tag.
+    AskedToJoin(VmName),
+    Tagged(VmName, Result<(), Fault>),
     Joined(VmName),
     /// From a machine, signed with munge or vouched for by its token.
     Heard(VmName, Health, Option<u8>),
@@ -85,6 +88,8 @@ impl State {
                 }
                 self.change(&vm, |machine| machine.inspected(result.ok(), now));
             }
+            Event::AskedToJoin(vm) => self.change(&vm, Machine::asked_to_join),
+            Event::Tagged(vm, result) => self.change(&vm, |machine| machine.tagged(result, now)),
             Event::Joined(vm) => {
                 self.change(&vm, |machine| machine.joined = machine.joined.or(Some(now)))
             }
@@ -202,7 +207,7 @@ impl Machine {
             Some(Err(fault)) => {
                 self.contact.unsent &= fault.is_sign_in();
                 // A machine that has joined was made by an earlier PUT, whose answer was lost.
-                if self.may_run_slurmd() {
+                if self.may_have_booted() {
                     (self.provisioning, self.body) = (Provisioning::Accepted, None);
                 } else if fault.remedy() != Remedy::Retry
                     || age(now, self.fail(fault.clone(), now)) >= PUT_RETRY_PERIOD
@@ -213,8 +218,35 @@ impl Machine {
         }
     }
 
+    /// A PUT has made it, and another would now replace its tags.
+    fn asked_to_join(&mut self) {
+        (self.body, self.contact.unsent, self.contact.asked_to_join) = (None, false, true);
+        if self.provisioning == Provisioning::Requested {
+            (self.provisioning, self.contact.failing) = (Provisioning::Accepted, None);
+        }
+    }
+
+    fn tagged(&mut self, result: Result<(), Fault>, now: Timestamp) {
+        self.contact.calling = false;
+        match result {
+            Ok(()) => (self.contact.tagged, self.contact.failing) = (Some(now), None),
+            Err(fault)
+                if fault.source == Source::Http(403)
+                    && self.joined.is_none()
+                    && !self.was_ready() =>
+            {
+                let account = format!(
+                    "burstd may not tag it. Deploy the template again, for its role ({})",
+                    fault.in_full()
+                );
+                self.suffer(Reason::BootFailed(one_line(&account, LONGEST_ACCOUNT)))
+            }
+            Err(fault) => drop(self.fail(fault, now)),
+        }
+    }
+
     fn create_failed(&mut self, fault: Fault) {
-        if fault.source != Source::Operation || self.may_run_slurmd() {
+        if fault.source != Source::Operation || self.may_have_booted() {
             self.contact.in_doubt = true;
         } else if self.offer.spot && fault.is_cancellation() {
             self.suffer(self.loss());
@@ -241,7 +273,7 @@ impl Machine {
             None | Some(Some(Condition::Creating | Condition::Running)) => {}
             Some(None | Some(Condition::Deleting)) => self.suffer(self.loss()),
             Some(Some(Condition::Stopped(state))) => self.suffer(Reason::Stopped(state)),
-            Some(Some(Condition::Ailing(_))) if self.may_run_slurmd() => {}
+            Some(Some(Condition::Ailing(_))) if self.may_have_booted() => {}
             Some(Some(Condition::Failed(_))) if self.was_ready() => {
                 self.suffer(Reason::Stopped("failed".into()));
             }

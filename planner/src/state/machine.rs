@@ -57,14 +57,18 @@ pub struct Machine {
 pub struct Contact {
     /// No PUT that has ended can have left, so unless one is under way there is nothing to delete.
     pub unsent: bool,
-    /// A PUT or a DELETE is under way.
+    /// A PUT, a tagging or a DELETE is under way. A PUT would undo a tagging that it overtook.
     pub calling: bool,
     /// Its create's operation was lost from sight, or failed after it had joined. A fetch will tell.
     pub in_doubt: bool,
     pub inspecting: bool,
     pub inspected: Option<Timestamp>,
-    /// The last PUT or DELETE failed: since when they have, the fault, and when it came.
+    /// The last of those calls failed: since when they have, the fault, and when it came.
     pub failing: Option<(Timestamp, Fault, Timestamp)>,
+    /// It has shown its join token.
+    pub asked_to_join: bool,
+    /// When Azure confirmed the tag that tells the timer that it has joined.
+    pub tagged: Option<Timestamp>,
     pub heard: Option<Timestamp>,
     pub slurmd_since: Option<Timestamp>,
     /// Slurm has shown its node with no job in every round since then.
@@ -121,6 +125,11 @@ impl Machine {
     pub fn notice(&self) -> Option<(Timestamp, Reason)> {
         let eviction = self.eviction.map(|at| (at, self.loss()));
         eviction.or(self.maintenance.map(|at| (at, Reason::Maintenance)))
+    }
+
+    /// Whatever Azure says of its create, it may be running.
+    pub fn may_have_booted(&self) -> bool {
+        self.contact.asked_to_join || self.may_run_slurmd()
     }
 
     pub fn may_run_slurmd(&self) -> bool {

@@ -27,6 +27,8 @@ pub enum Reason {
     NoSpotCapacity,
     /// It says nothing of the size, the image or Spot, so it is no failure.
     Maintenance,
+    /// It has powered itself off, or the timer has deleted it, or its boot has waited for burstd in vain.
+    Orphaned,
     JobLostAnother,
     QueueRemoved,
     Purged,
@@ -49,6 +51,7 @@ impl Reason {
             Self::Idle
             | Self::NotWanted
             | Self::Maintenance
+            | Self::Orphaned
             | Self::JobLostAnother
             | Self::QueueRemoved
             | Self::Purged
@@ -76,6 +79,7 @@ impl fmt::Display for Reason {
             Self::Evicted => f.write_str("Azure took the Spot machine back"),
             Self::NoSpotCapacity => f.write_str("Azure has no Spot capacity for the size"),
             Self::Maintenance => f.write_str("Azure gave notice of a restart, move or deletion"),
+            Self::Orphaned => f.write_str("the machine was without burstd for too long"),
             Self::JobLostAnother => f.write_str("the job could not get its other machines"),
             Self::QueueRemoved => f.write_str("its queue no longer has the node"),
             Self::Purged => f.write_str("an admin deleted the queue's machines"),

@@ -27,6 +27,8 @@ pub struct Instance {
     /// When its create or delete ends.
     due: u64,
     pub agent: Agent,
+    /// When its agent started, or last heard from burstd.
+    pub heard: u64,
     /// Azure has given notice that it goes then.
     pub eviction: Option<u64>,
     /// Azure has given notice that it restarts then, after which it powers off.
@@ -71,7 +73,9 @@ impl Instance {
 
 impl Azure {
     pub fn put(&mut self, machine: &Machine, now: u64) -> Result<(), Fault> {
-        if self.instances.contains_key(&machine.vm) {
+        if let Some(instance) = self.instances.get_mut(&machine.vm) {
+            // A PUT replaces every tag.
+            instance.vm.lacks_joined_tag = true;
             return Ok(());
         }
         self.creates += 1;
@@ -93,16 +97,28 @@ impl Azure {
                 requested: machine.requested,
                 token: machine.token.clone(),
                 tagged: true,
+                lacks_joined_tag: true,
                 condition: Condition::Creating,
             },
             fate,
             listed_from: now + self.list_lag,
             due: now + self.create_time + delay,
             agent: Agent::Stopped,
+            heard: now,
             eviction: None,
             maintenance: None,
         };
         self.instances.insert(machine.vm.clone(), instance);
+        Ok(())
+    }
+
+    pub fn tag(&mut self, vm: &VmName) -> Result<(), Fault> {
+        let absent = || Fault::new(Source::Http(404), "ResourceNotFound", "");
+        self.instances
+            .get_mut(vm)
+            .ok_or_else(absent)?
+            .vm
+            .lacks_joined_tag = false;
         Ok(())
     }
 
@@ -169,7 +185,7 @@ impl Azure {
                 (Condition::Creating, fate) => {
                     instance.vm.condition = Condition::Running;
                     if fate != Fate::NeverBoots {
-                        instance.agent = Agent::Joining;
+                        (instance.agent, instance.heard) = (Agent::Joining, now);
                     }
                     events.push(Event::Provisioned(name.clone(), Ok(())));
                 }

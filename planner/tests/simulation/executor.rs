@@ -246,6 +246,10 @@ impl World<'_> {
                 daemon.following.extend(result.is_ok().then(|| vm.clone()));
                 Event::Put(vm, Some(result))
             }
+            AzureCall::Tag(vm) => {
+                let result = arrives.then(|| azure.tag(&vm));
+                Event::Tagged(vm, answer(answered, result.unwrap_or(Ok(()))))
+            }
             AzureCall::Delete(vm) => {
                 if arrives && azure.delete(&vm, now) && answered {
                     daemon.following.insert(vm);

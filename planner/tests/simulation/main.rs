@@ -2,6 +2,7 @@
 
 mod azure;
 mod executor;
+mod orphans;
 mod scenarios;
 mod schedules;
 mod slurm;

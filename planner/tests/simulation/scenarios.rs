@@ -348,3 +348,24 @@ fn a_job_that_the_gate_sends_back_lets_its_machine_go_and_runs_once_when_a_mover
     );
     assert!(world.alerts[0].starts_with("No mover is running"));
 }
+
+#[test]
+fn with_burstd_dead_for_hours_nothing_bills_for_long_and_its_return_counts_no_failure() {
+    for fate in [Fate::Healthy, Fate::NeverBoots] {
+        let mut world = world();
+        let running = world.submit(25 * MINUTE);
+        world.until_job(running, JobState::Running, 5 * MINUTE);
+        world.azure.fates.push_back(fate);
+        let booting = world.submit(MINUTE);
+        world.until(MINUTE, |world| world.azure.creates == 2);
+        world.kill_burstd(180 * MINUTE);
+        world.until(56 * MINUTE, |world| world.azure.instances.is_empty());
+
+        world.until(180 * MINUTE, |world| world.daemon.is_some());
+        world.run_out();
+        let starts = [running, booting].map(|job| world.slurm.finished[&job].starts);
+        assert_eq!((starts, world.azure.creates), ([1, 1], 3));
+        let story = world.trace.unwrap().join("\n");
+        assert!(!story.contains("Failure"), "{story}");
+    }
+}

@@ -6,7 +6,7 @@ use azburst_model::{NodeChange, Power};
 use azburst_planner::{
     Action, AzureCall, AzureView, Condition, Fault, Reason, SlurmView, Source, State, plan,
 };
-use azburst_policy::Config;
+use azburst_policy::{Config, Period};
 use jiff::Timestamp;
 
 use crate::azure::{Agent, Fate};
@@ -184,7 +184,8 @@ fn run(world: &mut World) -> Verdict {
 
 /// The first schedule that breaks a promise, with its story.
 fn first_failure(planner: Planner, seeds: impl Iterator<Item = u64>) -> Option<String> {
-    let config = config(QUEUES);
+    let mut config = config(QUEUES);
+    config.burstd.orphan_time = Period::from_minutes(2);
     let attempt = |seed, trace| {
         let mut world = World::new(&config, seed);
         (world.planner, world.trace) = (planner, trace);

@@ -121,7 +121,9 @@ impl<'a> World<'a> {
         let reading = self.slurm.view(self.now).filter(|_| !self.is_lost());
         let azure = self.daemon.as_ref().map(|daemon| daemon.view.clone());
         self.now += ROUND;
-        self.tick();
+        self.tick()?;
+        self.power_orphans_off();
+        self.run_timer()?;
         match azure {
             Some(azure) => self.round(reading.as_ref(), &azure)?,
             None if self.now >= self.restart_at => self.start_burstd(),
@@ -149,7 +151,7 @@ impl<'a> World<'a> {
         });
     }
 
-    fn tick(&mut self) {
+    fn tick(&mut self) -> Verdict {
         let (now, time) = (self.now, self.time());
         let ends = self.azure.tick(now);
         if let Some(daemon) = &mut self.daemon {
@@ -163,16 +165,17 @@ impl<'a> World<'a> {
             }
         }
         if now >= self.link_down_until {
-            self.run_agents();
+            self.run_agents()?;
         }
         if now < self.slurm.down_until {
             self.slurm.restart(now);
         } else {
             self.slurm.tick(self.config, now);
         }
+        Ok(())
     }
 
-    fn run_agents(&mut self) {
+    fn run_agents(&mut self) -> Verdict {
         let (now, time) = (self.now, self.time());
         for (name, instance) in &mut self.azure.instances {
             if let (Agent::Serving(since), true) = (instance.agent, now >= self.slurm.down_until) {
@@ -181,12 +184,20 @@ impl<'a> World<'a> {
             let Some(Daemon { state, view, .. }) = &mut self.daemon else {
                 continue;
             };
+            instance.heard = now;
             let health = match instance.agent {
                 Agent::Stopped => continue,
                 Agent::Joining => {
                     instance.agent = match state.admit(self.config, name, name.as_str(), time) {
                         Admission::NotYet(_) => continue,
+                        Admission::Untagged => {
+                            state.learn(view, Event::AskedToJoin(name.clone()), time);
+                            continue;
+                        }
                         Admission::Never => Agent::Stopped,
+                        Admission::Granted(_) if instance.vm.lacks_joined_tag => {
+                            return Err(format!("{name} joined without its tag"));
+                        }
                         Admission::Granted(_) if instance.has_bad_image() => Agent::Failed,
                         Admission::Granted(_) => Agent::Serving(now),
                     };
@@ -212,6 +223,7 @@ impl<'a> World<'a> {
             }
             state.learn(view, Event::Heard(name.clone(), health, None), time);
         }
+        Ok(())
     }
 
     fn round(&mut self, reading: Option<&SlurmView>, azure: &AzureView) -> Verdict {

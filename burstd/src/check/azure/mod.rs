@@ -1,8 +1,9 @@
-//! Azure, by reads alone: sign-in and rights, then what each region's queues need.
+//! Azure, by reads alone: sign-in, rights and the timer, then what each region's queues need.
 
 mod image;
 mod network;
 mod sizes;
+mod timer;
 
 use std::collections::BTreeMap;
 
@@ -48,6 +49,7 @@ async fn survey(config: &Config, arm: &Arm, found: &mut Findings) {
         return found.error(fault.in_full(), fix);
     }
     rights(arm, arm.group_id(), "group", found).await;
+    timer::check(config, arm, found).await;
     let machines =
         read("the machines", arm.list_vms(&config.cluster).await, found).unwrap_or_default();
     for (region, own) in &config.regions {
