@@ -9,6 +9,7 @@ mod clock_change;
 mod connecting;
 mod copy_ssh;
 mod credit;
+mod dead_controller;
 mod examples;
 mod file_server;
 mod gate;
