@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use azburst_model::JobId;
-use azburst_policy::Config;
 use azburst_policy::config::HostPort;
 use azburst_policy::credit::{Ask, Balance};
 use azburst_policy::passwd::User;
+use azburst_policy::{Config, RegionName};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -115,6 +115,11 @@ impl Client {
 
     pub fn report(&self, reports: &[Report], homes: &[Home]) -> Result<(), ApiError> {
         self.post(route::REPORT, &(reports, homes), true)
+    }
+
+    /// How full the region's Azure home is.
+    pub fn report_disk(&self, region: &RegionName, percent: u8) -> Result<(), ApiError> {
+        self.post(route::DISK, &(region, percent), true)
     }
 
     /// Asks for a round now.

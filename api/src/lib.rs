@@ -22,6 +22,7 @@ pub mod route {
     pub const NUDGE: &str = "/v1/nudge";
     pub const TAKE: &str = "/v1/take";
     pub const REPORT: &str = "/v1/report";
+    pub const DISK: &str = "/v1/disk";
     pub const WAKE: &str = "/v1/wake";
     pub const PREPARE: &str = "/v1/prepare";
     pub const STATUS: &str = "/v1/status";

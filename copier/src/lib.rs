@@ -6,7 +6,7 @@
 //! | to | use |
 //! |---|---|
 //! | copy | [`Push`], [`pull`] and its [`Results`], [`follow`] |
-//! | look | [`has`], [`list`], [`usage`], [`Tail`], [`verify`], [`last_push`] |
+//! | look | [`has`], [`list`], [`usage`], [`percent_full`], [`Tail`], [`verify`], [`last_push`] |
 //! | free space | [`Removal`], [`kept`], [`Place`] |
 //!
 //! What stops a whole call is an [`Error`]. Trouble with one file is a [`Note`] in the [`Report`].
@@ -35,7 +35,7 @@ mod shelves;
 mod untrusted;
 
 pub use client::attic::Place;
-pub use client::browse::{Tail, has, list, usage};
+pub use client::browse::{Tail, has, list, percent_full, usage};
 pub use client::follow::follow;
 pub use client::keep::kept;
 pub use client::remove::Removal;

@@ -1,15 +1,17 @@
-//! The mover: the service that makes every automatic copy, and the two ends that run as a user.
+//! The mover: the service that makes every automatic copy, and the parts that run as a user.
 //!
 //! | part | runs as | does |
 //! |---|---|---|
 //! | [`serve`] | root | takes requests, queues transfers, and releases the jobs that wait for them |
 //! | [`Role::Transfer`] | the files' owner | one batch of copies, for the service |
+//! | [`Role::Disk`] | any user of the queues | learns how full the Azure homes are, for the service |
 //! | [`Role::Submit`], [`after_push`] | whoever typed the command | speaks for `sbatch` and `azsync push` |
 //!
 //! The service opens no path that a user names. It keeps nothing on disk: jobs carry their tickets,
 //! and machines repeat their errands.
 
 mod client;
+mod disk;
 pub mod pushes;
 mod service;
 mod socket;
@@ -34,12 +36,15 @@ pub enum Role {
     Submit,
     /// Make copies for the mover.
     Transfer,
+    /// Ask a file server how full it is, for the mover.
+    Disk,
 }
 
 pub fn run(role: Role) -> ExitCode {
     exit_code(match role {
         Role::Submit => client::submit(),
         Role::Transfer => transfer::run(),
+        Role::Disk => disk::run(),
     })
 }
 

@@ -161,6 +161,30 @@ fn a_full_home_and_a_secret_near_its_expiry_each_alert_once() {
 }
 
 #[test]
+fn a_home_that_fills_with_no_machine_and_no_push_alerts_until_it_has_room() {
+    let sandbox = Sandbox::builder()
+        .yaml(WITH_ALERTS)
+        .yaml("sync: {disk_check: 2s}")
+        .up();
+    sandbox.collect_alerts();
+    let files = sandbox.on("files", "root");
+    // The first of the account's users is new, and the file server does not know them yet.
+    files.ok("sed -i /^user1:/d /etc/passwd");
+    files.ok(
+        "mount -o remount,size=1m /export/home && head -c 960K /dev/zero >/export/home/ballast",
+    );
+    wait_until("the alert", 90, || !sandbox.alerts().is_empty());
+    assert_says(
+        &sandbox.alerts()[0],
+        &["home-eastus", "The Azure home on files is 93% full"],
+    );
+    assert_eq!(files.ok("ls -A /export/home"), "ballast\n");
+    files.ok("rm /export/home/ballast");
+    sandbox.wait_for_log("the alert is resolved", 60);
+    assert!(sandbox.azure().creates().is_empty());
+}
+
+#[test]
 fn the_log_can_be_json_with_the_machine_as_fields() {
     let sandbox = Sandbox::builder().without_burstd().up();
     let slurm = sandbox.on("controller", "slurm");

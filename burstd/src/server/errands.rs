@@ -7,6 +7,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use azburst_api::errand::{Errand, ErrandBatch, ErrandStatus, Nudge, Report};
 use azburst_api::site::Home;
+use azburst_policy::RegionName;
 use jiff::Timestamp;
 use tokio::time::timeout_at;
 
@@ -84,6 +85,16 @@ pub async fn report(
     let homes = homes.into_iter().map(|home| (home.uid, home));
     app.shared.real_homes.lock().extend(homes);
     app.errands.lock().report(reports, Instant::now());
+    Ok(Json(()))
+}
+
+pub async fn disk(
+    State(app): State<App>,
+    signed: Signed<(RegionName, u8)>,
+) -> Result<Json<()>, Refusal> {
+    let (region, percent) = by_root(signed)?;
+    let state = &mut app.shared.current.lock().state;
+    state.run.homes_percent_full.insert(region, percent);
     Ok(Json(()))
 }
 

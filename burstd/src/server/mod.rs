@@ -54,6 +54,7 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
         .route(route::NUDGE, post(errands::nudge))
         .route(route::TAKE, post(errands::take))
         .route(route::REPORT, post(errands::report).layer(roomy))
+        .route(route::DISK, post(errands::disk))
         .route(route::WAKE, post(control::wake))
         .route(route::PREPARE, post(control::prepare))
         .route(route::STATUS, post(control::status))

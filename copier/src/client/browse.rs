@@ -42,6 +42,14 @@ pub fn usage(site: &Site, remote: &Remote) -> Result<Usage> {
     })
 }
 
+/// How full the disk is that all the Azure homes share.
+pub fn percent_full(site: &Site, remote: &Remote) -> Result<u8> {
+    Session::open(site, remote, &Message::Disk)?.talk(|wire| match wire.receive()? {
+        Message::PercentFull(percent) => Ok(percent),
+        other => Err(other.out_of_turn()),
+    })
+}
+
 /// Reads a file in Azure that may be growing: first its end, then what has been added.
 pub struct Tail<'a> {
     session: Session<'a>,

@@ -138,6 +138,9 @@ pub enum Message {
     /// Asks whether Azure has this path.
     Has(RelPath),
     Found(bool),
+    /// Asks how full the disk of the homes is. It makes no home and reads none.
+    Disk,
+    PercentFull(u8),
 }
 
 impl Message {

@@ -124,6 +124,15 @@ impl Home {
             .unwrap_or(Path::new("."))
     }
 
+    /// Of its whole disk, as `df` counts.
+    pub fn percent_full(&self) -> Result<u8> {
+        let disk = rustix::fs::statvfs(self.parent());
+        let disk = disk.map_err(|cause| self.failed("measure the disk of", &cause.into()))?;
+        let used = disk.f_blocks.saturating_sub(disk.f_bfree);
+        let percent = (100 * used).checked_div(used + disk.f_bavail);
+        Ok(percent.unwrap_or(0) as u8)
+    }
+
     pub fn open_or_create(&self) -> Result<Dir> {
         if let Some(dir) = self.open()? {
             return Ok(dir);

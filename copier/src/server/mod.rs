@@ -67,6 +67,7 @@ fn answer(wire: &Wire, homes: Homes, remote: bool) -> Result<()> {
             Message::Read { path, offset } => browse::read(wire, &home, &path, offset)?,
             Message::Has(path) => browse::has(wire, &home, &path)?,
             Message::Status => browse::status(wire, &home)?,
+            Message::Disk => wire.send(&Message::PercentFull(home.percent_full()?))?,
             Message::Survey { path, hashes, link } => {
                 browse::survey(wire, &home, path, hashes, link)?
             }

@@ -97,6 +97,7 @@ fn sessions() -> [Vec<Message>; 3] {
         Message::List(rel("")),
         read("own"),
         Message::Status,
+        Message::Disk,
         Message::Survey {
             path: rel("own"),
             hashes: true,

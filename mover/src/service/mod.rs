@@ -1,6 +1,7 @@
 //! `azsync mover`. Clients, burstd, Slurm and each transfer have a thread of their own, so that a
 //! dropped link or a stopped controller holds up only its own part.
 
+mod disks;
 mod errands;
 mod freshness;
 mod listener;
@@ -69,6 +70,7 @@ pub fn run() -> io::Result<()> {
     std::thread::spawn(|| mover.watch_slurm());
     std::thread::spawn(|| mover.push_when_due());
     std::thread::spawn(|| mover.run_errands());
+    std::thread::spawn(|| mover.watch_disks());
     mover.serve_clients(&listener);
     Ok(())
 }

@@ -131,7 +131,7 @@ impl Mover {
                 .is_some_and(|user| user.has_pushed_by_hand),
             works: waiters.iter().map(|waiter| waiter.work.clone()).collect(),
         };
-        let mut child = start_as(lane.uid, &settings.config)?;
+        let mut child = start_as(lane.uid, &settings.config, "transfer")?;
         // It stays open, since a transfer ends when its mover has gone.
         let mut input = child.stdin.take().expect("it was asked for");
         let mut output = BufReader::new(child.stdout.take().expect("it was asked for"));
@@ -164,7 +164,7 @@ impl Mover {
 }
 
 /// With the user's groups, and nothing of this process's environment but where the settings are.
-fn start_as(uid: u32, config: &Config) -> io::Result<Child> {
+pub(super) fn start_as(uid: u32, config: &Config, role: &str) -> io::Result<Child> {
     let denied = |why: &str| io::Error::new(io::ErrorKind::PermissionDenied, why);
     let user = User::from_uid(uid)?;
     let user = user.ok_or_else(|| io::Error::other(format!("it knows no user {uid}")))?;
@@ -180,7 +180,7 @@ fn start_as(uid: u32, config: &Config) -> io::Result<Child> {
         .args([format!("--reuid=+{uid}"), format!("--regid=+{}", user.gid)])
         .args(["--init-groups", "--inh-caps=-all", "--"])
         .arg(config.programs.bin_dir.join("azsync"))
-        .args(["auto", "transfer"])
+        .args(["auto", role])
         .env_clear()
         .envs([
             ("PATH", PATH),

@@ -240,14 +240,10 @@ fn secret(round: &Round, concerns: &mut Concerns) {
     }
 }
 
-/// Only machines can see how full a home is, so with none up the last word stands.
+/// After a restart, an alert stands until a machine or a mover has looked at the home again.
 fn homes(round: &Round, concerns: &mut Concerns) {
     for (name, region) in &round.config.regions {
-        let here = round.live().filter(|machine| machine.offer.region == *name);
-        let message = match here
-            .filter_map(|machine| machine.contact.home_percent_full)
-            .max()
-        {
+        let message = match round.state.run.homes_percent_full.get(name).copied() {
             Some(full @ HOME_FULL_PERCENT..) => Some(format!(
                 "The Azure home on {} is {full}% full. When it fills, pushes fail and jobs lose \
                  their output. Enlarge it, or ask users to clean up.",

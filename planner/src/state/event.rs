@@ -94,7 +94,9 @@ impl State {
                 self.change(&vm, |machine| machine.joined = machine.joined.or(Some(now)))
             }
             Event::Heard(vm, health, full) => {
-                self.change(&vm, |machine| machine.heard(health, full, now))
+                let region = self.machines.get(&vm).map(|m| m.offer.region.clone());
+                self.run.homes_percent_full.extend(region.zip(full));
+                self.change(&vm, |machine| machine.heard(health, now))
             }
         }
     }
@@ -283,11 +285,10 @@ impl Machine {
         }
     }
 
-    fn heard(&mut self, health: Health, home_percent_full: Option<u8>, now: Timestamp) {
+    fn heard(&mut self, health: Health, now: Timestamp) {
         self.token = None;
         self.joined.get_or_insert(now);
         self.contact.heard = Some(now);
-        self.contact.home_percent_full = home_percent_full;
         match health {
             Health::Booting => {}
             Health::SlurmdRunning => drop(self.contact.slurmd_since.get_or_insert(now)),

@@ -73,7 +73,6 @@ pub struct Contact {
     pub slurmd_since: Option<Timestamp>,
     /// Slurm has shown its node with no job in every round since then.
     pub idle_since: Option<Timestamp>,
-    pub home_percent_full: Option<u8>,
 }
 
 impl Machine {

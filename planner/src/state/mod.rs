@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use azburst_model::{JobId, VmName};
 use azburst_policy::credit::Balance;
-use azburst_policy::{Config, QueueName};
+use azburst_policy::{Config, QueueName, RegionName};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -70,6 +70,8 @@ pub struct Run {
     /// Waiting jobs that a machine was asked for, and whether each was answered.
     pub prepared: BTreeMap<JobId, bool>,
     pub mover_seen: Option<Timestamp>,
+    /// The latest word on each Azure home, from a machine or a mover.
+    pub homes_percent_full: BTreeMap<RegionName, u8>,
     /// The queues whose image has no gate.
     pub gateless: BTreeSet<QueueName>,
     /// When an interactive job was last cancelled.

@@ -30,6 +30,9 @@ pub struct SyncConfig {
     pub timeout: Period,
     /// How long an idle ssh connection stays open for the next copy. Zero closes it at once.
     pub keep_connection: Period,
+    /// How often a mover asks the file servers how full the homes' disk is.
+    #[serde(deserialize_with = "interval")]
+    pub disk_check: Period,
     /// The ssh program and its first arguments.
     #[serde(deserialize_with = "command")]
     pub ssh: Vec<String>,
@@ -50,6 +53,7 @@ impl Default for SyncConfig {
             streams: 4,
             timeout: Period::from_seconds(10),
             keep_connection: Period::from_minutes(10),
+            disk_check: Period::from_minutes(10),
             ssh: vec!["ssh".into()],
         }
     }
@@ -82,6 +86,11 @@ fn streams<'de, D: serde::Deserializer<'de>>(input: D) -> Result<u8, D::Error> {
 fn timeout<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Period, D::Error> {
     let allowed = |time: &Period| (1..=3600).contains(&time.seconds());
     checked(input, allowed, "use a timeout of 1s to 1h")
+}
+
+fn interval<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Period, D::Error> {
+    let allowed = |time: &Period| (1..=86_400).contains(&time.seconds());
+    checked(input, allowed, "use 1s to 1d")
 }
 
 fn command<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
