@@ -23,7 +23,7 @@ after_install() {
 # programs, and the ledger is the site's record.
 before_removal() {
     if [ "$1" = burstd.service ] && burstd status --json 2>/dev/null | grep -q '"vm":'; then
-        echo "burstd has machines, which would bill for ever without it." >&2
+        echo "burstd has machines, which would go on billing for a while without it." >&2
         echo "Run 'burstd purge QUEUE' for each queue, and wait until 'burstd status' shows none." >&2
         exit 1
     fi

@@ -1,4 +1,4 @@
-//! burst-node: turns a new VM into a Slurm node, and keeps burstd told how it is.
+//! burst-node: turns a new VM into a Slurm node, keeps burstd told how it is, and powers it off without burstd.
 
 mod admin;
 mod agent;

@@ -186,7 +186,7 @@ fn the_guide_leads_from_packages_to_a_finished_job_and_they_upgrade_and_go_harml
     assert_says(&admin.ok("burstd status"), &["1 of 2 machines"]);
     assert_says(&admin.ok("burstd credit history"), &["grant  10000"]);
     let remove = "dpkg --purge azburst-controller azburst-login azsync";
-    assert_says(&admin.run(remove).stderr, &["would bill for ever"]);
+    assert_says(&admin.run(remove).stderr, &["would go on billing"]);
     user.ok("touch go && azsync push");
     sandbox.wait_for_success(in_azure);
     sandbox.wait_for_success(at_the_site);
