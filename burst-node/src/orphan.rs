@@ -92,7 +92,8 @@ impl OrphanWatch {
         let (mut looked, mut was_missed) = (Instant::now(), false);
         loop {
             std::thread::sleep(Duration::from_secs(1));
-            let (known, is_orphaned) = (self.known().clone(), self.is_orphaned());
+            let known = self.known().clone();
+            let is_orphaned = self.is_orphaned();
             let pace = match is_orphaned && !self.occupancy.is_in_use() {
                 true => LOOK_SOON,
                 false => LOOK_SELDOM,
