@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, SystemTime};
 
 use azburst_tests::{
-    AZURE, Builder, COLD_JOB_SECONDS, Sandbox, Service, assert_says, wait_for, wait_until,
+    AZURE, Builder, COLD_JOB_SECONDS, JobId, Sandbox, Service, assert_says, wait_for, wait_until,
 };
 
 /// `burstd.orphan_time`, and time for several looks at Slurm after it.
@@ -36,6 +36,17 @@ fn spared(sandbox: &Sandbox, ahead: u32) -> BTreeSet<String> {
     let mut machines = sandbox.azure().machines();
     machines.retain(|machine| machine.state != "Deleting");
     machines.into_iter().map(|machine| machine.name).collect()
+}
+
+/// A slurmctld that is killed before it has saved a job's start launches the job again.
+#[track_caller]
+fn wait_until_saved(sandbox: &Sandbox, job: JobId) {
+    let admin = sandbox.admin();
+    admin.ok(&format!("scontrol update job={job} comment=saved-running"));
+    wait_until("slurmctld has saved the job", 30, || {
+        let saved = "grep -qa saved-running /var/lib/slurm/slurmctld/job_state";
+        admin.run(saved).succeeded()
+    });
 }
 
 fn seconds_now() -> u64 {
@@ -98,6 +109,10 @@ fn a_machine_that_slurm_shows_as_powered_down_is_collected_and_lost_state_keeps_
     sandbox.stop(Service::Burstd);
     sandbox.end_jobs();
     sandbox.wait_for_success(job);
+    wait_until("Slurm powers the node down", 90, || {
+        let state = "sinfo -h -n eus-test-1 -O StateComplete:200";
+        sandbox.admin().ok(state).contains("powering_down")
+    });
     wait_for_powers(&sandbox, &["stopped"]);
     assert!(spared(&sandbox, 0).is_empty());
     let deleted = seconds_now() + 1;
@@ -161,20 +176,43 @@ fn jobs_that_only_wait_at_the_gate_keep_no_orphan_and_each_runs_once_later() {
 }
 
 #[test]
+fn a_job_that_is_at_the_gate_when_the_whole_controller_dies_is_not_lost() {
+    let sandbox = site().yaml("submit: {gate_wait: 40s}").up();
+    let user = sandbox.user1();
+    let job = user.submit(&format!(
+        "{AZURE} --hold --no-requeue --wrap 'echo once >>ran'"
+    ));
+    sandbox.wait_for_release(job);
+    sandbox.stop(Service::Mover);
+    user.ok(&format!("scontrol release {job}"));
+    wait_until("it waits at the gate", COLD_JOB_SECONDS, || {
+        sandbox.job_field(job, "admin_comment").contains(":not:")
+    });
+    wait_until_saved(&sandbox, job);
+    sandbox.stop(Service::Slurmctld);
+    sandbox.stop(Service::Burstd);
+    sleep(WELL_PAST + Duration::from_secs(20));
+    assert_eq!(powers(&sandbox), ["running"]);
+
+    sandbox.start(Service::Slurmctld);
+    wait_for_powers(&sandbox, &["stopped"]);
+    assert_eq!(sandbox.job_field(job, "State"), "PENDING");
+    sandbox.start(Service::Burstd);
+    sandbox.start(Service::Mover);
+    sandbox.wait_for_state(job, "COMPLETED", 2 * COLD_JOB_SECONDS);
+    assert_eq!(sandbox.in_azure().read("ran"), "once\n");
+}
+
+#[test]
 fn a_job_keeps_a_machine_on_which_it_has_no_step_even_when_slurmctld_is_dead_too() {
     let yaml = "queues: {eus-test: {machines: 3, machines_per_job: 2}}";
     let sandbox = site().yaml(yaml).up();
-    let (user, admin) = (sandbox.user1(), sandbox.admin());
+    let user = sandbox.user1();
     let job = sandbox.long_job("-N2 -w 'eus-test-[1-2]' --no-requeue");
     let short = user.submit_to_azure("-w eus-test-3 --wrap true").0;
     sandbox.wait_for_start(job, 1);
     sandbox.wait_for_success(short);
-    // A slurmctld that is killed before it has saved a job's start launches the job again.
-    admin.ok(&format!("scontrol update job={job} comment=saved-running"));
-    wait_until("slurmctld has saved the job", 30, || {
-        let saved = "grep -qa saved-running /var/lib/slurm/slurmctld/job_state";
-        admin.run(saved).succeeded()
-    });
+    wait_until_saved(&sandbox, job);
     sleep(Duration::from_secs(12));
 
     sandbox.stop(Service::Slurmctld);
