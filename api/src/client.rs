@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use azburst_model::{Claim, JobId};
-use azburst_policy::Config;
 use azburst_policy::config::HostPort;
 use azburst_policy::credit::{Ask, Member};
 use azburst_policy::passwd::User;
+use azburst_policy::{Config, RegionName};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -116,6 +116,11 @@ impl Client {
 
     pub fn report(&self, reports: &[Report], homes: &[Home]) -> Result<(), ApiError> {
         self.post(route::REPORT, &(reports, homes), true)
+    }
+
+    /// How full the region's Azure home is.
+    pub fn report_disk(&self, region: &RegionName, percent: u8) -> Result<(), ApiError> {
+        self.post(route::DISK, &(region, percent), true)
     }
 
     /// Asks for a round now.

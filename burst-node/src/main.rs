@@ -1,4 +1,4 @@
-//! burst-node: turns a new VM into a Slurm node, and keeps burstd told how it is.
+//! burst-node: turns a new VM into a Slurm node, keeps burstd told how it is, and powers it off without burstd.
 
 mod admin;
 mod agent;
@@ -9,6 +9,7 @@ mod heartbeat;
 mod homes;
 mod mounts;
 mod munge;
+mod orphan;
 mod prepare;
 mod site;
 mod slurm_paths;

@@ -57,21 +57,24 @@ pub struct Machine {
 pub struct Contact {
     /// No PUT that has ended can have left, so unless one is under way there is nothing to delete.
     pub unsent: bool,
-    /// A PUT or a DELETE is under way.
+    /// A PUT, a tagging or a DELETE is under way. A PUT would undo a tagging that it overtook.
     pub calling: bool,
     /// Its create's operation was lost from sight, or failed after it had joined. A fetch will tell.
     pub in_doubt: bool,
     pub inspecting: bool,
     pub inspected: Option<Timestamp>,
-    /// The last PUT or DELETE failed: since when they have, the fault, and when it came.
+    /// The last of those calls failed: since when they have, the fault, and when it came.
     pub failing: Option<(Timestamp, Fault, Timestamp)>,
+    /// It has shown its join token.
+    pub asked_to_join: bool,
+    /// When Azure confirmed the tag that tells the timer that it has joined.
+    pub tagged: Option<Timestamp>,
     pub heard: Option<Timestamp>,
     /// As its heartbeats say.
     pub has_gate: Option<bool>,
     pub slurmd_since: Option<Timestamp>,
     /// Slurm has shown its node with no job in every round since then.
     pub idle_since: Option<Timestamp>,
-    pub home_percent_full: Option<u8>,
 }
 
 impl Machine {
@@ -128,7 +131,7 @@ impl Machine {
     /// Azure is taken to bill for a machine, unless it is known that it never ran.
     pub fn was_billed(&self) -> bool {
         let was_made =
-            matches!(self.provisioning, Provisioning::Created(_)) || self.may_run_slurmd();
+            matches!(self.provisioning, Provisioning::Created(_)) || self.may_have_booted();
         let never_ran = match self.phase.retirement().map(|end| &end.reason) {
             None => false,
             Some(_) if self.contact.unsent => true,
@@ -136,6 +139,11 @@ impl Machine {
             Some(reason) => matches!(reason, Reason::Vanished | Reason::NoSpotCapacity),
         };
         was_made || !never_ran
+    }
+
+    /// Whatever Azure says of its create, it may be running.
+    pub fn may_have_booted(&self) -> bool {
+        self.contact.asked_to_join || self.may_run_slurmd()
     }
 
     pub fn may_run_slurmd(&self) -> bool {

@@ -3,6 +3,7 @@
 mod azure;
 mod executor;
 mod ledger;
+mod orphans;
 mod scenarios;
 mod schedules;
 mod slurm;

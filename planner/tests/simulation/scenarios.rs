@@ -374,3 +374,24 @@ fn a_crash_at_any_step_of_a_forced_requeue_leaves_the_job_held_and_with_its_no_r
     }
     assert!(was_ever_lifted);
 }
+
+#[test]
+fn with_burstd_dead_for_hours_nothing_bills_for_long_and_its_return_counts_no_failure() {
+    for fate in [Fate::Healthy, Fate::NeverBoots] {
+        let mut world = world();
+        let running = world.submit(25 * MINUTE);
+        world.until_job(running, JobState::Running, 5 * MINUTE);
+        world.azure.fates.push_back(fate);
+        let booting = world.submit(MINUTE);
+        world.until(MINUTE, |world| world.azure.creates == 2);
+        world.kill_burstd(180 * MINUTE);
+        world.until(56 * MINUTE, |world| world.azure.instances.is_empty());
+
+        world.until(180 * MINUTE, |world| world.daemon.is_some());
+        world.run_out();
+        let starts = [running, booting].map(|job| world.slurm.finished[&job].starts);
+        assert_eq!((starts, world.azure.creates), ([1, 1], 3));
+        let story = world.trace.unwrap().join("\n");
+        assert!(!story.contains("Failure"), "{story}");
+    }
+}
