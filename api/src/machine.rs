@@ -146,9 +146,9 @@ pub struct Heartbeat {
     pub health: Health,
     pub site_version: String,
     pub home_percent_full: Option<u8>,
-    /// An image from before the gate does not say this.
+    /// Its gate has each job's credit reserved. An image from before the gate does not say this.
     #[serde(default)]
-    pub has_gate: bool,
+    pub gate_reserves: bool,
     /// What it has of `Site::from_image`, once it has looked.
     pub found: Option<BTreeSet<PathBuf>>,
 }

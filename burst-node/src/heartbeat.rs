@@ -85,7 +85,7 @@ fn beat(
         health: Health::Booting,
         site_version: String::new(),
         home_percent_full: None,
-        has_gate: true,
+        gate_reserves: true,
         found: None,
     };
     let mut in_touch = true;

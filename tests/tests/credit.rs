@@ -293,7 +293,7 @@ fn a_ceiling_stops_new_jobs_and_warm_machines_and_lets_a_running_job_end() {
 fn a_hold_on_a_job_that_moved_to_the_site_is_lifted_though_the_first_search_for_it_fails() {
     let sandbox = Sandbox::up();
     sandbox.credit("set azr_test 0");
-    let job = submit_past_the_plugin(&sandbox, "--begin=tomorrow --wrap true");
+    let job = submit_past_the_plugin(&sandbox, "--wrap true");
     sandbox.wait_for_credit_hold(job);
     sandbox.stop(Service::Burstd);
     sandbox

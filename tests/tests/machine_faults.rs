@@ -313,9 +313,11 @@ fn pauses_for_its_prolog(prolog: &str, reason: &str) {
     let sandbox = Sandbox::builder()
         .slurm_conf(&format!("Prolog={prolog}"))
         .up();
-    sandbox.long_job("");
+    let job = sandbox.long_job("");
     let reasons = sandbox.wait_for_reason("burstd unpause eus-test", 120);
     assert_says(&reasons, &[reason]);
+    // Its next machine would pause the queue again.
+    sandbox.admin().ok(&format!("scancel {job}"));
     sandbox.azure().wait_until_empty(60);
     sandbox.admin().ok("burstd unpause eus-test");
     wait_until("no node is out of service", 60, || {

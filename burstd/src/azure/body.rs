@@ -1,7 +1,7 @@
 //! The one PUT that makes a VM, its NIC and its disk.
 //!
-//! It is written as JSON and checked against Microsoft's schema in the tests. The models in
-//! `azure_mgmt_compute` write nulls that the schema forbids, and drop user-assigned identities.
+//! It is written as JSON and checked against Microsoft's models in the tests. Those, from
+//! `azure_mgmt_compute`, cannot build it: they write nulls that the schema forbids, and drop user-assigned identities.
 
 use anyhow::{Context, Result};
 use azburst_api::Endpoint;

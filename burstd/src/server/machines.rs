@@ -101,7 +101,7 @@ pub async fn heartbeat(
             let image = settings.config.image_of(queue).to_owned();
             current.images.0.insert(image, found);
         }
-        current.state.note_gate(&beat.vm, beat.has_gate);
+        current.state.note_gate(&beat.vm, beat.gate_reserves);
         app.shared.learn_locked(
             &mut current,
             Event::Heard(beat.vm, beat.health, beat.home_percent_full),

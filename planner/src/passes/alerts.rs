@@ -221,8 +221,8 @@ fn copies(round: &Round, concerns: &mut Concerns) {
     }
     for queue in &run.gateless {
         let message = format!(
-            "The image of {queue} has no gate, so its jobs can start on old files and their results \
-             do not come back. Build it again with this release's azburst-node."
+            "The image of {queue} has no gate, so its jobs can start on old files or overdraw their \
+             accounts, and their results do not come back. Build it again with this release's azburst-node."
         );
         concerns.insert(format!("gate-{queue}"), Some(message));
     }
@@ -291,13 +291,16 @@ mod tests {
         let config = &Config::parse(include_str!("../../../azburst.yaml.example")).unwrap();
         let (name, queue) = config.queues.first_key_value().unwrap();
         let (mut state, now) = (State::new(config), Timestamp::UNIX_EPOCH);
-        for (vm, rest, is_reported) in [("old", "", true), ("new", r#","has_gate":true"#, false)] {
+        for (vm, rest, is_reported) in [
+            ("old", "", true),
+            ("new", r#","gate_reserves":true"#, false),
+        ] {
             let beat = format!(r#"{{"vm":"{vm}","health":"booting","site_version":""{rest}}}"#);
             let beat: Heartbeat = serde_json::from_str(&beat).unwrap();
             let (vm, offer): (VmName, _) = (beat.vm, crate::offers(queue).next().unwrap());
             let machine = Machine::new(vm.clone(), name.node(1), name.clone(), offer, now);
             state.machines.insert(vm.clone(), machine.into());
-            state.note_gate(&vm, beat.has_gate);
+            state.note_gate(&vm, beat.gate_reserves);
             let (azure, mut concerns) = (&Default::default(), Concerns::new());
             copies(
                 &Round {
