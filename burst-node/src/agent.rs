@@ -16,7 +16,7 @@ use tracing::{error, info, warn};
 
 use crate::heartbeat::HeartbeatSender;
 use crate::homes::{self, Homes};
-use crate::orphan::OrphanWatch;
+use crate::orphan::{OrphanWatch, Peers};
 use crate::site::SiteFiles;
 use crate::slurmd::Slurmd;
 use crate::{admin, eviction, files, gate, mounts, munge, prepare, slurm_paths, units};
@@ -88,7 +88,10 @@ fn serve(boot: Boot, watch: &Arc<OrphanWatch>) -> Result<()> {
         .and_then(|()| {
             heartbeat.watch_home(homes::EXPORT.into());
             let search_path = slurm_paths::search_path(bin_dir);
-            watch.serve(Some(Slurm::new(bin_dir).with_deadline(gate::SLURM_TIMEOUT)));
+            watch.serve(Some(Peers {
+                slurm: Slurm::new(bin_dir).with_deadline(gate::SLURM_TIMEOUT),
+                burstd: Client::new(boot.burstd.clone(), gate::BURSTD_TIMEOUT)?,
+            }));
             let mut slurmd = Slurmd::start(&boot.node, &joined.controller, search_path)?;
             info!("slurmd has started");
             heartbeat.report(Health::SlurmdRunning);

@@ -6,6 +6,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use azburst_api::Client;
 use azburst_api::machine::{HEARTBEAT_PERIOD, HeartbeatReply, held_until};
 use azburst_model::{Node, NodeChange, Power};
 use azburst_policy::NodeName;
@@ -37,7 +38,12 @@ struct Known {
     /// The last word on [`held_until`], from burstd or from Slurm.
     held_until: Timestamp,
     /// Only while this machine stands for its node. Before and after that, no job can need it.
-    slurm: Option<Slurm>,
+    peers: Option<Arc<Peers>>,
+}
+
+pub struct Peers {
+    pub slurm: Slurm,
+    pub burstd: Client,
 }
 
 /// What came of asking Slurm about the node.
@@ -54,7 +60,7 @@ impl OrphanWatch {
             orphan_time,
             heard: Instant::now(),
             held_until: Timestamp::UNIX_EPOCH,
-            slurm: None,
+            peers: None,
         };
         Self {
             node,
@@ -77,14 +83,19 @@ impl OrphanWatch {
         known.held_until = reply.held_until.unwrap_or(known.held_until);
     }
 
-    /// Give Slurm before slurmd starts, and take it away when slurmd has ended for good.
-    pub fn serve(&self, slurm: Option<Slurm>) {
-        self.known().slurm = slurm;
+    /// Give them before slurmd starts, and take them away when slurmd has ended for good.
+    pub fn serve(&self, peers: Option<Peers>) {
+        self.known().peers = peers.map(Arc::new);
     }
 
+    /// A burstd that has returned since the last heartbeat is already giving the node jobs. So it is
+    /// asked, and any question will do.
     fn is_orphaned(&self) -> bool {
-        let known = self.known();
+        let known = self.known().clone();
         known.heard.elapsed() >= known.orphan_time
+            && known
+                .peers
+                .is_none_or(|peers| peers.burstd.home(0).is_err())
     }
 
     /// Returns only if the machine is about to go off.
@@ -93,20 +104,21 @@ impl OrphanWatch {
         loop {
             std::thread::sleep(Duration::from_secs(1));
             let known = self.known().clone();
-            let is_orphaned = self.is_orphaned();
-            let pace = match is_orphaned && !self.occupancy.is_in_use() {
+            let silent = known.heard.elapsed();
+            let pace = match silent >= known.orphan_time && !self.occupancy.is_in_use() {
                 true => LOOK_SOON,
                 false => LOOK_SELDOM,
             };
-            if known.heard.elapsed() < 3 * HEARTBEAT_PERIOD {
+            if silent < 3 * HEARTBEAT_PERIOD {
                 was_missed = false;
                 continue;
             } else if looked.elapsed() < pace.min(known.orphan_time / 6) {
                 continue;
             }
+            let is_orphaned = self.is_orphaned();
             // The gate closes first, so that no job passes it between the look and the power-off.
             let closed = is_orphaned.then(|| self.occupancy.close()).flatten();
-            let is_free = known.slurm.as_ref().is_none_or(|slurm| {
+            let is_free = known.peers.as_deref().is_none_or(|Peers { slurm, .. }| {
                 let sight = match self.look(slurm, is_orphaned) {
                     Ok(node) => Sight::Seen(node),
                     Err(_) if was_missed => Sight::MissedAgain,

@@ -37,7 +37,7 @@ use serde::Serialize;
 use crate::homes::Homes;
 
 /// A hook that does not notice a cancel for much longer than these has its node drained.
-const BURSTD_TIMEOUT: Duration = Duration::from_secs(4);
+pub const BURSTD_TIMEOUT: Duration = Duration::from_secs(4);
 pub const SLURM_TIMEOUT: Duration = Duration::from_secs(12);
 
 struct Gate {
