@@ -6,3 +6,4 @@ mod bed;
 mod caches;
 mod file_server;
 mod jobs;
+mod orphan;
