@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use azburst_model::{Claim, JobId};
+use azburst_model::{CreditClaim, JobId};
 use azburst_policy::config::HostPort;
 use azburst_policy::credit::{Ask, Member};
 use azburst_policy::passwd::User;
@@ -158,7 +158,7 @@ impl Client {
     }
 
     /// For the gate: sets a job's credit aside, or says why it may not start.
-    pub fn reserve(&self, claims: &[Claim]) -> Result<Option<String>, ApiError> {
+    pub fn reserve(&self, claims: &[CreditClaim]) -> Result<Option<String>, ApiError> {
         self.post(route::RESERVE, &claims, true)
     }
 

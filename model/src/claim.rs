@@ -9,7 +9,7 @@ use crate::{Job, JobId};
 
 /// One attempt, with all that its reservation needs. The gate sends it to burstd.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Claim {
+pub struct CreditClaim {
     pub job: JobId,
     pub submitted: Timestamp,
     pub started: Option<Timestamp>,
@@ -23,7 +23,7 @@ pub struct Claim {
     pub minutes: Option<u64>,
 }
 
-impl Claim {
+impl CreditClaim {
     /// `None` while the job has no nodes.
     pub fn of(job: &Job) -> Option<Self> {
         Some(Self {

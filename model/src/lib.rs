@@ -14,7 +14,7 @@ mod tasks;
 mod ticket;
 
 pub use change::{JobCommand, JobSetting, NodeChange};
-pub use claim::Claim;
+pub use claim::CreditClaim;
 pub use dependency::Dependency;
 pub use file_name::expand;
 pub use gate_note::{GateNote, Ran};
@@ -23,4 +23,4 @@ pub use job_id::{JobId, JobLabel};
 pub use machine::{Health, Pause, VmName};
 pub use node::{Node, Power};
 pub use tasks::{JobNames, Selection, Tasks};
-pub use ticket::{Mark, Parents, Ticket, Way};
+pub use ticket::{Mark, Parents, Ticket, WaitMethod};

@@ -57,7 +57,7 @@ impl Ticket {
 
 /// How Slurm is kept from starting the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum WaitMethod {
     /// Its start time is years away, which leaves holds to its owner and to admins. Slurm keeps one
     /// hold for each job, and would lose theirs in ours. `begin` is the time that its owner gave.
     Deferred { begin: Option<Timestamp> },
@@ -65,7 +65,7 @@ pub enum Way {
     Held,
 }
 
-impl Way {
+impl WaitMethod {
     /// The start time of a deferred job, as Slurm reads it.
     pub const FAR_OFF: &str = "now+520weeks";
 }
@@ -85,7 +85,7 @@ pub enum Parents {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mark {
     pub ticket: Ticket,
-    pub way: Way,
+    pub way: WaitMethod,
     pub parents: Parents,
 }
 
@@ -125,9 +125,9 @@ impl Mark {
             _ => return None,
         };
         let way = match way {
-            "held" => Way::Held,
-            "" => Way::Deferred { begin: None },
-            begin => Way::Deferred {
+            "held" => WaitMethod::Held,
+            "" => WaitMethod::Deferred { begin: None },
+            begin => WaitMethod::Deferred {
                 begin: Some(Timestamp::from_second(begin.parse().ok()?).ok()?),
             },
         };
@@ -151,8 +151,10 @@ impl fmt::Display for Mark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Ticket { issued, host, pid } = &self.ticket;
         let way = match self.way {
-            Way::Held => "held".into(),
-            Way::Deferred { begin } => begin.map_or(String::new(), |t| t.as_second().to_string()),
+            WaitMethod::Held => "held".into(),
+            WaitMethod::Deferred { begin } => {
+                begin.map_or(String::new(), |t| t.as_second().to_string())
+            }
         };
         let (issued, parents) = (issued.as_millisecond(), &self.parents);
         write!(f, "{OPENING}2:{host}:{pid}:{issued}:{way}:{parents}]")
@@ -220,7 +222,7 @@ impl FromStr for Parents {
 mod tests {
     use super::*;
 
-    fn mark(way: Way, parents: Parents) -> Mark {
+    fn mark(way: WaitMethod, parents: Parents) -> Mark {
         let issued = Timestamp::from_nanosecond(1_700_000_000_123_456_789).unwrap();
         let ticket = Ticket::new("login1", 42, issued);
         Mark {
@@ -231,7 +233,7 @@ mod tests {
     }
 
     fn plain() -> Mark {
-        mark(Way::Deferred { begin: None }, Parents::None)
+        mark(WaitMethod::Deferred { begin: None }, Parents::None)
     }
 
     #[test]
@@ -240,8 +242,11 @@ mod tests {
         let after = Parents::after([7, 8, 9, 12].into());
         for (mark, end) in [
             (plain(), ":"),
-            (mark(Way::Deferred { begin }, after), "1800000000:7-9,12"),
-            (mark(Way::Held, Parents::From(7)), "held:from7"),
+            (
+                mark(WaitMethod::Deferred { begin }, after),
+                "1800000000:7-9,12",
+            ),
+            (mark(WaitMethod::Held, Parents::From(7)), "held:from7"),
         ] {
             let text = format!("[azsync2:login1:42:1700000000123:{end}]");
             assert_eq!(mark.to_string(), text);
@@ -252,7 +257,7 @@ mod tests {
     #[test]
     fn a_version_1_ticket_is_a_held_job() {
         let read = Mark::in_comment("[azsync1:login1:42:1700000000123]");
-        assert_eq!(read, Some(mark(Way::Held, Parents::None)));
+        assert_eq!(read, Some(mark(WaitMethod::Held, Parents::None)));
     }
 
     #[test]

@@ -15,7 +15,7 @@ pub trait Executor {
     /// The create that was planned for this VM is not sent in this round.
     fn withhold_create(&mut self, vm: VmName);
     /// Has the ledger refuse these attempts. Returns them without those that it has just let through.
-    fn close_gate(&mut self, jobs: &[Job]) -> Vec<Job>;
+    fn refuse_credit(&mut self, jobs: &[Job]) -> Vec<Job>;
     fn change_slurm(&mut self, change: &SlurmChange);
     fn alert(&mut self, alert: &Alert);
 }
@@ -36,7 +36,7 @@ pub fn carry_out(actions: &[Action], executor: &mut impl Executor) {
         match action {
             // Or a job could run its first lines between the plan and its requeue.
             Action::Slurm(SlurmChange::Hold(hold)) if !hold.requeue.is_empty() => {
-                let requeue = executor.close_gate(&hold.requeue);
+                let requeue = executor.refuse_credit(&hold.requeue);
                 executor.change_slurm(&SlurmChange::Hold(Hold {
                     requeue,
                     ..hold.clone()

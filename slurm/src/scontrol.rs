@@ -1,6 +1,6 @@
 //! Changes to nodes and jobs, through `scontrol` and `scancel`.
 
-use azburst_model::{JobCommand, JobId, JobLabel, JobNames, JobSetting, NodeChange, Way};
+use azburst_model::{JobCommand, JobId, JobLabel, JobNames, JobSetting, NodeChange, WaitMethod};
 use azburst_policy::NodeName;
 
 use crate::{Slurm, SlurmError};
@@ -22,7 +22,7 @@ impl Slurm {
             JobSetting::Comment(text) => format!("comment={text}"),
             JobSetting::AdminComment(text) => format!("admincomment={text}"),
             JobSetting::StartIn(seconds) => format!("starttime=now+{seconds}"),
-            JobSetting::StartFarOff => format!("starttime={}", Way::FAR_OFF),
+            JobSetting::StartFarOff => format!("starttime={}", WaitMethod::FAR_OFF),
             JobSetting::MayRequeue(may) => format!("requeue={}", u8::from(*may)),
             JobSetting::TimeLimit(minutes) => format!("timelimit={minutes}"),
         });

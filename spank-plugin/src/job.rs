@@ -171,7 +171,7 @@ fn try_to_judge_and_push(job: &Submitted, invocation: &Invocation) -> Result<Fil
             .filter_map(|(name, queue)| Ask::of(&request, name, queue))
             .collect(),
         awaits_parents: job.mark.is_some_and(|mark| mark.parents != Parents::None),
-        is_free: ![c"hold", c"dependency", c"begin"]
+        may_start_at_once: ![c"hold", c"dependency", c"begin"]
             .into_iter()
             .any(|name| options.is_set(name)),
         interactive,

@@ -47,9 +47,9 @@ pub fn on(
 
     // Slurm may still run the job in another partition of its list.
     let own_rule = found.iter().any(|(.., b)| *b == Breach::Interactive);
-    let binding = found
-        .iter()
-        .find(|(_, queue, b)| *b == Breach::Interactive || limits::binds_a_list(&request, queue));
+    let binding = found.iter().find(|(_, queue, b)| {
+        *b == Breach::Interactive || limits::refuses_whole_list(&request, queue)
+    });
     if let Some((name, ..)) = binding.filter(|_| own_rule || enforced.as_deref() == Some("all")) {
         let fix = format!("Or take {name} out of --partition.");
         return Err(sentences.chain([fix]).collect());

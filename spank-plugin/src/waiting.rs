@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 
-use azburst_model::{Mark, Parents, Ticket, Way};
+use azburst_model::{Mark, Parents, Ticket, WaitMethod};
 use azburst_plugin_protocol::handoff;
 use jiff::Timestamp;
 
@@ -19,10 +19,10 @@ pub fn mark(options: &Options, ticket: &Ticket, parents: &Parents) -> Option<Mar
         false => Some(None),
     };
     let way = match begin.filter(|_| !options.is_set(c"deadline")) {
-        Some(begin) => Way::Deferred { begin },
+        Some(begin) => WaitMethod::Deferred { begin },
         // Its release would lift its owner's hold.
         None if options.is_set(c"hold") => return None,
-        None => Way::Held,
+        None => WaitMethod::Held,
     };
     let mark = Mark {
         ticket: ticket.clone(),
@@ -39,8 +39,8 @@ pub fn apply(options: &Options, mark: &Mark) -> bool {
     };
     options.set(c"comment", comment);
     match mark.way {
-        Way::Deferred { .. } => options.set(c"begin", Way::FAR_OFF),
-        Way::Held => options.set(c"hold", ""),
+        WaitMethod::Deferred { .. } => options.set(c"begin", WaitMethod::FAR_OFF),
+        WaitMethod::Held => options.set(c"hold", ""),
     }
     true
 }

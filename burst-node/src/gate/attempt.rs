@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use azburst_model::{
     GateNote, Job, JobCommand, JobId, JobLabel, JobSetting, JobState, Mark, Parents, Ran, Ticket,
-    Way,
+    WaitMethod,
 };
 use azburst_slurm::{JobFilter, SlurmError};
 
@@ -105,7 +105,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Only when the limit is near, since a job past its partition's limit cannot start again.
-    pub fn make_room(&mut self, minutes: u64) {
+    pub fn extend_limit_if_near(&mut self, minutes: u64) {
         let is_near = self
             .nears_limit_at()
             .is_some_and(|time| time <= Instant::now());
@@ -169,8 +169,8 @@ impl<'a> Attempt<'a> {
 
         // If any of this fails, the job comes to the gate again in two minutes.
         let way = match self.job.has_deadline {
-            true => Way::Held,
-            false => Way::Deferred { begin: None },
+            true => WaitMethod::Held,
+            false => WaitMethod::Deferred { begin: None },
         };
         let ticket = Ticket::new(
             self.gate.node.as_str(),
@@ -189,8 +189,10 @@ impl<'a> Attempt<'a> {
         let mut settings = vec![JobSetting::MayRequeue(may_requeue)];
         settings.extend(limit.map(JobSetting::TimeLimit));
         settings.extend(comment.as_deref().map(JobSetting::Comment));
-        settings.extend((comment.is_some() && way != Way::Held).then_some(JobSetting::StartFarOff));
-        if self.tell(&settings) && comment.is_some() && way == Way::Held {
+        settings.extend(
+            (comment.is_some() && way != WaitMethod::Held).then_some(JobSetting::StartFarOff),
+        );
+        if self.tell(&settings) && comment.is_some() && way == WaitMethod::Held {
             let _ = slurm.command(&[label], JobCommand::HoldForOwner);
         }
         true

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use azburst_model::{Claim, JobLabel, Ran};
+use azburst_model::{CreditClaim, JobLabel, Ran};
 use azburst_slurm::JobFilter;
 
 use super::attempt::Attempt;
@@ -25,7 +25,7 @@ pub fn reserve(attempt: &mut Attempt) -> Result<(), Option<String>> {
                     return Err(None);
                 }
                 attempt.count_as(Ran::Not);
-                attempt.make_room(1);
+                attempt.extend_limit_if_near(1);
                 format!("its credit cannot be reserved: {error}")
             }
         };
@@ -43,5 +43,7 @@ fn ask(attempt: &Attempt) -> anyhow::Result<Option<String>> {
     let (gate, job) = (attempt.gate, &attempt.job);
     let whole = Vec::from_iter(job.leader().map(JobLabel::Whole));
     let components = gate.slurm.jobs(JobFilter::Jobs(&whole))?;
-    Ok(gate.burstd.reserve(&Claim::of_whole(job, &components))?)
+    Ok(gate
+        .burstd
+        .reserve(&CreditClaim::of_whole(job, &components))?)
 }

@@ -114,7 +114,7 @@ fn give_back_time(attempt: &mut Attempt, began: Instant, stop: &Receiver<()>) {
             .is_some_and(|time| has_come(time, stop))
         && !attempt.is_over()
     {
-        attempt.make_room(owed);
+        attempt.extend_limit_if_near(owed);
     }
 }
 
@@ -131,7 +131,7 @@ fn bring_back(
     let mut tell = Some(tell);
     let mut holds_on = |attempt: &mut Attempt| {
         if tell.is_some() && attempt.is_batch && !attempt.is_over() {
-            attempt.make_room(1);
+            attempt.extend_limit_if_near(1);
             return true;
         }
         tell.take()

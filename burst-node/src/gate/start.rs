@@ -32,7 +32,7 @@ const LOGIN_FILES: [&str; 9] = [
 /// Slurm counts whole seconds, and a shorter wait is not worth a call to it.
 pub const MIN_NOTED_WAIT: Duration = Duration::from_secs(1);
 
-/// The checks that a job must pass are made here, in order. The second part comes with a `Go`.
+/// The checks that a job must pass are made here, in order. Returns an `InUse` only with `Verdict::Go`.
 pub fn admit<'a>(
     attempt: &mut Attempt<'a>,
     plan: &Plan,
@@ -127,7 +127,7 @@ fn fresh_files(attempt: &mut Attempt, plan: &Plan, orders: &Orders) -> Result<()
             return ControlFlow::Break(None);
         }
         attempt.count_as(Ran::Not);
-        attempt.make_room(1);
+        attempt.extend_limit_if_near(1);
         let must_stay = !attempt.is_batch || attempt.has_just_returned;
         match is_too_long(&wait, &gate.settings, must_stay) {
             true => ControlFlow::Break(Some(wait.trouble.unwrap_or("the push is slow.".into()))),

@@ -48,7 +48,7 @@ fn update(shared: &Shared, config: &Config, jobs: Jobs) -> Result<Funds> {
     let rulings = ledger.write(|ledger| {
         ledger.note_machines(config, &state, now)?;
         jobs.map_or(Ok(Rulings::new()), |jobs| {
-            ledger.reserve(config, &state, jobs, now)
+            ledger.sync_reservations(config, &state, jobs, now)
         })
     })?;
     *shared.uncharged.lock() = ledger.uncharged()?;

@@ -85,7 +85,10 @@ impl Reconciler {
             let state = &mut current.state;
             let mut actions = plan(config, slurm.as_deref(), &azure, state, now);
             state.record(&mut actions, slurm.is_some(), now, |state, action| {
-                shared.track("writing a VM's request", equip(action, &settings));
+                shared.track(
+                    "writing a VM's request",
+                    add_request_and_token(action, &settings),
+                );
                 logging::action(state, action, &shared.counters, now);
             });
             let is_at_rest = slurm
@@ -171,7 +174,7 @@ impl Executor for Acting<'_> {
         self.reconciler.shared.learn(Event::Put(vm, None));
     }
 
-    fn close_gate(&mut self, jobs: &[Job]) -> Vec<Job> {
+    fn refuse_credit(&mut self, jobs: &[Job]) -> Vec<Job> {
         let refuse = |ledger: Ledger| ledger.write(|ledger| ledger.refuse(self.config, jobs));
         let refused = Ledger::open(self.config).and_then(refuse);
         self.reconciler
@@ -198,7 +201,7 @@ impl Executor for Acting<'_> {
     }
 }
 
-fn equip(action: &mut Action, settings: &Settings) -> Result<()> {
+fn add_request_and_token(action: &mut Action, settings: &Settings) -> Result<()> {
     if let Action::State(StateChange::Launch(machine)) = action {
         let (machine, token) = (Arc::make_mut(machine), Secret::random());
         machine.body =

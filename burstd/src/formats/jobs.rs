@@ -1,6 +1,6 @@
 //! The sample of what waiting jobs carry through an upgrade: tickets, holds and burstd's notes.
 
-use azburst_model::{Job, Mark, Way};
+use azburst_model::{Job, Mark, WaitMethod};
 use azburst_policy::SlurmRelease;
 use azburst_policy::credit::{Balance, Credit, split_hold};
 use azburst_slurm::{JobFilter, Slurm};
@@ -63,7 +63,7 @@ fn version_1_tickets_are_found_with_their_holds_and_give_the_comments_back() {
     let listed = slurm().jobs(JobFilter::Mine).unwrap();
     let ticketed = listed.iter().filter_map(|job| {
         let (Mark { ticket, way, .. }, comment) = Mark::taken_from(&job.comment)?;
-        assert_eq!(way, Way::Held);
+        assert_eq!(way, WaitMethod::Held);
         let (host, pid, issued) = (ticket.host(), ticket.pid(), ticket.issued());
         let (job, for_push) = (job.label, job.is_held_by_user());
         Some(format!(

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
-use azburst_model::{Claim, Job, JobId, JobState};
+use azburst_model::{CreditClaim, Job, JobId, JobState};
 use azburst_planner::{Ruling, Rulings, State};
 use azburst_policy::credit::{Ask, Balance};
 use azburst_policy::{Config, CoreMinutes};
@@ -70,7 +70,7 @@ fn key(job: &Job) -> Option<Key> {
 impl Ledger {
     /// For the gate. The first claim is the job that asks, and the rest are its other components.
     /// Returns why it may not start. Asking again gives the same answer.
-    pub fn admit(&self, config: &Config, claims: &[Claim]) -> Result<Option<String>> {
+    pub fn admit(&self, config: &Config, claims: &[CreditClaim]) -> Result<Option<String>> {
         let own = claims.first().context("the request names no job")?;
         own.ask(config)
             .context("its machine is no longer in a queue")?;
@@ -82,7 +82,7 @@ impl Ledger {
     }
 
     /// Finds room for all of them or for none.
-    fn cover(&self, config: &Config, claims: &[Claim]) -> Result<Option<String>> {
+    fn cover(&self, config: &Config, claims: &[CreditClaim]) -> Result<Option<String>> {
         let balances = self.balances_from(Stage::Covered)?;
         let mut accounts = HashMap::new();
         let (mut open, mut refusal) = (Vec::new(), None);
@@ -111,7 +111,7 @@ impl Ledger {
     pub fn refuse(&self, config: &Config, jobs: &[Job]) -> Result<Vec<Job>> {
         let mut refused = Vec::new();
         for job in jobs {
-            if let Some(claim) = Claim::of(job)
+            if let Some(claim) = CreditClaim::of(job)
                 && let Some(ask) = claim.ask(config)
                 && !matches!(self.stage_of(&claim)?, Some(Stage::Covered | Stage::Passed))
             {
@@ -122,7 +122,7 @@ impl Ledger {
         Ok(refused)
     }
 
-    fn stage_of(&self, claim: &Claim) -> Result<Option<Stage>> {
+    fn stage_of(&self, claim: &CreditClaim) -> Result<Option<Stage>> {
         let sql = "SELECT * FROM reservations WHERE job = ?1 AND submitted = ?2";
         let key = params![claim.job.0, claim.submitted.as_second()];
         Ok(self
@@ -131,7 +131,7 @@ impl Ledger {
             .map(|r| r.stage))
     }
 
-    fn put(&self, claim: &Claim, ask: &Ask, stage: Stage) -> Result<()> {
+    fn put(&self, claim: &CreditClaim, ask: &Ask, stage: Stage) -> Result<()> {
         self.open_account(&ask.account)?;
         let amount = if stage == Stage::Refused {
             0
@@ -159,7 +159,7 @@ impl Ledger {
     }
 
     /// An admin has raised a running job's time limit. It gets what is free, and is charged no more.
-    fn enlarge(&self, claim: &Claim, wanted: u64) -> Result<()> {
+    fn enlarge(&self, claim: &CreditClaim, wanted: u64) -> Result<()> {
         let mut balance = Balance::of(&claim.account, &self.balances_from(Stage::Covered)?);
         let more = balance.take(&claim.user, CoreMinutes::new(1), wanted);
         let sql = "UPDATE reservations SET core_minutes = core_minutes + ?3
@@ -170,7 +170,7 @@ impl Ledger {
 
     /// Squares the reservations with one reading of Slurm. `ended` brings the jobs that came and went
     /// between two readings.
-    pub fn reserve(
+    pub fn sync_reservations(
         &self,
         config: &Config,
         state: &State,
@@ -188,7 +188,7 @@ impl Ledger {
             .map(|(key, r, _)| (key, r))
             .collect();
         for job in started.iter().copied().chain(ended) {
-            let claim = Claim::of(job);
+            let claim = CreditClaim::of(job);
             let Some((ask, claim)) = claim.and_then(|claim| Some((claim.ask(config)?, claim)))
             else {
                 continue;
@@ -203,7 +203,7 @@ impl Ledger {
             };
             match stage {
                 Stage::Seen if may_never_ask() => {
-                    drop(self.cover(config, &Claim::of_whole(job, jobs))?)
+                    drop(self.cover(config, &CreditClaim::of_whole(job, jobs))?)
                 }
                 Stage::Seen if lacking > 0 => self.put(&claim, &ask, Stage::Seen)?,
                 Stage::Covered | Stage::Passed if lacking > 0 => self.enlarge(&claim, lacking)?,

@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use azburst_api::money::{
     Balances, ChargedJob, Limit, MOST_JOBS, PriceList, QueuePrices, SizePrices, Statement,
 };
-use azburst_model::{Claim, JobId};
+use azburst_model::{CreditClaim, JobId};
 use azburst_policy::Config;
 use azburst_policy::credit::{Balance, Member};
 use azburst_policy::passwd::User;
@@ -114,7 +114,10 @@ pub async fn jobs(
 }
 
 /// For the gate. The planner holds a job that is refused.
-pub async fn reserve(State(app): State<App>, signed: Signed<Vec<Claim>>) -> Reply<Option<String>> {
+pub async fn reserve(
+    State(app): State<App>,
+    signed: Signed<Vec<CreditClaim>>,
+) -> Reply<Option<String>> {
     let claims = signed.by_admin()?;
     let refusal = write(&app, move |ledger, config| ledger.admit(config, &claims)).await?;
     if refusal.is_some() {

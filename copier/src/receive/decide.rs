@@ -33,7 +33,7 @@ pub struct Version<'a> {
     /// Of a file that [`to_be_read`] names, unless it could not be read.
     pub hash: Option<Hash>,
     /// For a folder that meets another kind: whether anything in it is not the base.
-    pub stirred: bool,
+    pub contents_changed: bool,
 }
 
 /// What holds for a whole folder.
@@ -123,7 +123,12 @@ impl Comparison {
         }
         let base = record.hash;
         for (side, then) in record.stamps(direction).into_iter().enumerate() {
-            let Some(Version { entry, stirred, .. }) = sides[side] else {
+            let Some(Version {
+                entry,
+                contents_changed,
+                ..
+            }) = sides[side]
+            else {
                 continue;
             };
             let has_base = match likeness[side] {
@@ -137,7 +142,8 @@ impl Comparison {
                 Likeness::InDoubt => base.is_none(),
                 likeness => likeness == Likeness::Same,
             };
-            comparison.changed[side] = !has_base || stirred || !entry.stamp.same_mode(then);
+            comparison.changed[side] =
+                !has_base || contents_changed || !entry.stamp.same_mode(then);
         }
         comparison.record = Some(record).filter(|_| comparison.sure);
         comparison

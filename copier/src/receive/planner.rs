@@ -167,12 +167,14 @@ impl<'a> Planner<'a> {
         let sent = Version {
             entry: theirs,
             hash: hashes[0],
-            stirred: rival.is_some() && is_folder(theirs) && self.is_stirred(&path(), later),
+            contents_changed: rival.is_some()
+                && is_folder(theirs)
+                && self.is_stirred(&path(), later),
         };
         let own = mine.map(|entry| Version {
             entry,
             hash: hashes[1],
-            stirred: rival.is_some_and(is_folder)
+            contents_changed: rival.is_some_and(is_folder)
                 && !self.gather(folder, &[entry], bases, Why::Replaced, &mut removals),
         });
         let mut decision = terms.decide(sent, own, record);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::pushes::process_runs;
 use azburst_api::Client;
-use azburst_model::{Job, JobCommand, JobLabel, JobSetting, Mark, Parents, Ticket, Way};
+use azburst_model::{Job, JobCommand, JobLabel, JobSetting, Mark, Parents, Ticket, WaitMethod};
 use azburst_policy::Config;
 use azburst_slurm::{JobFilter, Slurm, SlurmError};
 use jiff::Timestamp;
@@ -212,7 +212,7 @@ impl Mover {
     }
 }
 
-fn adopt(slurm: &Slurm, job: &Job, way: Way, parents: Parents) -> Option<()> {
+fn adopt(slurm: &Slurm, job: &Job, way: WaitMethod, parents: Parents) -> Option<()> {
     // The job's id keeps apart the tickets of one millisecond.
     let ticket = Ticket::new(&azburst_policy::host_name(), job.id.0, Timestamp::now());
     let mark = Mark {
@@ -223,8 +223,8 @@ fn adopt(slurm: &Slurm, job: &Job, way: Way, parents: Parents) -> Option<()> {
     let comment = mark.added_to(&job.comment)?;
     let (jobs, comment) = ([job.label], JobSetting::Comment(&comment));
     let done: Result<(), SlurmError> = match way {
-        Way::Deferred { .. } => slurm.update(&jobs, &[comment, JobSetting::StartFarOff]),
-        Way::Held => slurm
+        WaitMethod::Deferred { .. } => slurm.update(&jobs, &[comment, JobSetting::StartFarOff]),
+        WaitMethod::Held => slurm
             .update(&jobs, &[comment])
             .and_then(|()| slurm.command(&[job.label], JobCommand::HoldForOwner)),
     };

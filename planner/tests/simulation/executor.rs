@@ -64,7 +64,7 @@ impl Executor for Acting<'_, '_> {
         }
     }
 
-    fn close_gate(&mut self, jobs: &[Job]) -> Vec<Job> {
+    fn refuse_credit(&mut self, jobs: &[Job]) -> Vec<Job> {
         let slurm = &mut self.world.slurm;
         let mut is_refused = |job: &&Job| {
             let has_nodes = slurm

@@ -38,7 +38,7 @@ pub fn judge(request: &Request, queue: &Queue) -> Vec<Breach> {
 ///
 /// That setting covers what slurmctld checks against a partition's own figures. Whether the nodes are
 /// big enough is another test, which one of the listed partitions passing is enough for.
-pub fn binds_a_list(request: &Request, queue: &Queue) -> bool {
+pub fn refuses_whole_list(request: &Request, queue: &Queue) -> bool {
     let layout = Layout::of(request, queue);
     let most_named = request.machines.and_then(|range| range.most);
     let memory = match request.memory {

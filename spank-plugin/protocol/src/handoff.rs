@@ -36,7 +36,7 @@ pub struct Submission {
     /// It needs the results of jobs in another Azure home, and a push after those.
     pub awaits_parents: bool,
     /// It has no hold, dependency or start time of its owner's.
-    pub is_free: bool,
+    pub may_start_at_once: bool,
     /// `srun` or `salloc` is asking.
     pub interactive: bool,
     pub wait: Wait,

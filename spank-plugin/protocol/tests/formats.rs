@@ -1,6 +1,6 @@
 //! Opens the samples in `fixtures/` of what the plugin and the gate leave on a job.
 
-use azburst_model::{GateNote, Mark, Ran, Way};
+use azburst_model::{GateNote, Mark, Ran, WaitMethod};
 use azburst_plugin_protocol::gate::{Orders, Pull};
 
 fn column(number: usize) -> impl Iterator<Item = &'static str> {
@@ -14,15 +14,15 @@ fn version_2_tickets_give_their_ways_their_parents_and_the_comments_back() {
     let found =
         marks.map(|(mark, comment)| (mark.way, Vec::from_iter(mark.parents.ids()), comment));
     let (at_once, begin) = (
-        Way::Deferred { begin: None },
+        WaitMethod::Deferred { begin: None },
         "2030-01-01T00:00Z".parse().ok(),
     );
     assert_eq!(
         Vec::from_iter(found),
         [
             (at_once, vec![], "".into()),
-            (Way::Deferred { begin }, vec![], "my note".into()),
-            (Way::Held, vec![], "".into()),
+            (WaitMethod::Deferred { begin }, vec![], "my note".into()),
+            (WaitMethod::Held, vec![], "".into()),
             (at_once, vec![1, 2, 4], "".into()),
             (at_once, vec![1], "".into()),
         ]

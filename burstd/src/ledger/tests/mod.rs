@@ -2,7 +2,7 @@
 
 mod overdraft;
 
-use azburst_model::{Claim, Job, JobId, JobState};
+use azburst_model::{CreditClaim, Job, JobId, JobState};
 use azburst_planner::{Fault, Machine, Phase, Reason, Retirement, Ruling, Source, State, offers};
 use azburst_policy::credit::{Balance, Credit};
 use azburst_policy::{Config, Dollars};
@@ -97,9 +97,9 @@ impl Books {
     /// Returns the jobs that are refused.
     fn see(&self, jobs: &[Job], ended: &[Job]) -> Vec<u32> {
         let state = State::new(&self.config);
-        let refused = self
-            .ledger
-            .reserve(&self.config, &state, [jobs, ended], self.began);
+        let refused =
+            self.ledger
+                .sync_reservations(&self.config, &state, [jobs, ended], self.began);
         let refused = refused
             .unwrap()
             .into_iter()
@@ -108,7 +108,7 @@ impl Books {
     }
 
     fn admits(&self, whole: &[Job]) -> bool {
-        let claims = Claim::of_whole(&whole[0], whole);
+        let claims = CreditClaim::of_whole(&whole[0], whole);
         self.ledger.admit(&self.config, &claims).unwrap().is_none()
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use azburst_model::{
-    Dependency, GateNote, Job, JobId, JobLabel, JobState, Mark, Parents, Ran, Ticket, Way,
+    Dependency, GateNote, Job, JobId, JobLabel, JobState, Mark, Parents, Ran, Ticket, WaitMethod,
 };
 use azburst_policy::Config;
 use jiff::{SignedDuration, Timestamp};
@@ -31,12 +31,14 @@ struct Marked<'a> {
 
 impl Marked<'_> {
     /// Whether it waits for nothing but its files.
-    fn is_free(&self, now: Timestamp) -> bool {
+    fn may_start_at_once(&self, now: Timestamp) -> bool {
         let job = self.job;
         job.dependency.is_empty()
             && match self.mark.way {
-                Way::Deferred { begin } => job.is_pending() && !job.is_held() && begin <= Some(now),
-                Way::Held => job.is_held_by_user() && job.eligible <= Some(now),
+                WaitMethod::Deferred { begin } => {
+                    job.is_pending() && !job.is_held() && begin <= Some(now)
+                }
+                WaitMethod::Held => job.is_held_by_user() && job.eligible <= Some(now),
             }
     }
 }
@@ -92,7 +94,7 @@ impl<'a> JobSnapshot<'a> {
                     .map(|row| row.job.working_directory.clone().into())
                     .collect(),
                 needs: BTreeSet::new(),
-                is_free: waiting().all(|row| row.is_free(now)),
+                may_start_at_once: waiting().all(|row| row.is_free(now)),
                 awaits_parents: !has_results(ticket)
                     && waiting().any(|row| row.mark.parents != Parents::None),
             }
@@ -128,7 +130,7 @@ impl<'a> JobSnapshot<'a> {
 
     /// The jobs that need a mark, and how each is to wait: the dependants of Azure jobs that `sbatch`
     /// could not know for such, and the jobs whose owners have replaced a marked comment.
-    pub fn unmarked(&self, now: Timestamp) -> Vec<(&'a Job, Way, Parents)> {
+    pub fn unmarked(&self, now: Timestamp) -> Vec<(&'a Job, WaitMethod, Parents)> {
         let waiting = self.jobs.iter().filter(|job| job.is_pending());
         let found = waiting
             .filter(|job| Mark::in_comment(&job.comment).is_none())
@@ -148,8 +150,8 @@ impl<'a> JobSnapshot<'a> {
                 let way = match job.has_deadline {
                     // Its release would lift its owner's hold. It is found again when they lift it.
                     true if job.is_held() => return None,
-                    true => Way::Held,
-                    false => Way::Deferred {
+                    true => WaitMethod::Held,
+                    false => WaitMethod::Deferred {
                         begin: job
                             .eligible
                             .filter(|begin| *begin > now && !is_put_off(job)),
@@ -190,14 +192,14 @@ impl<'a> JobSnapshot<'a> {
                     .eligible
                     .is_none_or(|time| time.duration_since(now) > OURS_BEYOND);
             let start_in = match mark.way {
-                Way::Deferred { begin } if is_ours => {
+                WaitMethod::Deferred { begin } if is_ours => {
                     let left = begin.map_or(0, |begin| begin.as_second() - now.as_second());
                     Some(left.try_into().unwrap_or(0))
                 }
                 _ => None,
             };
             // An administrator's hold stays.
-            let lift_hold = mark.way == Way::Held && job.is_held_by_user();
+            let lift_hold = mark.way == WaitMethod::Held && job.is_held_by_user();
             let release = Release {
                 comment,
                 start_in,
@@ -217,7 +219,7 @@ impl<'a> JobSnapshot<'a> {
             // With a list of partitions, Slurm may well choose another.
             if let [queue] = job.partitions.as_slice()
                 && self.config.home_of(queue).is_some()
-                && row.is_free(now)
+                && row.may_start_at_once(now)
             {
                 first_in_queue.entry(queue).or_insert(job.id);
             }
@@ -226,7 +228,7 @@ impl<'a> JobSnapshot<'a> {
     }
 }
 
-/// Whether its start time is `Way::FAR_OFF` from about its submission.
+/// Whether its start time is `WaitMethod::FAR_OFF` from about its submission.
 fn is_put_off(job: &Job) -> bool {
     let times = job.eligible.zip(job.submitted);
     let delay = times.map(|(begins, submitted)| begins.duration_since(submitted));

@@ -156,7 +156,7 @@ fn a_dependant_is_adopted_only_if_its_parents_results_are_in_another_home() {
         let found = JobSnapshot::of(&config, &jobs).unmarked(at(NOW));
         let expected = (
             &jobs[1],
-            Way::Deferred { begin: None },
+            WaitMethod::Deferred { begin: None },
             Parents::after([7].into()),
         );
         assert_eq!(
@@ -183,7 +183,14 @@ fn an_azure_job_that_has_lost_its_mark_gets_another_and_no_other_job_does() {
                 ..job(1, "PENDING", partition)
             }],
         );
-        let expected = vec![(&jobs[0], Way::Deferred { begin: None }, Parents::None); found];
+        let expected = vec![
+            (
+                &jobs[0],
+                WaitMethod::Deferred { begin: None },
+                Parents::None
+            );
+            found
+        ];
         assert_eq!(
             JobSnapshot::of(&config, &jobs).unmarked(at(NOW + 60)),
             expected

@@ -33,7 +33,7 @@ pub struct Claim {
     /// Its parents' results are not at the site yet. When they are, it needs another push.
     pub awaits_parents: bool,
     /// Nothing but its files has ever been seen to keep it waiting.
-    pub is_free: bool,
+    pub may_start_at_once: bool,
 }
 
 /// One push to make.
@@ -158,7 +158,10 @@ impl TicketTracker {
 
     /// The regions whose pushes can count as the job's push at the gate, since it waited for nothing else.
     pub fn credited(&self, ticket: &Ticket) -> BTreeSet<RegionName> {
-        let entry = self.entries.get(ticket).filter(|entry| entry.claim.is_free);
+        let entry = self
+            .entries
+            .get(ticket)
+            .filter(|entry| entry.claim.may_start_at_once);
         entry
             .map(|entry| entry.claim.regions.clone())
             .unwrap_or_default()
@@ -341,7 +344,7 @@ impl TicketTracker {
         entry.claim.folders.extend(claim.folders);
         entry.claim.needs.extend(claim.needs);
         entry.claim.awaits_parents |= claim.awaits_parents;
-        entry.claim.is_free &= claim.is_free;
+        entry.claim.may_start_at_once &= claim.may_start_at_once;
         entry
     }
 }

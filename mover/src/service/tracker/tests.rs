@@ -16,7 +16,7 @@ fn claim(number: u32) -> Claim {
         folders: [OsString::from("run")].into(),
         needs: BTreeSet::new(),
         awaits_parents: false,
-        is_free: true,
+        may_start_at_once: true,
     }
 }
 
@@ -269,7 +269,7 @@ fn a_job_that_is_given_another_folder_or_the_sites_partition_no_longer_waits_in_
 fn a_job_that_became_free_during_its_push_gets_no_credit_for_it() {
     let mut scene = Scene::new();
     scene.submit_held(Claim {
-        is_free: false,
+        may_start_at_once: false,
         ..claim(1)
     });
     scene.submit_held(claim(2));

@@ -12,7 +12,7 @@ mod decisions;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use azburst_model::{Job, JobState, Mark, Way};
+use azburst_model::{Job, JobState, Mark, WaitMethod};
 use azburst_policy::Config;
 use azburst_policy::credit::{Balance, split_hold};
 use decisions::Decisions;
@@ -35,7 +35,7 @@ fn is_marked(job: &Job) -> bool {
 /// A job that its owner or an admin holds takes no credit, and its hold is not ours to touch.
 fn competes(job: &Job) -> bool {
     let held_for_push = job.reason == "JobHeldUser"
-        && Mark::in_comment(&job.comment).is_some_and(|mark| mark.way == Way::Held);
+        && Mark::in_comment(&job.comment).is_some_and(|mark| mark.way == WaitMethod::Held);
     match job.state {
         JobState::Configuring => true,
         JobState::Pending => !job.held || is_marked(job) || held_for_push,
@@ -46,7 +46,7 @@ fn competes(job: &Job) -> bool {
 /// Nothing in it depends on a hold, which would make holds flap.
 fn turn(job: &Job, now: Timestamp) -> impl Ord + use<> {
     let begins = match Mark::in_comment(&job.comment).map(|mark| mark.way) {
-        Some(Way::Deferred { begin }) => begin,
+        Some(WaitMethod::Deferred { begin }) => begin,
         _ => job.eligible,
     };
     let not_yet = !job.dependency.is_empty() || begins > Some(now);
