@@ -21,6 +21,8 @@ pub struct CreditClaim {
     pub first_node: String,
     pub cores: u32,
     pub minutes: Option<u64>,
+    /// A step of a batch job asks, and not its script.
+    pub is_for_step: bool,
 }
 
 impl CreditClaim {
@@ -37,6 +39,7 @@ impl CreditClaim {
             first_node: job.nodes.first()?.to_string(),
             cores: job.cores,
             minutes: job.own_minutes(),
+            is_for_step: false,
         })
     }
 

@@ -51,6 +51,7 @@ pub enum SlurmChange {
     Cancel {
         jobs: Vec<Job>,
         message: String,
+        for_credit: bool,
     },
 }
 
@@ -59,7 +60,7 @@ pub enum SlurmChange {
 pub struct Hold {
     pub jobs: Vec<Selection>,
     pub admin_comment: String,
-    /// Those of them that have been given nodes, and must go back to waiting.
+    /// All of them, if they have been given nodes and must go back to waiting. Otherwise none.
     pub requeue: Vec<Job>,
 }
 
@@ -212,7 +213,7 @@ impl SlurmChange {
             Self::ReleaseHold { jobs, .. } => {
                 format!("release job {}: credit no longer holds it", some_of(jobs))
             }
-            Self::Cancel { jobs, message } => format!("cancel job {}: {message}", ids(jobs)),
+            Self::Cancel { jobs, message, .. } => format!("cancel job {}: {message}", ids(jobs)),
         })
     }
 }

@@ -33,19 +33,28 @@ pub fn carry_out(actions: &[Action], executor: &mut impl Executor) {
         }
     }
     for action in actions {
-        match action {
-            // Or a job could run its first lines between the plan and its requeue.
-            Action::Slurm(SlurmChange::Hold(hold)) if !hold.requeue.is_empty() => {
-                let requeue = executor.refuse_credit(&hold.requeue);
-                executor.change_slurm(&SlurmChange::Hold(Hold {
-                    requeue,
-                    ..hold.clone()
-                }));
-            }
-            Action::Slurm(change) => executor.change_slurm(change),
-            _ => {}
+        if let Action::Slurm(change) = action {
+            let change = spare_the_admitted(change.clone(), executor);
+            executor.change_slurm(&change);
         }
     }
+}
+
+/// A job can pass the gate, and run its first lines, between the plan and its requeue or cancel.
+fn spare_the_admitted(mut change: SlurmChange, executor: &mut impl Executor) -> SlurmChange {
+    match &mut change {
+        SlurmChange::Hold(hold) if !hold.requeue.is_empty() => {
+            hold.requeue = executor.refuse_credit(&hold.requeue);
+            hold.jobs = selections(&hold.requeue);
+        }
+        SlurmChange::Cancel {
+            jobs,
+            for_credit: true,
+            ..
+        } => *jobs = executor.refuse_credit(jobs),
+        _ => {}
+    }
+    change
 }
 
 /// One call of `scontrol` or `scancel`.
@@ -105,7 +114,7 @@ impl SlurmChange {
                 run(Jobs(jobs, JobCommand::Release))?;
                 run(Update(jobs, JobSetting::AdminComment(admin_comment)))
             }
-            Self::Cancel { jobs, message } => {
+            Self::Cancel { jobs, message, .. } => {
                 // They are cancelled whether or not they can be told.
                 let _ = run(Notify(jobs, message));
                 run(Jobs(&wholes(jobs), JobCommand::Cancel))

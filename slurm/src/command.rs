@@ -38,11 +38,12 @@ pub enum SlurmError {
 }
 
 impl SlurmError {
-    /// Whether a change to a list of jobs failed only for those that had ended. It was made to the rest.
-    pub fn is_only_about_ended_jobs(&self) -> bool {
-        let has_ended =
-            |line: &str| line.contains("already finished") || line.contains("Invalid job id");
-        matches!(self, Self::Failed { message, .. } if !message.is_empty() && message.lines().all(has_ended))
+    /// Whether a change to a list of jobs failed only for those that had ended, or come from `scrontab`.
+    /// It was made to the rest.
+    pub fn is_only_about_unchangeable_jobs(&self) -> bool {
+        let causes = ["already finished", "Invalid job id", "modify scrontab"];
+        let is_harmless = |line: &str| causes.iter().any(|cause| line.contains(cause));
+        matches!(self, Self::Failed { message, .. } if !message.is_empty() && message.lines().all(is_harmless))
     }
 
     pub(crate) fn unexpected(program: &'static str, expected: &'static str, text: &str) -> Self {
@@ -220,10 +221,10 @@ mod tests {
     fn a_change_that_never_reached_slurmctld_is_not_taken_for_one_that_met_an_ended_job() {
         let is_harmless = |message: &str| {
             let (program, message) = ("scontrol", message.into());
-            SlurmError::Failed { program, message }.is_only_about_ended_jobs()
+            SlurmError::Failed { program, message }.is_only_about_unchangeable_jobs()
         };
         assert!(is_harmless(
-            "7_2: Job has already finished\nInvalid job id specified for job 9"
+            "7_2: Job has already finished\nInvalid job id specified for job 9\nCannot modify scrontab jobs through scontrol for job 3"
         ));
         assert!(!is_harmless(
             "Job has already finished for job 7\nSocket timed out on send/recv operation for job 8"

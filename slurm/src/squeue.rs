@@ -29,10 +29,12 @@ pub enum JobFilter<'a> {
 const IDS_AT_ONCE: usize = 10_000;
 
 impl Slurm {
-    /// A row for each record that slurmctld has.
     pub fn jobs(&self, filter: JobFilter) -> Result<Vec<Job>, SlurmError> {
         let mut jobs = self.rows(filter)?;
-        self.separate_tasks(&mut jobs)?;
+        self.separate_tasks(
+            &mut jobs,
+            matches!(filter, JobFilter::All | JobFilter::Pending),
+        )?;
         Ok(jobs)
     }
 
@@ -40,8 +42,13 @@ impl Slurm {
     /// apart from the rest. `squeue` then prints it in the array's row all the same, with the array's
     /// priority and comments. `--array` stops that, but at the price of a whole row for every task, so
     /// it is used only to find the ids of such tasks.
-    fn separate_tasks(&self, jobs: &mut Vec<Job>) -> Result<(), SlurmError> {
-        let is_merged = |job: &&Job| job.tasks.as_ref().is_some_and(|tasks| tasks.count() > 1);
+    ///
+    /// Among the whole site's jobs, it is used only for a row whose tasks wait for different reasons.
+    fn separate_tasks(&self, jobs: &mut Vec<Job>, is_whole_site: bool) -> Result<(), SlurmError> {
+        let is_merged = |job: &&Job| {
+            job.tasks.as_ref().is_some_and(|tasks| tasks.count() > 1)
+                && (!is_whole_site || job.reason.contains(','))
+        };
         let arrays = Vec::from_iter(jobs.iter().filter(is_merged).map(|job| job.id));
         let mut own_ids = BTreeSet::new();
         for some in arrays.chunks(IDS_AT_ONCE) {

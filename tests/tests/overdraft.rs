@@ -173,3 +173,19 @@ fn a_heterogeneous_job_is_held_whole_and_an_interactive_one_is_ended_with_the_re
         (1, &json!(0))
     );
 }
+
+#[test]
+fn a_job_that_shrinks_itself_and_lowers_its_limit_is_charged_for_all_that_it_ran() {
+    let sandbox = Sandbox::builder()
+        .yaml("queues: {eus-test: {machines_per_job: 2}}")
+        .up();
+    sandbox.credit("set azr_test 100");
+    let update = "scontrol update job=$SLURM_JOB_ID";
+    let script = format!("sleep 2; {update} NumNodes=1; sleep 62; {update} TimeLimit=1 || true");
+    let (job, _) = sandbox
+        .user1()
+        .submit_to_azure(&format!("-N2 -t10 --wrap '{script}'"));
+    sandbox.wait_for_state(job, "RUNNING", 180);
+    // Two cores for a minute, and then one for two.
+    sandbox.wait_for_balance(json!([96, 0, 4]), 240);
+}

@@ -43,7 +43,9 @@ fn ask(attempt: &Attempt) -> anyhow::Result<Option<String>> {
     let (gate, job) = (attempt.gate, &attempt.job);
     let whole = Vec::from_iter(job.leader().map(JobLabel::Whole));
     let components = gate.slurm.jobs(JobFilter::Jobs(&whole))?;
-    Ok(gate
-        .burstd
-        .reserve(&CreditClaim::of_whole(job, &components))?)
+    let mut claims = CreditClaim::of_whole(job, &components);
+    for claim in &mut claims {
+        claim.is_for_step = job.batch && !attempt.is_batch;
+    }
+    Ok(gate.burstd.reserve(&claims)?)
 }

@@ -11,7 +11,7 @@ pub fn change(shared: &Shared, slurm: &Slurm, change: &SlurmChange) {
     let sent = change.send(|command| match command {
         SlurmCommand::Nodes(nodes, change) => slurm.change_nodes(nodes, change),
         SlurmCommand::Update(jobs, setting) => match slurm.update(jobs, &[setting]) {
-            Err(error) if error.is_only_about_ended_jobs() => Ok(()),
+            Err(error) if error.is_only_about_unchangeable_jobs() => Ok(()),
             other => other,
         },
         SlurmCommand::Jobs(jobs, command) => slurm.command(jobs, command),

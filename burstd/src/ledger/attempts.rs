@@ -3,6 +3,7 @@
 use anyhow::Result;
 use azburst_api::money::Charge;
 use azburst_plugin_protocol::gate::FAILURE_CODE;
+use azburst_policy::credit::Balance;
 use azburst_policy::{Config, CoreMinutes, Dollars};
 use azburst_slurm::{AttemptRecord, expand_hostlist};
 use jiff::Timestamp;
@@ -30,7 +31,8 @@ impl Ledger {
             let (Some(submitted), Some(ended)) = (seconds(record.submitted), record.ended) else {
                 continue;
             };
-            let reservation = self.unreserve(record.id, submitted)?;
+            let reservation = self.reservation_for(record.id, submitted)?;
+            let mut charged = CoreMinutes::default();
             let sql =
                 "SELECT seconds_run IS NOT NULL FROM attempts WHERE job = ?1 AND submitted = ?2";
             let key = params![record.id.0, submitted];
@@ -49,7 +51,16 @@ impl Ledger {
                     &charge.attempt.user,
                     charge.core_minutes,
                 )?;
+                charged = charge.core_minutes;
                 charges.push(charge);
+            }
+            match reservation {
+                // The job runs on, and Slurm begins another record for it.
+                Some(rest) if record.state == "RESIZING" => {
+                    self.reduce(record.id, rest, charged)?
+                }
+                Some(done) => self.unreserve(record.id, done.submitted)?,
+                None => {}
             }
         }
         Ok(charges)
@@ -86,33 +97,51 @@ impl Ledger {
         };
         let price = todays.map(|price| price.per_hour).or(price);
 
-        let ran = match reservation.map(|reservation| reservation.stage) {
-            // Its step can reach Slurm's accounts late, when its reservation would be gone.
+        let stage = reservation.map(|reservation| reservation.stage);
+        let ran = match stage {
+            // Its step can reach Slurm's accounts late, and after a resize it has none.
             Some(Stage::Passed) => record.seconds_run.or(record.seconds_if_started),
             _ if ended_at_gate(record, &machines) => None,
             _ => record.seconds_run,
         };
-        let is_stepless = record.seconds_run.is_none() && queue.is_some_and(|q| q.interactive);
-        let held = seconds_held(record, &machines).filter(|_| is_stepless);
+        let needs_no_step = stage == Some(Stage::Covered) || queue.is_some_and(|q| q.interactive);
+        let held = seconds_held(record, &machines)
+            .filter(|_| needs_no_step && record.seconds_run.is_none());
+        let mut most = reservation.and_then(Reservation::most);
+        // A `salloc` that came and went while burstd was down has met no gate.
+        if most.is_none() && held.is_some() {
+            let mut balance = Balance::of(&record.account, &self.balances_from(Stage::Covered)?);
+            most = Some(CoreMinutes::new(balance.take(
+                &record.user,
+                CoreMinutes::new(1),
+                u64::MAX,
+            )));
+        }
         let attempt = AttemptRecord {
             account: record.account.to_lowercase(),
             seconds_run: ran
                 .map(|ran| ran.min(seconds_alive(record, &machines)))
                 .or(held),
+            // An owner can lower a job's limit as it ends, so the reservation is the better witness.
+            limit: record
+                .limit
+                .filter(|_| !matches!(stage, Some(Stage::Covered | Stage::Passed))),
             admin_comment: String::new(),
             results_stay: false,
             ..record.clone()
         };
         let is_free = machines.iter().any(|m| ended_by_maintenance(record, m));
         let weight = queue.map_or(1, |queue| queue.weight.get());
-        let used = if is_free {
-            CoreMinutes::default()
+        let most = if is_free {
+            0
         } else {
-            attempt.usage()
+            most.map_or(u64::MAX, CoreMinutes::count)
         };
-        let most = reservation.and_then(Reservation::most);
+        let used = attempt
+            .usage()
+            .min(CoreMinutes::new(most / u64::from(weight)));
         let charge = Charge {
-            core_minutes: used.times(weight).min(most.unwrap_or(used.times(weight))),
+            core_minutes: used.times(weight),
             dollars: price.map(|price| used.in_dollars(price, machine_cores)),
             evicted: machines
                 .iter()
@@ -182,7 +211,7 @@ fn ended_at_gate(record: &AttemptRecord, machines: &[MachineRecord]) -> bool {
         && (was_cut_short(record) || was_refused || record.state == "CANCELLED")
 }
 
-/// For a `salloc` that ran no step, which Slurm's accounts cannot tell from a job that never started.
+/// For a `salloc` or a component that ran no step, which Slurm's accounts cannot tell from a job that never started.
 fn seconds_held(record: &AttemptRecord, machines: &[MachineRecord]) -> Option<u64> {
     let ready: Option<Vec<_>> = machines.iter().map(|machine| machine.ready).collect();
     let began = ready?.into_iter().max()?.max(record.started?);

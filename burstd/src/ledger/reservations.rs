@@ -39,6 +39,7 @@ impl Stage {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reservation {
+    pub submitted: i64,
     pub stage: Stage,
     amount: CoreMinutes,
 }
@@ -53,6 +54,7 @@ impl Reservation {
         let name: String = row.get("stage")?;
         let mut stages = [Stage::Refused, Stage::Covered, Stage::Passed].into_iter();
         Ok(Self {
+            submitted: row.get("submitted")?,
             stage: stages
                 .find(|stage| stage.as_str() == name)
                 .unwrap_or(Stage::Seen),
@@ -92,7 +94,7 @@ impl Ledger {
             };
             let balance = accounts.entry(&claim.account);
             let balance = balance.or_insert_with(|| Balance::of(&claim.account, &balances));
-            let fits = match self.stage_of(claim)? {
+            let fits = match self.stage_of(claim.job, Some(claim.submitted))? {
                 Some(Stage::Covered | Stage::Passed) => continue,
                 Some(Stage::Refused) => false,
                 Some(Stage::Seen) | None => balance.take(&claim.user, ask.charge(), 1) == 1,
@@ -100,35 +102,41 @@ impl Ledger {
             refusal = refusal.or((!fits).then(|| ask.why_held(balance, &claim.user)));
             open.push((claim, ask));
         }
-        let stage = refusal.as_ref().map_or(Stage::Covered, |_| Stage::Refused);
+        let stage = match refusal {
+            None => Stage::Covered,
+            // Its script may have begun before the ledger was put back, and must not be requeued.
+            Some(_) if claims.iter().any(|claim| claim.is_for_step) => return Ok(refusal),
+            Some(_) => Stage::Refused,
+        };
         for (claim, ask) in open {
             self.put(claim, &ask, stage)?;
         }
         Ok(refusal)
     }
 
-    /// For jobs that are about to be requeued. Returns those that had no reservation yet.
+    /// For jobs that are about to be requeued or cancelled. Returns those that had no reservation yet.
     pub fn refuse(&self, config: &Config, jobs: &[Job]) -> Result<Vec<Job>> {
         let mut refused = Vec::new();
         for job in jobs {
+            if let Some(Stage::Covered | Stage::Passed) = self.stage_of(job.id, job.submitted)? {
+                continue;
+            }
             if let Some(claim) = CreditClaim::of(job)
                 && let Some(ask) = claim.ask(config)
-                && !matches!(self.stage_of(&claim)?, Some(Stage::Covered | Stage::Passed))
             {
                 self.put(&claim, &ask, Stage::Refused)?;
-                refused.push(job.clone());
             }
+            refused.push(job.clone());
         }
         Ok(refused)
     }
 
-    fn stage_of(&self, claim: &CreditClaim) -> Result<Option<Stage>> {
+    fn stage_of(&self, job: JobId, submitted: Option<Timestamp>) -> Result<Option<Stage>> {
         let sql = "SELECT * FROM reservations WHERE job = ?1 AND submitted = ?2";
-        let key = params![claim.job.0, claim.submitted.as_second()];
-        Ok(self
-            .rows(sql, key, Reservation::read)?
-            .pop()
-            .map(|r| r.stage))
+        let found = self
+            .rows(sql, params![job.0, seconds(submitted)], Reservation::read)?
+            .pop();
+        Ok(found.map(|reservation| reservation.stage))
     }
 
     fn put(&self, claim: &CreditClaim, ask: &Ask, stage: Stage) -> Result<()> {
@@ -254,11 +262,36 @@ impl Ledger {
         })
     }
 
-    pub(super) fn unreserve(&self, job: JobId, submitted: i64) -> Result<Option<Reservation>> {
-        let sql = "DELETE FROM reservations WHERE job = ?1 AND submitted = ?2 RETURNING *";
+    /// That of a record in Slurm's accounts. One that follows a resize has a time of submission of its
+    /// own, and goes on with what the record before it has left.
+    pub(super) fn reservation_for(
+        &self,
+        job: JobId,
+        submitted: i64,
+    ) -> Result<Option<Reservation>> {
+        let sql = "SELECT r.* FROM reservations r LEFT JOIN attempts a USING (job, submitted)
+                   WHERE job = ?1 AND (submitted = ?2 OR (submitted < ?2 AND a.state = 'RESIZING'))
+                   ORDER BY submitted";
         Ok(self
             .rows(sql, params![job.0, submitted], Reservation::read)?
             .pop())
+    }
+
+    pub(super) fn reduce(
+        &self,
+        job: JobId,
+        reservation: Reservation,
+        by: CoreMinutes,
+    ) -> Result<()> {
+        let sql = "UPDATE reservations SET core_minutes = max(0, core_minutes - ?3)
+                   WHERE job = ?1 AND submitted = ?2";
+        self.run(sql, params![job.0, reservation.submitted, by.signed()])
+            .map(drop)
+    }
+
+    pub(super) fn unreserve(&self, job: JobId, submitted: i64) -> Result<()> {
+        let sql = "DELETE FROM reservations WHERE job = ?1 AND submitted = ?2";
+        self.run(sql, params![job.0, submitted]).map(drop)
     }
 
     /// The jobs with an attempt that is over and not charged.

@@ -153,7 +153,7 @@ fn ask_for_push(context: &Context, job: &Submission, began: Instant) -> Ask {
         regions: job.queues.iter().filter_map(home_of).cloned().collect(),
         folders: [context.home.real_path.join(&job.working_directory).into()].into(),
         needs: job.needs.iter().map(|need| need.path.clone()).collect(),
-        may_start_at_once: job.is_free,
+        may_start_at_once: job.may_start_at_once,
         awaits_parents: job.awaits_parents && job.wait != Wait::ToTheEnd,
     };
     Ask::Push { claim, wait_limit }

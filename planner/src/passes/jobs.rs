@@ -74,6 +74,7 @@ pub(super) fn cancel_interactive(round: &Round, slurm: &SlurmView) -> Vec<Action
     let cancel = |(queue, jobs)| SlurmChange::Cancel {
         jobs,
         message: format!("{MARK}{}.", batch_only(queue)),
+        for_credit: false,
     };
     found.into_iter().map(cancel).map(Action::Slurm).collect()
 }

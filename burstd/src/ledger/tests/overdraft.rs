@@ -83,6 +83,81 @@ fn a_raised_time_limit_takes_what_is_free_and_is_charged_no_more() {
 }
 
 #[test]
+fn a_limit_that_is_lowered_as_the_job_ends_does_not_lower_its_charge() {
+    let books = Books::with(100);
+    assert!(books.admits(&running(&books, [1])));
+    let limit = Some(Period::from_minutes(1));
+    assert_eq!(
+        books.charge(&[AttemptRecord {
+            limit,
+            ..books.attempt(1, 600)
+        }]),
+        [20]
+    );
+}
+
+#[test]
+fn a_job_that_shrinks_keeps_the_rest_of_its_reservation_and_is_charged_for_the_rest_of_its_run() {
+    let books = Books::with(60);
+    assert!(books.admits(&running(&books, [1])));
+    let before = AttemptRecord {
+        state: "RESIZING".into(),
+        ..books.attempt(1, 600)
+    };
+    for charge in [vec![20], vec![]] {
+        assert_eq!(books.charge(std::slice::from_ref(&before)), charge);
+        assert_eq!(books.balance(), (Credit::Limited(40), 40));
+    }
+    let mut after = AttemptRecord {
+        submitted: before.ended,
+        cores: 1,
+        ..books.attempt(1, 300)
+    };
+    after.seconds_if_started = after.seconds_run.take();
+    assert_eq!(books.charge(&[before, after]), [5]);
+    assert_eq!(books.balance(), (Credit::Limited(35), 0));
+}
+
+#[test]
+fn machines_that_are_held_with_no_step_are_charged_within_the_credit() {
+    let mut books = Books::with(125);
+    books.note_machine(|machine| machine.phase = Phase::Ready(books.began));
+    let mut parts = running(&books, [1, 2]);
+    (parts[0].label, parts[1].label) = [0, 1]
+        .map(|part| JobLabel::Component(JobId(1), part))
+        .into();
+    assert!(books.admits(&parts));
+    let stepless = |books: &Books, job| {
+        books.charge(&[AttemptRecord {
+            seconds_run: None,
+            ..books.attempt(job, 1800)
+        }])
+    };
+    assert_eq!(stepless(&books, 2), [60]);
+    // A `salloc` that burstd never saw.
+    books.config.queues.get_mut("eus-test").unwrap().interactive = true;
+    assert_eq!(stepless(&books, 3), [5]);
+}
+
+#[test]
+fn a_step_that_is_refused_does_not_have_its_job_requeued() {
+    let books = Books::with(0);
+    let job = running(&books, [1]);
+    let claim = CreditClaim {
+        is_for_step: true,
+        ..CreditClaim::of(&job[0]).unwrap()
+    };
+    assert!(
+        books
+            .ledger
+            .admit(&books.config, &[claim])
+            .unwrap()
+            .is_some()
+    );
+    assert!(books.see(&job, &[]).is_empty());
+}
+
+#[test]
 fn an_attempt_that_was_cut_short_before_it_passed_the_gate_is_free_however_often_it_is_read() {
     for (has_gate, passes, state, charge) in [
         (true, false, "NODE_FAIL", 0),

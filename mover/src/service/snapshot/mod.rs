@@ -94,7 +94,7 @@ impl<'a> JobSnapshot<'a> {
                     .map(|row| row.job.working_directory.clone().into())
                     .collect(),
                 needs: BTreeSet::new(),
-                may_start_at_once: waiting().all(|row| row.is_free(now)),
+                may_start_at_once: waiting().all(|row| row.may_start_at_once(now)),
                 awaits_parents: !has_results(ticket)
                     && waiting().any(|row| row.mark.parents != Parents::None),
             }

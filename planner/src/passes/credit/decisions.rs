@@ -131,8 +131,11 @@ impl Decisions {
             });
         }
         let holds = self.holds.into_values().map(SlurmChange::Hold);
-        let cancels =
-            (self.cancels.into_iter()).map(|(message, jobs)| SlurmChange::Cancel { jobs, message });
+        let cancels = (self.cancels.into_iter()).map(|(message, jobs)| SlurmChange::Cancel {
+            jobs,
+            message,
+            for_credit: true,
+        });
         let lifts =
             (self.lifts.into_iter()).map(|(admin_comment, jobs)| SlurmChange::ReleaseHold {
                 jobs,
