@@ -45,7 +45,8 @@ END
             printf "%${{trial}}s\n" $trial >in/deep/file && echo $trial >in/deep/new$trial
             ln -sfn deep/new$trial in/link && chmod 6$((trial % 8))0 in/mode
             job=$(sbatch --parsable {AZURE} -p {queue} -t5 --mem=100M -o %j.out job.sh $trial 2>/dev/null)
-            until ! squeue -h -j $job | grep -q .; do sleep 0.5; done
+            # Each call of squeue takes the emulated login node's time from the push.
+            sleep 4; until ! squeue -h -j $job | grep -q .; do sleep 1; done
             bash job.sh $trial >$job.expected
         done 2>&1
         azsync pull ~/trials >/dev/null
@@ -85,7 +86,7 @@ fn no_job_reads_a_stale_file_after_a_push() {
     );
 }
 
-/// Emulation is so slow that a cache of one second would expire by itself. This one does not.
+/// Emulation is so slow that a cache of two seconds would expire by itself. This one does not.
 #[test]
 #[ignore = "needs guests"]
 fn the_gate_gets_past_a_cache_that_would_hide_the_push_alone_and_beside_another_job() {
