@@ -1,7 +1,8 @@
 //! The ledger's sample. The expected values are those that the `sqlite3` program shows in it.
 
-use azburst_model::JobId;
+use azburst_model::{Job, JobId};
 use azburst_policy::Dollars;
+use azburst_policy::credit::Credit;
 use jiff::Timestamp;
 use rusqlite::Connection;
 use tempfile::TempDir;
@@ -254,4 +255,27 @@ fn version_1_bills_for_a_vm_whose_image_never_answered() {
         .machines(at(0), at(400))
         .unwrap();
     assert!(machines.iter().any(|machine| machine.node == "eus-mem-1"));
+}
+
+#[test]
+fn version_2_keeps_a_members_limit_and_the_job_that_has_passed_the_gate() {
+    let (config, _folder) = installed("v2/burstd/ledger.sqlite", "ledger.sqlite");
+    let ledger = Ledger::open(&config).unwrap();
+    let balance = ledger.balances().unwrap().remove(0);
+    let figures = [balance.left, balance.free(), balance.free_for("user1")];
+    assert_eq!(
+        (figures.map(Credit::count), balance.last_granted),
+        ([99, 89, 9], 100)
+    );
+    let limit = ledger.grants(None).unwrap().pop().unwrap();
+    assert_eq!(
+        (limit.user.as_deref(), &*limit.note),
+        (Some("user1"), "thesis")
+    );
+    let running = Job {
+        id: JobId(3),
+        submitted: Timestamp::from_second(1_798_626_056).ok(),
+        ..Job::default()
+    };
+    assert_eq!(ledger.refuse(&config, &[running]).unwrap(), []);
 }

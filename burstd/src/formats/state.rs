@@ -192,3 +192,10 @@ fn version_1_of_what_the_images_have_opens() {
         ["/usr/bin/dash".into()].into()
     );
 }
+
+#[test]
+fn version_1_of_the_pauses_stands_in_for_a_lost_state() {
+    let (config, _folder) = installed("v2/burstd/pauses.json", "pauses.json");
+    let (_, state) = Store::open(&config).unwrap();
+    assert_eq!(state.paused["eus-test"], "a new image");
+}

@@ -61,3 +61,11 @@ fn version_1_of_a_jobs_orders_is_read_whole() {
         })
     );
 }
+
+#[test]
+fn version_1_of_the_gates_note_keeps_a_no_requeue_beside_a_hold() {
+    let row = include_str!("../../../fixtures/v2/jobs/no-requeue.txt");
+    let (rest, note) = GateNote::split(row.trim_end());
+    assert!(rest.ends_with("on 1 core]"), "{rest}");
+    assert!(note.is_some_and(|note| note.no_requeue && note.returns == 1 && !note.stays));
+}
