@@ -208,7 +208,10 @@ fn a_job_keeps_a_machine_on_which_it_has_no_step_even_when_slurmctld_is_dead_too
     let yaml = "queues: {eus-test: {machines: 3, machines_per_job: 2}}";
     let sandbox = site().yaml(yaml).up();
     let user = sandbox.user1();
-    let job = sandbox.long_job("-N2 -w 'eus-test-[1-2]' --no-requeue");
+    // It runs no step, since on 22.05 `srun` cannot find the other machine once slurmctld has restarted.
+    let script = "hostname >>$SLURM_JOB_ID.starts; until [ -e go ]; do sleep 0.3; done";
+    let options = format!("-N2 -w 'eus-test-[1-2]' --no-requeue --wrap '{script}'");
+    let job = user.submit_to_azure(&options).0;
     let short = user.submit_to_azure("-w eus-test-3 --wrap true").0;
     sandbox.wait_for_start(job, 1);
     sandbox.wait_for_success(short);
@@ -226,8 +229,7 @@ fn a_job_keeps_a_machine_on_which_it_has_no_step_even_when_slurmctld_is_dead_too
 
     sandbox.end_jobs();
     sandbox.wait_for_success(job);
-    let output = sandbox.in_azure().read(&format!("slurm-{job}.out"));
-    assert_says(&output, &["eus-test-1", "eus-test-2"]);
+    assert_eq!(sandbox.starts(job), ["eus-test-1"]);
     wait_for_powers(&sandbox, &["stopped"; 3]);
 
     sandbox.start(Service::Burstd);
