@@ -216,7 +216,14 @@ fn a_job_keeps_a_machine_on_which_it_has_no_step_even_when_slurmctld_is_dead_too
     sandbox.wait_for_start(job, 1);
     sandbox.wait_for_success(short);
     wait_until_saved(&sandbox, job);
-    sleep(Duration::from_secs(12));
+    // If slurmctld has saved no answer from a node since the second of its boot, 22.05 can take the
+    // next one for a reboot. So the nodes are made to answer, and their state is saved.
+    sandbox.admin().ok("scontrol reconfigure");
+    sleep(Duration::from_secs(6));
+    sandbox
+        .admin()
+        .ok("scontrol update nodename=login comment=saved");
+    sleep(Duration::from_secs(8));
 
     sandbox.stop(Service::Slurmctld);
     sandbox.stop(Service::Burstd);
