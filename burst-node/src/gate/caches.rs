@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use azburst_policy::CHANGE_MARK;
 use azburst_policy::passwd::with_file_rights;
+use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use rustix::mount::{FsPickFlags, fsconfig_reconfigure, fspick};
 
 use crate::homes::EXPORT;
@@ -52,9 +53,7 @@ impl Caches {
     /// Linux can forget every name that is not in use, and it keeps the files' contents. But a running
     /// step holds names in use, and for those there is only waiting until the cache has expired.
     pub fn refresh(&self, uid: u32, home: &Path) -> InUse<'_> {
-        let change = self
-            .lifetime
-            .and_then(|_| stamp(uid, &home.join(CHANGE_MARK)));
+        let change = self.lifetime.and_then(|_| last_change(uid, home));
         let (mut state, now) = (self.state(), Instant::now());
         state.steps += 1;
         if let Some(lifetime) = self.lifetime {
@@ -97,16 +96,24 @@ impl Drop for InUse<'_> {
 
 /// A remount that changes no option does only that.
 fn forget_names() -> rustix::io::Result<()> {
-    fsconfig_reconfigure(fspick(
-        rustix::fs::CWD,
-        EXPORT,
-        FsPickFlags::FSPICK_CLOEXEC,
-    )?)
+    fsconfig_reconfigure(fspick(CWD, EXPORT, FsPickFlags::FSPICK_CLOEXEC)?)
 }
 
 /// The file server trusts a home's owner where it does not trust root. This thread alone changes.
 fn as_owner<T>(uid: u32, work: impl FnOnce() -> T) -> T {
     with_file_rights(uid, None, work)
+}
+
+/// The mark is not opened. That could earn this machine a delegation on it, for which every push to the
+/// home would have to wait if the machine vanished.
+fn last_change(uid: u32, home: &Path) -> Option<Stamp> {
+    let (mark, wanted) = (home.join(CHANGE_MARK), StatxFlags::INO | StatxFlags::CTIME);
+    let found = as_owner(uid, || statx(CWD, &mark, AtFlags::STATX_FORCE_SYNC, wanted)).ok()?;
+    Some((
+        found.stx_ino,
+        found.stx_ctime.tv_sec,
+        found.stx_ctime.tv_nsec.into(),
+    ))
 }
 
 /// As the file server has it now: opening a file gets past the cache of its attributes.
