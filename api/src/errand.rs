@@ -47,8 +47,9 @@ pub enum Task {
 pub struct Results {
     pub folders: Vec<String>,
     pub logs: Vec<String>,
-    /// How long ago the job passed the gate.
+    /// How long ago the job passed the gate, and when that was.
     pub age: Duration,
+    pub since: Timestamp,
     /// The job, if it has run before. What its earlier attempts wrote comes too.
     pub restarted: Option<JobId>,
     /// What the job removed goes to the site's attic.

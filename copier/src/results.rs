@@ -12,7 +12,7 @@ use crate::fs::Dir;
 use crate::path::RelPath;
 use crate::scan::Scan;
 
-/// For the time that the question took to arrive, and for clocks that count whole seconds.
+/// For small delays and differences, and for clocks that count whole seconds.
 const SLACK: SignedDuration = SignedDuration::from_secs(2);
 /// `azsync rm` and the clean-up script touch this file in the Azure home's state folder.
 pub const FREED: &[u8] = b"freed";
@@ -21,8 +21,11 @@ pub const FREED: &[u8] = b"freed";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Results {
     /// Only what has changed in Azure in this long, and never a dot-name at the top of the home.
-    /// It is an age, so that no two clocks are compared.
     pub age: Duration,
+    /// The same moment, by the clock of the job's machine or of the controller. The earlier of the two
+    /// counts: an age falls short by the time that the question takes to arrive, as over a slow login,
+    /// and a time is out by the difference between two clocks. Either would lose a job's first files.
+    pub since: Timestamp,
     /// Whether what has been removed in Azure in that time goes to the site's attic too.
     pub removals: bool,
     /// Whether every file that is replaced goes to the attic.
@@ -36,7 +39,7 @@ pub struct Began(pub Timestamp);
 impl Began {
     pub fn of(results: &Results) -> Self {
         let began = Timestamp::now().checked_sub(results.age);
-        Self(began.unwrap_or(Timestamp::UNIX_EPOCH))
+        Self(began.unwrap_or(Timestamp::UNIX_EPOCH).min(results.since))
     }
 
     /// By the change time, which a job cannot set back as `cp -p` and `tar` do the other.

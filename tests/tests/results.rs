@@ -275,3 +275,16 @@ fn only_a_managers_own_removals_reach_the_site_and_only_its_attic() {
     sandbox.wait_for_success(job);
     assert_eq!(at_site(), "earlier freed plain ");
 }
+
+#[test]
+fn a_slow_login_loses_none_of_a_short_jobs_results() {
+    let slow = "sync: {ssh: [/tmp/ssh], keep_connection: 0s}";
+    let sandbox = Sandbox::builder().yaml(slow).up();
+    let (user, root) = (sandbox.user1(), sandbox.on("login", "root"));
+    root.write("/tmp/ssh", "#!/bin/sh\nsleep 6\nexec ssh \"$@\"\n");
+    root.ok("chmod 755 /tmp/ssh");
+    user.ok("mkdir run");
+    let (job, _) = user.submit_to_azure("--pull -D run -o log --wrap 'echo first | tee result'");
+    sandbox.wait_for_state(job, "COMPLETED", 240);
+    assert_eq!(user.ok("cat run/log run/result"), "first\nfirst\n");
+}

@@ -146,6 +146,7 @@ fn bring_back(
     let task = || {
         Task::Results(Results {
             age: began.elapsed(),
+            since: jiff::Timestamp::now() - began.elapsed(),
             ..results.clone()
         })
     };

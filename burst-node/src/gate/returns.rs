@@ -75,6 +75,7 @@ impl Plan {
             folders: returned,
             logs: logs.iter().map(|log| text(log)).collect(),
             age: Duration::ZERO,
+            since: jiff::Timestamp::MAX,
             restarted: job.has_restarted.then_some(job.id),
             removals: is_managed,
             keep_replaced: !is_named,

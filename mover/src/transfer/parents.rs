@@ -54,6 +54,7 @@ impl<'a> ParentFinder<'a> {
                 folders: vec![parent.folder.clone()],
                 logs: parent.logs.clone(),
                 age: age_of(parent.since),
+                since: parent.since,
                 restarted: None,
                 removals: false,
                 keep_replaced: true,
@@ -140,16 +141,15 @@ fn find(context: &Context, mut ids: BTreeSet<JobId>) -> Result<Vec<Parent>, Slur
     Ok(parents)
 }
 
-/// How long ago a job that was requeued first began.
-pub fn since_first_start(context: &Context, job: JobId) -> Result<Duration, Error> {
+/// When a job that was requeued first began.
+pub fn first_start(context: &Context, job: JobId) -> Result<Option<Timestamp>, Error> {
     let attempts = context.slurm.attempts(AttemptFilter::Ids(&[job]));
     let attempts = attempts.map_err(|error| unknown(&error))?.into_iter();
     let ran = attempts.filter(|attempt| attempt.id == job && attempt.seconds_run.is_some());
-    let first = ran.filter_map(|attempt| attempt.started).min();
-    Ok(first.map(age_of).unwrap_or_default())
+    Ok(ran.filter_map(|attempt| attempt.started).min())
 }
 
-fn age_of(time: Timestamp) -> Duration {
+pub fn age_of(time: Timestamp) -> Duration {
     (Timestamp::now().duration_since(time) + ROUNDING)
         .try_into()
         .unwrap_or_default()

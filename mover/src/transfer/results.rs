@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use azburst_api::errand::Results;
 use azburst_copier::{self as copier, Asker, Error, NoteKind, PullOptions, RelPath, Remote, Site};
 use azburst_policy::{RegionName, Size};
+use jiff::Timestamp;
 
 use super::place::{in_home, outermost};
 use super::{OnProgress, failure, parents};
@@ -15,6 +16,13 @@ use crate::work::{Answer, Batch, Work};
 
 /// One pull: from where, of what, and whether it takes removals and keeps what it replaces.
 type Pull = (RegionName, RelPath, bool, bool);
+
+/// How long ago a job began, and when.
+type Start = (Duration, Timestamp);
+
+fn older(one: Start, other: Start) -> Start {
+    (one.0.max(other.0), one.1.min(other.1))
+}
 
 pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgress) -> Vec<Answer> {
     let site = match Site::at(context.home.path.clone(), Some(&context.config)) {
@@ -29,9 +37,14 @@ pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgres
             logs.extend(results.logs.iter().filter(|_| !results.keep_replaced));
             let earlier = results
                 .restarted
-                .map(|job| parents::since_first_start(context, job));
+                .map(|job| parents::first_start(context, job));
             let mut results = results.clone();
-            results.age = earlier.transpose()?.unwrap_or_default().max(results.age);
+            if let Some(first) = earlier.transpose()?.flatten() {
+                (results.age, results.since) = older(
+                    (results.age, results.since),
+                    (parents::age_of(first), first),
+                );
+            }
             Ok(pulls(context, &batch.region, &results))
         }
         Work::Parents(parents) => {
@@ -46,25 +59,25 @@ pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgres
         }
         Work::Push(_) => Ok(Vec::new()),
     });
-    let wanted: Vec<Result<Vec<(Pull, Duration)>, Error>> = wanted.collect();
+    let wanted: Vec<Result<Vec<(Pull, Start)>, Error>> = wanted.collect();
     let is_last = !matches!(batch.works.first(), Some(Work::Logs(_)));
     // A pull brings whatever this misses.
     let _ = follow(context, &site, &batch.region, &logs, is_last);
 
-    let mut ages = BTreeMap::<&Pull, Duration>::new();
-    for (pull, age) in wanted.iter().flatten().flatten() {
-        let oldest = ages.entry(pull).or_default();
-        *oldest = *age.max(oldest);
+    let mut starts = BTreeMap::<&Pull, Start>::new();
+    for (pull, start) in wanted.iter().flatten().flatten() {
+        let oldest = starts.entry(pull).or_insert(*start);
+        *oldest = older(*start, *oldest);
     }
     // The jobs' folders come after their logs, since a folder's last file may say that all is done.
-    let mut order = Vec::from_iter(ages);
+    let mut order = Vec::from_iter(starts);
     order.sort_by_cached_key(|((_, path, ..), _)| {
         context.home.real_path.join(path.as_path()).is_dir()
     });
     let mut outcomes = BTreeMap::new();
-    for (pull, age) in order {
-        let age = age + began.elapsed();
-        outcomes.insert(pull, bring(context, &site, pull, age, progress));
+    for (pull, (age, since)) in order {
+        let start = (age + began.elapsed(), since);
+        outcomes.insert(pull, bring(context, &site, pull, start, progress));
     }
     let answers = wanted.iter().zip(&batch.works).map(|(pulls, work)| {
         let error = match pulls {
@@ -82,7 +95,7 @@ pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgres
     answers.collect()
 }
 
-fn pulls(context: &Context, region: &RegionName, results: &Results) -> Vec<(Pull, Duration)> {
+fn pulls(context: &Context, region: &RegionName, results: &Results) -> Vec<(Pull, Start)> {
     let place = |path: &String| in_home(context, region, Path::new(path)).ok();
     let folders = outermost(results.folders.iter().filter_map(place).collect());
     let comes_anyway = |log: &RelPath| {
@@ -102,7 +115,9 @@ fn pulls(context: &Context, region: &RegionName, results: &Results) -> Vec<(Pull
             results.keep_replaced,
         )
     };
-    paths.map(|path| (pull(path), results.age)).collect()
+    paths
+        .map(|path| (pull(path), (results.age, results.since)))
+        .collect()
 }
 
 /// With `only_begun`, those that the site has a part of.
@@ -138,7 +153,7 @@ fn bring(
     context: &Context,
     site: &Site,
     pull: &Pull,
-    age: Duration,
+    (age, since): Start,
     progress: OnProgress,
 ) -> Result<(), Error> {
     let &(ref region, ref folder, removals, keep_replaced) = pull;
@@ -148,6 +163,7 @@ fn bring(
         folder: folder.clone(),
         results: Some(copier::Results {
             age,
+            since,
             removals,
             keep_replaced,
         }),
