@@ -179,7 +179,7 @@ impl Client {
         self.post(route::PRICES, &(), false)
     }
 
-    fn post<T: DeserializeOwned>(
+    pub(crate) fn post<T: DeserializeOwned>(
         &self,
         route: &str,
         message: &impl Serialize,

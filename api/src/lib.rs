@@ -2,6 +2,7 @@
 
 mod client;
 pub mod errand;
+pub mod host;
 pub mod machine;
 pub mod money;
 mod munge;

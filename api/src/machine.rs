@@ -94,6 +94,7 @@ pub struct JoinReply {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NodeSettings {
     pub boot_script: Option<String>,
+    pub health_check: Option<String>,
     /// slurmd starts only if the machine has this many.
     pub gpus: u32,
     /// The metadata service, which gives notice of evictions and maintenance.
@@ -118,6 +119,7 @@ impl NodeSettings {
     pub fn of(config: &Config, queue: &Queue) -> Self {
         Self {
             boot_script: queue.vm.boot_script.clone(),
+            health_check: queue.vm.health_check.clone(),
             gpus: queue.gpus,
             metadata_url: config.azure.metadata_url.clone(),
             gate: GateSettings {

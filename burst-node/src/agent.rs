@@ -74,13 +74,14 @@ fn serve(boot: Boot, watch: &Arc<OrphanWatch>) -> Result<()> {
     // Nothing gets past a failed mount: a job would otherwise run without its files.
     let served = check_memory(&joined)
         .and_then(|()| mounts::mount_all(&joined.mounts))
-        .and_then(|()| prepare::prepare(&joined.duties))
+        .and_then(|()| prepare::run_boot_script(&joined.duties))
         .and_then(|()| slurm_paths::provide(&joined.site, &boot.node, bin_dir))
         .and_then(|()| {
             let found = slurm_paths::found(&joined.site);
             heartbeat.report_found(found.clone());
             slurm_paths::require_vital(&joined.site, &found)
         })
+        .and_then(|()| prepare::check_health(&joined.duties))
         .and_then(|()| {
             let (settings, occupancy) = (&joined.duties.gate, watch.occupancy.clone());
             gate::open(&boot.node, &boot.burstd, settings, homes, occupancy)

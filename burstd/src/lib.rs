@@ -10,6 +10,7 @@ mod daemon;
 mod files;
 #[cfg(test)]
 mod formats;
+mod image;
 mod images;
 pub mod ledger;
 mod logging;

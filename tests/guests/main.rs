@@ -5,5 +5,6 @@
 mod bed;
 mod caches;
 mod file_server;
+mod image;
 mod jobs;
 mod orphan;

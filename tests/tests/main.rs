@@ -3,6 +3,7 @@
 mod azure_proxy;
 mod azure_rules;
 mod azure_template;
+mod backup_controller;
 mod check;
 mod clean_up;
 mod clock_change;
@@ -13,6 +14,8 @@ mod dead_controller;
 mod examples;
 mod file_server;
 mod gate;
+mod health;
+mod image;
 mod install;
 mod job_builder;
 mod job_costs;
@@ -47,6 +50,7 @@ mod submission_queues;
 mod submission_safety;
 mod submission_verdict;
 mod user_names;
+mod without_munge;
 
 #[test]
 fn every_file_of_tests_is_listed_here() {

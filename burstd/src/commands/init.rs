@@ -13,7 +13,10 @@ use crate::power::Program;
 use crate::store::Store;
 use azburst_planner::State;
 
-pub fn run(config: &Config, config_path: &Path) -> Result<String> {
+#[derive(Debug, Default, clap::Args)]
+pub struct Options {}
+
+pub fn run(config: &Config, config_path: &Path, _options: &Options) -> Result<String> {
     let name = &config.slurm.user;
     let Some(owner) = User::from_name(name)? else {
         bail!("this host has no user {name}. Set slurm.user to SlurmUser");

@@ -1,7 +1,7 @@
 //! The command line.
 
 mod credit;
-mod init;
+pub(crate) mod init;
 mod status;
 
 use std::path::PathBuf;
@@ -44,7 +44,9 @@ enum Command {
     /// Slurm's ResumeFailProgram
     ResumeFail(power::PowerSaveArgs),
     /// Make the state folder, the certificate and the power-save programs, as root
-    Init,
+    Init(init::Options),
+    /// Make the machines' image in Azure, as root
+    Image(crate::image::Options),
     /// Print the lines that follow from the configuration
     Config {
         #[arg(value_enum, default_value = "slurm")]
@@ -130,7 +132,8 @@ impl Cli {
             Command::Resume(call) | Command::Suspend(call) | Command::ResumeFail(call) => {
                 call.run(&path).map(|()| String::new())
             }
-            Command::Init => init::run(&config()?, &path),
+            Command::Init(options) => init::run(&config()?, &path, &options),
+            Command::Image(options) => crate::image::run(&config()?, &options),
             Command::Config { file, slurm } => config_lines(&config()?, file, slurm),
             Command::Users { file } => user_lines(&config()?, file),
             Command::Check { parts } => check::run(&config()?, &path, &parts),

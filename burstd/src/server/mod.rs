@@ -4,6 +4,7 @@ mod auth;
 mod control;
 mod errand_queue;
 mod errands;
+mod hosts;
 mod listener;
 mod machines;
 mod metrics;
@@ -82,6 +83,7 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
         .route(route::PRICES, post(money::prices))
         .route(route::HEALTH, get(metrics::health))
         .route(route::METRICS, get(metrics::metrics))
+        .merge(hosts::routes())
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(axum::middleware::from_fn_with_state(
             app.clone(),

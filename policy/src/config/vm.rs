@@ -34,6 +34,8 @@ pub struct VmOptions {
     pub tags: BTreeMap<String, String>,
     /// Commands for bash, run as root after the mounts and before slurmd.
     pub boot_script: Option<String>,
+    /// The same, run last of all. A machine on which they fail is replaced.
+    pub health_check: Option<String>,
 }
 
 /// As `az vm image show` gives it.

@@ -130,6 +130,11 @@ fn boot_host(image: &Image, boot: &Boot) -> Result<Host> {
             minor,
         ])?;
     }
+    if boot.gpus > 0 {
+        let program = "/usr/bin/nvidia-smi";
+        host.write(program, include_str!("../../assets/nvidia-smi.sh"))?;
+        host.run(&["chmod", "755", program])?;
+    }
     if boot.fault == Some(ImageFault::NoSlurmd) {
         host.write(
             "/usr/sbin/slurmd",

@@ -1,0 +1,1 @@
+//! What a login node or a file server says to join.

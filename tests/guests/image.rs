@@ -1,0 +1,1 @@
+//! The part of `burstd image` that runs on the VM.

@@ -1,0 +1,1 @@
+//! `burstd image`, against the simulator.

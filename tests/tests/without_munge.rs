@@ -1,0 +1,1 @@
+//! A site whose Slurm has `auth/slurm`.
