@@ -35,7 +35,7 @@ stage() {
     case $name in
     azsync)
         summary="Copies a home to and from Azure, and never loses a file"
-        on_debian="libmunge2 openssh-client" on_red_hat=openssh-clients
+        on_debian=openssh-client on_red_hat=openssh-clients
         put_program azsync
         ;;
     azburst-login)
@@ -72,7 +72,7 @@ stage() {
         ;;
     azburst-files)
         summary="Azure queues for Slurm: the set-up of the file server in Azure"
-        units=azburst-files-expire.service ours=azsync on_debian=openssh-server on_red_hat=openssh-server
+        units='azburst-files-expire.service azburst-files-accounts.service' ours=azsync on_debian=openssh-server on_red_hat=openssh-server
         put_tool azburst-files
         put packaging/ssh/sshd_config usr/share/azburst/sshd_config
         ;;

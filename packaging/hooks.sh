@@ -10,9 +10,9 @@ after_install() {
         systemctl daemon-reload
         for unit; do
             action=try-restart
-            # These stay off where they are masked, and until azburst-connect or `azburst-files setup` has run.
+            # These stay off where they are masked, and until the host has joined.
             case $unit in
-            azburst-mover.service | azburst-files-expire.service) systemctl enable "$unit" && action=restart ;;
+            azburst-mover.service | azburst-files-*.service) systemctl enable "$unit" && action=restart ;;
             esac
             systemctl $action "$unit" || echo "$unit did not start again. See: journalctl -u $unit" >&2
         done

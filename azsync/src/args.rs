@@ -95,6 +95,13 @@ pub enum Command {
     },
     /// Run the service that copies files for jobs. systemd starts it, as root
     Mover,
+    /// Keep a file server's users and trusted hosts as burstd has them. systemd starts it, as root
+    #[command(hide = true)]
+    Accounts {
+        /// Catch up, and end
+        #[arg(long)]
+        once: bool,
+    },
     /// What the Slurm plugin and the mover start
     #[command(hide = true)]
     Auto { role: azburst_mover::Role },

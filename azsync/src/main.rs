@@ -1,5 +1,6 @@
 //! The `azsync` program. It turns the command line into one command, and its outcome into an exit code.
 
+mod accounts;
 mod args;
 mod attic;
 mod copy;
@@ -57,6 +58,7 @@ fn main() -> ExitCode {
     let _ = setrlimit(Resource::Nofile, files);
     let outcome = match &arguments.command {
         Command::Auto { role } => return azburst_mover::run(*role),
+        Command::Accounts { once } => return accounts::run(*once),
         Command::Mover => return azburst_mover::serve(),
         Command::Serve { any_home, mounted } => serve(*any_home, *mounted),
         command => Context::of(&arguments).and_then(|context| context.run(command)),
@@ -162,7 +164,10 @@ impl Context {
                 Some(AtticCommand::Empty(args)) => self.empty_attic(*only, args),
             },
             Command::Status => self.status(),
-            Command::Serve { .. } | Command::Auto { .. } | Command::Mover => {
+            Command::Serve { .. }
+            | Command::Accounts { .. }
+            | Command::Auto { .. }
+            | Command::Mover => {
                 unreachable!("they need no context")
             }
         }

@@ -20,6 +20,10 @@ pub fn pauses(config: &Config) -> PathBuf {
     config.burstd.state_dir.join("pauses.json")
 }
 
+pub fn hosts(config: &Config) -> PathBuf {
+    config.burstd.state_dir.join("hosts.json")
+}
+
 /// Replaces the file in one durable step, so that a crash leaves the old one or the new one.
 pub fn replace(path: &Path, contents: &[u8], mode: u32) -> Result<()> {
     let write = || -> std::io::Result<()> {

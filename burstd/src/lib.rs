@@ -10,6 +10,7 @@ mod daemon;
 mod files;
 #[cfg(test)]
 mod formats;
+mod hosts;
 mod image;
 mod images;
 pub mod ledger;
@@ -21,6 +22,7 @@ mod report;
 mod run_as;
 mod selftest;
 mod server;
+mod setup;
 mod shared;
 mod site_files;
 pub mod slurm_conf;

@@ -34,4 +34,8 @@ runcmd:
     mount /export
     install -d -m1733 /export/home
     install -d -o azburst-admin /export/shared
+    if [ -e /export/.azburst/ssh_host_ed25519_key ]; then
+        cp -p /export/.azburst/ssh_host_* /etc/ssh/
+        systemctl try-restart ssh
+    fi
     systemctl restart nfs-server

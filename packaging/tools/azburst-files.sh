@@ -8,7 +8,9 @@ usage() {
 Usage, as root. Each can be run again.
   azburst-files setup [HOMES]        make HOMES (/export/home), and give users 'azsync serve' alone
   azburst-files trust <hosts.trust   trust the hosts whose lines azburst-connect printed
+  azburst-files distrust <names.txt  stop trusting these hosts
   azburst-files users <users.txt     add the users and groups that 'burstd users' printed
+  azburst-files grow                 use all of a disk that has been enlarged in Azure
   azburst-files expire               go on freeing the files of vanished machines; its unit runs this
 END
     exit 2
@@ -47,6 +49,9 @@ setup() {
     # Each user makes their own home at their first push, and cannot list or remove another's.
     install -d -m1733 "$homes"
     install -d /export/shared /etc/azburst
+    # A rebuilt server's first boot takes its keys from here, so that the site still knows it.
+    install -d -m700 /export/.azburst
+    cp -p /etc/ssh/ssh_host_* /export/.azburst/
     groupadd --force --system azburst-admin
     [ "$admin" = root ] || usermod -aG azburst-admin "$admin"
     install -D -m644 /usr/share/azburst/sshd_config $settings
@@ -89,6 +94,28 @@ trust() {
         systemctl try-reload-or-restart ssh.service 2>/dev/null || systemctl try-reload-or-restart sshd.service
     fi
     return $problems
+}
+
+distrust() {
+    local name trusted=/etc/ssh/shosts.equiv others
+    touch $trusted
+    while read -r name _; do
+        grep -qxF -- "$name" $trusted || continue
+        others=$(grep -vxF -- "$name" $trusted) || true
+        echo "$others" >$trusted
+        ssh-keygen -R "$name" -f /etc/ssh/ssh_known_hosts &>/dev/null
+        echo "No longer trusting $name."
+    done < <(tr -d '\r' | grep .)
+}
+
+grow() {
+    local device
+    device=$(findmnt -n -o SOURCE --mountpoint /export) || fail "no disk is mounted at /export"
+    # Linux does not notice by itself that a SCSI disk has grown.
+    local rescan=/sys/class/block/${device##*/}/device/rescan
+    [ ! -e "$rescan" ] || echo 1 >"$rescan"
+    xfs_growfs /export >/dev/null
+    df -h /export
 }
 
 is_id() { [[ $1 =~ ^(0|[1-9][0-9]{0,9})$ ]] && (($1 < 4294967295)); }
@@ -142,7 +169,7 @@ add_user() {
 # NFS goes by numbers, so each user must have the site's. A user who has left is never removed.
 users() {
     local -x LC_ALL=C
-    local lines name id gid list members member problems=0 refused=$'\n'
+    local lines name id gid list members member present problems=0 refused=$'\n'
     lines=$(tr -d '\r' | grep -a '^[^#]') || fail "the input has no users. Give it what 'burstd users' prints"
     while IFS=: read -r name _; do
         complain "the line that starts '$name' is neither a user nor a group"
@@ -162,7 +189,9 @@ users() {
         is_id "$id" || continue
         [[ $id -ge 1000 && $(getent group "$id" | cut -d: -f1) =~ ^("$name"|site-$id)$ ]] || continue
         IFS=, read -ra members <<<"$list"
+        present=,$(getent group "$id" | cut -d: -f4),
         for member in "${members[@]}"; do
+            [[ $present != *,"$member",* ]] || continue
             # The name of a user who was refused may be somebody else's here.
             [[ $refused == *$'\n'"$member"$'\n'* ]] || usermod -aG "$id" -- "$member" || problems=1
         done
@@ -171,7 +200,7 @@ users() {
 }
 
 case ${1:-} in
-setup | trust | users | expire)
+setup | trust | distrust | users | grow | expire)
     [ "$EUID" -eq 0 ] || fail "run this as root"
     "$@"
     ;;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Stands in for systemctl, which no sandbox host has. It starts burstd and the mover as their units say.
+# Stands in for systemctl, which no sandbox host has. It starts azburst's services as their units say.
 set -eu
 unit=${*: -1}
 unit=${unit%.service}
@@ -38,32 +38,46 @@ start_burstd() {
     timeout 60 sh -c 'until grep -q READY=1 /run/notified; do sleep 0.1; done' || { cat /var/log/journal.txt && exit 1; }
 }
 
-start_mover() {
-    local command unit_file=/usr/lib/systemd/system/azburst-mover.service
-    compgen -G "$(sed -n 's/^ConditionPathExistsGlob=//p' $unit_file)" >/dev/null && [ ! -e /usr/bin/burstd ] && [ ! -e /tmp/mover.pid ] || return 0
-    read -ra command <<<"$(sed -n 's/^ExecStart=//p' $unit_file)"
+start_plain() {
+    local command unit_file=/usr/lib/systemd/system/$unit.service
+    compgen -G "$(sed -n 's/^ConditionPathExists[Glob]*=\//\//p' "$unit_file")" >/dev/null && [ ! -e /usr/bin/burstd ] && [ ! -e "$pid_file" ] || return 0
+    read -ra command <<<"$(sed -n 's/^ExecStart=//p' "$unit_file")"
     # shellcheck disable=SC2016
-    setsid -f sh -c 'echo $$ >/tmp/mover.pid; exec "$@"' sh "${command[@]}" </dev/null &>>/var/log/journal.txt
+    setsid -f sh -c 'echo $$ >"$0"; exec "$@"' "$pid_file" "${command[@]}" </dev/null &>>/var/log/journal.txt
+    until [ -s "$pid_file" ]; do sleep 0.1; done
 }
 
-stop_mover() { [ ! -e /tmp/mover.pid ] || { stop /tmp/mover.pid && rm /tmp/mover.pid; }; }
+stop_ours() { [ ! -e "$pid_file" ] || { stop "$pid_file" && rm "$pid_file"; }; }
+
+pid_file=/tmp/$unit.pid
+case $unit in
+slurmctld) pid_file=/var/lib/slurm/slurmctld.pid ;;
+slurmd) pid_file=/run/slurmd.pid ;;
+esac
+is_active() { [ -e "$pid_file" ] && [ -e "/proc/$(cat "$pid_file")" ]; }
 
 case "$1 $unit" in
-"start azburst-mover") start_mover ;;
-"restart azburst-mover") stop_mover && start_mover ;;
-"disable azburst-mover") stop_mover ;;
-"enable burstd") start_burstd ;;
-"try-restart burstd") [ ! -e /tmp/burstd.pid ] || { stop /tmp/burstd.pid && start_burstd; } ;;
-"disable burstd") stop /tmp/burstd.pid && rm /tmp/burstd.pid ;;
+"start azburst-mover" | "start azburst-files-accounts") start_plain ;;
+"restart azburst-mover" | "restart azburst-files-accounts") stop_ours && start_plain ;;
+"try-restart azburst-mover") ! is_active || { stop_ours && start_plain; } ;;
+"reload-or-restart burstd") if is_active; then kill -HUP "$(cat "$pid_file")"; else start_burstd; fi ;;
+"try-restart burstd") ! is_active || { stop_ours && start_burstd; } ;;
 "restart slurmctld")
-    stop /var/lib/slurm/slurmctld.pid
+    ! is_active || stop "$pid_file"
+    # A test makes this file to have slurmctld meet a line that it cannot read.
+    [ ! -e /etc/slurm/refuse-azburst ] || [ ! -e /etc/slurm/azburst.conf ] || {
+        cp /etc/slurm/azburst.conf /tmp/azburst.conf && echo NoSuchKey=1 >>/etc/slurm/azburst.conf
+        trap 'cp /tmp/azburst.conf /etc/slurm' EXIT
+    }
     as_user slurm slurmctld </dev/null &>/dev/null
     timeout 60 sh -c 'until scontrol ping; do sleep 0.2; done'
     ;;
-"try-restart slurmd") stop /run/slurmd.pid && slurmd </dev/null &>/dev/null ;;
+"restart slurmd") stop "$pid_file" && slurmd </dev/null &>/dev/null && timeout 60 sh -c "until [ -s $pid_file ]; do sleep 0.1; done" ;;
 "try-reload-or-restart ssh") kill -HUP "$(cat /run/sshd.pid)" ;;
-"daemon-reload daemon-reload" | "enable azburst-mover" | "try-restart azjob-web" | "disable azjob-web") ;;
 # No host has an NFS server.
 *" azburst-files-expire" | "try-restart nfs-server") ;;
+"is-active "*) is_active ;;
+"stop "* | "disable "*) stop_ours ;;
+"daemon-reload daemon-reload" | "enable "* | "try-restart azjob-web") ;;
 *) echo "the stand-in for systemctl cannot $*" >&2 && exit 1 ;;
 esac

@@ -16,6 +16,7 @@ use azburst_policy::Config;
 use clap::ValueEnum;
 
 use findings::{Findings, Severity};
+pub use slurm::nodes_at_risk;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Area {

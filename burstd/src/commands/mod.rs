@@ -17,7 +17,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 use crate::daemon;
 use crate::logging::LogFormat;
 use crate::users::Users;
-use crate::{check, power, selftest, slurm_conf};
+use crate::{check, power, selftest, setup, slurm_conf};
 
 /// Creates Azure machines when Slurm needs them, and deletes them when it does not.
 #[derive(Debug, Parser)]
@@ -43,6 +43,18 @@ enum Command {
     Suspend(power::PowerSaveArgs),
     /// Slurm's ResumeFailProgram
     ResumeFail(power::PowerSaveArgs),
+    /// Set this controller up, or apply a change to azburst.yaml, as root
+    Setup(Box<setup::Options>),
+    /// Write a new bundle, with which a login node or the file server joins, as root
+    Bundle(setup::bundle::Options),
+    /// What a bundle runs
+    #[command(hide = true)]
+    Join(setup::join::Options),
+    /// Have the file servers stop trusting a host, and withdraw every bundle
+    Distrust {
+        /// As the file server has it in /etc/ssh/shosts.equiv
+        host: String,
+    },
     /// Make the state folder, the certificate and the power-save programs, as root
     Init(init::Options),
     /// Make the machines' image in Azure, as root
@@ -131,6 +143,15 @@ impl Cli {
             Command::Run { log } => daemon::run(&path, log).map(|()| String::new()),
             Command::Resume(call) | Command::Suspend(call) | Command::ResumeFail(call) => {
                 call.run(&path).map(|()| String::new())
+            }
+            Command::Setup(options) => setup::run(&path, &options),
+            Command::Bundle(options) => setup::bundle::run(&path, &options),
+            Command::Join(options) => setup::join::run(&path, &options),
+            Command::Distrust { host } => {
+                client()?.distrust(host.trim())?;
+                Ok(format!(
+                    "The file servers now refuse new logins from {host}, and no bundle lets a host join.\n"
+                ))
             }
             Command::Init(options) => init::run(&config()?, &path, &options),
             Command::Image(options) => crate::image::run(&config()?, &options),

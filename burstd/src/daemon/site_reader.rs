@@ -1,4 +1,4 @@
-//! Keeps the users and settings that machines are given up to date, off the reconciler's thread,
+//! Keeps the users and settings that machines and file servers are given up to date, off the reconciler's thread,
 //! since a site's directory can be slow.
 
 use std::collections::BTreeSet;
@@ -23,13 +23,9 @@ pub fn keep_current(shared: &Shared) {
     let (mut saved, mut real_homes) = (shared.current.lock().images.clone(), 0);
     loop {
         let settings = shared.settings();
-        let (needed, slurm, images) = {
+        let (slurm, images) = {
             let current = shared.current.lock();
-            (
-                current.state.existing().next().is_some(),
-                current.slurm.clone(),
-                current.images.clone(),
-            )
+            (current.slurm.clone(), current.images.clone())
         };
         if images != saved {
             shared.track("saving what the images have", images.save(&settings.config));
@@ -45,7 +41,7 @@ pub fn keep_current(shared: &Shared) {
                 .map(|job| job.uid),
         );
         let fresh = last.as_ref().is_some_and(|(at, read_with)| {
-            Arc::ptr_eq(read_with, &settings) && (!needed || at.elapsed() < GOOD_FOR)
+            Arc::ptr_eq(read_with, &settings) && at.elapsed() < GOOD_FOR
         });
         if !fresh || owners.len() > known || real_homes > homes_before {
             if let Some(site) = shared.track(

@@ -4,7 +4,7 @@ mod jobs;
 mod observations;
 mod trial;
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
@@ -35,6 +35,9 @@ pub struct Options {
     /// Do not ask before spending money
     #[arg(short, long)]
     yes: bool,
+    /// Say what it would cost, and make nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 /// The test goes on if nobody reads this, since it has a machine to delete.
@@ -73,8 +76,11 @@ pub fn run(config: &Config, config_path: &Path, options: &Options) -> Result<Str
             "Azure bills about {USUAL_LIFE} of the machine, at the price that `azjob prices` gives."
         ),
     });
+    if options.dry_run {
+        return Ok("Nothing was made.\n".into());
+    }
     ensure!(
-        options.yes || agreed()?,
+        options.yes || crate::setup::ask::agrees("Go on?")?,
         "nothing was made. Add --yes to go on without being asked"
     );
 
@@ -96,7 +102,7 @@ pub fn run(config: &Config, config_path: &Path, options: &Options) -> Result<Str
         runtime,
     }
     .run()
-    .map(|()| "The self-test has passed.\n".into())
+    .map(|()| "The self-test has passed. Next, tell users to read `azjob guide`.\n".into())
 }
 
 fn payer(
@@ -158,14 +164,4 @@ fn spare_node(name: &QueueName, queue: &Queue, slurm: &Slurm, burstd: &Client) -
             "no node of {name} is powered down and free. See `sinfo -p {name}` and `burstd check`"
         )
     })
-}
-
-fn agreed() -> Result<bool> {
-    if !std::io::stdin().is_terminal() {
-        return Ok(false);
-    }
-    eprint!("Go on? [y/N] ");
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }

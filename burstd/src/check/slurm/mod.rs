@@ -21,15 +21,26 @@ struct Cluster {
     nodes: BTreeMap<String, Settings>,
 }
 
+impl Cluster {
+    fn read(slurm: &Slurm) -> Result<Self> {
+        Ok(Self {
+            settings: slurm
+                .cluster_settings()
+                .context("cannot read slurmctld's configuration")?,
+            partitions: slurm.partition_settings()?,
+            nodes: slurm.node_settings()?,
+        })
+    }
+}
+
+/// Some of the site's own nodes that Slurm would power down for good, once it has power-save programs.
+pub fn nodes_at_risk(config: &Config) -> Result<Option<String>> {
+    site::at_risk(config, &Cluster::read(&Slurm::new(&config.slurm.bin_dir))?)
+}
+
 pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
     let slurm = Slurm::new(&config.slurm.bin_dir);
-    let cluster = Cluster {
-        settings: slurm
-            .cluster_settings()
-            .context("cannot read slurmctld's configuration")?,
-        partitions: slurm.partition_settings()?,
-        nodes: slurm.node_settings()?,
-    };
+    let cluster = Cluster::read(&slurm)?;
     let release: SlurmRelease =
         (cluster.settings.text("SLURM_VERSION").parse()).map_err(anyhow::Error::msg)?;
     for release in [release, slurm.release()?] {

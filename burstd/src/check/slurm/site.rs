@@ -19,26 +19,17 @@ pub fn check(config: &Config, wanted: &str, cluster: &Cluster, found: &mut Findi
         partitions.partition(|(name, _)| config.queues.contains_key(name.as_str()));
 
     let exempt = always_on(settings)?;
-    let mut sleepers = BTreeSet::new();
     for (name, partition) in &own {
-        let (azure, local): (Vec<_>, Vec<_>) = expand_hostlist(partition.text("Nodes"))?
-            .into_iter()
-            .partition(|node| is_ours(node));
+        let nodes = expand_hostlist(partition.text("Nodes"))?;
+        let azure = nodes.into_iter().filter(|node| is_ours(node));
         if let Some(nodes) = some_of(azure) {
             found.error(
                 format!("the partition {name} has the Azure nodes {nodes}, and its jobs would run there with no push"),
                 "List the site's own nodes in its Nodes=, in place of ALL.",
             );
         }
-        if powers_down(name, partition, settings) {
-            sleepers.extend(local.into_iter().filter(|node| !exempt.contains(node)));
-        }
     }
-    let has_mark = |node: &Settings| node.lists("AvailableFeatures", FEATURE);
-    let marked = |node: &str| cluster.nodes.get(node).is_some_and(has_mark);
-    sleepers.retain(|node| !marked(node));
-    if let Some(nodes) = some_of(sleepers).filter(|_| config.slurm.site_programs.suspend.is_none())
-    {
+    if let Some(nodes) = at_risk(config, cluster)? {
         found.error(
             format!("a SuspendTime lets Slurm power down the site's own nodes {nodes}, and nothing would bring them back"),
             "Set SuspendTime on the Azure partitions only. If the site has power saving of its own, name its \
@@ -63,7 +54,10 @@ pub fn check(config: &Config, wanted: &str, cluster: &Cluster, found: &mut Findi
             "Take that out of SuspendExcNodes and SuspendExcParts.",
         );
     }
-    let strays = cluster.nodes.keys().filter(|it| marked(it) && !is_ours(it));
+    let strays = cluster
+        .nodes
+        .keys()
+        .filter(|it| is_marked(it, cluster) && !is_ours(it));
     if let Some(nodes) = some_of(strays) {
         found.error(
             format!("the nodes {nodes} are in no queue of azburst.yaml, so a job on one would never start"),
@@ -91,6 +85,24 @@ pub fn check(config: &Config, wanted: &str, cluster: &Cluster, found: &mut Findi
     names_resolve(config, found);
     topology(config, cluster, found);
     Ok(())
+}
+
+fn is_marked(node: &str, cluster: &Cluster) -> bool {
+    (cluster.nodes.get(node)).is_some_and(|node| node.lists("AvailableFeatures", FEATURE))
+}
+
+pub fn at_risk(config: &Config, cluster: &Cluster) -> Result<Option<String>> {
+    let mut sleepers = BTreeSet::new();
+    for (name, partition) in &cluster.partitions {
+        if powers_down(name, partition, &cluster.settings) {
+            sleepers.extend(expand_hostlist(partition.text("Nodes"))?);
+        }
+    }
+    let exempt = always_on(&cluster.settings)?;
+    sleepers.retain(|node| {
+        config.queue_of(node).is_none() && !exempt.contains(node) && !is_marked(node, cluster)
+    });
+    Ok(some_of(sleepers).filter(|_| config.slurm.site_programs.suspend.is_none()))
 }
 
 fn powers_down(name: &str, partition: &Settings, cluster: &Settings) -> bool {
