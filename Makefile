@@ -24,8 +24,10 @@ export RUST_TEST_THREADS ?= $(shell awk '/MemTotal/ { n = int($$2 / 1e6) + 1; pr
 build: setup
 	$(CARGO) build --locked --release --workspace
 
-packages: build
+packages:
 	scripts/setup.sh --packages
+	$(CARGO) build --locked --release --workspace
+	scripts/check-glibc.sh $(TARGET)/release
 	packaging/build.sh $(TARGET)/release $(TARGET)/packages
 
 demo: setup

@@ -10,7 +10,7 @@ if ! command -v cargo >/dev/null; then
 fi
 
 packages=(
-    build-essential libclang-dev libmunge-dev pkg-config
+    build-essential libclang-dev pkg-config
     ca-certificates debian-archive-keyring iproute2 mmdebstrap python3-venv util-linux
 )
 tests=false
@@ -32,6 +32,29 @@ if [ ${#missing[@]} -gt 0 ]; then
     # One source that cannot be reached need not stop the install, which fails by itself if it must.
     scripts/as-root.sh apt-get update -qq || true
     scripts/as-root.sh env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+fi
+
+# .cargo/config.toml is a link to the file that this writes last. So every cargo command in the checkout builds alike,
+# whatever its environment, and without the sysroot cargo finds no settings and uses the system's glibc.
+install_sysroot() {
+    local host cpu platform
+    host=$(rustc --print host-tuple) cpu=$(uname -m)
+    platform=linux-${cpu/x86_64/64}
+    command -v micromamba >/dev/null || return
+    echo "setup: installing glibc 2.28 in target/sysroot"
+    rm -rf target/sysroot
+    micromamba create --quiet --yes --prefix "$PWD/target/sysroot" --override-channels --channel conda-forge --no-deps \
+        "sysroot_$platform=2.28" "kernel-headers_$platform=4.18" libgcc-ng=8 || return
+    ln -s "$cpu-conda-linux-gnu/sysroot" target/sysroot/root
+    cat >target/sysroot/cargo.toml <<END
+target.$host.linker = "scripts/sysroot-cc.sh"
+env.CC_$host = { value = "scripts/sysroot-cc.sh", relative = true }
+END
+}
+if [ ! -e .cargo/config.toml ] && ! install_sysroot && [ "${1:-}" = --packages ]; then
+    echo "setup: make packages needs glibc 2.28, which micromamba gets from conda-forge." \
+        "Install micromamba, or see docs/admins/building.md for how to do without." >&2
+    exit 1
 fi
 
 if $tests && ! cmp -s tests/python/requirements.txt target/venv/requirements.txt; then
