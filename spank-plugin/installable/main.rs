@@ -23,9 +23,11 @@ static LOADER: [u8; 27] = *b"/lib/ld-linux-aarch64.so.1\0";
 /// The entry point. No start-up code has run or aligned the stack, so it only makes system calls.
 #[unsafe(no_mangle)]
 extern "C" fn explain() -> ! {
+    // `cargo test --all-targets` runs every program, whatever Cargo.toml says.
+    let status = if cfg!(test) { 0 } else { 2 };
     // SAFETY: the pointer and the length are those of one constant.
     unsafe {
         libc::write(libc::STDERR_FILENO, ADVICE.as_ptr().cast(), ADVICE.len());
-        libc::_exit(2)
+        libc::_exit(status)
     }
 }
