@@ -128,6 +128,11 @@ impl Client {
         self.post(route::WAKE, &(), true)
     }
 
+    /// Says that this host has the power-save programs with this fingerprint.
+    pub fn backup_is_ready(&self, host: &str, programs: &str) -> Result<(), ApiError> {
+        self.post(route::BACKUP, &(host, programs), true)
+    }
+
     /// Asks for a machine for a job that waits for a push that will soon end.
     pub fn prepare(&self, job: JobId) -> Result<(), ApiError> {
         self.post(route::PREPARE, &job, true)

@@ -25,6 +25,7 @@ pub mod route {
     pub const REPORT: &str = "/v1/report";
     pub const DISK: &str = "/v1/disk";
     pub const WAKE: &str = "/v1/wake";
+    pub const BACKUP: &str = "/v1/backup";
     pub const PREPARE: &str = "/v1/prepare";
     pub const STATUS: &str = "/v1/status";
     pub const PLAN: &str = "/v1/plan";

@@ -83,6 +83,9 @@ pub struct Join {
 pub struct JoinReply {
     pub munge_key: Secret,
     pub controller: HostPort,
+    /// Where slurmd can also fetch its configuration. Empty at a site with one slurmctld.
+    #[serde(default)]
+    pub other_controllers: Vec<HostPort>,
     /// What the queue promises a job. A machine with less says so and does not start slurmd.
     pub memory_megabytes: u64,
     pub duties: NodeSettings,

@@ -93,7 +93,7 @@ fn serve(boot: Boot, watch: &Arc<OrphanWatch>) -> Result<()> {
                 slurm: Slurm::new(bin_dir).with_deadline(gate::SLURM_TIMEOUT),
                 burstd: Client::new(boot.burstd.clone(), gate::BURSTD_TIMEOUT)?,
             }));
-            let mut slurmd = Slurmd::start(&boot.node, &joined.controller, search_path)?;
+            let mut slurmd = Slurmd::start(&boot.node, &joined, search_path)?;
             info!("slurmd has started");
             heartbeat.report(Health::SlurmdRunning);
             notices?

@@ -5,8 +5,8 @@ use std::process::Child;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use azburst_api::machine::JoinReply;
 use azburst_policy::NodeName;
-use azburst_policy::config::HostPort;
 
 use crate::{files, units};
 
@@ -29,8 +29,10 @@ pub struct Slurmd {
 }
 
 impl Slurmd {
-    pub fn start(node: &NodeName, controller: &HostPort, search_path: String) -> Result<Self> {
-        let options = format!("-N {node} --conf-server {controller}");
+    pub fn start(node: &NodeName, joined: &JoinReply, search_path: String) -> Result<Self> {
+        let controllers = std::iter::once(&joined.controller).chain(&joined.other_controllers);
+        let controllers = Vec::from_iter(controllers.map(ToString::to_string)).join(",");
+        let options = format!("-N {node} --conf-server {controllers}");
         Ok(Self {
             waiter: spawn(&options, &search_path, true)?,
             options,

@@ -72,6 +72,23 @@ impl Program {
     }
 }
 
+/// Changes whenever `burstd init` would write other programs, wherever a host keeps azburst.yaml.
+pub fn fingerprint(config: &Config) -> Result<String> {
+    let mut all = config.programs.power_save_dir.display().to_string();
+    for program in Program::ALL {
+        all += &program.script(config, Path::new(""))?;
+    }
+    Ok(azburst_api::machine::fingerprint(all.as_bytes()))
+}
+
+/// Where burstd keeps the [`fingerprint`] of another controller's programs. Slurm takes a host's
+/// name with its domain or without.
+pub fn record_of(config: &Config, host: &str) -> PathBuf {
+    let short = host.split(['.', '/']).next().unwrap_or_default();
+    let name = format!("programs-on-{}", short.to_lowercase());
+    config.burstd.state_dir.join(name)
+}
+
 #[derive(Debug, clap::Args)]
 pub struct PowerSaveArgs {
     /// The nodes, as Slurm passes them

@@ -11,6 +11,7 @@ use azburst_api::machine::Secret;
 use azburst_api::site::{Home, Site};
 use azburst_model::JobId;
 use azburst_policy::Config;
+use azburst_policy::config::HostPort;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 
@@ -64,6 +65,8 @@ pub struct Shared {
     pub current: Mutex<Current>,
     /// `None` until the users have been read once.
     pub site: RwLock<Option<Arc<Site>>>,
+    /// Those besides `slurm.controller`. They are read with the site.
+    pub other_controllers: RwLock<Vec<HostPort>>,
     /// By uid, as movers have found them.
     pub real_homes: Mutex<BTreeMap<u32, Home>>,
     /// Why a machine type has no price of today's. `None` until Azure has been asked once.
@@ -91,6 +94,7 @@ impl Shared {
             settings: Arc::new(settings).into(),
             current: current.into(),
             site: None.into(),
+            other_controllers: RwLock::default(),
             real_homes: Mutex::default(),
             price_troubles: None.into(),
             uncharged: Mutex::default(),

@@ -63,6 +63,9 @@ pub struct Options {
     /// Add a second login node, login2
     #[arg(long)]
     pub second_login: bool,
+    /// Add a backup slurmctld, on the host `backup`
+    #[arg(long)]
+    pub backup_controller: bool,
     /// Leave burstd stopped until `start NAME burstd`
     #[arg(long)]
     pub without_burstd: bool,
@@ -73,6 +76,6 @@ pub struct Options {
     #[arg(long)]
     pub bare: bool,
     /// Run the login node, the file server and the VMs as QEMU guests, with the .deb packages in this folder
-    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["bare", "second_login"])]
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["bare", "second_login", "backup_controller"])]
     pub guests: Option<PathBuf>,
 }

@@ -17,6 +17,8 @@ use crate::{Options, azure};
 pub enum Service {
     Burstd,
     Slurmctld,
+    /// The backup slurmctld
+    Backup,
     Slurmdbd,
     /// On the first login node
     Mover,

@@ -3,6 +3,7 @@
 //! It reads their text, which is the same from 22.05 to 26.05. Their JSON is not.
 
 mod command;
+mod controllers;
 mod privacy;
 mod reused_id;
 mod sacct;
@@ -13,6 +14,7 @@ mod squeue;
 mod users;
 
 pub use command::{Slurm, SlurmError, expand_hostlist};
+pub use controllers::Controller;
 pub use privacy::Rights;
 pub use reused_id::of_the_latest_job;
 pub use sacct::{AttemptFilter, AttemptRecord};

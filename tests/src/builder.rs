@@ -62,6 +62,12 @@ impl Builder {
         self
     }
 
+    /// A backup slurmctld, on the host `backup`.
+    pub fn backup_controller(mut self) -> Self {
+        self.options.backup_controller = true;
+        self
+    }
+
     pub fn without_burstd(mut self) -> Self {
         self.options.without_burstd = true;
         self

@@ -97,6 +97,15 @@ impl Sandbox {
         });
     }
 
+    /// Waits until the ledger has charged one of user1's jobs.
+    #[track_caller]
+    pub fn wait_for_charge(&self, job: JobId) {
+        wait_until(&format!("job {job} is charged"), 90, || {
+            let report = self.user1().ok(&format!("azjob {job}"));
+            report.contains("core-minute") && !report.contains("so far")
+        });
+    }
+
     /// The logs whose names begin with `prefix`: burstd, slurmctld, slurmd, sshd, `vm-` and so on.
     pub fn log(&self, prefix: &str) -> String {
         let mut logs = self.handle.logs().unwrap();

@@ -3,20 +3,29 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use azburst_api::Client;
 use azburst_policy::Config;
 use azburst_policy::passwd::User;
 
 use crate::files;
-use crate::power::Program;
+use crate::power::{self, Program};
 use crate::store::Store;
 use azburst_planner::State;
 
 #[derive(Debug, Default, clap::Args)]
-pub struct Options {}
+pub struct Options {
+    /// On a controller that does not run burstd: write only the power-save programs
+    #[arg(long)]
+    pub backup: bool,
+}
 
-pub fn run(config: &Config, config_path: &Path, _options: &Options) -> Result<String> {
+pub fn run(config: &Config, config_path: &Path, options: &Options) -> Result<String> {
+    if options.backup {
+        return Ok(write_programs(config, config_path)? + &tell_burstd(config)?);
+    }
     let name = &config.slurm.user;
     let Some(owner) = User::from_name(name)? else {
         bail!("this host has no user {name}. Set slurm.user to SlurmUser");
@@ -52,6 +61,12 @@ pub fn run(config: &Config, config_path: &Path, _options: &Options) -> Result<St
         report += &format!("Made the certificate {path}. Copy it to each login node.\n");
     }
 
+    report += &write_programs(config, config_path)?;
+    Ok(report + "Next, `burstd config` prints the lines for slurm.conf.\n")
+}
+
+fn write_programs(config: &Config, config_path: &Path) -> Result<String> {
+    let mut report = String::new();
     make_folder(&config.programs.power_save_dir)?;
     for program in Program::ALL {
         let script = program.script(config, &std::path::absolute(config_path)?)?;
@@ -59,7 +74,21 @@ pub fn run(config: &Config, config_path: &Path, _options: &Options) -> Result<St
         files::replace(&path, script.as_bytes(), 0o755)?;
         report += &format!("Wrote {}.\n", path.display());
     }
-    Ok(report + "Next, `burstd config` prints the lines for slurm.conf.\n")
+    Ok(report)
+}
+
+/// The programs work without this, so a burstd that is away is no error.
+fn tell_burstd(config: &Config) -> Result<String> {
+    let (host, programs) = (azburst_policy::host_name(), power::fingerprint(config)?);
+    let told = Client::from_config(config, Duration::from_secs(10))
+        .and_then(|burstd| burstd.backup_is_ready(&host, &programs));
+    Ok(match told {
+        Ok(()) => "Next, restart slurmctld here, if it has not read azburst's lines.\n".into(),
+        Err(error) => format!(
+            "`burstd check` will go on warning of this host, because {error}. Run this again when \
+             that is fixed.\n"
+        ),
+    })
 }
 
 fn make_folder(path: &Path) -> Result<()> {

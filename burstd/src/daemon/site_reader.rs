@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use azburst_api::machine::fingerprint;
 use azburst_api::site::Site;
+use azburst_policy::config::HostPort;
 use azburst_slurm::Slurm;
 
 use crate::shared::{Settings, Shared};
@@ -77,6 +78,7 @@ fn read(shared: &Shared, settings: &Settings, owners: &BTreeSet<u32>) -> Result<
     let config = &settings.config;
     let cluster = Slurm::new(&config.slurm.bin_dir).cluster_settings();
     let cluster = cluster.context("cannot read slurmctld's configuration")?;
+    *shared.other_controllers.write() = other_controllers(&config.slurm.controller, &cluster);
     let needs = Needs::of(config, &cluster, users.shells());
     let real_homes = shared.real_homes.lock().clone();
     let homes = users.homes().filter(|home| home.user != config.slurm.user);
@@ -93,4 +95,16 @@ fn read(shared: &Shared, settings: &Settings, owners: &BTreeSet<u32>) -> Result<
     };
     site.version = fingerprint(&serde_json::to_vec(&site)?);
     Ok(site)
+}
+
+/// `first` may be any of the controllers under another name, so only an equal one is left out.
+fn other_controllers(first: &HostPort, cluster: &azburst_slurm::Settings) -> Vec<HostPort> {
+    if cluster.controllers().count() < 2 {
+        return Vec::new();
+    }
+    let with_port = |host| HostPort::try_from(format!("{host}:{}", first.port));
+    let all = cluster.controllers();
+    all.filter_map(|one| with_port(one.address).or(with_port(one.name)).ok())
+        .filter(|other| other != first)
+        .collect()
 }

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use super::auth::Signed;
 use super::{App, Refusal, blocking, status as report};
+use crate::{files, power};
 use azburst_planner::Action;
 use azburst_text::one_line;
 
@@ -20,6 +21,17 @@ pub async fn wake(State(app): State<App>, signed: Signed<()>) -> Result<Json<()>
     signed.by_admin()?;
     app.shared.wake();
     Ok(Json(()))
+}
+
+/// For `burstd init --backup`. Slurm cannot say whether a backup has its programs until it takes over.
+pub async fn backup(
+    State(app): State<App>,
+    signed: Signed<(String, String)>,
+) -> Result<Json<()>, Refusal> {
+    let (host, programs) = signed.by_admin()?;
+    let record = power::record_of(&app.shared.settings().config, &host);
+    let written = blocking(move || files::replace(&record, programs.as_bytes(), 0o600));
+    written.await.map(Json)
 }
 
 /// For a mover. The planner checks that the job waits for a push.

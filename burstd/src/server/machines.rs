@@ -63,6 +63,7 @@ pub async fn join(
     Ok(Json(JoinReply {
         munge_key: settings.munge_key.clone(),
         controller: config.slurm.controller.clone(),
+        other_controllers: app.shared.other_controllers.read().clone(),
         memory_megabytes: queue.memory.megabytes(),
         duties: NodeSettings::of(config, queue),
         mounts: config.region_of(queue).mounts(),

@@ -11,16 +11,22 @@ use super::config::{BURSTD_PORT, SLURMCTLD_PORT};
 use super::host::{Host, await_daemon};
 use crate::Service;
 
+/// Without `i`, 26.05 will not start again if it was killed before it first saved usage, which it
+/// does every five minutes.
+const SLURMCTLD: [&str; 2] = ["/usr/sbin/slurmctld", "-Di"];
+
 pub struct Daemons {
     controller: Arc<Host>,
+    backup: Option<Arc<Host>>,
     logins: Vec<Arc<Host>>,
     running: Mutex<HashMap<Service, Child>>,
 }
 
 impl Daemons {
-    pub fn new(controller: Arc<Host>, logins: Vec<Arc<Host>>) -> Self {
+    pub fn new(controller: Arc<Host>, backup: Option<Arc<Host>>, logins: Vec<Arc<Host>>) -> Self {
         Self {
             controller,
+            backup,
             logins,
             running: Mutex::default(),
         }
@@ -33,9 +39,8 @@ impl Daemons {
         }
         let (command, port) = match service {
             Service::Burstd => (["burstd", "run"], BURSTD_PORT),
-            // Without `i`, 26.05 will not start again if it was killed before it first saved usage,
-            // which it does every five minutes.
-            Service::Slurmctld => (["/usr/sbin/slurmctld", "-Di"], SLURMCTLD_PORT),
+            Service::Slurmctld => (SLURMCTLD, SLURMCTLD_PORT),
+            Service::Backup => return self.start_backup(),
             Service::Slurmdbd => (["/usr/sbin/slurmdbd", "-D"], 6819),
             Service::Mover => return self.start_mover(service, 0, "mover"),
             Service::Mover2 => return self.start_mover(service, 1, "mover2"),
@@ -59,6 +64,15 @@ impl Daemons {
                 .run(&[&["systemctl"], verb, &[unit]].concat())
                 .map(drop),
         )
+    }
+
+    fn start_backup(&self) -> Result<()> {
+        let host = self.backup.as_ref();
+        let host = host.context("this sandbox has no backup controller")?;
+        let spawn = || host.spawn("backup", "slurm", &SLURMCTLD);
+        self.keep(Service::Backup, "backup", spawn, || {
+            host.listens(SLURMCTLD_PORT)
+        })
     }
 
     fn start_mover(&self, service: Service, login: usize, name: &str) -> Result<()> {

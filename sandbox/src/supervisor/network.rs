@@ -12,6 +12,7 @@ use crate::process::run;
 pub const CONTROLLER: Ipv4Addr = Ipv4Addr::new(10, 1, 0, 2);
 pub const LOGIN: Ipv4Addr = Ipv4Addr::new(10, 1, 0, 3);
 pub const LOGIN2: Ipv4Addr = Ipv4Addr::new(10, 1, 0, 4);
+pub const BACKUP: Ipv4Addr = Ipv4Addr::new(10, 1, 0, 5);
 pub const AUTHORITY: Ipv4Addr = Ipv4Addr::new(10, 2, 0, 2);
 pub const ARM: Ipv4Addr = Ipv4Addr::new(10, 2, 0, 3);
 pub const METADATA: Ipv4Addr = Ipv4Addr::new(10, 2, 0, 4);
@@ -25,7 +26,7 @@ fn ip(commands: &str) -> Result<String> {
 /// The names that every host knows. VMs have none, as in a virtual network without DNS.
 pub fn hosts_file() -> String {
     format!(
-        "127.0.0.1 localhost\n{CONTROLLER} controller\n{LOGIN} login\n{LOGIN2} login2\n{FILES} files\n"
+        "127.0.0.1 localhost\n{CONTROLLER} controller\n{BACKUP} backup\n{LOGIN} login\n{LOGIN2} login2\n{FILES} files\n"
     )
 }
 

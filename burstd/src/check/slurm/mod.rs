@@ -1,5 +1,6 @@
 //! Slurm, as slurmctld is running it: what is on disk counts only after a reconfigure.
 
+mod backups;
 mod image;
 mod lines;
 mod plugin;
@@ -47,5 +48,6 @@ pub fn check(config: &Config, found: &mut Findings) -> Result<()> {
     site::check(config, &wanted, &cluster, found)?;
     traps::check(config, &cluster, found);
     plugin::check(config, &cluster.settings, found);
-    image::check(config, &cluster.settings, found)
+    image::check(config, &cluster.settings, found)?;
+    backups::check(config, &slurm, &cluster.settings, found)
 }

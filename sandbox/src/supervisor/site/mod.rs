@@ -20,6 +20,13 @@ use crate::root::WORK;
 use crate::{Options, Release, Service};
 
 const HOST_KEY: &str = "/etc/ssh/ssh_host_ed25519_key";
+const SLURM_STATE: &str = "/var/lib/slurm/slurmctld";
+/// Slurm's own timeout, of two minutes, would be most of a test.
+const WITH_BACKUP: [&str; 3] = [
+    "SlurmctldHost=controller",
+    "SlurmctldHost=backup",
+    "SlurmctldTimeout=20",
+];
 const USERS: [(&str, u32); 2] = [("user1", 2001), ("user2", 2002)];
 
 pub fn azure_homes() -> String {
@@ -36,6 +43,7 @@ pub fn shared_folders() -> String {
 
 pub struct Site {
     controller: Arc<Host>,
+    backup: Option<Arc<Host>>,
     logins: Vec<(&'static str, Arc<Host>)>,
     files: Host,
     /// Only a bare site has one.
@@ -63,6 +71,13 @@ impl Site {
         }
         if !options.without_burstd && !options.bare {
             site.daemons.start(Service::Burstd)?;
+        }
+        if let Some(backup) = &site.backup {
+            // After burstd's start, so that burstd hears of it.
+            if !options.bare {
+                backup.run(&["burstd", "init", "--backup"])?;
+            }
+            site.daemons.start(Service::Backup)?;
         }
         if !options.without_mover && !options.bare {
             let movers = [Service::Mover, Service::Mover2].into_iter();
@@ -94,7 +109,21 @@ impl Site {
         let (shared, others) = (shared_folders(), other_homes());
         mount_memory(&others, "755")?;
         mount_memory(&shared, "755")?;
-        let controller = Arc::new(Host::start(image, "controller", network::CONTROLLER, &[])?);
+        let state = format!("{WORK}/slurm-state");
+        mount_memory(&state, "755")?;
+        let with_state = |name, address| {
+            Host::start(image, name, address, &[(&state, SLURM_STATE)]).map(Arc::new)
+        };
+        let (controller, backup) = match options.backup_controller {
+            true => (
+                with_state("controller", network::CONTROLLER)?,
+                Some(with_state("backup", network::BACKUP)?),
+            ),
+            false => (
+                Arc::new(Host::start(image, "controller", network::CONTROLLER, &[])?),
+                None,
+            ),
+        };
         let start = |name, address, binds: &[_]| match image.has_guests() {
             true => Host::for_guest(image, name, address),
             false => Host::start(image, name, address, binds),
@@ -123,9 +152,11 @@ impl Site {
         Ok(Self {
             daemons: Daemons::new(
                 controller.clone(),
+                backup.clone(),
                 logins.iter().map(|(_, host)| host.clone()).collect(),
             ),
             controller,
+            backup,
             logins,
             files,
             workbench: workbench.transpose()?,
@@ -140,7 +171,14 @@ impl Site {
         self.logins
             .iter()
             .map(|(name, host)| (*name, &**host))
-            .chain([("controller", &*self.controller)])
+            .chain(self.controllers())
+    }
+
+    fn controllers(&self) -> impl Iterator<Item = (&str, &Host)> {
+        let backup = self.backup.iter().map(|host| ("backup", &**host));
+        [("controller", &*self.controller)]
+            .into_iter()
+            .chain(backup)
     }
 
     fn login(&self) -> &Host {
@@ -264,8 +302,7 @@ impl Site {
             self.controller.run(&grant)?;
         }
         let certificate = self.controller.read("/etc/azburst/burstd.crt")?;
-        self.logins
-            .iter()
+        self.slurm_hosts()
             .try_for_each(|(_, host)| host.write("/etc/azburst/burstd.crt", &certificate))
     }
 
@@ -295,7 +332,11 @@ impl Site {
         let lines = printed(&["--slurm", options.slurm.number()])?;
         let confined =
             ["ProctrackType=proctrack/cgroup", "TaskPlugin=task/cgroup"].map(String::from);
-        let mut changes = options.slurm_conf.clone();
+        let mut changes = Vec::new();
+        if options.backup_controller {
+            changes.extend(WITH_BACKUP.map(String::from));
+        }
+        changes.extend(options.slurm_conf.clone());
         changes.extend(confined.into_iter().filter(|_| self.has_guests()));
         let slurm_conf = config::slurm_conf(config::text(config, "/cluster"), &lines, &changes);
         let plugstack = printed(&["plugstack"])?;
@@ -309,7 +350,17 @@ impl Site {
             (false, _) => "CgroupPlugin=disabled\n",
         };
         let names = printed(&["hosts"])?;
-        controller.append("/etc/hosts", &names)?;
+        for (_, host) in self.controllers() {
+            host.append("/etc/hosts", &names)?;
+            host.run(&[
+                "install",
+                "-d",
+                "-o",
+                "slurm",
+                "/var/lib/slurm",
+                SLURM_STATE,
+            ])?;
+        }
         if self.has_guests() {
             // `burstd check` runs there.
             self.login().append("/etc/hosts", &names)?;
@@ -324,17 +375,7 @@ impl Site {
             "/etc/slurm/slurmdbd.conf",
             "slurm",
             include_str!("../../../assets/slurmdbd.conf"),
-        )?;
-        controller
-            .run(&[
-                "install",
-                "-d",
-                "-o",
-                "slurm",
-                "/var/lib/slurm",
-                "/var/lib/slurm/slurmctld",
-            ])
-            .map(drop)
+        )
     }
 
     fn start_slurm(&self, config: &Value) -> Result<()> {
