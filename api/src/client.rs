@@ -15,6 +15,7 @@ use crate::errand::{Errand, ErrandBatch, ErrandStatus, Nudge, Report};
 use crate::machine::{BootFailed, Heartbeat, HeartbeatReply, Join, JoinReply};
 use crate::money::{Balances, ChargedJob, Limit, PriceList, Statement};
 use crate::site::Home;
+use crate::slurm_key::KeySearch;
 use crate::status::{Order, Status};
 use crate::{route, signature};
 
@@ -61,14 +62,20 @@ impl Endpoint {
 pub struct Client {
     http: reqwest::blocking::Client,
     endpoint: Endpoint,
+    keys: KeySearch,
+    timeout: Duration,
 }
 
 impl Client {
     /// Each call gives up after `timeout`.
     pub fn from_config(config: &Config, timeout: Duration) -> Result<Self, ApiError> {
-        Self::new(Endpoint::from_config(config)?, timeout)
+        Ok(Self {
+            keys: KeySearch::at_site(config),
+            ..Self::new(Endpoint::from_config(config)?, timeout)?
+        })
     }
 
+    /// For a host that has no configuration yet.
     pub fn new(endpoint: Endpoint, timeout: Duration) -> Result<Self, ApiError> {
         use_ring();
         let http = reqwest::Certificate::from_pem(endpoint.certificate.as_bytes())
@@ -80,7 +87,12 @@ impl Client {
                     .build()
             })
             .map_err(|error| ApiError::Local(format!("its certificate: {}", root_cause(&error))))?;
-        Ok(Self { http, endpoint })
+        Ok(Self {
+            http,
+            endpoint,
+            keys: KeySearch::on_machine(),
+            timeout,
+        })
     }
 
     pub fn join(&self, join: &Join) -> Result<JoinReply, ApiError> {
@@ -198,7 +210,10 @@ impl Client {
         let body = serde_json::to_vec(message).map_err(|e| ApiError::Local(e.to_string()))?;
         let mut request = self.http.post(format!("https://{address}{route}"));
         if signed {
-            let credential = signature::sign(route, &body, self.endpoint.slurm_uid);
+            let credential = match self.keys.find() {
+                Some(file) => signature::sign_with_key(route, &body, &file, self.timeout),
+                None => signature::sign(route, &body, self.endpoint.slurm_uid),
+            };
             request = request.header(signature::HEADER, credential.map_err(ApiError::Local)?);
         }
         let response = request

@@ -1,4 +1,4 @@
-//! burstd's messages, their munge signatures, and the client that sends them.
+//! burstd's messages, their signatures, and the client that sends them.
 
 mod client;
 pub mod errand;
@@ -6,14 +6,17 @@ pub mod host;
 pub mod machine;
 pub mod money;
 mod munge;
+mod pass;
 pub mod signature;
 pub mod site;
+pub mod slurm_key;
 pub mod status;
+pub mod vouch;
 
 pub use client::{ApiError, Client, Endpoint, root_cause, use_ring};
 
 /// The listener's routes. The first two take a join token, the last three are open, and the rest
-/// need a munge signature.
+/// need a signature.
 pub mod route {
     pub const JOIN: &str = "/v1/join";
     pub const BOOT_FAILED: &str = "/v1/boot-failed";

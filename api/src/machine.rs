@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Endpoint;
 use crate::site::Site;
+use crate::slurm_key::SlurmKey;
 
 pub const HEARTBEAT_PERIOD: Duration = Duration::from_secs(5);
 
@@ -81,7 +82,9 @@ pub struct Join {
 /// What a machine gets for its token.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JoinReply {
-    pub munge_key: Secret,
+    /// It has this or `slurm_key`.
+    pub munge_key: Option<Secret>,
+    pub slurm_key: Option<SlurmKey>,
     pub controller: HostPort,
     /// Where slurmd can also fetch its configuration. Empty at a site with one slurmctld.
     #[serde(default)]
@@ -138,7 +141,7 @@ impl NodeSettings {
     }
 }
 
-/// A failure before munge works, which only the token can vouch for.
+/// A failure before the machine can sign, which only the token can vouch for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BootFailed {
     pub join: Join,

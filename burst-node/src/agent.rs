@@ -19,7 +19,7 @@ use crate::homes::{self, Homes};
 use crate::orphan::{OrphanWatch, Peers};
 use crate::site::SiteFiles;
 use crate::slurmd::Slurmd;
-use crate::{admin, eviction, files, gate, mounts, munge, prepare, slurm_paths, units};
+use crate::{admin, eviction, files, gate, key, mounts, prepare, slurm_paths, units};
 
 const BURSTD_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_RETRY_AFTER: Duration = Duration::from_millis(200);
@@ -149,7 +149,7 @@ fn retry<T>(watch: &OrphanWatch, call: impl Fn() -> Result<T, ApiError>) -> Resu
 /// What must work before the machine can sign a message.
 fn become_trusted(boot: &Boot, joined: &JoinReply) -> Result<(SiteFiles, Arc<Homes>)> {
     files::replace(ON_MACHINE_MARKER, format!("{}\n", boot.node), 0o644)?;
-    munge::start(&joined.munge_key)?;
+    key::install(joined)?;
     admin::move_aside()?;
     let homes = Arc::new(Homes::at(&joined.duties.gate.homes)?);
     let mut site = SiteFiles::new(&boot.burstd, homes.clone())?;

@@ -7,6 +7,7 @@ mod files;
 mod gate;
 mod heartbeat;
 mod homes;
+mod key;
 mod mounts;
 mod munge;
 mod orphan;

@@ -74,7 +74,7 @@ fn plugins_of(slurmd: &Path) -> Option<PathBuf> {
     let places = ["lib", "lib64", &debian].into_iter();
     let mut places =
         places.flat_map(|lib| ["slurm", "slurm-wlm"].map(|name| prefix.join(lib).join(name)));
-    places.find(|folder| folder.join("auth_munge.so").exists())
+    places.find(|folder| folder.join("select_cons_tres.so").exists())
 }
 
 fn link_if_missing(link: &Path, target: &Path) -> Result<()> {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use azburst_api::machine::JoinReply;
 use azburst_policy::NodeName;
 
-use crate::{files, units};
+use crate::{files, key, units};
 
 /// As the unit has them.
 const LOG: &str = "/var/log/azburst-slurmd.log";
@@ -67,7 +67,7 @@ impl Slurmd {
 fn spawn(options: &str, search_path: &str, booting: bool) -> Result<Child> {
     let options = format!("{options}{}", if booting { " -b" } else { "" });
     let environment = format!("OPTIONS={options:?}\nPATH={search_path:?}\n");
-    files::replace(ENVIRONMENT, environment, 0o644)?;
+    files::replace(ENVIRONMENT, environment + &key::for_slurmd(), 0o644)?;
     File::create(LOG)?;
     let waiter = units::systemctl(&["start", "--wait"], units::SLURMD).spawn();
     waiter.context("cannot run systemctl")

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use azburst_api::Endpoint;
 use azburst_api::machine::Secret;
 use azburst_api::site::{Home, Site};
+use azburst_api::slurm_key::{KeySearch, SlurmKey};
 use azburst_model::JobId;
 use azburst_policy::Config;
 use azburst_policy::config::HostPort;
@@ -27,27 +28,55 @@ pub struct Settings {
     pub config: Config,
     pub text: String,
     pub endpoint: Endpoint,
-    pub munge_key: Secret,
+    pub auth: Auth,
+}
+
+/// How the cluster's hosts prove who they are. burstd accepts only the one way, since a munged may be
+/// left running with a key that the site no longer guards.
+pub enum Auth {
+    /// With the key.
+    Munge(Secret),
+    Slurm(KeySearch),
 }
 
 impl Settings {
     pub fn load(path: &Path) -> Result<Self> {
         let (config, text) = Config::load_with_text(path)?;
-        let from_systemd = std::env::var_os("CREDENTIALS_DIRECTORY")
-            .map(|dir| PathBuf::from(dir).join("munge.key"));
-        let key_path = config.burstd.munge_key.clone().or(from_systemd).context(
-            "burstd has no munge key to give its machines. Start it with systemd's \
-             LoadCredential=munge.key:/etc/munge/munge.key, or set burstd.munge_key",
-        )?;
-        let key = std::fs::read(&key_path)
-            .with_context(|| format!("cannot read the munge key, {}", key_path.display()))?;
+        let keys = KeySearch::at_site(&config);
+        let auth = match keys.find() {
+            Some(file) => file.read().map(|_| Auth::Slurm(keys))?,
+            None => Auth::Munge(munge_key(&config)?),
+        };
         Ok(Self {
             endpoint: Endpoint::from_config(&config)?,
-            munge_key: Secret::from_bytes(&key),
+            auth,
             config,
             text,
         })
     }
+}
+
+/// As it is now, so that the site can replace it under a running burstd.
+pub fn slurm_key(keys: &KeySearch) -> Result<SlurmKey> {
+    let file = keys.file();
+    Ok(file
+        .context("Slurm's key has gone. Restart burstd")?
+        .read()?)
+}
+
+fn munge_key(config: &Config) -> Result<Secret> {
+    const MISSING: &str = "burstd has no key to give its machines. With munge, start it with \
+        systemd's LoadCredential=munge.key:/etc/munge/munge.key, or set burstd.munge_key. With \
+        auth/slurm, set slurm.key_dir";
+    let from_systemd =
+        std::env::var_os("CREDENTIALS_DIRECTORY").map(|dir| PathBuf::from(dir).join("munge.key"));
+    let path = config.burstd.munge_key.clone().or(from_systemd);
+    let path = path.context(MISSING)?;
+    let key = std::fs::read(&path)
+        .with_context(|| format!("cannot read the munge key, {}", path.display()))?;
+    // What burstd.service gives in place of a key that the host does not have.
+    ensure!(key != b"none", MISSING);
+    Ok(Secret::from_bytes(&key))
 }
 
 /// The lock on it is never held across I/O.

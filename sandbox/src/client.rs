@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use crate::process::{PATH, enter_as};
 use crate::protocol::{Detach, Launch, Place, Reply, Request, address, receive, root_peer, send};
 use crate::root::{WORK, ensure_guests, ensure_root, require_root_user};
+use crate::{Auth, Release};
 use crate::{Options, Service, azure};
 
 /// Keeps a sandbox up. It goes down when this is dropped, or when this process dies in any way.
@@ -24,6 +25,11 @@ impl Lease {
     /// Starts a sandbox from the programs in the folder `programs`, and waits until it is ready.
     pub fn up(name: &str, programs: &Path, mut options: Options) -> Result<Self> {
         address(name)?;
+        if options.auth == Auth::Slurm
+            && (options.slurm == Release::V22_05 || options.guests.is_some())
+        {
+            bail!("--auth slurm needs Slurm 24.11 or later, and cannot be used with --guests");
+        }
         ensure_root(options.slurm)?;
         if let Some(packages) = &mut options.guests {
             *packages = std::path::absolute(&packages)?;

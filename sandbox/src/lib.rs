@@ -10,6 +10,6 @@ pub mod supervisor;
 mod syscalls;
 
 pub use client::{Handle, Lease};
-pub use options::{Options, Release};
+pub use options::{Auth, Options, Release};
 pub use protocol::Service;
 pub use root::{ensure_guests, ensure_managers};

@@ -37,11 +37,33 @@ impl Release {
     }
 }
 
+/// Slurm's `AuthType`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+pub enum Auth {
+    #[default]
+    Munge,
+    /// No host has libmunge
+    Slurm,
+}
+
+impl Auth {
+    /// Where each host of the cluster has its key.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Munge => "/etc/munge/munge.key",
+            Self::Slurm => "/etc/slurm/slurm.key",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Args, Serialize, Deserialize)]
 pub struct Options {
     /// The Slurm release
     #[arg(long, value_enum, default_value_t, env = Release::VARIABLE)]
     pub slurm: Release,
+    /// How Slurm's hosts and users prove who they are
+    #[arg(long, value_enum, default_value_t, env = "AZBURST_AUTH")]
+    pub auth: Auth,
     /// How long Azure takes to create a VM
     #[arg(long, value_name = "SECONDS", default_value_t = 5)]
     pub boot: u32,

@@ -2,12 +2,12 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use azburst_sandbox::{Handle, Lease, Options};
+use azburst_sandbox::{Auth, Handle, Lease, Options, Release};
 use clap::Parser;
 
 use crate::{Sandbox, programs};
 
-/// Starts from the command line's defaults, AZBURST_SLURM among them, but for a boot of one second.
+/// Starts from the command line's defaults, AZBURST_SLURM and AZBURST_AUTH among them, but for a boot of one second.
 #[derive(Parser)]
 pub struct Builder {
     #[command(flatten)]
@@ -68,6 +68,15 @@ impl Builder {
         self
     }
 
+    /// Whatever AZBURST_AUTH says. A release that is too old for it gives way to the usual one.
+    pub fn auth(mut self, auth: Auth) -> Self {
+        self.options.auth = auth;
+        if (auth, self.options.slurm) == (Auth::Slurm, Release::V22_05) {
+            self.options.slurm = Release::default();
+        }
+        self
+    }
+
     pub fn without_burstd(mut self) -> Self {
         self.options.without_burstd = true;
         self
@@ -99,10 +108,12 @@ impl Builder {
     #[track_caller]
     pub fn up(self) -> Sandbox {
         let (name, release) = (Sandbox::fresh_name(), self.options.slurm);
+        let auth = self.options.auth;
         let lease = Lease::up(&name, &self.programs, self.options).unwrap();
         Sandbox {
             handle: Handle::open(&name).unwrap(),
             release,
+            auth,
             _lease: lease,
         }
     }

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 pub use arm::{Arm, ArmReply};
 pub use azburst_sandbox::azure::{Kind, Machine, Received, Resource};
-pub use azburst_sandbox::{Release, Service};
+pub use azburst_sandbox::{Auth, Release, Service};
 pub use azure::Azure;
 pub use browser::Browser;
 pub use builder::Builder;

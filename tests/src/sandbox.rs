@@ -3,12 +3,13 @@
 use azburst_sandbox::azure::Control;
 use azburst_sandbox::{Handle, Lease};
 
-use crate::{Builder, JobId, Release, Service, Shell, Signal, wait_until};
+use crate::{Auth, Builder, JobId, Release, Service, Shell, Signal, wait_until};
 
 /// Goes down when dropped, and when the test's process is killed.
 pub struct Sandbox {
     pub(crate) handle: Handle,
     pub release: Release,
+    pub auth: Auth,
     pub(crate) _lease: Lease,
 }
 
@@ -31,7 +32,22 @@ impl Sandbox {
         self.handle.network()
     }
 
-    /// `user` on login, login2, controller, files, or the node of a running VM.
+    /// The cluster's key as a host has it, in Base64.
+    #[track_caller]
+    pub fn key_on(&self, host: &str) -> String {
+        let root = self.on(host, "root");
+        root.ok(&format!("base64 -w0 {}", self.auth.key()))
+    }
+
+    /// The key's file that burstd reads.
+    pub fn burstds_key(&self) -> &'static str {
+        match self.auth {
+            Auth::Munge => "/etc/azburst/munge.key",
+            Auth::Slurm => self.auth.key(),
+        }
+    }
+
+    /// `user` on login, login2, controller, backup, files, or the node of a running VM.
     pub fn on(&self, host: &str, user: &str) -> Shell<'_> {
         Shell {
             sandbox: &self.handle,
@@ -101,8 +117,7 @@ impl Sandbox {
     #[track_caller]
     pub fn wait_for_charge(&self, job: JobId) {
         wait_until(&format!("job {job} is charged"), 90, || {
-            let report = self.user1().ok(&format!("azjob {job}"));
-            report.contains("core-minute") && !report.contains("so far")
+            self.user1().azjob(job)["attempts"][0]["in_ledger"] == true
         });
     }
 

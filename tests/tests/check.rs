@@ -308,14 +308,20 @@ fn each_mistake_in_azure_is_named_with_its_fix() {
 fn each_mistake_on_the_controller_in_the_accounts_and_on_the_file_server_is_named() {
     let sandbox = Sandbox::builder().yaml("sync: {keep_connection: 0s}").up();
     let (admin, files) = (sandbox.admin(), sandbox.on("files", "root"));
-    admin.ok("burstd pause eus-test --reason budget && cd /etc/azburst && chmod 644 client-secret && chown root munge.key \
-              && chmod 600 burstd.crt && chmod 644 resume && echo >>suspend");
+    admin.ok(
+        "burstd pause eus-test --reason budget && cd /etc/azburst && chmod 644 client-secret \
+              && chmod 600 burstd.crt && chmod 644 resume && echo >>suspend",
+    );
+    let key = sandbox.burstds_key();
+    admin.ok(&format!("chown root {key}"));
+    let unreadable = format!("slurm, who cannot read {key}");
+    assert_says(&findings(&sandbox, "host"), &[&unreadable]);
+    admin.ok(&format!("chown slurm {key}"));
     assert_says(
         &findings(&sandbox, "host"),
         &[
             "others can read or change the secret /etc/azburst/client-secret (mode 644)",
             "chmod 600 /etc/azburst/client-secret",
-            "slurm, who cannot read /etc/azburst/munge.key",
             "users cannot read /etc/azburst/burstd.crt",
             "/etc/azburst/resume cannot be run",
             "/etc/azburst/suspend was not written from this configuration",

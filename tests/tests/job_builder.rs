@@ -90,8 +90,8 @@ fn prices_come_from_azure_one_of_each_kind_or_with_the_reason_why_not() {
 fn the_web_builder_follows_what_is_typed_and_loads_nothing_from_elsewhere() {
     let sandbox = Sandbox::builder().yaml(LISTED).up();
     wait_for_prices(&sandbox, "$0.024");
-    // With no munged on its host, it can hold no credential.
-    let server = "mount -t tmpfs none /run/munge && exec setpriv --reuid=nobody azjob web";
+    // With neither munged nor a mover on its host, it can hold no credential.
+    let server = "mount -t tmpfs none /run/munge && mount -t tmpfs none /run/azburst && exec setpriv --reuid=nobody azjob web";
     let root = sandbox.on("login", "root");
     let mut server = root
         .command("unshare -m sh -c \"$1\"")

@@ -111,17 +111,12 @@ fn a_new_vm_with_a_deleted_ones_address_disturbs_no_job() {
 }
 
 #[test]
-fn a_machine_gets_the_munge_key_for_its_token_and_the_token_then_dies() {
+fn a_machine_gets_the_clusters_key_for_its_token_and_the_token_then_dies() {
     let sandbox = Sandbox::up();
     let job = sandbox.long_job("");
     let node = sandbox.wait_for_start(job, 1);
-    let key_of = |host| {
-        sandbox
-            .on(host, "root")
-            .ok("base64 -w0 /etc/munge/munge.key")
-    };
-    let key = key_of("controller");
-    assert_eq!(key_of(&node), key);
+    let key = sandbox.key_on("controller");
+    assert_eq!(sandbox.key_on(&node), key);
     assert_eq!(sandbox.on(&node, "root").ok("id -u user2"), "2002\n");
 
     let admins = sandbox

@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use azburst_tests::{Sandbox, Service, WITH_ALERTS, assert_says, wait_for, wait_until};
+use azburst_tests::{Auth, Sandbox, Service, WITH_ALERTS, assert_says, wait_for, wait_until};
 use serde_json::{Value, json};
 
 const CURL: &str = "curl -sS --cacert /etc/azburst/burstd.crt";
@@ -112,7 +112,11 @@ fn bad_slow_and_excessive_requests_are_refused_while_a_machine_is_made() {
     }
     // A credential is good only for the request that it was made for.
     let header = azburst_api::signature::HEADER;
-    let unbound = format!("-H \"{header}: $(munge -n)\" --json null {BURSTD}/v1/status");
+    let credential = match sandbox.auth {
+        Auth::Munge => "$(munge -n)",
+        Auth::Slurm => "0 $(date +%s) nonce $(head -c 32 /dev/urandom | base64)",
+    };
+    let unbound = format!("-H \"{header}: {credential}\" --json null {BURSTD}/v1/status");
     assert_eq!(code(&unbound), "401");
 
     let slow = format!("sleep 15 | {CURL} -T - -X POST -H 'content-type: application/json'");

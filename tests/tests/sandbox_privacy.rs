@@ -74,9 +74,9 @@ fn the_file_server_gives_no_shell() {
 }
 
 #[test]
-fn the_munge_key_is_in_neither_custom_data_nor_the_image() {
+fn the_clusters_key_is_in_neither_custom_data_nor_the_image() {
     let sandbox = Sandbox::up();
-    let key = sandbox.admin().ok("base64 -w0 /etc/munge/munge.key");
+    let key = sandbox.key_on("controller");
     let raw = BASE64_STANDARD.decode(&key).unwrap();
     let job = sandbox.user1().submit(&format!("{QUEUE} --wrap true"));
     let body = wait_for("burstd's create", 60, || sandbox.azure().creates().pop())
@@ -107,19 +107,14 @@ fn the_munge_key_is_in_neither_custom_data_nor_the_image() {
 
     sandbox.wait_for_state(job, "COMPLETED", 120);
     let node = sandbox.job_field(job, "NodeList");
-    assert_eq!(
-        sandbox
-            .on(&node, "root")
-            .ok("base64 -w0 /etc/munge/munge.key"),
-        key
-    );
+    assert_eq!(sandbox.key_on(&node), key);
     let arm = Arm::of(&sandbox);
     arm.put(&arm.vm("bare"), Arm::vm_body("bare"));
     sandbox.wait_for_host("bare", 20);
     assert_eq!(
         sandbox
             .on("bare", "root")
-            .ok("find /etc /var /run /root -name 'munge.key*'"),
+            .ok("find /etc /var /run /root -name 'munge.key*' -o -name 'slurm.key*'"),
         ""
     );
 }
@@ -127,7 +122,7 @@ fn the_munge_key_is_in_neither_custom_data_nor_the_image() {
 #[test]
 fn only_slurm_can_read_burstds_secrets() {
     let sandbox = Sandbox::up();
-    for secret in ["/etc/azburst/client-secret", "/etc/azburst/munge.key"] {
+    for secret in ["/etc/azburst/client-secret", sandbox.burstds_key()] {
         let reads = |user| {
             sandbox
                 .on("controller", user)
@@ -135,6 +130,8 @@ fn only_slurm_can_read_burstds_secrets() {
                 .succeeded()
         };
         assert_eq!((reads("slurm"), reads("user1")), (true, false), "{secret}");
-        assert!(!sandbox.on("login", "root").exists(secret));
+        // Slurm's own key is on every host of the cluster. burstd's copy of munge's is not.
+        let is_slurms = secret == sandbox.auth.key();
+        assert_eq!(sandbox.on("login", "root").exists(secret), is_slurms);
     }
 }

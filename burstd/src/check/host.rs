@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use azburst_api::slurm_key::KeySearch;
 use azburst_api::status::Status;
 use azburst_api::{ApiError, Client};
 use azburst_policy::Config;
@@ -28,7 +29,9 @@ pub fn check(config: &Config, config_path: &Path, found: &mut Findings) -> Resul
         let if_missing = "Put the application's client secret there.";
         secret(path, &owner, if_missing, found);
     }
-    if let Some(path) = &config.burstd.munge_key {
+    if let Some(file) = KeySearch::at_site(config).find() {
+        secret(&file.path, &owner, "Put the cluster's key there.", found);
+    } else if let Some(path) = &config.burstd.munge_key {
         secret(path, &owner, "Put a copy of the munge key there.", found);
     }
     secret(&files::tls_key(config), &owner, INIT, found);

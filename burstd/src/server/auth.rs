@@ -16,6 +16,7 @@ use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use serde::de::DeserializeOwned;
 
 use super::{App, Refusal};
+use crate::shared::{Auth, slurm_key};
 
 /// A second's worth may come at once. A loop of `sbatch` makes about 50 calls a second.
 const PER_HOST: NonZeroU32 = NonZeroU32::new(300).unwrap();
@@ -67,7 +68,7 @@ pub async fn limit(
         })
 }
 
-/// A message whose munge credential has been checked.
+/// A message whose credential has been checked.
 pub struct Signed<T> {
     pub uid: u32,
     /// Root or SlurmUser.
@@ -97,17 +98,23 @@ impl<T: DeserializeOwned> FromRequest<App> for Signed<T> {
             .and_then(|value| value.to_str().ok())
             .map(String::from);
         let credential =
-            credential.ok_or_else(|| unsigned("the request has no munge credential".into()))?;
+            credential.ok_or_else(|| unsigned("the request has no credential".into()))?;
         let route = request.uri().path().to_owned();
         let body = Bytes::from_request(request, app)
             .await
             .map_err(|rejection| (rejection.status(), rejection.body_text()))?;
-        let signed = body.clone();
-        let uid =
-            tokio::task::spawn_blocking(move || signature::verify(&route, &signed, &credential))
-                .await
-                .map_err(|error| unsigned(error.to_string()))?
-                .map_err(unsigned)?;
+        let (signed, settings, used) = (body.clone(), app.shared.settings(), app.used.clone());
+        let verify = move || match &settings.auth {
+            Auth::Munge(_) => signature::verify(&route, &signed, &credential),
+            Auth::Slurm(keys) => {
+                let key = slurm_key(keys).map_err(|error| error.to_string())?;
+                signature::verify_with_key(&route, &signed, &credential, &key, &used)
+            }
+        };
+        let uid = tokio::task::spawn_blocking(verify)
+            .await
+            .map_err(|error| unsigned(error.to_string()))?
+            .map_err(unsigned)?;
         let admin = uid == 0 || uid == app.shared.settings().endpoint.slurm_uid;
         if !admin {
             check(&app.rates.users, &uid)?;

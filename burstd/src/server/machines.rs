@@ -11,8 +11,8 @@ use azburst_policy::{Config, Queue};
 use jiff::Timestamp;
 
 use super::auth::Signed;
-use super::{App, Refusal};
-use crate::shared::Current;
+use super::{App, Refusal, blocking};
+use crate::shared::{Auth, Current, slurm_key};
 use azburst_planner::{Admission, Event};
 
 /// The machine's queue, if the token is its own and still lives.
@@ -50,6 +50,13 @@ pub async fn join(
 ) -> Result<Json<JoinReply>, Refusal> {
     let settings = app.shared.settings();
     let config = &settings.config;
+    let (munge_key, slurm_key) = match &settings.auth {
+        Auth::Munge(key) => (Some(key.clone()), None),
+        Auth::Slurm(keys) => {
+            let keys = keys.clone();
+            (None, Some(blocking(move || slurm_key(&keys)).await?))
+        }
+    };
     let site = app.shared.site.read().clone();
     let mut current = app.shared.current.lock();
     let queue = admit(&app, config, &mut current, &join)?;
@@ -61,7 +68,8 @@ pub async fn join(
         .learn_locked(&mut current, Event::Joined(join.vm));
     drop(current);
     Ok(Json(JoinReply {
-        munge_key: settings.munge_key.clone(),
+        munge_key,
+        slurm_key,
         controller: config.slurm.controller.clone(),
         other_controllers: app.shared.other_controllers.read().clone(),
         memory_megabytes: queue.memory.megabytes(),

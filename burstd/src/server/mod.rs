@@ -32,6 +32,7 @@ type Refusal = (StatusCode, String);
 struct App {
     shared: Arc<Shared>,
     rates: Arc<auth::Rates>,
+    used: Arc<azburst_api::signature::UsedPasses>,
     errands: Arc<parking_lot::Mutex<errand_queue::ErrandQueue>>,
     /// Wakes the movers that wait for something on the queue.
     news: Arc<tokio::sync::Notify>,
@@ -55,6 +56,7 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
     let app = App {
         shared,
         rates: Arc::default(),
+        used: Arc::default(),
         errands: Arc::default(),
         news: Arc::default(),
         writing: Arc::default(),

@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
+use azburst_api::slurm_key::KeySearch;
 use azburst_policy::Config;
 use azburst_policy::passwd::effective_uid;
 use azburst_slurm::Slurm;
@@ -66,6 +67,7 @@ pub fn run() -> io::Result<()> {
         transfers: Mutex::default(),
         burstd_is_reachable: AtomicBool::new(false),
     }));
+    azburst_api::vouch::start(|| KeySearch::at_site(&mover.settings().config))?;
     eprintln!("the mover has started");
     std::thread::spawn(|| mover.watch_slurm());
     std::thread::spawn(|| mover.push_when_due());

@@ -59,6 +59,8 @@ pub struct SlurmConfig {
     /// SlurmUser.
     #[serde(default = "slurm_user")]
     pub user: String,
+    /// The folder with `auth/slurm`'s key, if it is not one of the usual ones.
+    pub key_dir: Option<PathBuf>,
     #[serde(default)]
     pub site_programs: SitePrograms,
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::Options;
 use crate::azure::{self, Tenancy};
+use crate::{Auth, Options};
 
 pub const SLURMCTLD_PORT: u16 = 6817;
 pub const BURSTD_PORT: u16 = 6820;
@@ -88,6 +88,9 @@ pub fn azburst_yaml(options: &Options) -> Result<Value> {
         merge(&mut config, json!({"regions": {name: region}}));
     }
     merge(&mut config, addresses());
+    if options.auth == Auth::Slurm {
+        merge(&mut config, json!({"burstd": {"munge_key": null}}));
+    }
     if options.guests.is_some() {
         let address = format!("login:{BURSTD_PORT}");
         merge(

@@ -21,10 +21,10 @@ use rustix::fs::Mode;
 use rustix::process::{Signal, umask};
 use serde_json::{Value, json};
 
-use crate::Service;
 use crate::azure::{Control, Simulator};
 use crate::protocol::{Detach, Launch, Reply, Request, address, receive, root_peer, send};
 use crate::root::WORK;
+use crate::{Auth, Service};
 use image::Image;
 use machines::Machines;
 use site::Site;
@@ -77,7 +77,10 @@ fn start(launch: &Launch) -> Result<(UnixListener, Supervisor)> {
     rustix::stdio::dup2_stderr(host::log("sandbox")?)?;
     network::create()?;
 
-    let image = Image::new(options, programs)?;
+    let mut image = Image::new(options, programs)?;
+    if options.auth == Auth::Slurm {
+        image.layers = format!("{}:{}", site::hide_libmunge()?, image.layers);
+    }
     let (azure, power) = Simulator::start(config::tenancy(&config), options)?;
     let site = Site::start(&image, options, &config, &azure.access())?;
     let machines = Machines::follow(power, image);

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use azburst_api::slurm_key::KeySearch;
 use azburst_policy::{Config, Period};
 use azburst_slurm::Settings;
 
@@ -28,18 +29,28 @@ fn is_set(settings: &Settings, key: &str) -> bool {
 const ERRORS: &[Trap] = &[
     Trap {
         key: "AuthType",
-        springs: |settings, key| settings.text(key) != "auth/munge",
-        harm: "the machines and burstd's clients prove who they are with munge alone",
-        fix: "Set AuthType=auth/munge and CredType=cred/munge.",
+        springs: |settings, key| !["auth/munge", "auth/slurm"].contains(&settings.text(key)),
+        harm: "the machines and burstd's clients prove who they are with munge or with Slurm's own key",
+        fix: "Set AuthType=auth/munge and CredType=cred/munge, or auth/slurm and cred/slurm.",
     },
     Trap {
         key: "AuthInfo",
         springs: |settings, key| {
-            settings.text(key).contains('/')
+            settings.text("AuthType") != "auth/slurm"
+                && settings.text(key).contains('/')
                 && !settings.text(key).contains("/run/munge/munge.socket.2")
         },
         harm: "azburst uses munge's default socket, here and on the machines",
         fix: "Run munged on its default socket, and take the other out of AuthInfo.",
+    },
+    Trap {
+        key: "CredType",
+        springs: |settings, key| {
+            settings.text("AuthType") == "auth/slurm" && settings.text(key) == "cred/munge"
+                || settings.text("AuthType") == "auth/munge" && settings.text(key) == "cred/slurm"
+        },
+        harm: "a machine is given only the key that AuthType needs, so no job could start there",
+        fix: "Use munge for both, or slurm for both.",
     },
     Trap {
         key: "AccountingStorageType",
@@ -138,6 +149,7 @@ pub fn check(config: &Config, cluster: &Cluster, found: &mut Findings) {
         }
     }
 
+    key(config, settings, found);
     relative_includes(settings, found);
     for key in SCRIPTS {
         for script in settings.each(key) {
@@ -191,6 +203,21 @@ pub fn check(config: &Config, cluster: &Cluster, found: &mut Findings) {
                 format!("Raise queues.{name}.boot_timeout, or leave it out."),
             );
         }
+    }
+}
+
+/// azburst goes by the files on each host, so that it can sign while slurmctld is away.
+fn key(config: &Config, settings: &Settings, found: &mut Findings) {
+    match (settings.text("AuthType"), KeySearch::at_site(config).find()) {
+        ("auth/slurm", None) => found.error(
+            "AuthType is auth/slurm, and azburst finds neither slurm.jwks nor slurm.key",
+            "Set slurm.key_dir to their folder, and restart burstd.",
+        ),
+        ("auth/munge", Some(file)) => found.error(
+            format!("AuthType is auth/munge, but azburst gives the machines {} in place of munge's key", file.path.display()),
+            "Write AuthType=auth/munge in the slurm.conf beside it, or move it away. Then restart burstd.",
+        ),
+        _ => {}
     }
 }
 

@@ -1,8 +1,8 @@
 //! Sets up the controller, the login nodes and the file server, as an admin would.
 
+mod auth;
 mod guests;
 
-use std::io::Read;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,7 +17,8 @@ use super::network;
 use crate::azure::Access;
 use crate::protocol::Place;
 use crate::root::WORK;
-use crate::{Options, Release, Service};
+use crate::{Auth, Options, Release, Service};
+pub use auth::hide_libmunge;
 
 const HOST_KEY: &str = "/etc/ssh/ssh_host_ed25519_key";
 const SLURM_STATE: &str = "/var/lib/slurm/slurmctld";
@@ -67,7 +68,7 @@ impl Site {
         site.start_slurm(config)?;
         match site.has_guests() {
             true => site.connect_files()?,
-            false => site.start_slurmd()?,
+            false => site.start_slurmd(options.auth)?,
         }
         if !options.without_burstd && !options.bare {
             site.daemons.start(Service::Burstd)?;
@@ -89,7 +90,10 @@ impl Site {
     }
 
     fn set_up_hosts(&self, options: &Options, config: &Value, azure: &Access) -> Result<()> {
-        self.start_munge()?;
+        match options.auth {
+            Auth::Munge => self.start_munge()?,
+            Auth::Slurm => self.install_slurm_key()?,
+        }
         self.make_host_keys()?;
         if options.bare {
             add_users(self.slurm_hosts())?;
@@ -97,7 +101,7 @@ impl Site {
         } else {
             add_users(self.hosts())?;
             self.trust_hosts()?;
-            self.install_azburst(config, azure)?;
+            self.install_azburst(options.auth, config, azure)?;
         }
         self.start_sshd()
     }
@@ -214,26 +218,6 @@ impl Site {
         Ok(())
     }
 
-    fn start_munge(&self) -> Result<()> {
-        let mut key = [0; 128];
-        std::fs::File::open("/dev/urandom")?.read_exact(&mut key)?;
-        for (_, host) in self.slurm_hosts() {
-            host.write_private("/etc/munge/munge.key", "munge", key)?;
-            if host.guest.is_some() {
-                host.run(&["systemctl", "start", "munge"])?;
-                continue;
-            }
-            host.run(&[
-                "setpriv",
-                "--reuid=munge",
-                "--regid=munge",
-                "--init-groups",
-                "munged",
-            ])?;
-        }
-        Ok(())
-    }
-
     fn make_host_keys(&self) -> Result<()> {
         let keygen = [
             "ssh-keygen",
@@ -280,22 +264,17 @@ impl Site {
         })
     }
 
-    fn install_azburst(&self, config: &Value, azure: &Access) -> Result<()> {
+    fn install_azburst(&self, auth: Auth, config: &Value, azure: &Access) -> Result<()> {
         let yaml = serde_saphyr::to_string(config)?;
         for (_, host) in self.hosts() {
             host.write("/etc/azburst/azburst.yaml", &yaml)?;
             host.write(CA_FILE, &azure.ca)?;
         }
         self.install_secret(&azure.secret)?;
-        let copy = [
-            "install",
-            "-m600",
-            "-o",
-            "slurm",
-            "/etc/munge/munge.key",
-            MUNGE_KEY_COPY,
-        ];
-        self.controller.run(&copy)?;
+        if auth == Auth::Munge {
+            let copy = ["install", "-m600", "-oslurm", auth.key(), MUNGE_KEY_COPY];
+            self.controller.run(&copy)?;
+        }
         self.controller.run(&["burstd", "init"])?;
         for account in config::accounts(config) {
             let grant = ["burstd", "credit", "grant", account, "unlimited"];
@@ -336,6 +315,12 @@ impl Site {
         if options.backup_controller {
             changes.extend(WITH_BACKUP.map(String::from));
         }
+        let mut slurmdbd_conf = include_str!("../../../assets/slurmdbd.conf").to_owned();
+        if options.auth == Auth::Slurm {
+            changes.extend(["AuthType=auth/slurm", "CredType=cred/slurm"].map(String::from));
+            changes.extend(options.second_login.then(|| "NodeName=login2".into()));
+            slurmdbd_conf += "AuthType=auth/slurm\n";
+        }
         changes.extend(options.slurm_conf.clone());
         changes.extend(confined.into_iter().filter(|_| self.has_guests()));
         let slurm_conf = config::slurm_conf(config::text(config, "/cluster"), &lines, &changes);
@@ -371,11 +356,7 @@ impl Site {
             host.write("/etc/slurm/gres.conf", &gres)?;
             host.write("/etc/slurm/cgroup.conf", cgroups)?;
         }
-        controller.write_private(
-            "/etc/slurm/slurmdbd.conf",
-            "slurm",
-            include_str!("../../../assets/slurmdbd.conf"),
-        )
+        controller.write_private("/etc/slurm/slurmdbd.conf", "slurm", slurmdbd_conf)
     }
 
     fn start_slurm(&self, config: &Value) -> Result<()> {
@@ -401,11 +382,16 @@ impl Site {
         self.daemons.start(Service::Slurmctld)
     }
 
-    fn start_slurmd(&self) -> Result<()> {
-        let mut slurmd = self
-            .login()
-            .spawn("slurmd", "root", &["/usr/sbin/slurmd", "-D"])?;
-        await_daemon("slurmd", &mut slurmd, || self.login().listens(6818))?;
+    fn start_slurmd(&self, auth: Auth) -> Result<()> {
+        // The roots have no sackd, so under auth/slurm the second login node has a slurmd in its place.
+        let names = match auth {
+            Auth::Munge => &["slurmd"][..],
+            Auth::Slurm => &["slurmd", "login2-slurmd"],
+        };
+        for (name, (_, host)) in names.iter().zip(&self.logins) {
+            let mut slurmd = host.spawn(name, "root", &["/usr/sbin/slurmd", "-D"])?;
+            await_daemon(name, &mut slurmd, || host.listens(6818))?;
+        }
         let deadline = Instant::now() + Duration::from_secs(60);
         while self
             .login()
