@@ -15,6 +15,16 @@ fn wait_for_saved_state(sandbox: &Sandbox) {
     });
 }
 
+/// Its port then gives no answer at all, as a dead host's does, so each caller waits out a timeout.
+fn kill_primary(sandbox: &Sandbox) {
+    sandbox.stop(Service::Slurmctld);
+    sandbox
+        .admin()
+        .ok("ip rule add ipproto tcp sport 6817 blackhole");
+    let knock = "timeout 1 bash -c ': </dev/tcp/controller/6817'";
+    assert_eq!(sandbox.user1().run(knock).code, Some(124));
+}
+
 fn wait_for_takeover(sandbox: &Sandbox) {
     wait_until("the backup has taken over", 120, || {
         sandbox.log("backup").contains("Running as primary")
@@ -38,7 +48,7 @@ fn with_the_primary_dead_a_job_runs_on_and_a_new_one_gets_a_machine_and_both_are
     let running = sandbox.long_job("--exclusive");
     let first = sandbox.wait_for_start(running, 1);
     wait_for_saved_state(&sandbox);
-    sandbox.stop(Service::Slurmctld);
+    kill_primary(&sandbox);
     wait_for_takeover(&sandbox);
 
     user.write("input", "after the takeover\n");
@@ -148,7 +158,7 @@ fn burstd_moves_to_the_backup_with_its_address_and_keeps_its_machine() {
     sandbox.stop(Service::Burstd);
     let files = old.ok("tar -cC / etc/azburst var/lib/azburst | base64");
     old.ok(&format!("ip address del {address}"));
-    sandbox.stop(Service::Slurmctld);
+    kill_primary(&sandbox);
     let unpacked = new.run_with_input("base64 -d | tar -xpC /", files);
     assert!(unpacked.succeeded(), "{unpacked:?}");
     new.ok(&format!("ip address add {address}"));
