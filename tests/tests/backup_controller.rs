@@ -20,7 +20,7 @@ fn kill_primary(sandbox: &Sandbox) {
     sandbox.stop(Service::Slurmctld);
     sandbox
         .admin()
-        .ok("ip rule add ipproto tcp sport 6817 blackhole");
+        .ok("ip rule add ipproto 6 sport 6817 blackhole");
     let knock = "timeout 1 bash -c ': </dev/tcp/controller/6817'";
     assert_eq!(sandbox.user1().run(knock).code, Some(124));
 }
