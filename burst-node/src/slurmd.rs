@@ -5,10 +5,10 @@ use std::process::Child;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use azburst_api::machine::JoinReply;
 use azburst_policy::NodeName;
-use azburst_policy::config::HostPort;
 
-use crate::{files, units};
+use crate::{files, key, units};
 
 /// As the unit has them.
 const LOG: &str = "/var/log/azburst-slurmd.log";
@@ -29,8 +29,10 @@ pub struct Slurmd {
 }
 
 impl Slurmd {
-    pub fn start(node: &NodeName, controller: &HostPort, search_path: String) -> Result<Self> {
-        let options = format!("-N {node} --conf-server {controller}");
+    pub fn start(node: &NodeName, joined: &JoinReply, search_path: String) -> Result<Self> {
+        let controllers = std::iter::once(&joined.controller).chain(&joined.other_controllers);
+        let controllers = Vec::from_iter(controllers.map(ToString::to_string)).join(",");
+        let options = format!("-N {node} --conf-server {controllers}");
         Ok(Self {
             waiter: spawn(&options, &search_path, true)?,
             options,
@@ -65,7 +67,7 @@ impl Slurmd {
 fn spawn(options: &str, search_path: &str, booting: bool) -> Result<Child> {
     let options = format!("{options}{}", if booting { " -b" } else { "" });
     let environment = format!("OPTIONS={options:?}\nPATH={search_path:?}\n");
-    files::replace(ENVIRONMENT, environment, 0o644)?;
+    files::replace(ENVIRONMENT, environment + &key::for_slurmd(), 0o644)?;
     File::create(LOG)?;
     let waiter = units::systemctl(&["start", "--wait"], units::SLURMD).spawn();
     waiter.context("cannot run systemctl")

@@ -1,8 +1,8 @@
 //! Sets up the controller, the login nodes and the file server, as an admin would.
 
+mod auth;
 mod guests;
 
-use std::io::Read;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,9 +17,17 @@ use super::network;
 use crate::azure::Access;
 use crate::protocol::Place;
 use crate::root::WORK;
-use crate::{Options, Release, Service};
+use crate::{Auth, Options, Release, Service};
+pub use auth::hide_libmunge;
 
 const HOST_KEY: &str = "/etc/ssh/ssh_host_ed25519_key";
+const SLURM_STATE: &str = "/var/lib/slurm/slurmctld";
+/// Slurm's own timeout, of two minutes, would be most of a test.
+const WITH_BACKUP: [&str; 3] = [
+    "SlurmctldHost=controller",
+    "SlurmctldHost=backup",
+    "SlurmctldTimeout=20",
+];
 const USERS: [(&str, u32); 2] = [("user1", 2001), ("user2", 2002)];
 
 pub fn azure_homes() -> String {
@@ -36,6 +44,7 @@ pub fn shared_folders() -> String {
 
 pub struct Site {
     controller: Arc<Host>,
+    backup: Option<Arc<Host>>,
     logins: Vec<(&'static str, Arc<Host>)>,
     files: Host,
     /// Only a bare site has one.
@@ -59,10 +68,17 @@ impl Site {
         site.start_slurm(config)?;
         match site.has_guests() {
             true => site.connect_files()?,
-            false => site.start_slurmd()?,
+            false => site.start_slurmd(options.auth)?,
         }
         if !options.without_burstd && !options.bare {
             site.daemons.start(Service::Burstd)?;
+        }
+        if let Some(backup) = &site.backup {
+            // After burstd's start, so that burstd hears of it.
+            if !options.bare {
+                backup.run(&["burstd", "init", "--backup"])?;
+            }
+            site.daemons.start(Service::Backup)?;
         }
         if !options.without_mover && !options.bare {
             let movers = [Service::Mover, Service::Mover2].into_iter();
@@ -74,7 +90,10 @@ impl Site {
     }
 
     fn set_up_hosts(&self, options: &Options, config: &Value, azure: &Access) -> Result<()> {
-        self.start_munge()?;
+        match options.auth {
+            Auth::Munge => self.start_munge()?,
+            Auth::Slurm => self.install_slurm_key()?,
+        }
         self.make_host_keys()?;
         if options.bare {
             add_users(self.slurm_hosts())?;
@@ -82,7 +101,7 @@ impl Site {
         } else {
             add_users(self.hosts())?;
             self.trust_hosts()?;
-            self.install_azburst(config, azure)?;
+            self.install_azburst(options.auth, config, azure)?;
         }
         self.start_sshd()
     }
@@ -94,7 +113,21 @@ impl Site {
         let (shared, others) = (shared_folders(), other_homes());
         mount_memory(&others, "755")?;
         mount_memory(&shared, "755")?;
-        let controller = Arc::new(Host::start(image, "controller", network::CONTROLLER, &[])?);
+        let state = format!("{WORK}/slurm-state");
+        mount_memory(&state, "755")?;
+        let with_state = |name, address| {
+            Host::start(image, name, address, &[(&state, SLURM_STATE)]).map(Arc::new)
+        };
+        let (controller, backup) = match options.backup_controller {
+            true => (
+                with_state("controller", network::CONTROLLER)?,
+                Some(with_state("backup", network::BACKUP)?),
+            ),
+            false => (
+                Arc::new(Host::start(image, "controller", network::CONTROLLER, &[])?),
+                None,
+            ),
+        };
         let start = |name, address, binds: &[_]| match image.has_guests() {
             true => Host::for_guest(image, name, address),
             false => Host::start(image, name, address, binds),
@@ -123,9 +156,11 @@ impl Site {
         Ok(Self {
             daemons: Daemons::new(
                 controller.clone(),
+                backup.clone(),
                 logins.iter().map(|(_, host)| host.clone()).collect(),
             ),
             controller,
+            backup,
             logins,
             files,
             workbench: workbench.transpose()?,
@@ -140,7 +175,14 @@ impl Site {
         self.logins
             .iter()
             .map(|(name, host)| (*name, &**host))
-            .chain([("controller", &*self.controller)])
+            .chain(self.controllers())
+    }
+
+    fn controllers(&self) -> impl Iterator<Item = (&str, &Host)> {
+        let backup = self.backup.iter().map(|host| ("backup", &**host));
+        [("controller", &*self.controller)]
+            .into_iter()
+            .chain(backup)
     }
 
     fn login(&self) -> &Host {
@@ -171,26 +213,6 @@ impl Site {
                 "-g",
                 user,
                 &format!("/home/{user}"),
-            ])?;
-        }
-        Ok(())
-    }
-
-    fn start_munge(&self) -> Result<()> {
-        let mut key = [0; 128];
-        std::fs::File::open("/dev/urandom")?.read_exact(&mut key)?;
-        for (_, host) in self.slurm_hosts() {
-            host.write_private("/etc/munge/munge.key", "munge", key)?;
-            if host.guest.is_some() {
-                host.run(&["systemctl", "start", "munge"])?;
-                continue;
-            }
-            host.run(&[
-                "setpriv",
-                "--reuid=munge",
-                "--regid=munge",
-                "--init-groups",
-                "munged",
             ])?;
         }
         Ok(())
@@ -242,30 +264,24 @@ impl Site {
         })
     }
 
-    fn install_azburst(&self, config: &Value, azure: &Access) -> Result<()> {
+    fn install_azburst(&self, auth: Auth, config: &Value, azure: &Access) -> Result<()> {
         let yaml = serde_saphyr::to_string(config)?;
         for (_, host) in self.hosts() {
             host.write("/etc/azburst/azburst.yaml", &yaml)?;
             host.write(CA_FILE, &azure.ca)?;
         }
         self.install_secret(&azure.secret)?;
-        let copy = [
-            "install",
-            "-m600",
-            "-o",
-            "slurm",
-            "/etc/munge/munge.key",
-            MUNGE_KEY_COPY,
-        ];
-        self.controller.run(&copy)?;
+        if auth == Auth::Munge {
+            let copy = ["install", "-m600", "-oslurm", auth.key(), MUNGE_KEY_COPY];
+            self.controller.run(&copy)?;
+        }
         self.controller.run(&["burstd", "init"])?;
         for account in config::accounts(config) {
             let grant = ["burstd", "credit", "grant", account, "unlimited"];
             self.controller.run(&grant)?;
         }
         let certificate = self.controller.read("/etc/azburst/burstd.crt")?;
-        self.logins
-            .iter()
+        self.slurm_hosts()
             .try_for_each(|(_, host)| host.write("/etc/azburst/burstd.crt", &certificate))
     }
 
@@ -295,7 +311,17 @@ impl Site {
         let lines = printed(&["--slurm", options.slurm.number()])?;
         let confined =
             ["ProctrackType=proctrack/cgroup", "TaskPlugin=task/cgroup"].map(String::from);
-        let mut changes = options.slurm_conf.clone();
+        let mut changes = Vec::new();
+        if options.backup_controller {
+            changes.extend(WITH_BACKUP.map(String::from));
+        }
+        let mut slurmdbd_conf = include_str!("../../../assets/slurmdbd.conf").to_owned();
+        if options.auth == Auth::Slurm {
+            changes.extend(["AuthType=auth/slurm", "CredType=cred/slurm"].map(String::from));
+            changes.extend(options.second_login.then(|| "NodeName=login2".into()));
+            slurmdbd_conf += "AuthType=auth/slurm\n";
+        }
+        changes.extend(options.slurm_conf.clone());
         changes.extend(confined.into_iter().filter(|_| self.has_guests()));
         let slurm_conf = config::slurm_conf(config::text(config, "/cluster"), &lines, &changes);
         let plugstack = printed(&["plugstack"])?;
@@ -309,7 +335,17 @@ impl Site {
             (false, _) => "CgroupPlugin=disabled\n",
         };
         let names = printed(&["hosts"])?;
-        controller.append("/etc/hosts", &names)?;
+        for (_, host) in self.controllers() {
+            host.append("/etc/hosts", &names)?;
+            host.run(&[
+                "install",
+                "-d",
+                "-o",
+                "slurm",
+                "/var/lib/slurm",
+                SLURM_STATE,
+            ])?;
+        }
         if self.has_guests() {
             // `burstd check` runs there.
             self.login().append("/etc/hosts", &names)?;
@@ -320,21 +356,7 @@ impl Site {
             host.write("/etc/slurm/gres.conf", &gres)?;
             host.write("/etc/slurm/cgroup.conf", cgroups)?;
         }
-        controller.write_private(
-            "/etc/slurm/slurmdbd.conf",
-            "slurm",
-            include_str!("../../../assets/slurmdbd.conf"),
-        )?;
-        controller
-            .run(&[
-                "install",
-                "-d",
-                "-o",
-                "slurm",
-                "/var/lib/slurm",
-                "/var/lib/slurm/slurmctld",
-            ])
-            .map(drop)
+        controller.write_private("/etc/slurm/slurmdbd.conf", "slurm", slurmdbd_conf)
     }
 
     fn start_slurm(&self, config: &Value) -> Result<()> {
@@ -360,11 +382,16 @@ impl Site {
         self.daemons.start(Service::Slurmctld)
     }
 
-    fn start_slurmd(&self) -> Result<()> {
-        let mut slurmd = self
-            .login()
-            .spawn("slurmd", "root", &["/usr/sbin/slurmd", "-D"])?;
-        await_daemon("slurmd", &mut slurmd, || self.login().listens(6818))?;
+    fn start_slurmd(&self, auth: Auth) -> Result<()> {
+        // The roots have no sackd, so under auth/slurm the second login node has a slurmd in its place.
+        let names = match auth {
+            Auth::Munge => &["slurmd"][..],
+            Auth::Slurm => &["slurmd", "login2-slurmd"],
+        };
+        for (name, (_, host)) in names.iter().zip(&self.logins) {
+            let mut slurmd = host.spawn(name, "root", &["/usr/sbin/slurmd", "-D"])?;
+            await_daemon(name, &mut slurmd, || host.listens(6818))?;
+        }
         let deadline = Instant::now() + Duration::from_secs(60);
         while self
             .login()
