@@ -1,10 +1,13 @@
-// burstd's role in the machines' resource group, and the gallery for their image.
+// The roles of burstd and of `burstd image` in the machines' resource group, and the gallery for their image.
 
 param location string
 param principalId string
 param roleId string
+param builderId string
+param builderRoleId string
 param makeGallery bool
 param imagePlan object?
+param packageProxy string
 
 resource operating 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
   name: guid(resourceGroup().id, roleId, principalId)
@@ -15,9 +18,19 @@ resource operating 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
   }
 }
 
+resource building 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (!empty(builderId)) {
+  name: guid(resourceGroup().id, builderRoleId, builderId)
+  properties: {
+    roleDefinitionId: builderRoleId
+    principalId: builderId
+  }
+}
+
 resource gallery 'Microsoft.Compute/galleries@2023-07-03' = if (makeGallery) {
   name: 'azburst'
   location: location
+  // `burstd image` reads this. It is not a tag, which burstd's role could change.
+  properties: { description: 'packageProxy=${contains(packageProxy, '@') ? 'withheld' : packageProxy}' }
 
   resource node 'images' = if (makeGallery) {
     name: 'node'

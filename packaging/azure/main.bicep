@@ -13,6 +13,9 @@ param cluster string
 @description('The object id of the service principal or managed identity that burstd signs in as.')
 param principalId string
 
+@description('The object id of the user, group or application that runs `burstd image`. It must not be the one that burstd signs in as.')
+param imagePrincipalId string = deployer().objectId
+
 @description('The address ranges of the controller and the login nodes, as Azure sees them over the VPN.')
 @minLength(1)
 param sitePrefixes string[]
@@ -26,10 +29,10 @@ param hubNetworkId string = ''
 @description('Name servers that know the controller. Without them, use addresses in azburst.yaml.')
 param dnsServers string[] = []
 
-@description('A proxy through which the file server gets packages, such as http://proxy.example.org:3128.')
+@description('A proxy through which the file server and `burstd image` get packages, such as http://proxy.example.org:3128.')
 param packageProxy string = ''
 
-@description('Or the id of a NAT gateway, for the subnet of the file server alone.')
+@description('Or the id of a NAT gateway, for the subnet of those two alone.')
 param natGatewayId string = ''
 
 @description('The ssh public key of the admin of the file server.')
@@ -60,7 +63,7 @@ param budgetEmails string[] = []
 @description('Azure refuses to change this, so give the first one again when you deploy in a later month.')
 param budgetStart string = utcNow('yyyy-MM-01')
 
-// `burstd check` reads the same list.
+// `burstd check` and `burstd image` read the same list.
 var actions = loadJsonContent('actions.json')
 
 resource group 'Microsoft.Resources/resourceGroups@2023-07-01' = {
@@ -99,6 +102,28 @@ resource reading 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
   }
 }
 
+// Whoever can make the image decides what runs as root on every machine, so burstd's principal never gets this.
+var hasBuilder = makeGallery && toLower(imagePrincipalId) != toLower(principalId)
+
+resource builder 'Microsoft.Authorization/roleDefinitions@2022-04-01' = if (makeGallery) {
+  name: guid(group.id, 'builder')
+  properties: {
+    roleName: 'azburst image builder ${uniqueString(group.id)}'
+    description: 'Makes a VM, captures it as a version of an image, and deletes it.'
+    type: 'CustomRole'
+    assignableScopes: [subscription().id]
+    permissions: [{ actions: concat(actions.builder, actions.network, actions.image) }]
+  }
+}
+
+resource builderReading 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (hasBuilder) {
+  name: guid(reader.id, imagePrincipalId, 'builder')
+  properties: {
+    roleDefinitionId: reader.id
+    principalId: imagePrincipalId
+  }
+}
+
 module machines 'machines.bicep' = {
   name: 'azburst-machines'
   scope: group
@@ -106,8 +131,11 @@ module machines 'machines.bicep' = {
     location: location
     principalId: principalId
     roleId: operator.id
+    builderId: hasBuilder ? imagePrincipalId : ''
+    builderRoleId: builder.id
     makeGallery: makeGallery
     imagePlan: imagePlan
+    packageProxy: packageProxy
   }
 }
 
@@ -218,5 +246,20 @@ output image string = machines.outputs.image
 @description('For regions.REGION.home.server.')
 output fileServer string = network.outputs.fileServerAddress
 
-@description('Where to make the VM that becomes the image.')
+@description('Where `burstd image` makes the VM that becomes the image.')
 output serversSubnet string = network.outputs.serversSubnet
+
+@description('For cluster.')
+output cluster string = cluster
+
+@description('The name of the region, under regions.')
+output location string = location
+
+@description('For azure.subscription.')
+output subscription string = subscription().subscriptionId
+
+@description('For azure.credential.tenant.')
+output tenant string = subscription().tenantId
+
+@description('For azure.resource_group.')
+output resourceGroup string = group.name

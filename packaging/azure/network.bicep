@@ -1,4 +1,5 @@
-// Two subnets with no way in from the internet: one for the machines, and one for the file server.
+// Two subnets with no way in from the internet: one for the machines, and one for the file server and
+// the VM that becomes the image.
 
 param location string
 param addressSpace string

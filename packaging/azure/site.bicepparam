@@ -9,6 +9,9 @@ param hubNetworkId = '/subscriptions/00000000-0000-0000-0000-000000000000/resour
 param packageProxy = 'http://proxy.example.org:3128'
 param adminKey = 'ssh-ed25519 AAAA...'
 
+// Whoever deploys the template may run `burstd image`. To let another user, a group or an application do so instead:
+// param imagePrincipalId = '00000000-0000-0000-0000-000000000000'
+
 // A budget mails you about the bill. Sponsored and student subscriptions cannot have one.
 // param monthlyBudget = 500
 // param budgetEmails = ['hpc-help@example.org']

@@ -10,8 +10,10 @@ if ! [[ ${1:-} =~ ^[0-9]+\.[0-9]+(\.[0-9]+)?$ ]]; then
     cat >&2 <<END
 Usage: azburst-image SLURM_RELEASE [BIN_DIR]
 
-Run it as root, last of all, on a VM that is to be captured. SLURM_RELEASE is the controller's, such
-as 24.11. If the distribution has another, install the site's own slurmd and client packages first.
+\`burstd image\` runs this for you. To make an image by other means, run it as root, last of all, on
+the VM that is to be captured. SLURM_RELEASE is the controller's, such as 24.11.
+
+If the distribution has another, install the site's own slurmd and client packages first.
 If those are not on PATH, give the folder with their srun, which is slurm.bin_dir in azburst.yaml.
 END
     exit 2
@@ -37,7 +39,7 @@ install_packages() {
         [ -d /usr/lib/locale/en_US.utf8 ] || missing+=(locales-all)
         [ ${#missing[@]} -gt 0 ] || return 0
         apt-get update
-        DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "${missing[@]}"
+        DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install --yes --no-install-recommends "${missing[@]}"
     else
         dnf install --assumeyes munge nfs-utils glibc-all-langpacks
         [ -e /etc/profile.d/modules.sh ] || dnf install --assumeyes environment-modules
@@ -48,7 +50,7 @@ install_packages
 
 installed=$(slurmd -V | awk '{ print $NF }')
 [[ $installed == "$release".* ]] ||
-    fail "slurmd here is $installed, and the controller has $release. Install the site's own packages, and run this again"
+    fail "slurmd here is $installed, and the controller has $release. Give this VM the site's own Slurm packages first"
 burst-node --version >/dev/null || fail "burst-node does not run. Install azburst-node"
 
 # burst-node starts munged and slurmd, once it has the key and the homes. The rest would look for

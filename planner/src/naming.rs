@@ -16,6 +16,8 @@ pub const VM_TAG: &str = "azburst-vm";
 /// The end of its boot timeout. Well after that, the timer deletes it unless it has the next tag.
 pub const JOIN_BY_TAG: &str = "azburst-join-by";
 pub const JOINED_TAG: &str = "azburst-joined";
+/// The name of the build, on all that `burstd image` makes. The timer lets a VM that has it be stopped.
+pub const BUILD_TAG: &str = "azburst-build";
 
 pub const DISK_SUFFIX: &str = "-os";
 /// How much of its node's name a VM's name holds.
@@ -32,6 +34,18 @@ pub fn vm_name(cluster: &ClusterName, node: &NodeName, serial: u32) -> VmName {
     format!("{node:.LONGEST_STEM$}-{}{serial:08x}", mark(cluster))
         .try_into()
         .expect("44 plain characters and 17 more make a VM's name")
+}
+
+/// How the name of each VM, NIC, disk and managed image that `burstd image` makes begins.
+pub fn build_prefix(cluster: &ClusterName) -> String {
+    format!("azburst-image-{}-", mark(cluster))
+}
+
+/// It is not a machine's name, so the daemon leaves that VM alone.
+pub fn build_name(cluster: &ClusterName, serial: u32) -> VmName {
+    format!("{}{serial:08x}", build_prefix(cluster))
+        .try_into()
+        .expect("31 plain characters make a VM's name")
 }
 
 /// The VM that `name` is, if this cluster made that name.
@@ -53,5 +67,6 @@ mod tests {
         assert_eq!(our_vm(&site, &vm.as_str().to_uppercase()), Some(vm.clone()));
         assert_eq!(our_vm(&other, vm.as_str()), None);
         assert_eq!(our_vm(&site, &format!("{vm}-copy")), None);
+        assert_eq!(our_vm(&site, build_name(&site, 7).as_str()), None);
     }
 }

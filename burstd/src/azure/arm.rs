@@ -5,19 +5,43 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use azburst_api::root_cause;
 use azburst_policy::config::{AzureConfig, CredentialKind};
+use azure_core::credentials::Secret;
 use reqwest::{Method, Url};
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
 use super::budget::Budget;
-use super::sign_in::SignIn;
+use super::device_code::Person;
+use super::sign_in::{Application, SignIn};
 use azburst_planner::{Fault, Source};
 
 const LONGEST_RETRY_AFTER: u64 = 3600;
 
+/// Who the calls are made as.
+enum Principal {
+    Application(Box<SignIn>),
+    Person(Box<Person>),
+}
+
+impl Principal {
+    async fn token(&self) -> Result<Secret, Fault> {
+        match self {
+            Self::Application(sign_in) => sign_in.token().await,
+            Self::Person(person) => person.token().await,
+        }
+    }
+
+    async fn forget(&self) {
+        match self {
+            Self::Application(sign_in) => sign_in.forget().await,
+            Self::Person(person) => person.forget().await,
+        }
+    }
+}
+
 pub struct Arm {
     http: reqwest::Client,
-    sign_in: SignIn,
+    principal: Principal,
     endpoint: Url,
     /// `/subscriptions/S/resourceGroups/G`.
     pub(super) group: String,
@@ -64,9 +88,28 @@ impl Arm {
             // read it, or would answer with the identity of its own host.
             CredentialKind::ManagedIdentity => client(config)?.no_proxy().build()?,
         };
+        let sign_in = SignIn::new(config, for_sign_in);
+        Self::of(config, http, Principal::Application(sign_in.into()))
+    }
+
+    /// With the rights of another application than burstd's.
+    pub fn as_application(config: &AzureConfig, who: Application) -> Result<Self> {
+        let http = client(config)?.build()?;
+        let sign_in = SignIn::as_application(config, http.clone(), who);
+        Self::of(config, http, Principal::Application(sign_in.into()))
+    }
+
+    /// With the rights of the person who does what `ask` is given to tell them.
+    pub async fn as_person(config: &AzureConfig, ask: impl FnOnce(&str)) -> Result<Self> {
+        let http = client(config)?.build()?;
+        let person = Person::sign_in(config, http.clone(), ask).await?;
+        Self::of(config, http, Principal::Person(person.into()))
+    }
+
+    fn of(config: &AzureConfig, http: reqwest::Client, principal: Principal) -> Result<Self> {
         let (subscription, group) = (&config.subscription, &config.resource_group);
         Ok(Self {
-            sign_in: SignIn::new(config, for_sign_in),
+            principal,
             http,
             endpoint: config
                 .endpoint
@@ -112,9 +155,14 @@ impl Arm {
     }
 
     /// It waits its turn behind the creates, with which ARM counts it.
-    pub(super) async fn patch(&self, target: &str, body: &Value) -> Result<Reply, Fault> {
+    pub(super) async fn write(
+        &self,
+        method: Method,
+        target: &str,
+        body: Option<&Value>,
+    ) -> Result<Reply, Fault> {
         let _turn = self.creates.turn().await;
-        self.exchange(&self.creates, Method::PATCH, target, Some(body.to_string()))
+        self.exchange(&self.creates, method, target, body.map(Value::to_string))
             .await
     }
 
@@ -132,12 +180,16 @@ impl Arm {
             let message = "it pointed to another host, which is not given our token";
             return Err(Fault::new(Source::Network, "", message));
         };
-        let token = self.sign_in.token().await?;
+        let token = self.principal.token().await?;
+        let is_post = method == Method::POST;
         let mut request = self.http.request(method, url).bearer_auth(token.secret());
         if let Some(body) = body {
             request = request
                 .header("content-type", "application/json")
                 .body(body);
+        } else if is_post {
+            // Azure answers 411 to a POST that does not give its length.
+            request = request.header("content-length", 0);
         }
         let response = request.send().await.map_err(network)?;
         let header = |name| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
@@ -156,7 +208,7 @@ impl Arm {
         };
         match reply.status {
             200..300 => return Ok(reply),
-            401 => self.sign_in.forget().await,
+            401 => self.principal.forget().await,
             429 => budget.close_for(reply.retry_after.unwrap_or(Duration::from_secs(10))),
             _ => {}
         }

@@ -6,8 +6,9 @@
 use anyhow::{Context, Result};
 use azburst_api::Endpoint;
 use azburst_api::machine::{ADMIN_USER, Boot, Join, Secret};
-use azburst_policy::config::VmOptions;
-use azburst_policy::{Config, Dollars};
+use azburst_model::VmName;
+use azburst_policy::config::{VmOptions, VmSize};
+use azburst_policy::{Config, Dollars, RegionName};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
@@ -58,54 +59,40 @@ fn add_options(body: &mut Value, options: &VmOptions) {
     }
 }
 
-pub fn build(
-    config: &Config,
-    burstd: &Endpoint,
-    machine: &Machine,
-    token: &Secret,
-) -> Result<String> {
-    let Machine {
-        vm, node, offer, ..
-    } = machine;
-    let queue = config.queues.get(&machine.queue);
-    let queue = queue.with_context(|| format!("{} is not under queues", machine.queue))?;
-    let region = config.region_of(queue);
-    let boot = Boot {
-        burstd: burstd.clone(),
-        node: node.clone(),
-        join: Join {
-            vm: vm.clone(),
-            token: token.clone(),
-        },
-        orphan_time: config.burstd.orphan_time.duration(),
-    };
+/// What every VM needs, be it a machine or the one that becomes their image.
+pub struct Basics<'a> {
+    pub name: &'a VmName,
+    pub host_name: &'a str,
+    pub region: &'a RegionName,
+    pub size: &'a VmSize,
+    /// An `imageReference`.
+    pub image: Value,
+    pub subnet: &'a str,
+    pub tags: Value,
+    pub custom_data: &'a str,
+}
+
+pub fn of_vm(config: &Config, basics: &Basics, options: &VmOptions) -> Value {
+    let vm = basics.name;
     let mut body = json!({
-        "location": offer.region,
-        "tags": {
-            naming::CLUSTER_TAG: config.cluster,
-            naming::QUEUE_TAG: machine.queue,
-            naming::NODE_TAG: node,
-            naming::REQUESTED_TAG: machine.requested,
-            naming::TOKEN_TAG: token.fingerprint(),
-            naming::VM_TAG: vm,
-            naming::JOIN_BY_TAG: format!("{:.0}", machine.requested + queue.boot_timeout.duration()),
-        },
+        "location": basics.region,
+        "tags": basics.tags,
         "properties": {
-            "hardwareProfile": { "vmSize": offer.size },
+            "hardwareProfile": { "vmSize": basics.size },
             "storageProfile": {
-                "imageReference": { "id": config.image_of(queue) },
+                "imageReference": basics.image,
                 "osDisk": {
                     "name": format!("{vm}{}", naming::DISK_SUFFIX),
                     "createOption": "FromImage",
                     // The default is Detach, which leaves the disk billing.
                     "deleteOption": "Delete",
-                    "managedDisk": { "storageAccountType": queue.vm.disk_type.as_str() },
+                    "managedDisk": { "storageAccountType": options.disk_type.as_str() },
                 },
             },
             "osProfile": {
-                "computerName": node,
+                "computerName": basics.host_name,
                 "adminUsername": ADMIN_USER,
-                "customData": BASE64_STANDARD.encode(custom_data(&boot)?),
+                "customData": BASE64_STANDARD.encode(basics.custom_data),
             },
             "networkProfile": {
                 "networkApiVersion": "2020-11-01",
@@ -114,28 +101,17 @@ pub fn build(
                     "properties": {
                         "primary": true,
                         "deleteOption": "Delete",
-                        "enableAcceleratedNetworking": queue.vm.accelerated_networking,
+                        "enableAcceleratedNetworking": options.accelerated_networking,
                         "ipConfigurations": [{
                             "name": vm,
-                            "properties": { "primary": true, "subnet": { "id": region.subnet } },
+                            "properties": { "primary": true, "subnet": { "id": basics.subnet } },
                         }],
                     },
                 }],
             },
         },
     });
-    if let Some(zone) = offer.zone {
-        body["zones"] = json!([zone.to_string()]);
-    }
-    if offer.spot {
-        // -1 is the price on demand. Any policy but Delete would leave the disk billing.
-        let price = queue.spot_max_price.map_or(-1.0, Dollars::as_f64);
-        let properties = &mut body["properties"];
-        properties["priority"] = "Spot".into();
-        properties["evictionPolicy"] = "Delete".into();
-        properties["billingProfile"] = json!({ "maxPrice": price });
-    }
-    add_options(&mut body, &queue.vm);
+    add_options(&mut body, options);
     // A NIC inherits no tags, and a policy that requires one refuses a NIC without it.
     body["properties"]["networkProfile"]["networkInterfaceConfigurations"][0]["tags"] =
         body["tags"].clone();
@@ -150,6 +126,59 @@ pub fn build(
         }
         // Azure insists on a key or a password. This one is forgotten once the VM is accepted.
         None => os["adminPassword"] = format!("Az1!{}", Secret::random().fingerprint()).into(),
+    }
+    body
+}
+
+pub fn build(
+    config: &Config,
+    burstd: &Endpoint,
+    machine: &Machine,
+    token: &Secret,
+) -> Result<String> {
+    let Machine {
+        vm, node, offer, ..
+    } = machine;
+    let queue = config.queues.get(&machine.queue);
+    let queue = queue.with_context(|| format!("{} is not under queues", machine.queue))?;
+    let boot = Boot {
+        burstd: burstd.clone(),
+        node: node.clone(),
+        join: Join {
+            vm: vm.clone(),
+            token: token.clone(),
+        },
+        orphan_time: config.burstd.orphan_time.duration(),
+    };
+    let basics = Basics {
+        name: vm,
+        host_name: node.as_str(),
+        region: &offer.region,
+        size: &offer.size,
+        image: json!({ "id": config.image_of(queue) }),
+        subnet: &config.region_of(queue).subnet,
+        tags: json!({
+            naming::CLUSTER_TAG: config.cluster,
+            naming::QUEUE_TAG: machine.queue,
+            naming::NODE_TAG: node,
+            naming::REQUESTED_TAG: machine.requested,
+            naming::TOKEN_TAG: token.fingerprint(),
+            naming::VM_TAG: vm,
+            naming::JOIN_BY_TAG: format!("{:.0}", machine.requested + queue.boot_timeout.duration()),
+        }),
+        custom_data: &custom_data(&boot)?,
+    };
+    let mut body = of_vm(config, &basics, &queue.vm);
+    if let Some(zone) = offer.zone {
+        body["zones"] = json!([zone.to_string()]);
+    }
+    if offer.spot {
+        // -1 is the price on demand. Any policy but Delete would leave the disk billing.
+        let price = queue.spot_max_price.map_or(-1.0, Dollars::as_f64);
+        let properties = &mut body["properties"];
+        properties["priority"] = "Spot".into();
+        properties["evictionPolicy"] = "Delete".into();
+        properties["billingProfile"] = json!({ "maxPrice": price });
     }
     Ok(body.to_string())
 }

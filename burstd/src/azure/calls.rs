@@ -13,19 +13,20 @@ use super::arm::Reply;
 use azburst_planner::naming::JOINED_TAG;
 use azburst_planner::{Condition, Fault, Leftover, Remedy, Source, Vm};
 
-const VMS: &str = "Microsoft.Compute/virtualMachines";
-const NICS: &str = "Microsoft.Network/networkInterfaces";
-const DISKS: &str = "Microsoft.Compute/disks";
+pub(super) const VMS: &str = "Microsoft.Compute/virtualMachines";
+pub(super) const NICS: &str = "Microsoft.Network/networkInterfaces";
+pub(super) const DISKS: &str = "Microsoft.Compute/disks";
 
 /// A group holds at most a few thousand VMs, at 50 or more to a page.
 const MOST_PAGES: usize = 5000;
 /// After this, the planner sends the call again or fetches the VM.
 const LONGEST_OPERATION: Duration = Duration::from_secs(30 * 60);
 
-fn api_version(path: &str) -> &'static str {
+pub(super) fn api_version(path: &str) -> &'static str {
     match path.to_lowercase() {
         path if path.contains(&NICS.to_lowercase()) => "api-version=2024-05-01",
         path if path.contains(&DISKS.to_lowercase()) => "api-version=2024-03-02",
+        path if path.contains("microsoft.compute/galleries/") => "api-version=2023-07-03",
         // The first in which a VM's PUT can tag its NIC.
         _ => "api-version=2025-04-01",
     }
@@ -79,14 +80,18 @@ impl Arm {
         )
     }
 
-    /// Succeeds only once Azure has shown the tag.
-    pub async fn tag_as_joined(&self, vm: &VmName) -> Result<(), Fault> {
+    pub(super) async fn merge_tags(&self, vm: &VmName, tags: Value) -> Result<Reply, Fault> {
         let id = self.vm_id(vm);
         let target =
             format!("{id}/providers/Microsoft.Resources/tags/default?api-version=2021-04-01");
-        let tags = json!({ JOINED_TAG: format!("{:.0}", jiff::Timestamp::now()) });
         let patch = json!({ "operation": "Merge", "properties": { "tags": tags } });
-        let reply = self.patch(&target, &patch).await?;
+        self.write(Method::PATCH, &target, Some(&patch)).await
+    }
+
+    /// Succeeds only once Azure has shown the tag.
+    pub async fn tag_as_joined(&self, vm: &VmName) -> Result<(), Fault> {
+        let tags = json!({ JOINED_TAG: format!("{:.0}", jiff::Timestamp::now()) });
+        let reply = self.merge_tags(vm, tags).await?;
         if reply.status == 200 && reply.body["properties"]["tags"][JOINED_TAG].is_string() {
             return Ok(());
         }
@@ -180,7 +185,7 @@ impl Arm {
         Ok(found)
     }
 
-    async fn list<T>(
+    pub(super) async fn list<T>(
         &self,
         kind: &str,
         read: impl Fn(&Value) -> Option<T>,

@@ -5,9 +5,13 @@ mod arm;
 pub mod body;
 mod budget;
 mod calls;
+mod capture;
+mod device_code;
+pub mod gallery;
 pub mod prices;
 mod sign_in;
 pub mod survey;
 
 pub use arm::Arm;
 pub use calls::Operation;
+pub use sign_in::Application;

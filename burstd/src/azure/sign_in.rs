@@ -26,9 +26,20 @@ enum State {
     Failed(Instant, Fault),
 }
 
+/// As `az ad sp create-for-rbac` prints it.
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Application {
+    pub app_id: String,
+    password: Secret,
+    tenant: String,
+}
+
 pub struct SignIn {
     config: AzureConfig,
     http: reqwest::Client,
+    /// In place of the one in `secret_file`.
+    secret: Option<Secret>,
     state: tokio::sync::Mutex<State>,
 }
 
@@ -37,8 +48,38 @@ impl SignIn {
         Self {
             config: config.clone(),
             http,
+            secret: None,
             state: State::Out.into(),
         }
+    }
+
+    /// As another application than the configuration's.
+    pub fn as_application(config: &AzureConfig, http: reqwest::Client, who: Application) -> Self {
+        let mut this = Self::new(config, http);
+        let named = &mut this.config.credential;
+        named.kind = CredentialKind::ClientSecret;
+        (named.tenant, named.client) = (Some(who.tenant), Some(who.app_id));
+        this.secret = Some(who.password);
+        this
+    }
+
+    fn secret(&self) -> Result<Secret, Fault> {
+        if let Some(secret) = &self.secret {
+            return Ok(secret.clone());
+        }
+        let path = self
+            .config
+            .credential
+            .secret_file
+            .clone()
+            .unwrap_or_default();
+        let secret = std::fs::read_to_string(&path).map_err(|error| {
+            let message = format!("cannot read {}: {error}", path.display());
+            Fault::new(Source::SignIn, "", &message)
+        })?;
+        Ok(Secret::new(
+            secret.trim_start_matches('\u{feff}').trim().to_owned(),
+        ))
     }
 
     /// After a failure the secret is read again, so a replaced one needs no restart.
@@ -84,20 +125,13 @@ impl SignIn {
         };
         let named = &self.config.credential;
         let made = match named.kind {
-            CredentialKind::ClientSecret => {
-                let path = named.secret_file.clone().unwrap_or_default();
-                let secret = std::fs::read_to_string(&path).map_err(|error| {
-                    let message = format!("cannot read {}: {error}", path.display());
-                    Fault::new(Source::SignIn, "", &message)
-                })?;
-                ClientSecretCredential::new(
-                    named.tenant.as_deref().unwrap_or_default(),
-                    named.client.clone().unwrap_or_default(),
-                    Secret::new(secret.trim_start_matches('\u{feff}').trim().to_owned()),
-                    Some(ClientSecretCredentialOptions { client_options }),
-                )
-                .map(|credential| credential as Arc<dyn TokenCredential>)
-            }
+            CredentialKind::ClientSecret => ClientSecretCredential::new(
+                named.tenant.as_deref().unwrap_or_default(),
+                named.client.clone().unwrap_or_default(),
+                self.secret()?,
+                Some(ClientSecretCredentialOptions { client_options }),
+            )
+            .map(|credential| credential as Arc<dyn TokenCredential>),
             CredentialKind::ManagedIdentity => {
                 ManagedIdentityCredential::new(Some(ManagedIdentityCredentialOptions {
                     user_assigned_id: named.client.clone().map(UserAssignedId::ClientId),

@@ -1,4 +1,4 @@
-//! The reads that only `burstd check` and `burstd selftest` make: sizes, quotas, rights and the rest.
+//! The reads that only the commands make, and not the daemon: sizes, quotas, rights and the rest.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +15,14 @@ pub const COMPUTE_VERSION: &str = "2024-07-01";
 pub const DISK_VERSION: &str = "2024-03-02";
 pub const GALLERY_VERSION: &str = "2023-07-03";
 pub const NETWORK_VERSION: &str = "2024-05-01";
+
+/// What the template's roles allow, by who needs it or at what scope.
+pub fn actions(kind: &str) -> Vec<&'static str> {
+    let all = include_str!("../../../packaging/azure/actions.json");
+    let mut all: BTreeMap<&str, Vec<&str>> =
+        serde_json::from_str(all).expect("it is part of the program");
+    all.remove(kind).expect("the file has every kind")
+}
 
 /// Azure writes a region as `eastus`, `EastUS` or `East US`.
 pub fn is_region(written: &Value, region: &RegionName) -> bool {

@@ -1,17 +1,13 @@
 //! A region's image: a managed image, a gallery's definition, or one version of that.
 
 use azburst_policy::config::Plan;
-use azburst_policy::{Queue, QueueName, RegionName};
+use azburst_policy::{Queue, QueueName};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Findings, Place, read};
+use crate::azure::gallery::{CREATES_PER_COPY, latest, replicas, replicas_for};
 use crate::azure::survey::{COMPUTE_VERSION, GALLERY_VERSION, is_region, items};
-
-/// Microsoft supports this many creates at once from a managed image, or from one replica.
-const CREATES_PER_COPY: u64 = 20;
-/// In one region.
-const MOST_REPLICAS: u64 = 50;
 
 /// What a size must support in order to boot it.
 pub struct Image {
@@ -23,34 +19,6 @@ pub struct Image {
     pub disk_controllers: String,
     /// Only a gallery's definition can record one, and it need not.
     pub plan: Option<Plan>,
-}
-
-/// How many replicas a version has in the region, if it is there.
-fn replicas(version: &Value, region: &RegionName) -> Option<u64> {
-    let profile = &version["properties"]["publishingProfile"];
-    let count = target(version, region)?["regionalReplicaCount"].as_u64();
-    Some(count.or(profile["replicaCount"].as_u64()).unwrap_or(1))
-}
-
-fn target<'a>(version: &'a Value, region: &RegionName) -> Option<&'a Value> {
-    items(&version["properties"]["publishingProfile"]["targetRegions"])
-        .find(|target| is_region(&target["name"], region))
-}
-
-/// The version that a machine in the region gets when the id names none.
-fn latest<'a>(versions: &'a [Value], region: &RegionName) -> Option<&'a Value> {
-    let is_offered = |version: &&Value| {
-        let profile = &version["properties"]["publishingProfile"];
-        target(version, region).is_some_and(|here| {
-            let excluded = here["excludeFromLatest"].as_bool();
-            excluded.or(profile["excludeFromLatest"].as_bool()) != Some(true)
-        })
-    };
-    let number = |version: &&Value| -> Vec<u64> {
-        let parts = version["name"].as_str().unwrap_or_default().split('.');
-        parts.filter_map(|part| part.parse().ok()).collect()
-    };
-    versions.iter().filter(is_offered).max_by_key(number)
 }
 
 pub async fn check(
@@ -86,17 +54,17 @@ pub async fn check(
         if versions.is_empty() {
             found.error(
                 format!("Azure has no such version of the image: {id}"),
-                "Capture one, or correct the id.",
+                "Make one with `burstd image`, or correct the id.",
             );
             return None;
         }
         let used = version.map_or_else(|| latest(&versions, region), |_| versions.first());
         let replicas = used.and_then(|used| replicas(used, region));
-        let needed = machines.div_ceil(CREATES_PER_COPY).min(MOST_REPLICAS);
+        let needed = replicas_for(machines);
         if let Some(has) = replicas.filter(|has| *has < needed) {
             found.warning(
                 format!("the replicas of {id} in {region} serve {} creates at once, and its queues allow {machines}", has * CREATES_PER_COPY),
-                format!("Give it {needed} there: `az sig image-version update --target-regions {region}={needed}`, with its other regions too."),
+                format!("Run `burstd image` again. For an image made otherwise: `az sig image-version update --target-regions {region}={needed}`, with its other regions too."),
             );
         }
         (properties, replicas.is_some())
@@ -123,7 +91,7 @@ pub async fn check(
             format!(
                 "the image {id} is not a generalized Linux one, so it would never run burst-node"
             ),
-            "Make it with `azburst-image`, and capture it as generalized.",
+            "Make it with `burstd image`, in a definition that is generalized.",
         );
     }
     let text = |key: &str, default: &str| properties[key].as_str().unwrap_or(default).to_owned();
@@ -161,34 +129,5 @@ pub fn check_plan(name: &QueueName, queue: &Queue, image: &Image, found: &mut Fi
             format!("the image of {name} has a Marketplace plan that the queue does not give"),
             format!("Set queues.{name}.vm.plan to {needed}, and accept it with `az vm image terms accept`."),
         );
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn the_replicas_that_count_are_those_of_the_highest_version_on_offer_in_the_region() {
-        let version = |name: &str, profile: Value| json!({"name": name, "properties": {"publishingProfile": profile}});
-        let east = json!([{"name": "East US"}]);
-        let versions = [
-            version("1.10.0", json!({"targetRegions": east, "replicaCount": 2})),
-            version(
-                "1.9.0",
-                json!({"targetRegions": [{"name": "East US", "regionalReplicaCount": 5}, {"name": "West US"}]}),
-            ),
-            version(
-                "2.0.0",
-                json!({"targetRegions": east, "replicaCount": 9, "excludeFromLatest": true}),
-            ),
-        ];
-        let counts = ["eastus", "westus", "uksouth"].map(|region| {
-            let region = &region.parse().unwrap();
-            replicas(latest(&versions, region)?, region)
-        });
-        assert_eq!(counts, [Some(2), Some(1), None]);
     }
 }

@@ -13,10 +13,8 @@ use azburst_policy::{Config, Queue, QueueName, RegionName};
 use super::Findings;
 use super::findings::some_of;
 use crate::azure::Arm;
+use crate::azure::survey::actions;
 use azburst_planner::{Fault, Source, Vm};
-
-/// What the template's role allows, by the scope that needs it.
-const ACTIONS: &str = include_str!("../../../../packaging/azure/actions.json");
 
 /// One region, with what the configuration wants of it.
 struct Place<'a> {
@@ -105,15 +103,19 @@ fn read<T>(what: &str, outcome: Result<T, Fault>, found: &mut Findings) -> Optio
 }
 
 async fn rights(arm: &Arm, scope: &str, kind: &str, found: &mut Findings) {
-    let actions: BTreeMap<&str, Vec<&str>> =
-        serde_json::from_str(ACTIONS).expect("it is part of the program");
     let Some(rights) = read("the application's rights", arm.rights(scope).await, found) else {
         return;
     };
-    if let Some(lacking) = some_of(actions[kind].iter().filter(|action| !rights.allow(action))) {
+    if let Some(lacking) = some_of(actions(kind).iter().filter(|action| !rights.allow(action))) {
         found.error(
             format!("the application lacks {lacking} on {scope}"),
             "Give it the role from packaging/azure there. A new role can take ten minutes to count.",
+        );
+    }
+    if kind == "group" && rights.allow("Microsoft.Compute/galleries/images/versions/write") {
+        found.warning(
+            format!("the application may replace the machines' image in {scope}"),
+            "Leave it only the template's roles for burstd. `burstd image` signs in as somebody else.",
         );
     }
 }
