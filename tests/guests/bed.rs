@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 use std::process::Command;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use azburst_tests::{JobId, Sandbox, Shell, checkout, programs, wait_for};
 
@@ -12,8 +12,14 @@ pub const LONGEST_JOB_SECONDS: u64 = 900;
 /// The machines of `sticky` keep what they have learnt for so long that no test outlasts it by chance.
 pub const STICKY_SECONDS: u64 = 20;
 
+/// Only the queue `built` boots it, so a new version of it changes no other test.
+const OWN_IMAGE: &str = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/azburst/providers/Microsoft.Compute/galleries/azburst/images/node-eastus";
+
 static SANDBOX: LazyLock<Option<Mutex<Sandbox>>> =
     LazyLock::new(|| std::panic::catch_unwind(start).ok().map(Mutex::new));
+
+/// The packages that a machine has, as a tar archive.
+pub static FOR_MACHINES: OnceLock<Vec<u8>> = OnceLock::new();
 
 fn start() -> Sandbox {
     let packages = tempfile::tempdir().unwrap();
@@ -25,11 +31,15 @@ fn start() -> Sandbox {
         .output()
         .unwrap();
     assert!(built.status.success(), "{built:?}");
+    let mut tar = Command::new("sh");
+    tar.args(["-c", "tar -c azsync_* azburst-login_* azburst-node_*"]);
+    FOR_MACHINES.get_or_init(|| tar.current_dir(packages.path()).output().unwrap().stdout);
     let options = format!("hard,lookupcache=positive,actimeo={STICKY_SECONDS}");
     Sandbox::builder()
         .guests(packages.path())
         .yaml("queues: {eus-test: {size: Standard_F1s_v2, cores: 1, memory: 1500M, machines_per_job: 2, idle_time: 1h}}")
         .yaml("queues: {sticky: {region: westus, accounts: [azr_test], size: Standard_F2s_v2, cores: 2, memory: 3G, machines: 1, max_time: 30m, idle_time: 60s}}")
+        .yaml(&format!("queues: {{built: {{region: eastus, accounts: [azr_test], size: Standard_F1s_v2, cores: 1, memory: 1500M, machines: 1, max_time: 30m, idle_time: 10s, vm: {{image: {OWN_IMAGE}}}}}}}"))
         .yaml(&format!("regions: {{westus: {{home: {{mount: {{options: '{options}'}}}}}}}}"))
         .up()
 }
@@ -100,7 +110,14 @@ impl Drop for Bed {
         }
         self.print_logs();
         let logs = "journalctl -n 40 --no-pager; tail -n 20 /var/log/burst-node.log /var/log/azburst-*.log";
-        for host in ["login", "files", "eus-test-1", "eus-test-2", "sticky-1"] {
+        for host in [
+            "login",
+            "files",
+            "eus-test-1",
+            "eus-test-2",
+            "sticky-1",
+            "built-1",
+        ] {
             if self.has_host(host) {
                 eprintln!("==> {host} <==\n{}", self.on(host, "root").run(logs).stdout);
             }

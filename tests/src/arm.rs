@@ -75,6 +75,15 @@ impl Arm {
         arm
     }
 
+    /// The same, as the application that has the role for making images.
+    pub fn as_builder(sandbox: &Sandbox) -> Self {
+        let mut arm = Self::of(sandbox);
+        arm.access.client = arm.access.builder_client.clone();
+        let reply = arm.sign_in(&arm.access.builder_secret);
+        arm.token = reply.body["access_token"].as_str().unwrap().into();
+        arm
+    }
+
     pub fn sign_in(&self, secret: &str) -> ArmReply {
         let Access {
             authority,
@@ -136,6 +145,10 @@ impl Arm {
                 .header("content-type", "application/json")
                 .body(body.to_string()),
         )
+    }
+
+    pub fn post(&self, url: &str) -> ArmReply {
+        send(self.request(Method::POST, url).header("content-length", 0))
     }
 
     pub fn delete(&self, url: &str) -> ArmReply {

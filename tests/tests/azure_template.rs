@@ -1,4 +1,4 @@
-//! The template, the examples and the guide agree with one another, where no Azure can tell.
+//! The template, the examples and the programs agree with one another, where no Azure can tell.
 
 use std::collections::BTreeMap;
 
@@ -34,11 +34,9 @@ fn the_template_gives_the_timer_its_definition_and_each_of_its_parameters() {
 }
 
 #[test]
-fn the_examples_name_the_image_that_the_template_and_the_guide_make() {
+fn the_examples_name_the_image_that_the_template_makes() {
     let gallery = read("packaging/azure/machines.bicep");
     assert_says(&gallery, &["name: 'azburst'", "name: 'node'"]);
-    let capture = "--gallery-name azburst --gallery-image-definition node";
-    assert_says(&read("docs/admins/install.md"), &[capture]);
     for example in ["azburst.yaml.example", "production.yaml.example"].map(read) {
         let images = Vec::from_iter(example.lines().filter(|line| line.contains("image: ")));
         let is_made = |line: &&str| line.ends_with("/galleries/azburst/images/node");
@@ -46,5 +44,15 @@ fn the_examples_name_the_image_that_the_template_and_the_guide_make() {
             !images.is_empty() && images.iter().all(is_made),
             "{images:?}"
         );
+    }
+}
+
+#[test]
+fn the_template_has_the_outputs_that_the_set_up_reads() {
+    let template = read("packaging/azure/main.bicep");
+    for name in
+        "cluster location subscription tenant resourceGroup subnet image fileServer".split(' ')
+    {
+        assert_says(&template, &[&format!("\noutput {name} string = ")]);
     }
 }

@@ -20,6 +20,9 @@ use super::vm::{State, Vm};
 
 impl Cloud {
     pub fn arm(&mut self, call: &Call) -> Answer {
+        if call.method == Method::POST && call.header("content-length").is_none() {
+            return Err(Reply::empty(411));
+        }
         let principal = self.identity.check(call)?;
         if call.api_version().is_empty() {
             let message =
@@ -59,8 +62,12 @@ impl Cloud {
             ));
         }
         self.authorize(principal, rest, call)?;
+        if let Some(answer) = (self.managed_images(rest, call)).or_else(|| self.gallery(rest, call))
+        {
+            return answer;
+        }
         if call.method == Method::GET
-            && let Some(answer) = (self.permissions(rest, call))
+            && let Some(answer) = (self.permissions(principal, rest, call))
                 .or_else(|| self.catalog(rest, call))
                 .or_else(|| self.estate(rest, call))
                 .or_else(|| self.workflows(rest, call))
@@ -74,7 +81,7 @@ impl Cloud {
                 _,
                 "locations",
                 _,
-                "operations" | "diskoperations",
+                "operations" | "diskoperations" | "capsoperations",
                 id,
             ] if call.method == Method::GET => {
                 return self.poll(id, call);
@@ -122,6 +129,8 @@ impl Cloud {
             (&Method::PUT, Kind::Vm, [name]) => {
                 self.put_vm(&call.path[call.path.len() - name.len()..], call)
             }
+            (&Method::POST, Kind::Vm, [name, "deallocate"]) => self.deallocate(name, call),
+            (&Method::POST, Kind::Vm, [name, "generalize"]) => self.generalize(name),
             (&Method::DELETE, Kind::Vm, [name]) => self.delete_vm(&Key::of(name), call),
             (&Method::GET, _, []) => self.page(self.attachments(kind), call, |attachment| {
                 Some(attachment.view(&self.tenancy))

@@ -13,6 +13,8 @@ const NIC: &str = "/properties/networkProfile/networkInterfaceConfigurations/0";
 const OS: &str = "/properties/osProfile";
 const DISK: &str = "/properties/storageProfile/osDisk";
 const NIC_TAGS_SINCE: &str = "2025-04-01";
+/// From this on a VM has trusted launch unless it says `Standard`, which until then needs a registered feature.
+const TRUSTED_LAUNCH_BY_DEFAULT_SINCE: &str = "2025-11-01";
 
 /// The members that each object may have. Compute refuses any other.
 const MEMBERS: [(&str, &str); 11] = [
@@ -75,6 +77,7 @@ pub struct Spec {
     pub admin: String,
     pub custom_data: Vec<u8>,
     pub spot: bool,
+    pub trusted_launch: bool,
     pub deleted_on_eviction: bool,
     pub subnet: String,
     pub ip_name: String,
@@ -137,6 +140,7 @@ impl Spec {
             admin: body.required(&format!("{OS}/adminUsername"))?,
             custom_data: body.custom_data()?,
             spot: body.spot()?,
+            trusted_launch: body.trusted_launch(api_version)?,
             deleted_on_eviction: body.is("/properties/evictionPolicy", ["Delete", "Deallocate"])?,
             subnet,
             ip_name: body.required(&format!("{NIC}/properties/ipConfigurations/0/name"))?,
@@ -306,6 +310,18 @@ impl Body {
         })
     }
 
+    fn trusted_launch(&self, api_version: &str) -> Result<bool, Reply> {
+        let is_default = api_version >= TRUSTED_LAUNCH_BY_DEFAULT_SINCE;
+        let asked: Option<String> = self.optional("/properties/securityProfile/securityType")?;
+        let is_standard = asked.as_deref() == Some("Standard");
+        check(
+            is_default || !is_standard,
+            "securityType",
+            "The subscription has not registered the feature UseStandardSecurityType.",
+        )?;
+        Ok(asked.map_or(is_default, |_| !is_standard))
+    }
+
     fn spot(&self) -> Result<bool, Reply> {
         let spot = self.is("/properties/priority", ["Spot", "Regular"])?;
         for member in ["evictionPolicy", "billingProfile"] {
@@ -326,7 +342,7 @@ fn dotted(pointer: &str) -> String {
     pointer.trim_start_matches('/').replace('/', ".")
 }
 
-fn invalid(parameter: &str, why: &str) -> Reply {
+pub fn invalid(parameter: &str, why: &str) -> Reply {
     Reply::error(
         400,
         "InvalidParameter",

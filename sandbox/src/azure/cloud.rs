@@ -10,8 +10,10 @@ use jiff::Timestamp;
 use super::activity::Activity;
 use super::attachments::{Attachment, Part};
 use super::body::Spec;
+use super::capture::ManagedImage;
 use super::control::{EventType, Kind, Received, Restriction};
 use super::faults::{Faults, ImageFault, PROVISIONING_TIMED_OUT};
+use super::gallery::Gallery;
 use super::http::{Problem, Reply, guid, hex};
 use super::identity::Identity;
 use super::limits::Limits;
@@ -25,11 +27,29 @@ use crate::supervisor::network::FIRST_VM;
 /// What the simulator asks of whoever runs the machines.
 pub(crate) enum Power {
     On(Boot),
-    Off { vm: String },
+    Off {
+        vm: String,
+    },
+    /// Off, with its disk kept as [`Disk::Captured`].
+    Deallocate {
+        vm: String,
+    },
+}
+
+/// What a VM boots.
+#[derive(Clone)]
+pub(crate) enum Disk {
+    /// A Marketplace image, which has nothing of azburst.
+    Stock,
+    /// An image that was there from the start.
+    Prepared,
+    /// What the VM of this name had when it was deallocated.
+    Captured(String),
 }
 
 pub(crate) struct Boot {
     pub admin: String,
+    pub disk: Disk,
     pub vm: String,
     pub node: String,
     pub address: Ipv4Addr,
@@ -61,6 +81,8 @@ pub struct Cloud {
     pub vms: BTreeMap<Key, Vm>,
     pub nics: BTreeMap<Key, Attachment>,
     pub disks: BTreeMap<Key, Attachment>,
+    pub images: BTreeMap<Key, ManagedImage>,
+    pub gallery: Gallery,
     pub operations: Operations,
     pub received: Vec<Received>,
     pub activity: BTreeMap<Key, Activity>,
@@ -87,6 +109,8 @@ impl Cloud {
             vms: BTreeMap::new(),
             nics: BTreeMap::new(),
             disks: BTreeMap::new(),
+            images: BTreeMap::new(),
+            gallery: Gallery::default(),
             operations: Operations::default(),
             received: Vec::new(),
         }
@@ -119,6 +143,9 @@ impl Cloud {
     fn finish_operations(&mut self) {
         while let Some((kind, key, effect)) = self.operations.next_due() {
             match effect {
+                _ if kind == Kind::Image => self.finish_image(&key, &effect),
+                _ if kind == Kind::Version => self.gallery.finish(&key, &effect),
+                Effect::Deallocate => self.keep_disk(&key),
                 Effect::Boot(fault) => self.boot(&key, fault),
                 Effect::Fail(problem) => {
                     let runs = problem.code == PROVISIONING_TIMED_OUT;
@@ -217,7 +244,10 @@ impl Cloud {
             self.attachments_mut(attachment.kind())
                 .insert(Key::of(own_name), attachment);
         }
+        let boots = self.disk_of(&spec).unwrap_or(Disk::Prepared);
         self.vms.entry(Key::of(name)).or_insert(Vm {
+            boots,
+            is_generalized: false,
             name: name.into(),
             unique_id: guid(),
             spec,
@@ -255,6 +285,7 @@ impl Cloud {
         if self.settings.boots && fault != Some(ImageFault::NoBoot) {
             let _ = self.power.send(Power::On(Boot {
                 admin: vm.spec.admin.clone(),
+                disk: vm.boots.clone(),
                 vm: vm.name.clone(),
                 node: vm.spec.node.clone(),
                 address: vm.address,
@@ -279,6 +310,14 @@ impl Cloud {
             let _ = self.power.send(Power::Off {
                 vm: vm.name.clone(),
             });
+        }
+    }
+
+    fn keep_disk(&mut self, key: &Key) {
+        if let Some(vm) = self.vms.get_mut(key) {
+            (vm.power, vm.events) = (PowerState::Deallocated, Vec::new());
+            let vm = vm.name.clone();
+            let _ = self.power.send(Power::Deallocate { vm });
         }
     }
 

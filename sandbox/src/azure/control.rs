@@ -11,7 +11,7 @@ use super::limits::Class;
 
 #[derive(Debug, Subcommand, Serialize, Deserialize)]
 pub enum Control {
-    /// Every VM, NIC and disk
+    /// Every VM, NIC and disk, and every managed image that a client has made
     List,
     /// Every VM, with its size, state, address and tags
     Machines,
@@ -56,7 +56,7 @@ pub enum Control {
     },
     /// Close a size to the subscription, in one zone or in all
     Restrict(Restriction),
-    /// Take an action, such as Microsoft.Compute/virtualMachines/delete, out of the principal's role
+    /// Take an action, such as Microsoft.Compute/virtualMachines/delete, out of the roles of burstd and of the image's builder
     Forbid { action: String },
     /// Answer a class of calls with 429 and Retry-After for a time
     Throttle { class: Class, seconds: u32 },
@@ -72,6 +72,13 @@ pub enum Control {
     ExpireTokens,
     /// Issue a new client secret, and put it in the controller's secret file
     ReplaceSecret,
+    /// Be the admin who enters a sign-in's code in a browser
+    EnterCode {
+        code: String,
+        /// Refuse the sign-in there
+        #[arg(long)]
+        decline: bool,
+    },
     /// Put somebody else's VM, with its NIC and disk, in the resource group
     Plant {
         vm: String,
@@ -181,6 +188,8 @@ pub enum Kind {
     Vm,
     Nic,
     Disk,
+    Image,
+    Version,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -231,6 +240,9 @@ pub struct Access {
     pub tenant: String,
     pub client: String,
     pub secret: String,
+    /// Those of a second application, which has the role for making images.
+    pub builder_client: String,
+    pub builder_secret: String,
     pub subscription: String,
     pub group: String,
     /// The certificate authority, as PEM.

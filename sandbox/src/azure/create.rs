@@ -60,6 +60,9 @@ impl Cloud {
         {
             return Err(problem.reply(403));
         }
+        if let Err(problem) = self.disk_of(&spec) {
+            return self.refuse(name, spec, 404, problem);
+        }
         if let Some(problem) = images::misfit(&spec) {
             return self.refuse(name, spec, 400, problem);
         }
@@ -98,7 +101,7 @@ impl Cloud {
     }
 
     /// A policy judges each resource as it is written, so a NIC only once Compute makes it.
-    fn against_policy(&self, tags: &BTreeMap<String, String>) -> Option<Problem> {
+    pub fn against_policy(&self, tags: &BTreeMap<String, String>) -> Option<Problem> {
         let lacks = |name: &&String| !tags.keys().any(|key| key.eq_ignore_ascii_case(name));
         let name = self.required_tags.iter().find(lacks)?;
         let message = format!("A policy requires the tag '{name}' on every resource.");

@@ -12,10 +12,9 @@ use super::images::Image;
 use super::names::{api_versions, check_version, region_of};
 
 /// Each network's subnets, and the length of their prefixes.
-const SUBNETS: [(&str, u32); 2] = [("machines", 16), ("small", 29)];
+const SUBNETS: [(&str, u32); 3] = [("machines", 16), ("small", 29), ("servers", 28)];
 /// Azure keeps the first four addresses of a subnet, and the last.
 const RESERVED: u32 = 5;
-const GALLERY_VERSIONS: [&str; 3] = ["2022-03-03", "2023-07-03", "2024-03-03"];
 
 impl Cloud {
     /// `path` follows the subscription's, in lower case.
@@ -55,6 +54,14 @@ impl Cloud {
                     .map(|image| resource(&image.region, Image::managed_properties()));
                 (api_versions(Kind::Vm), found)
             }
+            ["providers", "microsoft.compute", "galleries", name] => {
+                let description = format!("packageProxy={}", self.settings.package_proxy);
+                let gallery = resource("eastus", json!({"description": description}));
+                (
+                    api_versions(Kind::Version),
+                    (*name == "azburst").then_some(gallery),
+                )
+            }
             [
                 "providers",
                 "microsoft.compute",
@@ -62,19 +69,10 @@ impl Cloud {
                 gallery,
                 "images",
                 name,
-                rest @ ..,
             ] => {
-                let found = Image::in_gallery(gallery, name).and_then(|image| {
-                    let mut version = resource(&image.region, image.as_version());
-                    version["name"] = json!("1.0.0");
-                    match rest {
-                        [] => Some(resource(&image.region, image.as_definition(name))),
-                        ["versions"] => Some(json!({"value": [version]})),
-                        ["versions", "1.0.0"] => Some(version),
-                        _ => None,
-                    }
-                });
-                (&GALLERY_VERSIONS, found)
+                let found = Image::in_gallery(gallery, name)
+                    .map(|image| resource(&image.region, image.as_definition(name)));
+                (api_versions(Kind::Version), found)
             }
             _ => return None,
         };
@@ -101,7 +99,7 @@ impl Cloud {
         group: &str,
         network: &str,
         show: fn(&str, u32, usize) -> Value,
-    ) -> [Value; 2] {
+    ) -> [Value; 3] {
         let subscription = &self.tenancy.subscription;
         SUBNETS.map(|(name, length)| {
             let id = format!(
@@ -116,7 +114,10 @@ impl Cloud {
 }
 
 fn subnet(id: &str, length: u32, _: usize) -> Value {
-    let prefix = format!("10.{}.0.0/{length}", if length == 16 { 2 } else { 3 });
+    let prefix = match length {
+        16 => "10.2.0.0/16".into(),
+        _ => format!("10.3.{}.0/{length}", 29 - length),
+    };
     json!({"id": id, "name": id.rsplit('/').next(), "properties": {"addressPrefix": prefix}})
 }
 

@@ -1,17 +1,21 @@
-//! The service principal's secret and tokens, and ARM's check of a token.
+//! The principals' secrets and tokens, and ARM's check of a token.
 
 use std::collections::HashMap;
 use std::time::Instant;
 
+use super::device_code::Code;
 use super::http::{Call, Reply, hex};
 
 pub const TENANT: &str = "7e57ab1e-0000-4000-8000-000000000001";
 pub const CLIENT: &str = "7e57ab1e-0000-4000-8000-000000000002";
+pub const BUILDER_CLIENT: &str = "7e57ab1e-0000-4000-8000-000000000003";
 
 /// Who has made a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Principal {
     Application,
+    /// The admin, or a second application. Each has only the role for making images.
+    Builder,
     Timer,
 }
 
@@ -20,8 +24,12 @@ pub struct Identity {
     pub timer_token: String,
     pub secret: String,
     pub expired_secrets: Vec<String>,
-    /// Each token given, with the end of its life.
-    pub tokens: HashMap<String, Instant>,
+    pub builder_secret: String,
+    /// Each token given, with its holder and the end of its life.
+    pub tokens: HashMap<String, (Principal, Instant)>,
+    /// The admin's.
+    pub refresh_tokens: Vec<String>,
+    pub codes: Vec<Code>,
 }
 
 fn new_secret() -> String {
@@ -34,7 +42,10 @@ impl Identity {
             timer_token: hex(),
             secret: new_secret(),
             expired_secrets: Vec::new(),
+            builder_secret: new_secret(),
             tokens: HashMap::new(),
+            refresh_tokens: Vec::new(),
+            codes: Vec::new(),
         }
     }
 
@@ -50,7 +61,7 @@ impl Identity {
     pub fn expire_tokens(&mut self) {
         self.tokens
             .values_mut()
-            .for_each(|end| *end = Instant::now());
+            .for_each(|(_, end)| *end = Instant::now());
     }
 
     pub fn check(&self, call: &Call) -> Result<Principal, Reply> {
@@ -61,7 +72,7 @@ impl Identity {
             return Ok(Principal::Timer);
         }
         let (code, message) = match token.map(|token| self.tokens.get(token)) {
-            Some(Some(end)) if Instant::now() < *end => return Ok(Principal::Application),
+            Some(Some((holder, end))) if Instant::now() < *end => return Ok(*holder),
             Some(Some(_)) => (
                 "ExpiredAuthenticationToken",
                 "The access token has expired.",

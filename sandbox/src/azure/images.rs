@@ -19,7 +19,7 @@ pub struct Image {
     pub region: String,
     /// It has a replica there too.
     copied_to: Option<&'static str>,
-    generalized: bool,
+    pub generalized: bool,
     /// Only a gallery's definition can say that it boots from NVMe.
     nvme: bool,
     has_plan: bool,
@@ -43,7 +43,7 @@ impl Image {
     pub fn in_gallery(gallery: &str, name: &str) -> Option<Self> {
         let mut image = Self::plain("eastus");
         match name {
-            "node" => (image.nvme, image.copied_to) = (true, Some("West Europe")),
+            "node" => (image.nvme, image.copied_to) = (true, Some("westeurope")),
             "specialized" => image.generalized = false,
             "marketplace" => image.has_plan = true,
             _ => (image.nvme, image.region) = (true, region_of(name, "node")?.into()),
@@ -93,18 +93,13 @@ impl Image {
         properties
     }
 
-    pub fn as_version(&self) -> Value {
-        // A gallery writes regions as people do.
-        let home = self.region.replace("eastus", "East US");
-        let targets = [(&*home, REPLICAS)].into_iter();
-        let targets = targets.chain(self.copied_to.map(|region| (region, 1)));
-        let targets =
-            targets.map(|(name, count)| json!({"name": name, "regionalReplicaCount": count}));
-        json!({
-            "publishingProfile": {"targetRegions": Value::from_iter(targets), "replicaCount": 1, "excludeFromLatest": false},
-            "storageProfile": {"osDiskImage": {"sizeInGB": 30, "hostCaching": "ReadWrite"}},
-            "provisioningState": "Succeeded",
-        })
+    /// Where its first version is, and with how many replicas.
+    pub fn first_replicas(&self) -> Vec<(String, u32)> {
+        let copy = self.copied_to.map(|region| (region.into(), 1));
+        [(self.region.clone(), REPLICAS)]
+            .into_iter()
+            .chain(copy)
+            .collect()
     }
 }
 

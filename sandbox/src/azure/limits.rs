@@ -87,11 +87,10 @@ impl Limits {
             burst,
             refill * f64::from(settings.arm_refill_percent.get()) / 100.0,
         );
-        let taken =
-            match left(&self.throttled_until).filter(|_| principal == Principal::Application) {
-                Some(wait) => Err(wait),
-                None => self.take(Bucket::Principal(principal, class), rate, settings),
-            };
+        let taken = match left(&self.throttled_until).filter(|_| principal != Principal::Timer) {
+            Some(wait) => Err(wait),
+            None => self.take(Bucket::Principal(principal, class), rate, settings),
+        };
         let message =
             "Number of requests for the subscription exceeded the limit. Please try again later.";
         taken

@@ -30,6 +30,8 @@ impl Kind {
             Self::Vm => "Microsoft.Compute/virtualMachines",
             Self::Nic => "Microsoft.Network/networkInterfaces",
             Self::Disk => "Microsoft.Compute/disks",
+            Self::Image => "Microsoft.Compute/images",
+            Self::Version => "Microsoft.Compute/galleries/images/versions",
         }
     }
 }
@@ -69,7 +71,8 @@ impl Key {
 /// Each type has versions of its own: a VM's is not a disk's.
 pub fn api_versions(kind: Kind) -> &'static [&'static str] {
     match kind {
-        Kind::Vm => &[
+        Kind::Version => &["2022-03-03", "2023-07-03", "2024-03-03"],
+        Kind::Vm | Kind::Image => &[
             "2024-03-01",
             "2024-07-01",
             "2024-11-01",

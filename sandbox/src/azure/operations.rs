@@ -16,6 +16,7 @@ pub enum Effect {
     Fail(Problem),
     Vanish,
     Update,
+    Deallocate,
     Delete,
 }
 
@@ -113,7 +114,9 @@ impl Operations {
         operation.finish(match &operation.work.effect {
             Effect::Fail(problem) => Status::Failed(problem.clone()),
             Effect::Vanish => Status::Canceled,
-            Effect::Boot(_) | Effect::Update | Effect::Delete => Status::Succeeded,
+            Effect::Boot(_) | Effect::Update | Effect::Deallocate | Effect::Delete => {
+                Status::Succeeded
+            }
         });
         let Work {
             kind,

@@ -17,7 +17,8 @@ impl Cloud {
     pub fn accepted(&self, reply: Reply, id: &str, call: &Call) -> Reply {
         let operation = &self.operations.all[id];
         let (provider, collection) = match operation.work.kind {
-            Kind::Vm => ("Compute", "operations"),
+            Kind::Vm | Kind::Image => ("Compute", "operations"),
+            Kind::Version => ("Compute", "capsOperations"),
             Kind::Disk => ("Compute", "DiskOperations"),
             Kind::Nic => ("Network", "operations"),
         };

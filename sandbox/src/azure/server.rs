@@ -42,8 +42,10 @@ impl Simulator {
         settings.change(&options.azure)?;
         let (ca, tls) = certify()?;
         let (power, orders) = channel();
+        let mut cloud = Cloud::new(tenancy, settings, ca, power);
+        cloud.gallery.starts_empty = options.bare;
         let simulator = Arc::new(Self {
-            cloud: Mutex::new(Cloud::new(tenancy, settings, ca, power)),
+            cloud: Mutex::new(cloud),
             timer: Workflow::load()?,
         });
         simulator.start_timer()?;

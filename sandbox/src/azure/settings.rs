@@ -48,6 +48,11 @@ pub struct Settings {
     pub failed_create_keeps_nic: bool,
     pub eviction_keeps_nic: bool,
     pub refusal_leaves_vm: bool,
+    pub replication_time: Seconds,
+    pub replication_fails: bool,
+    pub admin_enters_codes: bool,
+    pub application_makes_images: bool,
+    pub package_proxy: String,
 }
 
 impl Settings {
@@ -71,6 +76,11 @@ impl Settings {
             failed_create_keeps_nic: false,
             eviction_keeps_nic: false,
             refusal_leaves_vm: false,
+            replication_time: Seconds(2.0),
+            replication_fails: false,
+            admin_enters_codes: false,
+            application_makes_images: false,
+            package_proxy: String::new(),
         }
     }
 
@@ -81,8 +91,9 @@ impl Settings {
             let parsed = change
                 .split_once('=')
                 .and_then(|(key, value)| Some((key, value.parse().ok()?)));
-            let (key, value) = parsed
-                .with_context(|| format!("{change:?} is not KEY=NUMBER, KEY=true or KEY=false"))?;
+            let (key, value) = parsed.with_context(|| {
+                format!("{change:?} is not KEY=NUMBER, KEY=true, KEY=false or KEY=\"TEXT\"")
+            })?;
             all[key] = value;
         }
         *self = serde_json::from_value(all)

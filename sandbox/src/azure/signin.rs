@@ -1,24 +1,22 @@
-//! Microsoft Entra's client-secret sign-in.
+//! Microsoft Entra's sign-in: its routes, the client secret, and the tokens that it gives.
 
 use std::time::{Duration, Instant};
 
 use axum::http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::cloud::Cloud;
 use super::http::{Answer, Call, Reply, guid, hex, parse_form};
-use super::identity::{CLIENT, TENANT};
+use super::identity::{BUILDER_CLIENT, CLIENT, Principal, TENANT};
 use super::names::endpoint;
 
 impl Cloud {
     pub fn sign_in(&mut self, call: &Call) -> Answer {
-        let tenant = call
-            .path
-            .strip_suffix("/oauth2/v2.0/token")
+        let (tenant, route) = (call.path.split_once("/oauth2/v2.0/"))
+            .filter(|(_, route)| ["token", "devicecode"].contains(route))
             .ok_or(Reply::empty(404))?;
         let form = parse_form(&call.body);
         let field = |name| form.get(name).map(String::as_str).unwrap_or_default();
-        let identity = &mut self.identity;
         if call.method != Method::POST {
             return refuse(
                 400,
@@ -27,18 +25,21 @@ impl Cloud {
                 "The endpoint only accepts POST requests.",
             );
         }
-        if !tenant.trim_start_matches('/').eq_ignore_ascii_case(TENANT) {
+        let is_person = route == "devicecode" || field("grant_type") != "client_credentials";
+        let tenant = tenant.trim_start_matches('/');
+        if !(tenant.eq_ignore_ascii_case(TENANT) || is_person && tenant == "organizations") {
             return refuse(400, "invalid_request", 90002, "Tenant not found.");
         }
-        if field("grant_type") != "client_credentials" {
-            return refuse(
-                400,
-                "unsupported_grant_type",
-                70003,
-                "The grant type is not supported.",
-            );
+        if is_person {
+            return self.sign_person_in(route, &form);
         }
-        if !field("client_id").eq_ignore_ascii_case(CLIENT) {
+        let identity = &self.identity;
+        let client = field("client_id").to_lowercase();
+        let (principal, secret) = match &*client {
+            BUILDER_CLIENT => (Principal::Builder, &identity.builder_secret),
+            _ => (Principal::Application, &identity.secret),
+        };
+        if ![CLIENT, BUILDER_CLIENT].contains(&&*client) {
             return refuse(
                 400,
                 "unauthorized_client",
@@ -58,7 +59,7 @@ impl Cloud {
                 "The provided client secret keys are expired.",
             );
         }
-        if field("client_secret") != identity.secret {
+        if field("client_secret") != secret {
             return refuse(
                 401,
                 "invalid_client",
@@ -66,32 +67,36 @@ impl Cloud {
                 "Invalid client secret provided.",
             );
         }
-        if field("scope")
-            .strip_suffix("/.default")
-            .map(|url| url.trim_end_matches('/'))
-            != Some(&endpoint())
-        {
-            return refuse(
-                400,
-                "invalid_scope",
-                70011,
-                "The value of 'scope' is not valid.",
-            );
-        }
+        check_scope(field("scope"))?;
+        Ok(Reply::json(200, self.grant(principal)))
+    }
+
+    pub fn grant(&mut self, principal: Principal) -> Value {
         let (token, life) = (
             format!("eyJ0eXAi.{}.{}", hex(), hex()),
             self.settings.token_life,
         );
-        identity.tokens.insert(
-            token.clone(),
-            Instant::now() + Duration::from_secs(life.into()),
-        );
-        let body = json!({"token_type": "Bearer", "expires_in": life, "ext_expires_in": life, "access_token": token});
-        Ok(Reply::json(200, body))
+        let end = Instant::now() + Duration::from_secs(life.into());
+        self.identity.tokens.insert(token.clone(), (principal, end));
+        json!({"token_type": "Bearer", "expires_in": life, "ext_expires_in": life, "access_token": token})
     }
 }
 
-fn refuse(status: u16, error: &str, number: u32, text: &str) -> Answer {
+pub fn check_scope(scope: &str) -> Result<(), Reply> {
+    let resource = scope.strip_suffix("/.default");
+    if resource.map(|url| url.trim_end_matches('/')) == Some(&endpoint()) {
+        return Ok(());
+    }
+    refuse(
+        400,
+        "invalid_scope",
+        70011,
+        "The value of 'scope' is not valid.",
+    )
+    .map(drop)
+}
+
+pub fn refuse(status: u16, error: &str, number: u32, text: &str) -> Answer {
     let (trace, correlation) = (guid(), guid());
     let time = jiff::Timestamp::now()
         .strftime("%Y-%m-%d %H:%M:%SZ")

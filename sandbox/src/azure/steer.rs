@@ -12,7 +12,7 @@ use super::cloud::{Cloud, Quota};
 use super::control::{Access, Condition, Control, EventType, Kind, Resource, TimerOrder};
 use super::faults::{Faults, ImageFault};
 use super::http::{Problem, guid};
-use super::identity::{CLIENT, TENANT};
+use super::identity::{BUILDER_CLIENT, CLIENT, TENANT};
 use super::names::{Key, authority, endpoint};
 use super::timer::Timer;
 use super::vm::{PowerState, ScheduledEvent, State, Vm};
@@ -84,6 +84,7 @@ impl Cloud {
             Control::ExpireSecret => self.identity.expire_secret(),
             Control::ExpireTokens => self.identity.expire_tokens(),
             Control::ReplaceSecret => self.identity.replace_secret(),
+            Control::EnterCode { code, decline } => self.enter_code(&code, !decline)?,
             Control::Plant { vm, node, tag } => {
                 self.plant(&vm, node.as_ref().unwrap_or(&vm), &tag)?
             }
@@ -117,6 +118,8 @@ impl Cloud {
             tenant: TENANT.into(),
             client: CLIENT.into(),
             secret: self.identity.secret.clone(),
+            builder_client: BUILDER_CLIENT.into(),
+            builder_secret: self.identity.builder_secret.clone(),
             subscription: self.tenancy.subscription.clone(),
             group: self.tenancy.group.clone(),
             ca: self.ca.clone(),
@@ -140,7 +143,13 @@ impl Cloud {
                 node: attachment.node.clone(),
                 billing: attachment.kind() == Kind::Disk,
             });
-        vms.chain(attachments).collect()
+        let images = self.images.values().map(|image| Resource {
+            kind: Kind::Image,
+            name: image.name.clone(),
+            node: image.node.clone(),
+            billing: true,
+        });
+        vms.chain(attachments).chain(images).collect()
     }
 
     /// The newest VM with that node's name, or with that name of its own.

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::body::Spec;
+use super::cloud::Disk;
 use super::control::{EventType, Kind, Machine};
 use super::http::{Problem, stamp};
 use super::names::Tenancy;
@@ -37,6 +38,8 @@ pub struct Vm {
     pub name: String,
     pub unique_id: String,
     pub spec: Spec,
+    pub boots: Disk,
+    pub is_generalized: bool,
     pub state: State,
     pub power: PowerState,
     pub created: Timestamp,

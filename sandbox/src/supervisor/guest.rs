@@ -38,6 +38,7 @@ fn disks() -> String {
 }
 
 /// Makes the disk of the `login` node, of `files` or of each `machine`, with the packages in that folder.
+/// That of any other role stays stock.
 pub fn make_disk(role: &str, release: Release, packages: &Path) -> Result<()> {
     let stock = guests_of(release).join("stock");
     let folder = Path::new(WORK).join("images").join(role);
@@ -48,6 +49,11 @@ pub fn make_disk(role: &str, release: Release, packages: &Path) -> Result<()> {
         .args([&root, packages]);
     make.args([release.number(), &format!("{}/{role}.disk", disks())]);
     run(&mut make, "").map(drop)
+}
+
+pub fn rename_disk(role: &str, to: &str) -> Result<()> {
+    let [from, to] = [role, to].map(|role| format!("{}/{role}.disk", disks()));
+    Ok(fs::rename(from, to)?)
 }
 
 impl Host {

@@ -3,14 +3,16 @@
 use std::fs::{self, Permissions};
 use std::net::Ipv4Addr;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::Options;
+use super::guest::{make_disk, rename_disk};
+use crate::azure::Disk;
 use crate::process::run;
 use crate::root::{WORK, guests_of, managers_of, root_of};
+use crate::{Options, Release};
 
 /// What is installed in the image: the name that cargo gives it, and its place.
 const PROGRAMS: [(&str, &str); 5] = [
@@ -37,23 +39,33 @@ const UNITS: [(&str, &str); 3] = [
     ),
 ];
 
-/// In a bare sandbox, the host on which the admin prepares the machines' image.
+/// In a bare sandbox, a host with nothing of the site's, for trying `azburst-image` by hand.
 pub const WORKBENCH: Ipv4Addr = Ipv4Addr::new(10, 2, 0, 11);
 
 #[derive(Clone)]
 pub struct Image {
     /// The lower folders of an overlay mount.
     pub layers: String,
-    bare: bool,
-    /// The root with QEMU, if VMs are guests.
-    emulator: Option<String>,
+    /// Those of them that are not azburst.
+    stock: String,
+    guests: Option<Guests>,
+}
+
+#[derive(Clone)]
+struct Guests {
+    release: Release,
+    packages: PathBuf,
+}
+
+fn captured(vm: &str) -> String {
+    format!("{WORK}/captured/{vm}")
 }
 
 impl Image {
     pub fn new(options: &Options, programs: &Path) -> Result<Self> {
-        let (root, bare) = (root_of(options.slurm).display().to_string(), options.bare);
-        if bare {
-            return Ok(Self::of(root, true));
+        let root = root_of(options.slurm).display().to_string();
+        if options.bare {
+            return Ok(Self::of(root));
         }
         let layer = Path::new(WORK).join("programs");
         for folder in ["etc/azburst", "usr/bin", "usr/lib/azburst", UNIT_FOLDER] {
@@ -75,47 +87,72 @@ impl Image {
         }
         // Only `prepare` builds the managers, so that a first `up` need not wait for them.
         let managers = managers_of(options.slurm);
-        let layers = match managers.exists() {
-            true => format!("{}:{}:{root}", layer.display(), managers.display()),
-            false => format!("{}:{root}", layer.display()),
+        let stock = match managers.exists() {
+            true => format!("{}:{root}", managers.display()),
+            false => root,
         };
-        let emulator = guests_of(options.slurm)
-            .join("emulator")
-            .display()
-            .to_string();
         Ok(Self {
-            emulator: options.guests.as_ref().map(|_| emulator),
-            ..Self::of(layers, false)
+            layers: format!("{}:{stock}", layer.display()),
+            stock,
+            guests: options.guests.clone().map(|packages| Guests {
+                release: options.slurm,
+                packages,
+            }),
         })
     }
 
-    fn of(layers: String, bare: bool) -> Self {
+    fn of(layers: String) -> Self {
         Self {
+            stock: layers.clone(),
             layers,
-            bare,
-            emulator: None,
+            guests: None,
         }
     }
 
     pub fn has_guests(&self) -> bool {
-        self.emulator.is_some()
+        self.guests.is_some()
     }
 
     /// What the host of a guest starts from.
     pub fn emulator(&self) -> Self {
-        Self::of(self.emulator.clone().unwrap_or_default(), false)
+        let root = |guests: &Guests| guests_of(guests.release).join("emulator");
+        let root = self.guests.as_ref().map(root).unwrap_or_default();
+        Self::of(root.display().to_string())
     }
 
-    /// What VMs boot. In a bare sandbox, that is the workbench as it was at the first boot.
-    pub fn for_machines(&self) -> Result<Self> {
-        if !self.bare {
-            return Ok(self.clone());
+    /// What a VM that is an ordinary host starts from.
+    pub fn with_disk(&self, disk: &Disk) -> Self {
+        match disk {
+            Disk::Stock => Self::of(self.stock.clone()),
+            Disk::Prepared => self.clone(),
+            Disk::Captured(vm) => Self::of(format!("{}:{}", captured(vm), self.stock)),
         }
-        let captured = format!("{WORK}/captured");
-        if !Path::new(&captured).exists() {
-            let changes = format!("{WORK}/hosts/{WORKBENCH}/upper");
-            run(Command::new("cp").args(["-a", &changes, &captured]), "")?;
+    }
+
+    /// The role of the disk that a VM which is a guest boots. A stock one is made for that VM alone.
+    pub fn guests_disk(&self, disk: &Disk, vm: &str) -> Result<String> {
+        let Guests { release, packages } = self.guests.as_ref().context("there are no guests")?;
+        Ok(match disk {
+            Disk::Stock => {
+                let role = format!("stock-{vm}");
+                make_disk(&role, *release, packages)?;
+                role
+            }
+            Disk::Prepared => "machine".into(),
+            Disk::Captured(vm) => format!("captured-{vm}"),
+        })
+    }
+
+    /// Keeps what a stock VM has written, in the folder `changes` if it is not a guest.
+    pub fn capture(&self, vm: &str, changes: &str) -> Result<()> {
+        if self.has_guests() {
+            return rename_disk(&format!("stock-{vm}"), &format!("captured-{vm}"));
         }
-        Ok(Self::of(format!("{captured}:{}", self.layers), false))
+        let copy = captured(vm);
+        fs::create_dir_all(&copy)?;
+        run(Command::new("cp").args(["-aT", changes, &copy]), "")?;
+        // A real VM has these in memory.
+        let [run_folder, devices] = ["run", "dev"].map(|name| format!("{copy}/{name}"));
+        run(Command::new("rm").args(["-rf", &run_folder, &devices]), "").map(drop)
     }
 }

@@ -1,6 +1,7 @@
 //! Gives each VM that the simulator powers on a host of its own, which runs its customData.
 
 use std::collections::HashMap;
+use std::net::Ipv4Addr;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -28,6 +29,7 @@ pub struct Machines {
 
 struct Machine {
     node: String,
+    address: Ipv4Addr,
     host: Host,
 }
 
@@ -41,6 +43,7 @@ impl Machines {
                 let outcome = match order {
                     Power::On(boot) => shared.boot(&image, boot),
                     Power::Off { vm } => shared.halt(&vm),
+                    Power::Deallocate { vm } => shared.deallocate(&image, &vm),
                 };
                 if let Err(error) = outcome {
                     eprintln!("cannot power a VM on or off: {error:#}");
@@ -85,10 +88,18 @@ impl Machines {
             boot.vm,
             Machine {
                 node: boot.node,
+                address: boot.address,
                 host,
             },
         );
         Ok(())
+    }
+
+    fn deallocate(&self, image: &Image, vm: &str) -> Result<()> {
+        let address = self.running.lock().unwrap().get(vm).map(|it| it.address);
+        let kept = address.map(|at| image.capture(vm, &format!("{WORK}/hosts/{at}/upper")));
+        self.halt(vm)?;
+        kept.unwrap_or(Ok(()))
     }
 
     fn halt(&self, vm: &str) -> Result<()> {
@@ -100,7 +111,7 @@ impl Machines {
 fn boot_guest(image: &Image, boot: &Boot) -> Result<Host> {
     let host = Host::for_guest(image, &boot.node, boot.address)?;
     let settings = guest::Boot {
-        role: "machine",
+        role: &image.guests_disk(&boot.disk, &boot.vm)?,
         megabytes: boot.gigabytes * 1024,
         user_data: &boot.custom_data,
         admin: &boot.admin,
@@ -117,7 +128,12 @@ fn boot_host(image: &Image, boot: &Boot) -> Result<Host> {
     if boot.fault != Some(ImageFault::NoMount) {
         binds.extend([(&*homes, VM_EXPORT), (&*others, VM_OTHER_EXPORTS)]);
     }
-    let host = Host::start(&image.for_machines()?, &boot.node, boot.address, &binds)?;
+    let host = Host::start(
+        &image.with_disk(&boot.disk),
+        &boot.node,
+        boot.address,
+        &binds,
+    )?;
     host.append("/etc/hosts", &format!("{} {}\n", boot.address, boot.node))?;
     // Slurm wants a character device for each GPU. These have the numbers of /dev/null and its kin.
     for (number, minor) in (0..boot.gpus).zip(["3", "5", "7", "8"]) {

@@ -1,6 +1,5 @@
 //! The timer as a resource in the group: its state, its role, and how ARM shows it and its runs.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,9 +8,9 @@ use serde_json::{Value, json};
 use crate::azure::cloud::Cloud;
 use crate::azure::http::{Answer, Call, Reply, hex};
 use crate::azure::names::check_version;
+use crate::azure::role::template_role;
 
 const NAME: &str = "azburst-timer";
-const ACTIONS: &str = include_str!("../../../../packaging/azure/actions.json");
 
 pub struct Timer {
     pub cluster: String,
@@ -31,12 +30,10 @@ struct Run {
 impl Timer {
     /// As the template leaves it.
     pub fn deployed(cluster: &str) -> Self {
-        let mut actions: BTreeMap<String, Vec<String>> =
-            serde_json::from_str(ACTIONS).expect("it is part of the program");
         Self {
             cluster: cluster.into(),
             is_enabled: true,
-            role: actions.remove("timer").unwrap_or_default(),
+            role: template_role(&["timer"]),
             runs: Vec::new(),
         }
     }
