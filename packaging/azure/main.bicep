@@ -13,8 +13,8 @@ param cluster string
 @description('The object id of the service principal or managed identity that burstd signs in as.')
 param principalId string
 
-@description('The object id of the user, group or application that runs `burstd image`. It must not be the one that burstd signs in as.')
-param imagePrincipalId string = deployer().objectId
+@description('The object id of the user, group or application that runs `burstd image`. By default it is whoever deploys this. It must not be the one that burstd signs in as.')
+param imagePrincipalId string = ''
 
 @description('The address ranges of the controller and the login nodes, as Azure sees them over the VPN.')
 @minLength(1)
@@ -102,8 +102,13 @@ resource reading 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
   }
 }
 
+module whoDeploys 'deployer.json' = {
+  name: '${groupName}-deployer'
+}
+
 // Whoever can make the image decides what runs as root on every machine, so burstd's principal never gets this.
-var hasBuilder = makeGallery && toLower(imagePrincipalId) != toLower(principalId)
+var imageMaker = empty(imagePrincipalId) ? whoDeploys.outputs.objectId : imagePrincipalId
+var builderId = makeGallery && toLower(imageMaker) != toLower(principalId) ? imageMaker : ''
 
 resource builder 'Microsoft.Authorization/roleDefinitions@2022-04-01' = if (makeGallery) {
   name: guid(group.id, 'builder')
@@ -116,11 +121,11 @@ resource builder 'Microsoft.Authorization/roleDefinitions@2022-04-01' = if (make
   }
 }
 
-resource builderReading 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (hasBuilder) {
-  name: guid(reader.id, imagePrincipalId, 'builder')
-  properties: {
-    roleDefinitionId: reader.id
-    principalId: imagePrincipalId
+module builderReading 'builder-role.bicep' = if (makeGallery) {
+  name: '${groupName}-builder-role'
+  params: {
+    principalId: builderId
+    roleId: reader.id
   }
 }
 
@@ -131,7 +136,7 @@ module machines 'machines.bicep' = {
     location: location
     principalId: principalId
     roleId: operator.id
-    builderId: hasBuilder ? imagePrincipalId : ''
+    builderId: builderId
     builderRoleId: builder.id
     makeGallery: makeGallery
     imagePlan: imagePlan
