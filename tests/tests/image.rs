@@ -587,5 +587,10 @@ fn a_dry_run_bad_input_and_missing_rights_change_nothing() {
             "imagePrincipalId",
         ],
     );
+    azure.tell("forbid Microsoft.Authorization/permissions/read");
+    assert_says(
+        &admin.refused(&attended(&sandbox, "")),
+        &["you lack", "imagePrincipalId"],
+    );
     assert_eq!(changes(&sandbox), 0);
 }

@@ -183,7 +183,9 @@ impl Inputs {
             anyhow::Ok(packages)
         };
         let packages = match stock.format() {
-            Some(format) => in_format(format)?,
+            Some(format) => {
+                in_format(format).with_context(|| format!("the stock image is {stock}"))?
+            }
             // The VM takes the kind that it can install.
             None => match (in_format(Format::Deb), in_format(Format::Rpm)) {
                 (Ok(debs), Ok(rpms)) => [debs, rpms].concat(),

@@ -14,6 +14,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use azburst_planner::Source;
+use azburst_planner::naming::build_name;
 use azburst_policy::config::{HostPort, VmSize};
 use azburst_policy::{Config, Period, QueueName, Size, SlurmRelease};
 use azburst_text::{counted, first_few};
@@ -142,12 +144,16 @@ async fn sign_in(config: &Config, application: Option<Application>) -> Result<Ar
         None => Arm::as_person(&config.azure, ask).await?,
     };
     let group = arm.group_id();
-    let rights = patiently("read your rights in the resource group", || {
-        arm.rights(group)
-    })
-    .await?;
-    let lacking = actions("builder").into_iter();
-    if let Some(lacking) = first_few(3, lacking.filter(|action| !rights.allow(action))) {
+    // Somebody who has no role in the group may not even ask.
+    let read = || async {
+        match arm.rights(group).await {
+            Err(fault) if fault.source == Source::Http(403) => Ok(None),
+            rights => rights.map(Some),
+        }
+    };
+    let rights = patiently("read your rights in the resource group", read).await?;
+    let lacks = |action: &&str| rights.as_ref().is_none_or(|rights| !rights.allow(action));
+    if let Some(lacking) = first_few(3, actions("builder").into_iter().filter(lacks)) {
         bail!(
             "you lack {lacking} on {group}. Sign in as the template's imagePrincipalId, which is \
              whoever deployed it unless it was set. A new role can take ten minutes to count"
@@ -188,7 +194,7 @@ async fn carry_out(
         definition: &definition,
         inputs,
         network,
-        name: azburst_planner::naming::build_name(&config.cluster, fastrand::u32(..)),
+        name: build_name(&config.cluster, fastrand::u32(..)),
     });
     match &builder {
         Some(builder) => {
