@@ -23,6 +23,7 @@ fi
 release=$(cut -d. -f1,2 <<<"$1")
 # It deletes the munge key, which would be the end of a host of the site's.
 if [ -e /etc/azburst/azburst.yaml ] || [ -e /run/slurm/conf/slurm.conf ] ||
+    [ -e /etc/slurm/slurm.key ] || [ -e /etc/slurm/slurm.jwks ] ||
     { [ -e /etc/slurm/slurm.conf ] && [ -S /run/munge/munge.socket.2 ]; }; then
     fail "this host is part of a cluster. Run this on a new VM"
 fi

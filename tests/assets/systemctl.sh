@@ -1,6 +1,9 @@
 #!/bin/bash
 # Stands in for systemctl, which no sandbox host has. It starts azburst's services as their units say.
 set -eu
+# A test writes this file to stand for an older systemd.
+release=$(cat /etc/systemd/release 2>/dev/null || echo 252)
+[ "$1" != --version ] || exec echo "systemd $release ($release-1)"
 unit=${*: -1}
 unit=${unit%.service}
 
@@ -31,7 +34,7 @@ start_burstd() {
     listen /run/systemd/journal/socket /var/log/journal.txt
     listen /run/systemd/notify /run/notified
     : >/run/notified
-    install -D -m400 -o "$user" "${credential#*:}" "/run/credentials/${credential%%:*}"
+    [ "$release" -lt 247 ] || install -D -m400 -o "$user" "${credential#*:}" "/run/credentials/${credential%%:*}"
     # shellcheck disable=SC2016
     CREDENTIALS_DIRECTORY=/run/credentials NOTIFY_SOCKET=/run/systemd/notify as_user "$user" setsid -f \
         sh -c 'echo $$ >/tmp/burstd.pid; umask "$0"; exec "$@"' "$(setting UMask)" "${command[@]}" </dev/null &>>/var/log/journal.txt

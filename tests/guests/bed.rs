@@ -18,8 +18,8 @@ const OWN_IMAGE: &str = "/subscriptions/00000000-0000-0000-0000-000000000000/res
 static SANDBOX: LazyLock<Option<Mutex<Sandbox>>> =
     LazyLock::new(|| std::panic::catch_unwind(start).ok().map(Mutex::new));
 
-/// The packages that a machine has, as a tar archive.
-pub static FOR_MACHINES: OnceLock<Vec<u8>> = OnceLock::new();
+/// The packages, as a tar archive.
+static PACKAGES: OnceLock<Vec<u8>> = OnceLock::new();
 
 fn start() -> Sandbox {
     let packages = tempfile::tempdir().unwrap();
@@ -32,8 +32,8 @@ fn start() -> Sandbox {
         .unwrap();
     assert!(built.status.success(), "{built:?}");
     let mut tar = Command::new("sh");
-    tar.args(["-c", "tar -c azsync_* azburst-login_* azburst-node_*"]);
-    FOR_MACHINES.get_or_init(|| tar.current_dir(packages.path()).output().unwrap().stdout);
+    tar.args(["-c", "tar -c *.deb"]);
+    PACKAGES.get_or_init(|| tar.current_dir(packages.path()).output().unwrap().stdout);
     let options = format!("hard,lookupcache=positive,actimeo={STICKY_SECONDS}");
     Sandbox::builder()
         .guests(packages.path())
@@ -87,6 +87,13 @@ impl Bed {
             .run_with_input(&sbatch, format!("#!/bin/bash -e\n{script}\n"));
         assert!(outcome.succeeded(), "{outcome:#?}");
         JobId::of(&outcome.stdout)
+    }
+
+    /// Puts the packages in the folder `kit`.
+    pub fn hand_out_packages(to: &Shell) {
+        let unpack = "mkdir -p kit && tar -xC kit";
+        let unpacked = to.run_with_input(unpack, PACKAGES.get().unwrap());
+        assert!(unpacked.succeeded(), "{unpacked:#?}");
     }
 
     /// root on the file server.

@@ -55,7 +55,7 @@ fn a_machine_that_vanishes_under_a_job_holds_up_a_push_and_a_pull_only_with_a_re
 
 #[test]
 #[ignore = "needs guests"]
-fn a_rebuilt_file_server_keeps_every_home() {
+fn a_rebuilt_file_server_keeps_every_home_and_its_disk_grows() {
     let bed = Bed::take();
     bed.run_job("kept", "", "echo 'only in Azure' >result");
     bed.user2().ok("echo mine >notes && azsync push");
@@ -63,9 +63,29 @@ fn a_rebuilt_file_server_keeps_every_home() {
     let before = bed.exported().ok(contents);
     assert_says(&before, &["./user1/kept/result 2001", "./user2/notes 2002"]);
     bed.exported().ok("touch /root/old-system");
+    let root = bed.on("login", "root");
+    let known = root.read("/etc/ssh/ssh_known_hosts");
+    let size = || {
+        let printed = bed
+            .exported()
+            .ok("df -BG --output=size /export | tr -dc 0-9");
+        printed.parse::<u32>().unwrap()
+    };
+    let old_size = size();
 
     bed.stop(Service::Files);
     bed.start(Service::Files);
+    Bed::hand_out_packages(&root);
+    root.ok("cd kit && burstd bundle");
+    let bundle = root.command("cat kit/azburst.bundle").output();
+    let joined = bed
+        .exported()
+        .run_with_input("bash -s files", bundle.unwrap().stdout);
+    assert!(joined.succeeded(), "{joined:#?}");
+    assert_eq!(root.read("/etc/ssh/ssh_known_hosts"), known);
+    bed.exported()
+        .ok("systemctl is-active azburst-files-accounts && azburst-files grow");
+    assert_eq!(size(), old_size + 4);
     bed.exported()
         .ok("test ! -e /root/old-system && test ! -e /dev/disk/azure/scsi1/lun0");
     assert_eq!(bed.exported().ok(contents), before);

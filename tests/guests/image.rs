@@ -2,7 +2,7 @@
 
 use azburst_tests::{Release, assert_says, wait_until};
 
-use crate::bed::{Bed, FOR_MACHINES};
+use crate::bed::Bed;
 
 /// It notes what is the building VM's own, and installs a package that the stock image lacks.
 const SCRIPT: &str = "#!/bin/sh -e
@@ -17,8 +17,7 @@ apt-get install --yes rsync
 fn a_stock_guest_becomes_an_image_whose_machine_has_an_identity_of_its_own_and_runs_a_job() {
     let bed = Bed::take();
     let admin = bed.admin();
-    let unpacked = admin.run_with_input("mkdir kit && tar -xC kit", FOR_MACHINES.get().unwrap());
-    assert!(unpacked.succeeded(), "{unpacked:#?}");
+    Bed::hand_out_packages(&admin);
     admin.write("site.sh", SCRIPT);
     bed.azure().tell("set admin_enters_codes=true");
     let from = match bed.release {

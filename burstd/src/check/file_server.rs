@@ -88,14 +88,14 @@ fn server(
         (Some((_, words)), _) if admitted.is_empty() && with_shell.is_empty() => found.error(
             format!("no user can reach {server}: {words}"),
             known_cause(server, words).unwrap_or(format!(
-                "It needs port 22 open, `azburst-connect {server}` run here and on each login node, \
-                 and `azburst-files trust` and `azburst-files users` run there."
+                "It needs port 22 open, and a new bundle from `burstd bundle` run on {server} and on each login node."
             )),
         ),
         (Some((_, words)), Some(names)) => found.error(
             format!("{server} refuses {names}: {words}"),
             (refused.iter().find_map(|(_, words)| known_cause(server, words))).unwrap_or(format!(
-                "Give what `burstd users` prints to `azburst-files users` on {server}."
+                "See `journalctl -u azburst-files-accounts` on {server}. If it has run no bundle, give \
+                 what `burstd users` prints to `azburst-files users` there."
             )),
         ),
         _ if users.is_empty() => found.warning(
@@ -110,7 +110,7 @@ fn server(
         if let Err(error) = user.azsync(region, &["push", "--dry-run", "azburst-check"]) {
             found.error(
                 format!("a push to {server} would fail: {error:#}"),
-                format!("{server} needs the package azburst-files, this azburst.yaml, and `azburst-files setup`."),
+                format!("Run a new bundle from `burstd bundle` on {server}, for its packages and this azburst.yaml."),
             );
         }
     }

@@ -58,7 +58,7 @@ enum Command {
     /// Make the state folder, the certificate and the power-save programs, as root
     Init(init::Options),
     /// Make the machines' image in Azure, as root
-    Image(crate::image::Options),
+    Image(Box<crate::image::Options>),
     /// Print the lines that follow from the configuration
     Config {
         #[arg(value_enum, default_value = "slurm")]

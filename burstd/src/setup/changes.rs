@@ -131,6 +131,13 @@ pub fn run(command: &mut Command) -> Result<String> {
     Ok(printed.into())
 }
 
+/// Whether it knows `LoadCredential=`.
+pub fn systemd_has_credentials() -> Result<bool> {
+    let printed = run(Command::new("systemctl").arg("--version"))?;
+    let release = printed.split_whitespace().nth(1).unwrap_or_default();
+    Ok(release.parse::<u32>()? >= 247)
+}
+
 pub fn systemctl(arguments: &[&str]) -> Result<()> {
     run(Command::new("systemctl").args(arguments)).map(drop)
 }

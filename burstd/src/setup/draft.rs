@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::ask::unless_given;
 use super::azure_files::{Application, Deployment, read_text};
+use super::changes::systemd_has_credentials;
 use crate::azure::Arm;
 use crate::power::Program;
 
@@ -146,6 +147,10 @@ impl Answers {
             if !own.is_empty() && !Path::new(own).starts_with(path.with_file_name("")) {
                 all["slurm"]["site_programs"][key] = json!(own);
             }
+        }
+        if slurm.text("AuthType") == "auth/munge" && !systemd_has_credentials()? {
+            all["burstd"]["munge_key"] =
+                json!(std::path::absolute(path)?.with_file_name("munge.key"));
         }
         let more: Value = match &self.more {
             Some(path) => serde_saphyr::from_str(&read_text(path)?)

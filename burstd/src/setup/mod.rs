@@ -30,6 +30,7 @@ use draft::Draft;
 use site::Site;
 
 const DROP_IN: &str = "/etc/systemd/system/burstd.service.d/user.conf";
+const MUNGE_KEY: &str = "/etc/munge/munge.key";
 const UNCHANGED: &str = "Nothing was changed.\n";
 
 #[derive(Debug, clap::Args)]
@@ -144,9 +145,16 @@ fn write_own_files(draft: &Draft, yaml: &Edit) -> Result<()> {
     if yaml.is_needed() {
         yaml.apply()?;
     }
+    let keep = |file: &Path, secret: &[u8]| {
+        files::replace(file, secret, 0o600)?;
+        anyhow::Ok(chown(file, Some(owner.uid), Some(owner.gid))?)
+    };
     if let (Some(secret), Some(file)) = (secret, &config.azure.credential.secret_file) {
-        files::replace(file, secret.as_bytes(), 0o600)?;
-        chown(file, Some(owner.uid), Some(owner.gid))?;
+        keep(file, secret.as_bytes())?;
+    }
+    if let Some(copy) = config.burstd.munge_key.as_ref().filter(|it| !it.exists()) {
+        let key = std::fs::read(MUNGE_KEY).with_context(|| format!("cannot read {MUNGE_KEY}"))?;
+        keep(copy, &key)?;
     }
     init::run(config, &yaml.path, &init::Options::default()).map(drop)
 }

@@ -112,7 +112,8 @@ impl Host {
             format!("/disks/{}.disk", boot.role),
         ]);
         if let Some(bus) = boot.homes_on {
-            self.outside_guest(&["truncate", "--size=4G", HOMES_DISK], "")?;
+            // Each server finds it larger than the last one left it.
+            self.outside_guest(&["truncate", "--size=+4G", HOMES_DISK], "")?;
             let drive = format!("id=homes,if=none,file={HOMES_DISK},format=raw");
             let device = format!("virtio-blk-pci,drive=homes,serial={bus}");
             start.args(["-drive", &drive, "-device", &device]);

@@ -39,9 +39,6 @@ const UNITS: [(&str, &str); 3] = [
     ),
 ];
 
-/// In a bare sandbox, a host with nothing of the site's, for trying `azburst-image` by hand.
-pub const WORKBENCH: Ipv4Addr = Ipv4Addr::new(10, 2, 0, 11);
-
 #[derive(Clone)]
 pub struct Image {
     /// The lower folders of an overlay mount.

@@ -1,6 +1,6 @@
 //! Runs the commands of docs/admins/install.md.
 
-use azburst_tests::{Outcome, Sandbox, checkout, feed};
+use azburst_tests::{Outcome, Release, Sandbox, checkout, feed};
 use serde_json::{Value, json};
 
 use super::printed;
@@ -108,9 +108,10 @@ pub fn follow(sandbox: &Sandbox, before: impl Fn(&str)) {
                 at_a_terminal(sandbox, &setup_command(), "\n\n\n\nmany\n\n\n\ny\n")
             }
             (_, ["burstd", "selftest", ..]) => at_a_terminal(sandbox, &line, "y\n"),
-            (_, ["burstd", "image", ..]) => {
-                let debs = printed(&mut sandbox.admin().command("tar -cC /srv/kit ."));
-                feed(&mut sandbox.on("image", "root").command("cd /root && tar -x && apt-get install -y ./azsync_*.deb ./azburst-login_*.deb ./azburst-node_*.deb && azburst-image 24.11"), &debs)
+            // No stock image is known to have this release.
+            (_, ["burstd", "image"]) if sandbox.release == Release::V26_05 => {
+                let from = "--from site:debian-14:gen2:latest";
+                sandbox.admin().run(&format!("cd {KIT} && {line} {from}"))
             }
             _ => sandbox.admin().run(&format!("cd {KIT} && {line}")),
         };

@@ -6,7 +6,9 @@ mod refusals;
 
 use std::process::Command;
 
-use azburst_tests::{AZURE, Outcome, Sandbox, assert_says, checkout, feed, programs, wait_until};
+use azburst_tests::{
+    AZURE, Outcome, Release, Sandbox, assert_says, checkout, feed, programs, wait_until,
+};
 
 use guide::{KIT, with_bundle};
 
@@ -70,10 +72,6 @@ fn the_set_up_tools_can_be_run_again_and_refuse_what_would_do_harm(sandbox: &San
     files.ok("echo 'lab:*:27:user1' | azburst-files users");
     assert_eq!(files.ok(state), before);
 
-    assert_says(
-        &sandbox.on("image", "root").refused("azburst-image 19.05"),
-        &["the controller has 19.05"],
-    );
     let on_a_machine = sandbox.on("eus-test-1", "root");
     assert_says(
         &on_a_machine.refused("azburst-image 24.11"),
@@ -95,6 +93,7 @@ fn the_guide_leads_from_packages_to_a_finished_job_and_they_upgrade_and_go_harml
     let sandbox = Sandbox::builder()
         .bare()
         .azure("retry_after=1")
+        .azure("admin_enters_codes=true")
         .slurm_conf("SchedulerParameters=bf_continue")
         .slurm_conf("PartitionName=local Nodes=ALL Default=YES DefMemPerCPU=1000 PriorityTier=10")
         .yaml("{burstd: {munge_key: null}, azure: {ca_file: /etc/azure-ca.crt}, submit: {first_push_notice: No patient data.}}")
@@ -114,6 +113,10 @@ fn the_guide_leads_from_packages_to_a_finished_job_and_they_upgrade_and_go_harml
         root.ok(
             "! command -v azsync && chmod 755 /usr/bin/systemctl && mkdir -p /run/systemd/system",
         );
+    }
+    if sandbox.release == Release::V22_05 {
+        // As on Rocky 8.
+        admin.write("/etc/systemd/release", "239");
     }
     let unpack = format!("cp /root/azure-ca.crt /etc && mkdir {KIT} && tar -xC {KIT}");
     assert!(feed(&mut admin.command(&unpack), &debs).succeeded());

@@ -50,7 +50,7 @@ pub fn check(
         };
         found.warning(
             problem,
-            format!("Give {name} this azburst.yaml, and run `burstd init --backup` there as root."),
+            format!("Run a new bundle on {name} as `backup`, or give it this azburst.yaml and run `burstd init --backup` there."),
         );
     }
     if settings.text("AuthType") == "auth/slurm"

@@ -8,7 +8,7 @@ use azburst_slurm::{Settings, expand_hostlist};
 use super::Cluster;
 use crate::check::findings::{Findings, Severity, some_of};
 
-const RENEW: &str = "Put the lines from `burstd config` in slurm.conf, and restart slurmctld.";
+const RENEW: &str = "Run `burstd setup`, or put the lines from `burstd config` in slurm.conf and restart slurmctld.";
 
 /// Without these, jobs still run.
 const ADVISED: [&str; 4] = [

@@ -67,7 +67,7 @@ impl Site {
         self.files.power_on("console-files", &boot)
     }
 
-    /// Steps 4 and 5 of docs/admins/install.md, on the one host. burstd is left stopped.
+    /// What setup and a bundle would do, on the one host. burstd is left stopped.
     fn install_on_login(&self, config: &Value, azure: &Access) -> Result<()> {
         let (login, controller) = (self.login(), &self.controller);
         login.run(&["dpkg", "--configure", "--pending"])?;
@@ -88,23 +88,25 @@ impl Site {
         Ok(())
     }
 
-    /// The template's own test of the first boot, then the packages.
-    fn install_on_files(&self) -> Result<()> {
+    /// Ends with the template's own test of the first boot.
+    fn await_files(&self) -> Result<()> {
         self.files.await_boot("console-files")?;
         let ready = include_str!("../../../../packaging/azure/files-ready.sh");
-        self.files.run(&["sh", "-c", ready])?;
+        self.files.run(&["sh", "-c", ready]).map(drop)
+    }
+
+    fn install_on_files(&self) -> Result<()> {
+        self.await_files()?;
         self.files
             .run(&["sh", "-c", "dpkg --install /srv/packages/*"])?;
         self.files.run(&["azburst-files", "setup"]).map(drop)
     }
 
-    /// The rest of step 5, which needs slurmdbd for the users.
+    /// It needs slurmdbd, for the users.
     pub(super) fn connect_files(&self) -> Result<()> {
         let (login, files) = (self.login(), &self.files);
         files.write(YAML, login.read(YAML)?)?;
-        // A rebuilt server has a new key.
-        let connect = "sed -i '/^files /d' /etc/ssh/ssh_known_hosts; azburst-connect files";
-        let trust = login.run(&["sh", "-c", connect])?;
+        let trust = login.run(&["azburst-connect", "files"])?;
         files.feed(&["azburst-files", "trust"], trust.as_bytes())?;
         let users = login.run(&["burstd", "users"])?;
         files.feed(&["azburst-files", "users"], users.as_bytes())?;
@@ -119,12 +121,11 @@ impl Site {
         self.files.power_off()
     }
 
-    /// The new server has the old one's disk of homes. It is of a newer size, which names that disk otherwise.
+    /// The new server has the old one's disk of homes, enlarged, and is left to join. It is of a newer size, which names that disk otherwise.
     pub fn rebuild_file_server(&self) -> Result<()> {
         self.delete_file_server()?;
         self.power_on_files("nvme")?;
-        self.install_on_files()?;
-        self.connect_files()
+        self.await_files()
     }
 
     pub(super) fn has_guests(&self) -> bool {

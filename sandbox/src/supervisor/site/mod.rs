@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::config::{self, CA_FILE, EXPORT, MUNGE_KEY_COPY, OTHER_EXPORTS, SECRET_FILE, SHARED};
 use super::daemons::Daemons;
 use super::host::{Host, await_daemon, mount_memory, read_log};
-use super::image::{Image, WORKBENCH};
+use super::image::Image;
 use super::network;
 use crate::azure::Access;
 use crate::protocol::Place;
@@ -47,8 +47,6 @@ pub struct Site {
     backup: Option<Arc<Host>>,
     logins: Vec<(&'static str, Arc<Host>)>,
     files: Host,
-    /// Only a bare site has one.
-    workbench: Option<Host>,
     pub daemons: Daemons,
 }
 
@@ -150,9 +148,6 @@ impl Site {
                 (&others, OTHER_EXPORTS),
             ],
         )?;
-        let workbench = options
-            .bare
-            .then(|| Host::start(image, "image", WORKBENCH, &[]));
         Ok(Self {
             daemons: Daemons::new(
                 controller.clone(),
@@ -163,7 +158,6 @@ impl Site {
             backup,
             logins,
             files,
-            workbench: workbench.transpose()?,
         })
     }
 
@@ -191,7 +185,6 @@ impl Site {
 
     pub fn locate(&self, wanted: &str) -> Option<Place> {
         self.hosts()
-            .chain(self.workbench.iter().map(|host| ("image", host)))
             .find(|(name, _)| *name == wanted)
             .map(|(_, host)| host.place())
     }
