@@ -9,7 +9,7 @@ cat >"$build/requirements.txt"
 
 python3 -m venv "$build/pip"
 # This one is published only as source.
-"$build/pip/bin/pip" wheel --quiet --no-deps --wheel-dir "$build/wheels" \
+"$build/pip/bin/pip" wheel --quiet --use-pep517 --no-deps --wheel-dir "$build/wheels" \
     "$(grep ^connection_pool= "$build/requirements.txt")"
 "$build/pip/bin/pip" download --quiet --no-deps --only-binary=:all: --find-links "$build/wheels" --dest "$build/wheels" \
     --python-version "$(chroot "$root" python3 -B -c 'import sys; print(*sys.version_info[:2], sep=".")')" \

@@ -17,7 +17,7 @@ const CACHE: &str = "/var/cache/azburst-sandbox";
 pub(crate) const WORK: &str = "/var/cache/azburst-sandbox/work";
 
 /// Raise this with every change to build-root.sh, so that roots are built anew.
-const RECIPE: u32 = 3;
+const RECIPE: u32 = 4;
 
 pub(crate) fn root_of(release: Release) -> PathBuf {
     Path::new(CACHE).join(format!("{}-{RECIPE}", release.suite()))
@@ -33,7 +33,7 @@ pub(crate) fn managers_of(release: Release) -> PathBuf {
 }
 
 /// Raise this with every change to guests/build.sh.
-const GUESTS_RECIPE: u32 = 1;
+const GUESTS_RECIPE: u32 = 2;
 
 /// The emulator and the stock image.
 pub(crate) fn guests_of(release: Release) -> PathBuf {

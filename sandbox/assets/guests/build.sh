@@ -17,11 +17,12 @@ emulator_job=$!
 # The file server's first boot installs packages, and has no route to a mirror. So the image carries them.
 # shellcheck disable=SC2016
 debian --include=systemd-sysv,udev,dbus,cloud-init,openssh-server,sudo,iproute2,procps,tzdata,ca-certificates \
-    --include=linux-image-cloud-amd64,xfsprogs,libnss-myhostname \
+    --include=linux-image-cloud-amd64,xfsprogs,mdadm,libnss-myhostname \
     --include=munge,slurmd,slurm-client,nfs-common,environment-modules,locales-all,openmpi-bin,busybox-static \
     --dpkgopt='path-exclude=/usr/lib/locale/*_*' --dpkgopt='path-include=/usr/lib/locale/en_US*' \
     --essential-hook='mkdir -p "$1/etc/initramfs-tools/conf.d"' \
     --essential-hook='printf "MODULES=list\nBUSYBOX=n\n" >"$1/etc/initramfs-tools/conf.d/guest"' \
+    --dpkgopt='path-exclude=/usr/share/initramfs-tools/*/mdadm' \
     --essential-hook='echo virtio_blk >"$1/etc/initramfs-tools/modules"' \
     --customize-hook='mkdir -p "$1/srv/debs/partial"' \
     --customize-hook='chroot "$1" apt-get -y -d -o Dir::Cache::Archives=/srv/debs --no-install-recommends install nfs-kernel-server rsync' \
@@ -76,6 +77,8 @@ done
 cat >"$stock/etc/udev/rules.d/99-guest.rules" <<END
 SUBSYSTEM=="block", ATTR{serial}=="scsi", SYMLINK+="disk/azure/scsi1/lun0"
 SUBSYSTEM=="block", ATTR{serial}=="nvme", SYMLINK+="disk/azure/data/by-lun/0"
+# And the name that systemd's give a local NVMe disk.
+SUBSYSTEM=="block", ATTR{serial}=="local?", SYMLINK+="disk/by-id/nvme-Microsoft_NVMe_Direct_Disk_v2_%s{serial}"
 END
 
 mkdir -p "$emulator/guest" "$emulator/dev/net" "$stock/root/.ssh"

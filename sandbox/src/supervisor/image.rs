@@ -1,7 +1,6 @@
 //! What every host starts from: Debian with azburst installed, and no key or user of the site's.
 
 use std::fs::{self, Permissions};
-use std::net::Ipv4Addr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
