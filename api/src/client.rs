@@ -150,6 +150,11 @@ impl Client {
         self.post(route::PREPARE, &job, true)
     }
 
+    /// Has burstd follow these jobs at the site, which are about to be free to burst.
+    pub fn overflow(&self, jobs: &[JobId]) -> Result<(), ApiError> {
+        self.post(route::OVERFLOW, &jobs, true)
+    }
+
     pub fn status(&self) -> Result<Status, ApiError> {
         self.post(route::STATUS, &(), true)
     }

@@ -31,6 +31,8 @@ pub enum Task {
         folders: Vec<String>,
         /// By the controller's clock. `None` stands for now.
         eligible: Option<Timestamp>,
+        #[serde(default)]
+        extras: Extras,
     },
     /// Push the folders again, for a job that has begun.
     Refresh {
@@ -41,6 +43,16 @@ pub enum Task {
         files: Vec<String>,
     },
     Results(Results),
+}
+
+/// What a job that is about to start may have in the project folders, besides its working directory.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extras {
+    /// For its view.
+    pub attempt: i64,
+    pub needs: Vec<String>,
+    /// They need not exist.
+    pub logs: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +68,11 @@ pub struct Results {
     pub removals: bool,
     /// Nobody named these results, so what they replace goes to the attic.
     pub keep_replaced: bool,
+    /// What has changed in this job's view of the project folders comes too.
+    #[serde(default)]
+    pub view_of: Option<JobId>,
+    #[serde(default)]
+    pub umask: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -29,6 +29,7 @@ pub mod route {
     pub const DISK: &str = "/v1/disk";
     pub const WAKE: &str = "/v1/wake";
     pub const BACKUP: &str = "/v1/backup";
+    pub const OVERFLOW: &str = "/v1/overflow";
     pub const PREPARE: &str = "/v1/prepare";
     pub const STATUS: &str = "/v1/status";
     pub const PLAN: &str = "/v1/plan";

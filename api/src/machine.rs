@@ -119,6 +119,8 @@ pub struct GateSettings {
     pub pull: bool,
     pub gate_wait: Duration,
     pub results_wait: Duration,
+    pub project_dirs: Vec<PathBuf>,
+    pub shared_folders: Vec<PathBuf>,
 }
 
 impl NodeSettings {
@@ -136,6 +138,10 @@ impl NodeSettings {
                 pull: queue.pull,
                 gate_wait: config.submit.gate_wait.duration(),
                 results_wait: config.submit.results_wait.duration(),
+                project_dirs: config.sync.project_dirs.clone(),
+                shared_folders: (config.region_of(queue).shared.iter())
+                    .map(|folder| folder.path.clone())
+                    .collect(),
             },
         }
     }

@@ -85,6 +85,8 @@ pub struct QueuePrices {
     pub sizes: Vec<SizePrices>,
     /// From the request for a machine until it takes jobs: the median of the last few.
     pub usual_boot_seconds: Option<u64>,
+    /// Of the local disks of its size. `None` until Azure has said.
+    pub scratch_megabytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

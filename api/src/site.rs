@@ -32,6 +32,9 @@ pub struct Home {
     pub path: PathBuf,
     /// With its links resolved. Only a mover can say, since the controller seldom has the homes.
     pub real_path: Option<PathBuf>,
+    /// Where each project folder leads. A mover says that only for a job that works in one.
+    #[serde(default)]
+    pub project_dirs: std::collections::BTreeMap<PathBuf, PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -72,7 +72,7 @@ impl Context {
             Some((parent, _)) if !is_folder => parent,
             _ => path.clone(),
         };
-        let to = to.unwrap_or_else(|| self.site.real_home.join(own_place.as_path()));
+        let to = to.unwrap_or_else(|| self.site.on_disk(&own_place));
         // A folder's files may have gone at different times. The older shelves fill in the gaps.
         found.retain(|(_, shelved)| shelved.is_folder == is_folder);
         let mut exit = Exit::Done;

@@ -2,12 +2,12 @@
 //!
 //! What a job has written can stay on its machine for half a minute, where no comparison sees it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
-use azburst_copier::{Error, RelPath, Remote, Result};
-use azburst_mover::{Workplace, workplaces};
+use azburst_copier::{Asker, Error, RelPath, Remote, Result};
+use azburst_mover::{Workplace, view_of, workplaces};
 use azburst_policy::ON_MACHINE_MARKER;
 use azburst_text::counted;
 use serde_json::{Value, json};
@@ -93,12 +93,28 @@ impl Context {
         };
         let asking = std::env::var("SLURM_JOB_ID").ok();
         let asking = asking.filter(|_| Path::new(ON_MACHINE_MARKER).exists());
-        Jobs(workplaces(config, region, timeout).map(|mut all| {
+        let mut found = workplaces(config, region, timeout);
+        if paths.iter().any(RelPath::is_in_projects) {
+            found = found.and_then(|all| self.with_needs(all).map_err(|it| it.to_string()));
+        }
+        Jobs(found.map(|mut all| {
             all.retain(|at| {
                 Some(at.id.to_string()) != asking && paths.iter().any(|path| at.overlaps(path))
             });
             all
         }))
+    }
+
+    /// A job may also be writing in all that it needs of the project folders.
+    fn with_needs(&self, mut all: BTreeSet<Workplace>) -> Result<BTreeSet<Workplace>> {
+        let asker = &mut Asker::new(&self.site, &self.remote)?;
+        let jobs = BTreeMap::from_iter(all.iter().map(|at| (at.id, at.clone())));
+        for (id, at) in jobs {
+            let paths = view_of(asker, id)?.into_iter().flat_map(|view| view.paths);
+            let places = paths.filter_map(|path| RelPath::mirror_of(&path));
+            all.extend(places.map(|path| Workplace { path, ..at.clone() }));
+        }
+        Ok(all)
     }
 
     /// Asks before and after `look`, since a job may end or start while files are compared.

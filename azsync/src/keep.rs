@@ -33,10 +33,10 @@ impl Context {
     /// The user is about to remove the site's copy, so Azure's is brought up to date. The path is
     /// kept before that, or the push would take away what the user has removed already.
     pub fn keep(&self, path: RelPath, yes: bool) -> Result<Exit> {
-        let at_site = self.site.real_home.join(path.as_path()).symlink_metadata();
+        let at_site = self.site.on_disk(&path).symlink_metadata();
         let is_dir = at_site.as_ref().is_ok_and(|found| found.is_dir());
         let (_, rules) = self.site.skip_rules()?;
-        let skipped = rules.why(&self.site.real_home, path.as_path(), is_dir);
+        let skipped = self.site.rules_at(&rules, &path, is_dir).err();
         let pushes = at_site.is_ok() && skipped.is_none();
         let keeping = if pushes {
             Keeping::BeforePush

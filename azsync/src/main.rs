@@ -176,7 +176,7 @@ impl Context {
     /// Where a path leads at the site. One that the site has removed counts if Azure has it.
     fn pushable(&self, typed: &Path) -> Result<RelPath> {
         let named = self.site.locate(typed)?;
-        let at_site = self.site.real_home.join(named.as_path()).symlink_metadata();
+        let at_site = self.site.on_disk(&named).symlink_metadata();
         let in_azure = || azburst_copier::has(&self.site, &self.remote, named.clone());
         match at_site.is_err() && in_azure().unwrap_or(false) {
             true => Ok(named),

@@ -75,6 +75,7 @@ fn serve(boot: Boot, watch: &Arc<OrphanWatch>) -> Result<()> {
     let served = check_memory(&joined)
         .and_then(|()| mounts::mount_all(&joined.mounts))
         .and_then(|()| prepare::run_boot_script(&joined.duties))
+        .and_then(|()| crate::scratch::provide())
         .and_then(|()| slurm_paths::provide(&joined.site, &boot.node, bin_dir))
         .and_then(|()| {
             let found = slurm_paths::found(&joined.site);

@@ -60,8 +60,11 @@ impl Homes {
             });
             // A burstd that has restarted no longer knows the real path.
             let real_path = home.real_path.clone().or(user.home.real_path.take());
+            let mut project_dirs = std::mem::take(&mut user.home.project_dirs);
+            project_dirs.extend(home.project_dirs.clone());
             user.home = Home {
                 real_path,
+                project_dirs,
                 ..home.clone()
             };
             for path in home.real_path.iter().chain([&home.path]) {
@@ -79,6 +82,11 @@ impl Homes {
         self.users()
             .get(&uid)
             .is_some_and(|user| user.home.real_path.is_some())
+    }
+
+    /// What the site has said of this home.
+    pub fn facts(&self, uid: u32) -> Option<Home> {
+        self.users().get(&uid).map(|user| user.home.clone())
     }
 
     pub fn paths_of(&self, uid: u32) -> BTreeSet<PathBuf> {
@@ -171,7 +179,7 @@ impl User {
 }
 
 /// Root makes a name only in a folder that no user can change, and so never inside a home.
-fn can_be_made(path: &Path) -> bool {
+pub fn can_be_made(path: &Path) -> bool {
     let is_link_to_home = |part: &Path| part.read_link().is_ok_and(|to| to.starts_with(EXPORT));
     let parents: Vec<&Path> = path.ancestors().skip(1).collect();
     let is_safe = |parent: &&Path| {

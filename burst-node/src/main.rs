@@ -12,6 +12,7 @@ mod mounts;
 mod munge;
 mod orphan;
 mod prepare;
+mod scratch;
 mod site;
 mod slurm_paths;
 mod slurmd;

@@ -98,6 +98,9 @@ pub struct Shared {
     pub other_controllers: RwLock<Vec<HostPort>>,
     /// By uid, as movers have found them.
     pub real_homes: Mutex<BTreeMap<u32, Home>>,
+    pub overflowing: crate::daemon::Overflowing,
+    /// The local disks of each queue's size, once Azure has said.
+    pub scratch_megabytes: RwLock<BTreeMap<MachineType, u64>>,
     /// Why a machine type has no price of today's. `None` until Azure has been asked once.
     pub price_troubles: RwLock<Option<BTreeMap<MachineType, String>>>,
     /// The jobs that have ended an attempt which is not charged yet.
@@ -125,6 +128,8 @@ impl Shared {
             site: None.into(),
             other_controllers: RwLock::default(),
             real_homes: Mutex::default(),
+            overflowing: Default::default(),
+            scratch_megabytes: RwLock::default(),
             price_troubles: None.into(),
             uncharged: Mutex::default(),
             counters: logging::Counters::default(),

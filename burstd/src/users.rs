@@ -51,6 +51,7 @@ impl Users {
             uid: user.uid,
             path: user.dir.clone(),
             real_path: None,
+            project_dirs: Default::default(),
         })
     }
 

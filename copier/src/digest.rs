@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::entry::{Folder, Hash, Kind, Stamp};
 use crate::fs::Scope;
-use crate::records::{Direction, Record, Records};
+use crate::records::{Direction, Records};
 
 struct Text(Vec<u8>);
 
@@ -52,12 +52,10 @@ pub fn in_azure(
     direction: Direction,
     salt: u64,
 ) -> Option<u64> {
-    let (bases, only) = (records.of(&folder.path), scope.way_down(&folder.path));
+    let (bases, is_seen) = (records.of(&folder.path), scope.sees(&folder.path));
     let (mut text, mut entries) = (Text::of(folder), folder.entries.iter().peekable());
-    let is_seen =
-        |(name, _): &&(&[u8], Record)| only.as_ref().is_none_or(|only| only[..] == **name);
     let mut matched = 0;
-    for (name, record) in bases.all().iter().filter(is_seen) {
+    for (name, record) in bases.all().iter().filter(|(name, _)| is_seen(name)) {
         while entries.next_if(|entry| entry.name[..] < **name).is_some() {}
         match entries.next_if(|entry| entry.name[..] == **name) {
             Some(entry) if record.is_surely(entry, &record.azure) => matched += 1,

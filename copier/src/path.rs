@@ -5,6 +5,7 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
+use azburst_policy::projects;
 pub use azburst_text::Printable;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -79,12 +80,27 @@ impl RelPath {
         self.0.is_empty()
     }
 
-    /// As a user would type it: `~` or `~/a/b`.
+    /// As a user would type it: `~`, `~/a/b` or `/project/a`.
     pub fn in_home(&self) -> String {
         match self.is_top() {
             true => "~".into(),
+            false if self.is_in_projects() => self.to_string(),
             false => format!("~/{self}"),
         }
+    }
+
+    /// The place of a real path in a project folder.
+    pub fn mirror_of(real: &Path) -> Option<Self> {
+        Self::from_path(&projects::mirror_of(real))
+    }
+
+    pub fn is_in_projects(&self) -> bool {
+        self.as_path().starts_with(projects::MIRROR)
+    }
+
+    /// Its names, without those that lead to the copies of the project folders.
+    pub(crate) fn own_names(&self) -> impl Iterator<Item = &[u8]> {
+        self.names().skip(2 * usize::from(self.is_in_projects()))
     }
 
     /// Whether this is `folder` or lies under it.
@@ -163,7 +179,10 @@ impl TryFrom<ByteBuf> for RelPath {
 
 impl fmt::Display for RelPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Printable(if self.is_top() { b"." } else { &self.0 }).fmt(f)
+        match projects::mirrored_by(self.as_path()) {
+            Some(real) => Printable::path(&real).fmt(f),
+            None => Printable(if self.is_top() { b"." } else { &self.0 }).fmt(f),
+        }
     }
 }
 

@@ -252,6 +252,8 @@ pub struct Report {
     /// How many paths the skip rules left out. A folder counts once.
     pub skipped: u64,
     pub notes: Vec<Note>,
+    /// Of a push, the links under the watched folders, each with its text.
+    pub links: Vec<(RelPath, Box<[u8]>)>,
 }
 
 impl Report {

@@ -1,6 +1,6 @@
 //! Walks one side of a copy with many threads, a folder at a time.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, ErrorKind};
 use std::num::NonZeroU64;
 use std::path::Path;
@@ -11,7 +11,7 @@ use rustix::fs::{FileType, Stat};
 
 use crate::entry::{Detail, Entry, Folder, Kind, Stamp};
 use crate::fs::temporary::{self, Leftover};
-use crate::fs::{Dir, Tree, content, kinds};
+use crate::fs::{Dir, Shared, Tree, content, kinds};
 use crate::parallel::{self, THREADS, lock};
 use crate::path::{Name, RelPath};
 use crate::records::Records;
@@ -68,6 +68,20 @@ impl Scan {
             notes,
         }
         .scan()
+    }
+
+    /// The links under these folders, each with its text.
+    pub fn links_in(&self, folders: &[RelPath]) -> Vec<(RelPath, Box<[u8]>)> {
+        let wanted = HashSet::<&RelPath>::from_iter(folders);
+        let with_links = self.folders.iter().filter(|folder| {
+            folder.entries.iter().any(|it| it.stamp.kind == Kind::Link)
+                && folder.path.ancestors().any(|it| wanted.contains(&it))
+        });
+        let links = with_links.flat_map(|folder| {
+            let entries = folder.entries.iter();
+            entries.filter_map(|it| it.target().map(|text| (folder.path.join(&it.name), text.into())))
+        });
+        links.collect()
     }
 
     pub fn position(&self, path: &RelPath) -> Option<usize> {
@@ -205,8 +219,19 @@ impl Scanner<'_> {
         visit: &mut Visit,
         scan: &Mutex<Scan>,
     ) -> io::Result<Vec<(Name, FileType)>> {
-        let way_down = self.tree.scope.way_down(&visit.path);
-        let mut names = dir.names()?;
+        let (scope, is_push) = (&self.tree.scope, matches!(self.role, Role::Pushing { .. }));
+        let mut names = match is_push && !scope.picked.is_empty() && visit.path == scope.target {
+            // They may be a few of a million.
+            true => {
+                let all = scope.picked.iter().cloned();
+                let all = BTreeSet::from_iter(all.chain(Name::new(IGNORE_FILE.as_bytes())));
+                let found = all.into_iter().filter(|it| !matches!(dir.stamp(it), Ok(None)));
+                found.map(|name| (name, FileType::Unknown)).collect()
+            }
+            false => dir.names()?,
+        };
+        let (is_seen, is_shared) = (scope.sees(&visit.path), self.tree.shared.is_some());
+        let is_own = |name: &Name| dir.stat(name).is_ok_and(|it| Shared::is_own(&it));
         let has = |name: &[u8]| names.binary_search_by(|each| each.0[..].cmp(name)).is_ok();
         if let Some(rules) = &mut visit.rules
             && !visit.path.is_top()
@@ -223,12 +248,14 @@ impl Scanner<'_> {
             }
         }
         names.retain(|(name, _)| match temporary::recognise(name) {
+            // A colleague's pull may be at work on it.
+            Some(Leftover::New | Leftover::Partial) if is_shared && !is_own(name) => false,
             Some(leftover) => {
                 let found = (visit.path.clone(), name.clone(), leftover);
                 lock(scan).leftovers.push(found);
                 false
             }
-            None => way_down.as_ref().is_none_or(|only| only == name),
+            None => is_seen(name),
         });
         Ok(names)
     }
@@ -251,6 +278,8 @@ impl Scanner<'_> {
             }
             let rule = visit.rules.as_ref()?.matching(path.as_path(), is_dir)?;
             let holds = match self.role {
+                // What was pushed into azsync's own folder is the project folders'.
+                Role::Receiving(Some(_)) if rule == Rule::Always(crate::fs::STATE) => true,
                 Role::Receiving(Some(records)) => !records.has_pushed_into(&path),
                 Role::Receiving(None) => is_dir || !matches!(rule, Rule::IgnoreFile(_)),
                 Role::Pushing { .. } | Role::Giving(_) => true,
@@ -269,9 +298,12 @@ impl Scanner<'_> {
         if visit.cached {
             dir.refresh(name);
         }
-        let looked = dir
-            .stat(name)
-            .and_then(|stat| Ok((detail(dir, name, &stat)?, stat)));
+        let looked = dir.stat(name).and_then(|stat| {
+            if self.tree.shared.is_some() && matches!(self.role, Role::Pushing { .. }) {
+                Shared::check_readable(dir, name, &stat)?;
+            }
+            Ok((detail(dir, name, &stat)?, stat))
+        });
         let (detail, stat) = looked
             .inspect_err(|error| self.notes.not_read(path.clone(), error))
             .or(Err(Kind::Unknown))?;

@@ -26,6 +26,7 @@ pub enum JobSetting<'a> {
     StartIn(u64),
     StartFarOff,
     MayRequeue(bool),
+    Partitions(&'a [String]),
     /// In minutes.
     TimeLimit(u64),
 }

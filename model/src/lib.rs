@@ -10,6 +10,7 @@ mod job;
 mod job_id;
 mod machine;
 mod node;
+mod overflow;
 mod tasks;
 mod ticket;
 
@@ -22,5 +23,6 @@ pub use job::{CLEAN_UP_COMMENT, END_STATES, Job, JobState};
 pub use job_id::{JobId, JobLabel};
 pub use machine::{Health, Pause, VmName};
 pub use node::{Node, Power};
+pub use overflow::Overflow;
 pub use tasks::{JobNames, Selection, Tasks};
 pub use ticket::{Mark, Parents, Ticket, WaitMethod};

@@ -24,9 +24,11 @@ use std::process::ExitCode;
 
 use crate::pushes::PushLog;
 use azburst_policy::Config;
+use azburst_policy::projects::Projects;
 use azburst_policy::user_home::UserHome;
 use azburst_slurm::Slurm;
 pub use client::{after_push, first_push_notice};
+pub use transfer::view_of;
 pub use workplaces::{Workplace, workplaces};
 
 /// Each talks on its standard input and output.
@@ -67,6 +69,7 @@ fn exit_code(done: io::Result<()>) -> ExitCode {
 struct Context {
     config: Config,
     home: UserHome,
+    projects: Projects,
     log: PushLog,
     slurm: Slurm,
 }
@@ -75,6 +78,7 @@ impl Context {
     fn new(config: Config) -> io::Result<Self> {
         let home = UserHome::of_current_user()?;
         Ok(Self {
+            projects: Projects::of(&config, &home.real_path),
             log: PushLog::of(&home.path),
             slurm: Slurm::new(&config.slurm.bin_dir),
             config,

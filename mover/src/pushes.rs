@@ -52,7 +52,7 @@ pub enum Outcome {
 /// The files under a working directory that a job sees otherwise than the site has them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Folder {
-    /// Relative to the home.
+    /// Relative to the home, or absolute in a project.
     pub path: String,
     /// One line for each of the first few.
     pub differences: Vec<String>,
@@ -64,6 +64,12 @@ pub struct Folder {
     /// Why no job may start in it: it was not pushed, or Azure could not store a file of it.
     #[serde(default)]
     pub unfit: Option<String>,
+    /// It is no working directory, but what a job needs besides.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_need: bool,
+    /// A job that works there, or needs it, has something of a project.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reaches_projects: bool,
 }
 
 /// What the automatic push on one host is doing now.

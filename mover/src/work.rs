@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use crate::pushes::{Doing, Folder};
-use azburst_api::errand::Results;
+use azburst_api::errand::{Extras, Results};
 use azburst_copier::Amount;
 use azburst_model::{JobId, Parents};
 use azburst_policy::RegionName;
@@ -40,8 +40,10 @@ pub struct Pushing {
     /// Jobs are about to start in these.
     pub working: BTreeSet<OsString>,
     pub others: BTreeSet<OsString>,
-    /// Paths in the home that those jobs cannot start without.
+    /// What those jobs cannot start without.
     pub needs: BTreeSet<OsString>,
+    /// The jobs at the gate, each with its working directory.
+    pub starts: Vec<(JobId, OsString, Extras)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -55,7 +57,7 @@ pub enum Update {
 pub enum Answer {
     Done {
         copied: Amount,
-        /// Of a push, how each working directory stands.
+        /// Of a push, how each working directory and each need in a project stands.
         folders: Vec<(OsString, Folder)>,
         not_copied: usize,
     },
@@ -74,7 +76,7 @@ impl Answer {
         }
     }
 
-    /// What a push means for the job with these working directories.
+    /// What a push means for the job with these working directories and needs.
     pub fn for_job(&self, own: &BTreeSet<OsString>) -> Self {
         let mut answer = self.clone();
         if let Self::Done { folders, .. } = &mut answer {

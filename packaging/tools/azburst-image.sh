@@ -35,6 +35,8 @@ install_packages() {
         has munged || missing+=(munge)
         has slurmd || missing+=(slurmd)
         has srun || missing+=(slurm-client)
+        has mdadm || missing+=(mdadm)
+        has mkfs.ext4 || missing+=(e2fsprogs)
         has mount.nfs || missing+=(nfs-common)
         [ -e /etc/profile.d/modules.sh ] || [ -e /etc/profile.d/lmod.sh ] || missing+=(environment-modules)
         [ -d /usr/lib/locale/en_US.utf8 ] || missing+=(locales-all)
@@ -42,7 +44,7 @@ install_packages() {
         apt-get update
         DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install --yes --no-install-recommends "${missing[@]}"
     else
-        dnf install --assumeyes munge nfs-utils glibc-all-langpacks
+        dnf install --assumeyes munge mdadm e2fsprogs nfs-utils glibc-all-langpacks
         [ -e /etc/profile.d/modules.sh ] || dnf install --assumeyes environment-modules
         has slurmd || { dnf install --assumeyes epel-release && dnf install --assumeyes slurm slurm-slurmd; }
     fi

@@ -40,6 +40,11 @@ pub enum SlurmChange {
     Requeue(Vec<Job>),
     StartNow(Vec<Job>),
     Hold(Hold),
+    /// Give waiting jobs these partitions.
+    Move {
+        jobs: Vec<Selection>,
+        partitions: Vec<String>,
+    },
     /// Give back the `--no-requeue` that a forced requeue had lifted when it was cut short.
     ForbidRequeue(Vec<Job>),
     /// Lift burstd's own hold, and put the AdminComment back as it was.
@@ -207,6 +212,11 @@ impl SlurmChange {
                 )
             }
             Self::Hold(hold) => format!("hold job {}: {}", some_of(&hold.jobs), hold.why()),
+            Self::Move { jobs, partitions } => format!(
+                "let job {} run in {}: an overflow job has the queues that are due and covered",
+                some_of(jobs),
+                partitions.join(",")
+            ),
             Self::ForbidRequeue(jobs) => {
                 format!("forbid a requeue of job {}: its owner had", ids(jobs))
             }

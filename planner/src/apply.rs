@@ -48,6 +48,7 @@ impl State {
             SlurmChange::Cancel { .. } => self.run.cancelled = Some(now),
             SlurmChange::Nodes { .. }
             | SlurmChange::Annotate { .. }
+            | SlurmChange::Move { .. }
             | SlurmChange::ForbidRequeue(_)
             | SlurmChange::ReleaseHold { .. } => {}
         }

@@ -4,6 +4,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+use crate::projects::Projects;
 use crate::user_home::{resolve, without_dots};
 use azburst_text::Printable;
 
@@ -50,6 +51,8 @@ pub struct PathReader {
     home: PathBuf,
     /// With every symlink resolved.
     real_home: PathBuf,
+    /// In one of these, as in the home, `./x` need not exist.
+    pub projects: Projects,
 }
 
 impl PathReader {
@@ -58,6 +61,7 @@ impl PathReader {
         (home.is_absolute() && home.is_dir()).then(|| Self {
             home: without_dots(home),
             real_home: resolve(home),
+            projects: Projects::new(Vec::new(), Vec::new()),
         })
     }
 
@@ -69,7 +73,7 @@ impl PathReader {
             Start::CurrentFolder => {
                 let here = std::env::current_dir().map_err(PathError::NoCurrentFolder)?;
                 let near = here.join(typed);
-                match here.starts_with(&self.real_home) || near.exists() {
+                match here.starts_with(&self.real_home) || self.projects.has(&here) || near.exists() {
                     true => near,
                     false => self.home.join(typed),
                 }

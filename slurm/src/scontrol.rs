@@ -24,6 +24,7 @@ impl Slurm {
             JobSetting::StartIn(seconds) => format!("starttime=now+{seconds}"),
             JobSetting::StartFarOff => format!("starttime={}", WaitMethod::FAR_OFF),
             JobSetting::MayRequeue(may) => format!("requeue={}", u8::from(*may)),
+            JobSetting::Partitions(names) => format!("partition={}", names.join(",")),
             JobSetting::TimeLimit(minutes) => format!("timelimit={minutes}"),
         });
         in_lists(jobs, |list| {

@@ -1,11 +1,13 @@
 //! Asks burst-node whether a step may start, and tells it when the step has ended.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use azburst_plugin_protocol::gate;
-use azburst_plugin_protocol::gate::{Ending, GateRequest, Verdict};
+use azburst_plugin_protocol::gate::{Ending, GateRequest, Orders, Verdict};
 use azburst_policy::ON_MACHINE_MARKER;
 use serde::de::DeserializeOwned;
 
@@ -54,25 +56,32 @@ fn ask(spank: &Spank) -> io::Result<GateState> {
         .job_variable(gate::PASSED)
         .filter(|_| step != BATCH_STEP);
     let passed = passed.unwrap_or_default().to_string_lossy().into_owned();
-    if step == EXTERN_STEP || passed == here {
+    if step == EXTERN_STEP {
         return Ok(GateState::Unasked);
+    }
+    if passed == here {
+        return enter(spank, job, false).map(|()| GateState::Unasked);
     }
     let orders = spank.job_variable(gate::ORDERS);
     let orders = orders.and_then(|text| serde_json::from_slice(text.as_encoded_bytes()).ok());
+    let orders: Orders = orders.unwrap_or_else(crate::orders::of_options);
+    let umask = spank.job_variable("SLURM_UMASK").unwrap_or_default();
     let socket = UnixStream::connect(gate::SOCKET)?;
     let passed_elsewhere = passed.starts_with(&format!("{job} "));
     let request = match spank.owner().filter(|_| passed_elsewhere) {
-        Some(uid) => GateRequest::MaySpread { uid },
+        Some(uid) => GateRequest::MaySpread { job, uid, no_push: orders.no_push },
         None => GateRequest::MayStart {
             job,
             script: (step == BATCH_STEP).then(|| spank.program().unwrap_or_default()),
-            orders: orders.unwrap_or_else(crate::orders::of_options),
+            orders,
+            umask: u16::from_str_radix(&umask.to_string_lossy(), 8).ok(),
             has_read_login_files: step == BATCH_STEP
                 && spank.job_variable("SLURM_GET_USER_ENV").is_some(),
         },
     };
     Ok(match exchange(&socket, &request)? {
         Verdict::Go { returns } => {
+            enter(spank, job, !passed_elsewhere)?;
             spank.set_job_variable(gate::PASSED, here.as_ref());
             GateState::Passed {
                 job,
@@ -84,6 +93,18 @@ fn ask(spank: &Spank) -> io::Result<GateState> {
         Verdict::Requeued => boundary::vanish(0),
         Verdict::Refused(why) => GateState::Refused(why),
     })
+}
+
+/// Gives the step what burst-node has made for its job. A later step keeps the `$TMPDIR` that the script chose.
+fn enter(spank: &Spank, job: u32, is_first: bool) -> io::Result<()> {
+    if is_first || spank.job_variable("TMPDIR").is_none() {
+        spank.set_job_variable("TMPDIR", format!("{}/{job}", gate::SCRATCH).as_ref());
+    }
+    let namespace = Path::new(gate::NAMESPACES).join(job.to_string());
+    match namespace.is_symlink() {
+        true => boundary::enter_mounts(&File::open(namespace)?),
+        false => Ok(()),
+    }
 }
 
 /// A script that resumes from a checkpoint when it is restarted has none after a return from the gate.

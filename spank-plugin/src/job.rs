@@ -12,11 +12,11 @@ use azburst_policy::credit::Ask;
 use azburst_policy::passwd::own_uid;
 use azburst_policy::{ON_MACHINE_MARKER, host_name};
 
-use crate::boundary::{self, Level, Options};
+use crate::boundary::{self, Level, Options, OwnOption};
 use crate::places::Places;
 use crate::push::{self, Files};
 use crate::target::Target;
-use crate::{Refusal, guarded, orders, panic_if_asked, parents, spread, verdict, waiting};
+use crate::{Refusal, guarded, orders, overflow, panic_if_asked, parents, spread, verdict, waiting};
 
 /// What lasts from one component of a heterogeneous job to the next.
 struct Invocation {
@@ -42,12 +42,14 @@ struct Submitted<'a> {
     interactive: bool,
     /// How it can be kept waiting in the queue, if it can.
     mark: Option<&'a Mark>,
+    /// It is only judged, since it may well run at the site.
+    overflows: bool,
 }
 
 pub fn batch(options: &Options) -> Result<(), Refusal> {
     panic_if_asked("start");
     let mut invocation = INVOCATION.lock().unwrap_or_else(PoisonError::into_inner);
-    let target = Target::of(options)?;
+    let mut target = Target::of(options)?;
     let for_azure = target
         .as_ref()
         .is_some_and(|target| target.site_partitions.is_empty());
@@ -55,6 +57,19 @@ pub fn batch(options: &Options) -> Result<(), Refusal> {
     // Tools read the two streams as one, and take all of it for the job's id.
     boundary::say_only_errors(options.is_set(c"parsable"));
     let parents = parents::of(options, target.as_ref());
+    if let (Some(overflow), Some(both)) = (overflow::of(target.as_ref())?, &target) {
+        let job = Submitted {
+            options,
+            target: both,
+            orders: orders.clone(),
+            interactive: false,
+            mark: None,
+            overflows: true,
+        };
+        overflow::apply(options, both, overflow, judge_and_push(&job, &invocation).map(drop));
+        waiting::announce();
+        target = None;
+    }
     let mut must_wait = parents != Parents::None || invocation.mark.is_some();
     if target.is_none() && !must_wait {
         return Ok(());
@@ -75,6 +90,7 @@ pub fn batch(options: &Options) -> Result<(), Refusal> {
             orders,
             interactive: false,
             mark: mark.as_ref(),
+            overflows: false,
         };
         must_wait |= judge_and_push(&job, &invocation)? == Files::NotYet;
     }
@@ -104,6 +120,9 @@ pub fn interactive(options: &Options) -> Result<(), Refusal> {
     let Some(target) = &target else {
         return Ok(());
     };
+    if boundary::given(OwnOption::BurstAfter).is_some() {
+        return Err(vec!["--burst-after is for sbatch alone.".into()]);
+    }
     let invocation = INVOCATION.lock().unwrap_or_else(PoisonError::into_inner);
     let job = Submitted {
         options,
@@ -111,6 +130,7 @@ pub fn interactive(options: &Options) -> Result<(), Refusal> {
         orders,
         interactive: true,
         mark: None,
+        overflows: false,
     };
     match judge_and_push(&job, &invocation)? {
         Files::AsAsked => Ok(()),
@@ -137,7 +157,7 @@ fn try_to_judge_and_push(job: &Submitted, invocation: &Invocation) -> Result<Fil
     let (options, target, interactive) = (job.options, job.target, job.interactive);
     let (request, places) = match (
         verdict::on(options, target, interactive),
-        Places::of(options, target, &job.orders.pull, interactive),
+        Places::of(options, target, &job.orders, interactive),
     ) {
         (Ok(None), _) => return Ok(Files::AsAsked),
         (Ok(Some(request)), Ok(places)) => (request, places),
@@ -150,6 +170,7 @@ fn try_to_judge_and_push(job: &Submitted, invocation: &Invocation) -> Result<Fil
         return Err(vec![why.into()]);
     }
     places.respell(options);
+    orders::record(&places.orders);
     spread::bound(options, target, &request);
 
     // A job on an Azure machine writes to the Azure home itself.
@@ -165,9 +186,11 @@ fn try_to_judge_and_push(job: &Submitted, invocation: &Invocation) -> Result<Fil
             true => Vec::new(),
             false => places.needs,
         },
+        named_needs: places.orders.needs,
         shared_folders: target.shared_folders(),
         costs: target
             .queues()
+            .filter(|_| !job.overflows)
             .filter_map(|(name, queue)| Ask::of(&request, name, queue))
             .collect(),
         awaits_parents: job.mark.is_some_and(|mark| mark.parents != Parents::None),
@@ -183,7 +206,7 @@ fn try_to_judge_and_push(job: &Submitted, invocation: &Invocation) -> Result<Fil
 fn how_to_wait(job: &Submitted, invocation: &Invocation) -> Wait {
     let wait = job.target.config.submit.wait.duration();
     let left = wait.saturating_sub(invocation.began.elapsed());
-    if job.options.is_set(c"test-only") || job.orders.no_push {
+    if job.options.is_set(c"test-only") || job.orders.no_push || job.overflows {
         Wait::NoPush(left)
     } else if invocation.mark.is_some() {
         Wait::AlreadyHeld

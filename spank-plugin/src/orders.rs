@@ -9,12 +9,15 @@ use crate::boundary::{self, Options, OwnOption, Spank};
 /// How Slurm passes an option to the job, where an `sbatch` would take it for its own.
 const INHERITED: &str = "SLURM_SPANK__SLURM_SPANK_OPTION_azburst_";
 
+/// They must fit in one errand.
+const LONGEST_NEEDS: usize = 32 << 10;
+
 const PULL_VARIABLE: &str = "AZSYNC_PULL";
 
 /// For `sbatch`, `salloc` and `srun`.
 pub fn offer(spank: &Spank) {
     spank.offer_options();
-    for name in ["no_push", "pull", "no_pull"] {
+    for name in ["no_push", "pull", "no_pull", "needs", "burst_after"] {
         boundary::set_environment(&format!("{INHERITED}{name}"), None);
     }
 }
@@ -45,11 +48,24 @@ pub fn give(options: &Options, for_azure: bool) -> Result<Orders, Refusal> {
     }
     (orders.for_azure, orders.awaited) =
         (for_azure, options.is_set(c"wait") && options.is_sbatch());
-    let text = serde_json::to_string(&orders)
-        .ok()
-        .filter(|_| orders != Orders::default());
-    boundary::set_environment(gate::ORDERS, text.as_deref().map(AsRef::as_ref));
+    orders.needs = crate::needs::named(options);
+    if orders.needs.iter().map(|need| need.len() + 3).sum::<usize>() > LONGEST_NEEDS {
+        orders.needs.clear();
+        if for_azure {
+            return Err(vec!["--needs can name 32 kB of paths. Name their folder instead.".into()]);
+        }
+    }
+    // It is that of the job which submits this one, and exists nowhere else.
+    if std::env::var("TMPDIR").is_ok_and(|folder| folder.starts_with(gate::SCRATCH)) && options.is_sbatch() {
+        boundary::set_environment("TMPDIR", None);
+    }
+    record(&orders);
     Ok(orders)
+}
+
+pub fn record(orders: &Orders) {
+    let text = serde_json::to_string(orders).ok().filter(|_| *orders != Orders::default());
+    boundary::set_environment(gate::ORDERS, text.as_deref().map(AsRef::as_ref));
 }
 
 fn pull_of(value: &str) -> Result<Pull, Refusal> {

@@ -1,16 +1,17 @@
-//! The job's working directory and files: whether they are in the home, and their paths in Azure.
+//! The job's working directory and files: whether the machines can have them, and their paths there.
 
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use azburst_plugin_protocol::gate::Pull;
+use azburst_plugin_protocol::gate::{Orders, Pull};
 use azburst_plugin_protocol::handoff::Need;
-use azburst_policy::user_home::{UserHome, without_dots};
+use azburst_policy::projects::Projects;
+use azburst_policy::user_home::{UserHome, resolve, without_dots};
 
-use crate::Refusal;
 use crate::boundary::Options;
 use crate::target::Target;
+use crate::{Refusal, needs};
 
 const FILES: [(&CStr, &str); 3] = [
     (c"output", "output file"),
@@ -18,11 +19,12 @@ const FILES: [(&CStr, &str); 3] = [
     (c"input", "input file"),
 ];
 
+/// Every path has its links resolved.
 pub struct Places {
-    home: UserHome,
-    /// Relative to the home.
     pub working_directory: PathBuf,
     pub needs: Vec<Need>,
+    /// With the needs that the job has not named.
+    pub orders: Orders,
     /// Each path option, and what it must say on a machine.
     in_azure: Vec<(&'static CStr, PathBuf)>,
 }
@@ -31,33 +33,41 @@ impl Places {
     pub fn of(
         options: &Options,
         target: &Target,
-        pull: &Pull,
+        orders: &Orders,
         interactive: bool,
     ) -> Result<Self, Refusal> {
         let home = UserHome::of_current_user()
             .map_err(|error| vec![format!("Your home cannot be found: {error}.")])?;
-        let name = &target.queues[0];
+        let projects = Projects::of(&target.config, &home.real_path);
+        let real = |path: &Path| {
+            Some(resolve(path)).filter(|it| it.starts_with(&home.real_path) || projects.has(it))
+        };
+        let project_dirs = &target.config.sync.project_dirs;
         let outside = |role: &str, path: &Path, fix: &str| {
-            let (path, home) = (path.display(), home.path.display());
+            let (name, path, home) = (&target.queues[0], path.display(), home.path.display());
+            let others = String::from_iter(project_dirs.iter().map(|it| format!("and {}, ", it.display())));
+            let them = if others.is_empty() { "it" } else { "them" };
             format!(
-                "{name}'s machines work only in your home, {home}, and this job's {role} {path} is outside it. {fix}"
+                "{name}'s machines work only in your home, {home}, {others}and this job's {role} {path} is outside {them}. {fix}"
             )
+        };
+        let is_shared = |path: &Path| {
+            let mut shared = target.shared_folders().into_iter();
+            shared.any(|folder| without_dots(path).starts_with(folder))
         };
 
         let mut places = Self {
-            home: home.clone(),
             working_directory: PathBuf::new(),
             needs: Vec::new(),
+            orders: orders.clone(),
             in_azure: Vec::new(),
         };
         let mut refusal = Refusal::new();
-        // salloc leaves it unset.
-        let chdir = options.value(c"chdir").filter(|folder| !folder.is_empty());
-        let chdir = std::path::absolute(chdir.unwrap_or(".".into())).unwrap_or_default();
-        match home.relative(&chdir) {
+        let chdir = needs::working_directory(options);
+        match real(&chdir) {
             Some(folder) => {
                 places.need("working directory", &folder, true);
-                places.spell(c"chdir", &folder, Path::new(""));
+                places.in_azure.push((c"chdir", folder.clone()));
                 places.working_directory = folder;
             }
             None => {
@@ -65,9 +75,9 @@ impl Places {
                 refusal.push(outside("working directory", &chdir, fix));
             }
         }
-        if let Pull::Folder(folder) = pull
+        if let Pull::Folder(folder) = &orders.pull
             && refusal.is_empty()
-            && home.relative(&chdir.join(folder)).is_none()
+            && real(&chdir.join(folder)).is_none()
         {
             let fix = "Give --pull a folder in your home.";
             refusal.push(outside("folder of results", &chdir.join(folder), fix));
@@ -77,16 +87,13 @@ impl Places {
             let Some(path) = options.value(option).map(|path| chdir.join(path)) else {
                 continue;
             };
-            if path.starts_with("/dev") && !path.starts_with("/dev/shm") {
-                continue;
-            }
-            let is_shared = |folder: &PathBuf| without_dots(&path).starts_with(folder);
-            if option == c"input" && target.shared_folders().iter().any(is_shared) {
+            let is_device = path.starts_with("/dev") && !path.starts_with("/dev/shm");
+            if is_device || option == c"input" && is_shared(&path) {
                 continue;
             }
             let (fixed, pattern) = split_at_pattern(&path, &home.user);
-            match home.relative(&fixed) {
-                Some(relative) => places.add_file(option, role, &relative, &pattern),
+            match real(&fixed) {
+                Some(fixed) => places.add_file(option, role, &fixed, &pattern, projects.has(&fixed)),
                 // The working directory's refusal covers the files in it.
                 None if !refusal.is_empty() && path.starts_with(&chdir) => {}
                 None => {
@@ -95,13 +102,24 @@ impl Places {
                 }
             }
         }
+        if refusal.is_empty() && !interactive && !orders.no_push && !project_dirs.is_empty() {
+            let (folder, named) = (&places.working_directory, &mut places.orders.needs);
+            refusal = needs::check_script(options, (&home, &projects), folder, named);
+        }
+        places.orders.needs.retain(|need| !is_shared(need.as_ref()));
+        for need in places.orders.needs.clone() {
+            match real(need.as_ref()) {
+                Some(path) => places.need("script", &path, !path.is_file()),
+                None => refusal.push(outside("need", need.as_ref(), "Copy it into your home.")),
+            }
+        }
         refusal.is_empty().then_some(places).ok_or(refusal)
     }
 
-    /// A path may reach the home through a link outside it, which the machines do not have.
+    /// A path may reach its place through a link that the machines do not have.
     pub fn respell(&self, options: &Options) {
         // A relative name stays so, or Slurm would take a `%` in a folder's name for a pattern.
-        let folder = self.home.real_path.join(&self.working_directory);
+        let folder = &self.working_directory;
         for (option, path) in &self.in_azure {
             if options.value(option).is_some_and(|now| {
                 (Path::new(&now).is_relative() && *option == c"chdir") || folder.join(now) != *path
@@ -111,19 +129,18 @@ impl Places {
         }
     }
 
-    fn add_file(&mut self, option: &'static CStr, role: &str, fixed: &Path, pattern: &Path) {
-        self.spell(option, fixed, pattern);
-        match (pattern.as_os_str().is_empty(), option == c"input") {
+    fn add_file(&mut self, option: &'static CStr, role: &str, fixed: &Path, pattern: &Path, is_in_project: bool) {
+        self.in_azure.push((option, fixed.iter().chain(pattern).collect()));
+        let (is_whole, is_input) = (pattern.as_os_str().is_empty(), option == c"input");
+        match (is_whole, is_input) {
             (true, true) => self.need(role, fixed, false),
             // The job creates its output, so only the folder has to be there.
             (true, false) => self.need(role, fixed.parent().unwrap_or(fixed), true),
             (false, _) => self.need(role, fixed, true),
         }
-    }
-
-    fn spell(&mut self, option: &'static CStr, relative: &Path, rest: &Path) {
-        let path = self.home.real_path.iter().chain(relative).chain(rest);
-        self.in_azure.push((option, path.collect()));
+        if is_input && is_in_project && !fixed.starts_with(&self.working_directory) {
+            self.orders.needs.push(fixed.to_string_lossy().into_owned());
+        }
     }
 
     fn need(&mut self, role: &str, path: &Path, is_folder: bool) {

@@ -4,11 +4,14 @@
 //! here for as long as it runs.
 
 mod attempt;
+mod belongings;
 mod caches;
 mod credit;
 mod end;
 mod errand;
+mod namespace;
 mod occupancy;
+mod projects;
 mod relay;
 mod returns;
 mod start;
@@ -17,6 +20,7 @@ use std::fs::{self, Permissions};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
@@ -29,11 +33,14 @@ use azburst_model::JobId;
 use azburst_plugin_protocol::gate::{Ending, GateRequest, Verdict};
 use azburst_plugin_protocol::{gate, handoff};
 use azburst_policy::NodeName;
+use azburst_policy::projects::View;
 use azburst_slurm::Slurm;
+use belongings::{Belongings, Tenancy};
 use caches::{Caches, InUse};
 pub use occupancy::Occupancy;
 use returns::Plan;
 use serde::Serialize;
+use start::Arrival;
 
 use crate::homes::Homes;
 
@@ -48,6 +55,7 @@ struct Gate {
     slurm: Slurm,
     homes: Arc<Homes>,
     caches: Caches,
+    belongings: Belongings,
     occupancy: Arc<Occupancy>,
 }
 
@@ -72,13 +80,15 @@ pub fn open(
         slurm: Slurm::new(&settings.slurm_bin_dir).with_deadline(SLURM_TIMEOUT),
         homes,
         caches: Caches::new()?,
+        belongings: Belongings::default(),
         occupancy,
     });
     let (steps, users) = (
         listen(gate::SOCKET, 0o600)?,
         listen(handoff::MOVER_SOCKET, 0o666)?,
     );
-    let relaying = gate.clone();
+    let (relaying, sweeping) = (gate.clone(), gate.clone());
+    std::thread::spawn(move || sweeping.belongings.sweep_for_ever(&sweeping.slurm));
     std::thread::spawn(move || relay::serve(&relaying.burstd, &users));
     std::thread::spawn(move || {
         for step in steps.incoming().flatten() {
@@ -103,14 +113,15 @@ impl Gate {
     fn serve_step(&self, step: &UnixStream) -> Result<()> {
         let mut requests = BufReader::new(step).lines();
         let request = serde_json::from_str(&requests.next().context("the step said nothing")??)?;
-        if let GateRequest::MaySpread { uid } = request {
-            return self.host_part_of_job(uid, step, || drop(requests.next()));
+        if let GateRequest::MaySpread { job, uid, no_push } = request {
+            return self.host_part_of_job((JobId(job), uid, no_push), step, || drop(requests.next()));
         }
         let GateRequest::MayStart {
             job,
             script,
             orders,
             has_read_login_files,
+            umask,
         } = request
         else {
             bail!("a step ended that had not begun");
@@ -122,14 +133,22 @@ impl Gate {
         let script = script
             .map(|path| returns::beginning_of(&path))
             .unwrap_or_default();
-        let plan = Plan::of(
+        let mut plan = Plan::of(
             &attempt.job,
             &attempt.job.logs(self.node.as_str()),
             &orders,
             self.settings.pull,
             &script,
         );
-        let (verdict, in_use) = start::admit(&mut attempt, &plan, &orders, has_read_login_files);
+        plan.results.iter_mut().for_each(|results| results.umask = umask);
+        let arrival = Arrival {
+            orders: &orders,
+            script: &script,
+            has_read_login_files,
+            umask,
+        };
+        let (verdict, admitted) = start::admit(&mut attempt, &plan, &arrival);
+        let (in_use, _tenancy) = admitted.unzip();
         let _past = in_use.is_some().then(|| self.occupancy.pass());
         answer(step, &verdict)?;
         if let Some(in_use) = in_use {
@@ -147,14 +166,18 @@ impl Gate {
     /// The job's own gate has seen to its pushes and its results. What is left is this machine's.
     fn host_part_of_job(
         &self,
-        uid: u32,
+        (job, uid, no_push): (JobId, u32, bool),
         step: &UnixStream,
         await_end: impl FnOnce(),
     ) -> Result<()> {
         let _past = self.occupancy.pass();
         self.ask_for_home(uid);
-        let _in_use = match self.open_home(uid) {
-            Ok(in_use) => in_use,
+        let opened = self.open_home(uid).and_then(|in_use| {
+            let view = self.view_of(job, uid, None, no_push);
+            Ok((in_use, self.furnish((job, uid), &view, (&[], 0), false)?))
+        });
+        let _held = match opened {
+            Ok(held) => held,
             Err(sentence) => return Ok(answer(step, &Verdict::Refused(sentence))?),
         };
         answer(step, &Verdict::Go { returns: 0 })?;
@@ -178,16 +201,24 @@ impl Gate {
             .caches
             .refresh(uid, &self.homes.of(uid).unwrap_or_default());
         let entered = self.homes.enter(uid);
-        entered.map_err(|error| {
-            format!("it was not started, as {error:#}. Tell your administrator.")
-        })?;
-        Ok(in_use)
+        entered.map(|()| in_use).map_err(for_the_admin)
+    }
+
+    /// Gives a job its `$TMPDIR` and its view. Fails with a sentence for its owner.
+    fn furnish(&self, (job, uid): (JobId, u32), view: &View, logs: (&[PathBuf], u16), is_script: bool) -> Result<Tenancy<'_>, String> {
+        let namespace = self.namespace_for(uid, view, logs).map_err(for_the_admin)?;
+        let given = self.belongings.give(job, uid, namespace, is_script);
+        given.context("its $TMPDIR cannot be made").map_err(for_the_admin)
     }
 
     fn flush(&self, uid: u32) -> Receiver<()> {
         self.caches
             .flush(uid, &self.homes.of(uid).unwrap_or_default())
     }
+}
+
+fn for_the_admin(error: anyhow::Error) -> String {
+    format!("it was not started, as {error:#}. Tell your administrator.")
 }
 
 fn answer(mut step: &UnixStream, message: &impl Serialize) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use azburst_api::errand::Results;
-use azburst_model::Job;
+use azburst_model::{Job, Overflow};
 use azburst_plugin_protocol::gate::{Orders, Pull};
 
 /// What Snakemake, submitit and Nextflow write in every script of theirs. Each looks for its job's
@@ -64,13 +64,18 @@ impl Plan {
         folders.extend(beside_logs.filter(|folder| *folder != working).map(text));
         folders.dedup();
 
-        let (returned, is_named) = match &orders.pull {
+        let (mut returned, is_named) = match &orders.pull {
             Pull::Never => (Vec::new(), false),
             _ if is_managed => (folders.clone(), true),
             Pull::Folder(folder) => (vec![text(&working.join(folder))], true),
+            // Its owner did not choose the side.
+            Pull::Unsaid if Overflow::in_comment(&job.comment).is_some() => (folders.clone(), true),
             Pull::Unsaid if queue_pulls || orders.awaited => (folders.clone(), queue_pulls),
             Pull::Unsaid => (Vec::new(), false),
         };
+        let is_all = !returned.is_empty() && (is_managed || !matches!(&orders.pull, Pull::Folder(it) if !it.is_empty()));
+        // With no push it has no view.
+        returned.extend(orders.needs.iter().filter(|_| is_all && orders.no_push).cloned());
         let results = (!returned.is_empty()).then(|| Results {
             folders: returned,
             logs: logs.iter().map(|log| text(log)).collect(),
@@ -79,6 +84,8 @@ impl Plan {
             restarted: job.has_restarted.then_some(job.id),
             removals: is_managed,
             keep_replaced: !is_named,
+            view_of: (is_all && !orders.no_push).then_some(job.id),
+            umask: None,
         });
         Self {
             folders,

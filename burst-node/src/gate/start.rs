@@ -4,14 +4,16 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use azburst_api::errand::{Nudge, Task};
+use azburst_api::errand::{Extras, Nudge, Task};
 use azburst_api::machine::GateSettings;
-use azburst_model::Ran;
+use azburst_model::{Job, Ran};
 use azburst_plugin_protocol::gate::{Orders, Pull, Verdict};
+use azburst_policy::projects::reaches;
 use tracing::info;
 
 use super::Gate;
 use super::attempt::Attempt;
+use super::belongings::Tenancy;
 use super::caches::{self, InUse};
 use super::credit;
 use super::errand::Wait;
@@ -32,16 +34,26 @@ const LOGIN_FILES: [&str; 9] = [
 /// Slurm counts whole seconds, and a shorter wait is not worth a call to it.
 pub const MIN_NOTED_WAIT: Duration = Duration::from_secs(1);
 
-/// The checks that a job must pass are made here, in order. Returns an `InUse` only with `Verdict::Go`.
+/// What the plugin says of a step.
+pub struct Arrival<'a> {
+    pub orders: &'a Orders,
+    pub script: &'a str,
+    pub has_read_login_files: bool,
+    pub umask: Option<u16>,
+}
+
+/// The checks that a job must pass are made here, in order. Returns what it holds only with `Verdict::Go`.
 pub fn admit<'a>(
     attempt: &mut Attempt<'a>,
     plan: &Plan,
-    orders: &Orders,
-    has_read_login_files: bool,
-) -> (Verdict, Option<InUse<'a>>) {
+    arrival: &Arrival,
+) -> (Verdict, Option<(InUse<'a>, Tenancy<'a>)>) {
+    let Arrival { orders, has_read_login_files, .. } = *arrival;
     let (gate, uid) = (attempt.gate, attempt.job.uid);
     let working_directory = PathBuf::from(&attempt.job.working_directory);
-    let is_in_home = || gate.homes.contains(uid, &working_directory);
+    let is_in_home = || {
+        gate.homes.contains(uid, &working_directory) || gate.in_projects(uid, &working_directory).is_some()
+    };
     let login = || has_read_login_files.then(|| login(gate, uid));
     let before = login();
     if !plan.pushes {
@@ -51,21 +63,24 @@ pub fn admit<'a>(
     if plan.pushes || !is_in_home() {
         passed = fresh_files(attempt, plan, orders).and_then(|()| {
             gate.ask_for_home(uid);
+            if !is_in_home() && let Ok(Some(home)) = gate.burstd.home(uid) {
+                gate.homes.learn(&[home]);
+            }
             // Slurm would make the folder on the machine's own disk, and run the job there.
             let unknown = || Some("this machine does not have its working directory.".into());
             is_in_home().then_some(()).ok_or_else(unknown)
         });
     }
     let passed = passed.map_err(|why| why.map(|why| format!("its files are not in Azure: {why}")));
-    let sentence = match passed.map(|()| gate.open_home(uid)) {
-        Ok(Ok(in_use)) => {
+    let sentence = match passed.map(|()| settle_in(attempt, arrival)) {
+        Ok(Ok(held)) => {
             // A job that cannot be requeued runs with its old environment, which is better than failing it.
             if login() != before && !attempt.has_just_returned && send_back(attempt) {
                 return (Verdict::Requeued, None);
             }
             // Last, since the ledger takes a job that it lets through for one that has run.
             match credit::reserve(attempt) {
-                Ok(()) => return (allow_start(attempt, orders), Some(in_use)),
+                Ok(()) => return (allow_start(attempt, orders), Some(held)),
                 Err(why) => turn_away(attempt, why),
             }
         }
@@ -78,6 +93,29 @@ pub fn admit<'a>(
     attempt.note.ran = Ran::Not;
     attempt.explain(&sentence);
     (Verdict::Refused(sentence), None)
+}
+
+/// Fails with a sentence for the job's owner.
+fn settle_in<'a>(attempt: &Attempt<'a>, arrival: &Arrival) -> Result<(InUse<'a>, Tenancy<'a>), String> {
+    let (gate, job, no_push) = (attempt.gate, &attempt.job, arrival.orders.no_push);
+    let in_use = gate.open_home(job.uid)?;
+    let view = gate.view_of(job.id, job.uid, Some(number_of(job)), no_push);
+    let working = gate.in_projects(job.uid, job.working_directory.as_ref());
+    if working.is_some_and(|real| !reaches(&view.paths, &real)) {
+        return Err("it was not started, as Azure does not have its working directory.".into());
+    }
+    if let Some(fault) = gate.fault_in_script(job, arrival.script, &view).filter(|_| !no_push) {
+        return Err(fault);
+    }
+    let logs = job.logs(gate.node.as_str());
+    let logs = Vec::from_iter(logs.iter().filter_map(|log| gate.in_projects(job.uid, log)));
+    let logs = (&logs[..], 0o666 & !arrival.umask.unwrap_or(0o022));
+    Ok((in_use, gate.furnish((job.id, job.uid), &view, logs, attempt.is_batch)?))
+}
+
+/// What tells this attempt's view from an older one.
+fn number_of(job: &Job) -> i64 {
+    job.submitted.unwrap_or_default().as_second()
 }
 
 /// Returns the sentence for a job that is still here, because it cannot go back to the queue.
@@ -117,9 +155,16 @@ fn fresh_files(attempt: &mut Attempt, plan: &Plan, orders: &Orders) -> Result<()
     let eligible = job
         .eligible
         .filter(|_| orders.for_azure && attempt.is_batch);
+    let logs = job.logs(gate.node.as_str()).into_iter().filter(|_| attempt.is_batch);
+    let logs = Vec::from_iter(logs.map(|log| log.to_string_lossy().into_owned()));
     let task = || Task::Start {
         folders: plan.folders.clone(),
         eligible,
+        extras: Extras {
+            attempt: number_of(&job),
+            needs: orders.needs.clone(),
+            logs: logs.clone(),
+        },
     };
     gate.run_errand(&job, task, |wait| {
         // In this order, so that the note is added to the comment as burstd has left it.
@@ -165,6 +210,8 @@ mod tests {
             pull: false,
             gate_wait: seconds(60),
             results_wait: seconds(600),
+            project_dirs: Vec::new(),
+            shared_folders: Vec::new(),
         };
         for (so_far, stalled_for, has_trouble, is_permanent, must_stay, leaves) in [
             (1, 1, true, true, true, true),

@@ -98,6 +98,12 @@ impl Sku {
         self.count("vCPUsAvailable").unwrap_or(self.billed_cores())
     }
 
+    /// All its local NVMe disks, or else its temporary disk.
+    pub fn scratch_megabytes(&self) -> u64 {
+        let size = |name| self.count(name).filter(|size| *size > 0);
+        size("NvmeDiskSizeInMiB").or(size("MaxResourceVolumeMB")).unwrap_or(0).into()
+    }
+
     pub fn memory(&self) -> Option<Size> {
         let gigabytes: f64 = self.capability("MemoryGB")?.parse().ok()?;
         Some(Size::from_megabytes((gigabytes * 1024.0) as u64))

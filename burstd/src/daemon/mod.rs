@@ -7,7 +7,9 @@ mod ceiling;
 mod charger;
 mod end_times;
 mod held_jobs;
+mod overflowing;
 mod pricer;
+mod scratch_sizes;
 mod privacy_reader;
 mod reconciler;
 mod site_reader;
@@ -15,6 +17,7 @@ mod slurm_executor;
 mod systemd;
 
 use std::path::Path;
+pub use overflowing::Overflowing;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};

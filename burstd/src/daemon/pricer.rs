@@ -28,6 +28,8 @@ pub fn keep_current(shared: &Shared) {
         let outcome = first.map_or(Ok(()), |(of, why)| Err(format!("{of}: {why}")));
         shared.track("reading Azure's prices", outcome);
         *shared.price_troubles.write() = Some(troubles);
+        let learnt = super::scratch_sizes::learn(shared, &settings.config);
+        shared.track("reading the sizes' local disks", learnt);
         while began.elapsed() < TRY_EVERY && Arc::ptr_eq(&settings, &shared.settings()) {
             std::thread::sleep(LOOK_EVERY);
         }

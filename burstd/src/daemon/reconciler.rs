@@ -108,6 +108,7 @@ impl Reconciler {
             },
         );
         match is_at_rest
+            && shared.overflowing.are_none()
             && !actions
                 .iter()
                 .any(|action| matches!(action, Action::Slurm(_)))
@@ -131,7 +132,8 @@ impl Reconciler {
             jobs: Vec::new(),
         };
         // squeue makes slurmctld pack every job of the site, so it is not run for nothing.
-        if self.held.are_none() && at_rest(config, &view, &self.shared.current.lock().state) {
+        let follows_none = self.held.are_none() && self.shared.overflowing.are_none();
+        if follows_none && at_rest(config, &view, &self.shared.current.lock().state) {
             return Ok((view, Vec::new()));
         }
         let queues: Vec<&str> = config.queues.keys().map(|name| name.as_str()).collect();
@@ -145,6 +147,7 @@ impl Reconciler {
             moved.iter().copied().map(JobLabel::Whole),
         )))?;
         jobs.extend(found.into_iter().filter(|job| moved.contains(&job.id)));
+        self.shared.overflowing.add_to(&mut jobs, config, &slurm)?;
 
         let ended;
         (ended, view.jobs) = jobs.into_iter().partition(Job::has_ended);

@@ -47,6 +47,12 @@ pub async fn prepare(State(app): State<App>, signed: Signed<JobId>) -> Result<Js
     Ok(Json(()))
 }
 
+pub async fn overflow(State(app): State<App>, signed: Signed<Vec<JobId>>) -> Result<Json<()>, Refusal> {
+    app.shared.overflowing.add(signed.by_admin()?);
+    app.shared.wake();
+    Ok(Json(()))
+}
+
 pub async fn status(State(app): State<App>, signed: Signed<()>) -> Json<Status> {
     let only = (!signed.admin).then_some(signed.uid);
     let movers = app.errands.lock().movers(std::time::Instant::now());

@@ -82,8 +82,13 @@ pub async fn report(
 ) -> Result<Json<()>, Refusal> {
     let (reports, homes) = by_root(signed)?;
     // First, since a machine asks for the home as soon as its errand is done.
-    let homes = homes.into_iter().map(|home| (home.uid, home));
-    app.shared.real_homes.lock().extend(homes);
+    for mut home in homes {
+        let mut known = app.shared.real_homes.lock();
+        if let Some(old) = known.remove(&home.uid).filter(|_| home.project_dirs.is_empty()) {
+            home.project_dirs = old.project_dirs;
+        }
+        known.insert(home.uid, home);
+    }
     app.errands.lock().report(reports, Instant::now());
     Ok(Json(()))
 }

@@ -74,6 +74,7 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
         .route(route::DISK, post(errands::disk))
         .route(route::WAKE, post(control::wake))
         .route(route::BACKUP, post(control::backup))
+        .route(route::OVERFLOW, post(control::overflow))
         .route(route::PREPARE, post(control::prepare))
         .route(route::STATUS, post(control::status))
         .route(route::PLAN, post(control::plan))

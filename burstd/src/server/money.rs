@@ -171,6 +171,7 @@ pub async fn limit(State(app): State<App>, signed: Signed<Limit>) -> Reply<Membe
 /// It needs no credential, so that `azjob web` holds none.
 pub async fn prices(State(app): State<App>) -> Reply<PriceList> {
     let troubles = app.shared.price_troubles.read().clone().unwrap_or_default();
+    let scratch = app.shared.scratch_megabytes.read().clone();
     read(&app, move |ledger, config| {
         let (mut list, today) = (PriceList::default(), day_of(Timestamp::now()));
         for (name, queue) in &config.queues {
@@ -185,6 +186,7 @@ pub async fn prices(State(app): State<App>) -> Reply<PriceList> {
             let prices = QueuePrices {
                 sizes: sizes.collect::<Result<_>>()?,
                 usual_boot_seconds: ledger.usual_boot_seconds(name)?,
+                scratch_megabytes: (MachineType::all_of(queue).next()).and_then(|of| scratch.get(&of).copied()),
             };
             list.queues.insert(name.clone(), prices);
         }

@@ -3,43 +3,35 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use azburst_policy::projects::mirror_of;
 use azburst_policy::skip::dated_name;
 use azburst_policy::user_home::resolve;
 
 use super::Site;
 use super::site::relative;
-use crate::fs::{Dir, STATE};
+use crate::fs::{Dir, STATE, Scope, Shared, Tree};
 use crate::path::Printable;
 use crate::{Error, RelPath, Result};
 
 /// A folder that need not exist yet.
 pub struct Destination {
-    /// Holds the attic. The home, or outside it the deepest part of the path that exists.
+    /// Holds the attic. The home, or in a project the deepest part of the path that exists.
     root: PathBuf,
+    /// The places of that, and of the folder.
+    root_at: RelPath,
     pub at: RelPath,
-    pub in_home: bool,
     /// Whether it must not exist before this pull.
     fresh: bool,
 }
 
 impl Destination {
-    pub fn home(site: &Site) -> Self {
-        Self {
-            root: site.real_home.clone(),
-            at: RelPath::default(),
-            in_home: true,
-            fresh: false,
-        }
-    }
-
     /// `path` is absolute. It is judged by where its links lead.
     pub fn at(site: &Site, path: &Path) -> Result<Self> {
         let real = resolve(path);
         let shown = Printable::path(&real);
         let in_home = real.starts_with(&site.real_home);
         let projects = &site.settings.project_dirs;
-        let is_in = |project: &PathBuf| real.starts_with(resolve(project));
-        if !in_home && !projects.iter().any(is_in) {
+        if !in_home && !site.projects().has(&real) {
             let others =
                 String::from_iter(projects.iter().map(|it| format!(" or {}", it.display())));
             return Err(Error::Usage(format!(
@@ -58,17 +50,22 @@ impl Destination {
             )));
         }
         let root = if in_home { &site.real_home } else { existing };
-        let at = relative(real.strip_prefix(root).unwrap_or(&real))?;
+        let place = |path| match in_home {
+            true => relative(Path::strip_prefix(path, &site.real_home).unwrap_or(path)),
+            false => relative(&mirror_of(path)),
+        };
+        let (root_at, at) = (place(root)?, place(&real)?);
         let is_closed = |name: &[u8]| name == b".ssh" || name == STATE.as_bytes();
-        if at.names().any(is_closed) {
+        let mut names = real.strip_prefix(&site.real_home).unwrap_or(&real).iter();
+        if names.any(|name| is_closed(name.as_encoded_bytes())) {
             return Err(Error::Usage(format!(
                 "a pull never writes in {shown}. Pull to another place"
             )));
         }
         Ok(Self {
             root: root.into(),
+            root_at,
             at,
-            in_home,
             fresh: false,
         })
     }
@@ -91,17 +88,37 @@ impl Destination {
     pub fn path(&self) -> PathBuf {
         self.root
             .components()
-            .chain(self.at.as_path().components())
+            .chain(self.under_root().as_path().components())
             .collect()
     }
 
-    pub fn open_root(&self) -> Result<Dir> {
-        Dir::open(&self.root).map_err(|cause| self.failed(&cause))
+    fn under_root(&self) -> RelPath {
+        self.at.below(&self.root_at).unwrap_or_default()
+    }
+
+    /// `umask` is that of whatever made the files that will be written.
+    pub fn tree(&self, scope: Scope, umask: Option<u16>) -> Result<Tree> {
+        let tree = Tree::new(Some(self.open_root()?), scope, self.at.clone());
+        Ok(match self.at.is_in_projects() {
+            true => tree.in_project(self.root_at.clone(), Shared::with_umask(umask)),
+            false => tree,
+        })
+    }
+
+    /// Where a copy in place starts.
+    pub fn in_place(site: &Site, base: &RelPath) -> Self {
+        let (root, root_at, at) = (site.on_disk(base), base.clone(), base.clone());
+        Self { root, root_at, at, fresh: false }
+    }
+
+    fn open_root(&self) -> Result<Dir> {
+        let root = Printable::path(&self.root);
+        Dir::open(&self.root).map_err(|cause| Error::Local(format!("cannot open {root}: {cause}")))
     }
 
     /// Makes the folder with this mode, unless it is there.
     pub fn make(&self, mode: u16) -> Result<()> {
-        let Some((parent, name)) = self.at.split() else {
+        let Some((parent, name)) = self.under_root().split() else {
             return Ok(());
         };
         let parent = self.open_root()?.make_all(parent.names(), 0o777);

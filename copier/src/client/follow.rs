@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
+use super::destination::Destination;
 use super::pull::check_target;
 use super::session::Asker;
 use crate::entry::{Kind, Stamp};
-use crate::fs::{Attic, Dir, Tree, set_mode_and_time};
+use crate::fs::{Attic, Dir, Scope, Tree, set_mode_and_time};
 use crate::path::Name;
 use crate::protocol::{Message, Text};
 use crate::{Error, RelPath, Result};
@@ -23,7 +24,12 @@ const MOST_READS: usize = 256;
 pub fn follow(asker: &mut Asker, path: &RelPath, longest: u64) -> Result<()> {
     check_target(path)?;
     let (folder, name) = path.split().ok_or_else(|| Error::not_in_azure(path))?;
-    let tree = Tree::in_place(Some(asker.site.open()?), path.clone());
+    let base = asker.site.base_of(&folder)?;
+    let scope = Scope {
+        base: base.clone(),
+        ..Scope::in_place(path.clone())
+    };
+    let tree = Destination::in_place(asker.site, &base).tree(scope, None)?;
     let failed = |cause: io::Error| Error::cannot_store(path.in_home(), &cause);
     for _ in 0..MOST_READS {
         let own = tree.open(&folder).and_then(|dir| dir.stamp(&name));
@@ -36,13 +42,13 @@ pub fn follow(asker: &mut Asker, path: &RelPath, longest: u64) -> Result<()> {
             return Ok(());
         };
         let rest = text.stamp.size.saturating_sub(size);
-        if text.stamp.size > longest || asker.site.free_space().is_some_and(|free| rest > free / 2)
+        if text.stamp.size > longest || asker.site.free_space(&folder).is_some_and(|free| rest > free / 2)
         {
             return Ok(());
         }
         let dir = tree
             .root()
-            .and_then(|root| root.make_all(folder.names(), 0o777));
+            .and_then(|root| root.make_all(tree.under_root(&folder).names(), 0o777));
         let is_level = dir.and_then(|dir| append(&tree, &dir, (&folder, &name), size, &text));
         if is_level.map_err(failed)? {
             break;
@@ -51,7 +57,7 @@ pub fn follow(asker: &mut Asker, path: &RelPath, longest: u64) -> Result<()> {
     Ok(())
 }
 
-fn read(asker: &mut Asker, path: &RelPath, offset: u64) -> Result<Option<Text>> {
+pub(super) fn read(asker: &mut Asker, path: &RelPath, offset: u64) -> Result<Option<Text>> {
     let (path, offset) = (path.clone(), Some(offset));
     let session = asker.ask(&Message::Read { path, offset })?;
     session.talk(|wire| match wire.receive()? {
@@ -82,11 +88,12 @@ fn append(
         file.write_all(new)?;
         // Older than Azure's, so that no copy takes a part of the log for a later version.
         let seconds = text.stamp.seconds.saturating_sub(1);
+        let sent = (tree.shared).map_or(text.stamp, |it| it.stamp_in(dir, &text.stamp, None));
         set_mode_and_time(
             &file,
             &Stamp {
                 seconds,
-                mode: text.stamp.mode | 0o600,
+                mode: sent.mode | 0o600,
                 ..text.stamp
             },
         )?;

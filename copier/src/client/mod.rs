@@ -18,6 +18,7 @@ mod ssh;
 pub mod stats;
 pub mod transfer;
 pub mod verify;
+pub mod views;
 
 pub use pull::{PullOptions, pull};
 pub use push::{Push, PushOptions};

@@ -1,5 +1,6 @@
 //! A pull, from the site's end.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,8 @@ use super::destination::Destination;
 use super::pulls::Turn;
 use super::transfer::{OnProgress, Transfer};
 use super::{Remote, Site};
-use crate::fs::{ATTIC, STATE, Scope, Tree};
+use crate::fs::{ATTIC, STATE};
+use crate::path::Name;
 use crate::protocol::{Message, Placing, Request, Wire};
 use crate::receive::{self, Receiver, Recorder, Side};
 use crate::records::{Change, Direction, Log};
@@ -18,6 +20,10 @@ use crate::{Amount, Error, RelPath, Report, Result, Results};
 #[derive(Clone, Debug, Default)]
 pub struct PullOptions {
     pub folder: RelPath,
+    /// Unless there are none, only these names in the folder.
+    pub picked: BTreeSet<Name>,
+    /// The job's, for the modes of its files in a project folder. By default, this process's.
+    pub umask: Option<u16>,
     pub force: bool,
     pub dry_run: bool,
     pub dated: bool,
@@ -64,6 +70,7 @@ pub(super) fn pull_by(
     let began = Instant::now();
     let mut request = Request {
         placing,
+        picked: options.picked.iter().cloned().collect(),
         force: options.force,
         watch: vec![target.clone()],
         ..site.request(Direction::Pull, target.clone(), lists, options.dry_run)?
@@ -82,23 +89,17 @@ pub(super) fn pull_by(
     let destination = match (placing, to) {
         (Placing::Dated, Some(to)) => to.dated()?,
         (Placing::Dated, None) => {
-            Destination::at(site, &site.real_home.join(base.as_path()))?.dated()?
+            Destination::at(site, &site.on_disk(&base))?.dated()?
         }
-        (_, to) => to.unwrap_or_else(|| Destination::home(site)),
+        (_, to) => to.unwrap_or_else(|| Destination::in_place(site, &base)),
     };
-    let scope = Scope {
-        base,
-        target: target.clone(),
-    };
-    let root = destination.open_root()?;
-    let tree = &Tree::new(Some(root), scope, destination.at.clone());
+    let tree = &destination.tree(transfer.request.scope(base), options.umask)?;
     let side = transfer.side(tree, rules);
     // What --to puts in the home may be the next job's input, so a push must not hold it back.
     // And what is on another file system would count as removed as soon as that is unmounted.
     let place = tree.locate(target);
-    let recorded = destination.in_home
-        && placing != Placing::Elsewhere
-        && rules.why(&site.real_home, place.as_path(), true) != Some(Rule::OtherMount);
+    let recorded = placing != Placing::Elsewhere
+        && site.rules_at(rules, &place, true).err() != Some(Rule::OtherMount);
     let turn = turn.as_ref();
     let report = (transfer.session)
         .talk(|_| copy(&transfer, side, &destination, options, recorded, turn))?;
@@ -159,7 +160,7 @@ fn copy(
 
 /// A skipped folder can be pulled by its name, since a job may have written there. These cannot.
 pub(super) fn check_target(target: &RelPath) -> Result<()> {
-    let names: Vec<_> = target.names().collect();
+    let names: Vec<_> = target.own_names().collect();
     let state = names.iter().position(|name| *name == STATE.as_bytes());
     if names.contains(&&b".ssh"[..]) {
         Err(Error::Usage("`.ssh` is never copied".into()))
@@ -176,7 +177,7 @@ pub(super) fn check_target(target: &RelPath) -> Result<()> {
 fn checked_base(transfer: &Transfer) -> Result<RelPath> {
     let (base, target) = (&transfer.ready.base, &transfer.request.target);
     let sound = match transfer.request.placing {
-        Placing::InPlace => base.is_top(),
+        Placing::InPlace => *base == transfer.request.base,
         Placing::Elsewhere | Placing::Dated => {
             base == target || target.split().is_some_and(|(parent, _)| parent == *base)
         }

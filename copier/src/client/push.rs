@@ -1,13 +1,16 @@
 //! A push, from the site's end.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use azburst_policy::skip::SkipRules;
 
+use super::destination::Destination;
 use super::stats::{CopyStats, LastPush};
 use super::transfer::{OnProgress, Transfer};
 use super::{Remote, Site};
-use crate::fs::{Tree, attic};
+use crate::fs::attic;
+use crate::path::Name;
 use crate::protocol::Request;
 use crate::records::Direction;
 use crate::scan::Role;
@@ -18,6 +21,8 @@ use crate::{Amount, Error, RelPath, Report, Result};
 pub struct PushOptions {
     /// The whole home by default.
     pub folder: RelPath,
+    /// Unless there are none, only these names in the folder.
+    pub picked: BTreeSet<Name>,
     pub force: bool,
     pub dry_run: bool,
     /// For a job: leaves out what was pulled and then removed from Azure, or removed where a job runs.
@@ -46,18 +51,23 @@ impl<'a> Push<'a> {
         let folder = &options.folder;
         let (lists, rules) = site.skip_rules()?;
         remote.check_apart(site, &rules)?;
-        let is_dir = site.real_home.join(folder.as_path()).is_dir();
-        if let Some(rule) = rules.why(&site.real_home, folder.as_path(), is_dir) {
-            return Err(Error::Usage(format!(
-                "~/{folder} is not pushed: {rule}. Put what your job needs in another folder"
-            )));
-        }
+        let not_pushed = |rule| {
+            Error::Usage(format!(
+                "{} is not pushed: {rule}. Put what your job needs in another folder",
+                folder.in_home()
+            ))
+        };
+        let is_dir = site.on_disk(folder).is_dir();
+        site.rules_at(&rules, folder, is_dir).map_err(not_pushed)?;
         let request = Request {
+            picked: options.picked.iter().cloned().collect(),
             force: options.force,
             automatic: options.automatic,
             watch: options.watch.clone(),
             ..site.request(Direction::Push, folder.clone(), lists, options.dry_run)?
         };
+        // The scan meets no ignore file above its base.
+        let rules = site.rules_at(&rules, &request.base, true).map_err(not_pushed)?;
         let transfer = Transfer::begin(site, remote, request, progress)
             .inspect_err(|error| remember(site, remote, &options, Err(error)))?;
         if let Some(unstored) = transfer.unstored.as_ref().filter(|_| transfer.ready.stored) {
@@ -86,15 +96,19 @@ impl<'a> Push<'a> {
 
     fn copy(&self, busy: send::Busy) -> Result<Report> {
         let (transfer, options) = (&self.transfer, &self.options);
-        let tree = &Tree::in_place(Some(transfer.site.open()?), options.folder.clone());
+        let base = &transfer.request.base;
+        let scope = transfer.request.scope(base.clone());
+        let tree = &Destination::in_place(transfer.site, base).tree(scope, None)?;
         let side = transfer.side(tree, &self.rules);
         if let Ok(home) = tree.root()
             && !options.dry_run
+            && base.is_top()
         {
             attic::expire(home, side.request.attic_expiry, |_| true);
         }
         let home = &*transfer.site.real_home;
         let scan = send::survey(side, Role::Pushing { home })?;
+        let links = scan.links_in(&options.watch);
         let offer = send::offer(side, scan, None, busy)?;
         let count = |tally: &mut _| offer.tally(tally);
         let estimate = transfer.estimate(count, options.max_bytes, options.max_time)?;
@@ -104,7 +118,10 @@ impl<'a> Push<'a> {
             let mut no_records = |_| Err(Error::protocol("it sends records in a push"));
             copied = transfer.carry(&estimate, &sender.progress, || sender.run(&mut no_records))?;
         }
-        Ok(transfer.report(estimate, copied))
+        Ok(Report {
+            links,
+            ..transfer.report(estimate, copied)
+        })
     }
 }
 

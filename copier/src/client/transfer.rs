@@ -175,6 +175,7 @@ impl<'a> Transfer<'a> {
             wire_bytes: self.session.wire.transport.bytes(),
             skipped,
             notes,
+            links: Vec::new(),
         }
     }
 }

@@ -41,10 +41,13 @@ pub(super) fn compare(
     link: bool,
     seen: &(dyn Fn(Folder) + Sync),
 ) -> Result<Verdict> {
-    let home = asker.site.open()?;
+    let (site, home) = (asker.site, asker.site.open()?);
     let (same, doubts) = (Meter::default(), Mutex::new(Vec::new()));
     let compare = |folder: Folder| {
-        let dir = home.walk(&folder.path);
+        let dir = match folder.path.is_in_projects() {
+            true => Dir::open(&site.on_disk(&folder.path)),
+            false => home.walk(&folder.path),
+        };
         for entry in folder.all_but_folders() {
             let doubt = match &dir {
                 _ if !entry.stamp.kind.is_plain() => Some(Doubt::NotCompared),

@@ -4,9 +4,10 @@ use std::io::{ErrorKind, Result};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use rustix::fs::{Gid, Mode};
 use serde::{Deserialize, Serialize};
 
-use super::{ATTIC, Dir, STATE, Tree};
+use super::{ATTIC, Dir, STATE, Shared, Tree};
 use crate::path::{Name, RelPath};
 
 const TIME: &str = "%Y-%m-%dT%H%M%SZ";
@@ -103,6 +104,11 @@ impl<'a> Attic<'a> {
         }
     }
 
+    /// A colleague's file is never deleted, though the user has had the same.
+    pub fn must_keep(&self, dir: &Dir, name: &[u8]) -> bool {
+        self.tree.shared.is_some() && dir.stat(name).is_ok_and(|it| !Shared::is_own(&it))
+    }
+
     /// Takes what is called `now` in `folder` and belongs under `name`. Returns where it went.
     pub fn take(
         &self,
@@ -117,19 +123,45 @@ impl<'a> Attic<'a> {
         } else {
             &self.originals
         };
-        let here = self.tree.locate(folder);
-        let shelf = run.extend(&here);
-        match shelve(dir, now, self.tree.root()?, &shelf, name) {
-            // A folder on a mount or a project quota of its own gets an attic of its own.
-            Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-                Ok(here.extend(&shelve(dir, now, dir, run, name)?))
+        let (tree, here) = (self.tree, self.tree.under_root(folder));
+        let is_shared = tree.shared.is_some();
+        let moved = match shelve(dir, now, (tree.root()?, is_shared), &run.extend(&here), name) {
+            // A folder on a mount or a project quota of its own gets an attic of its own. So does one
+            // in a project whose parents the user cannot write in.
+            Err(error)
+                if error.kind() == ErrorKind::CrossesDevices
+                    || is_shared && error.kind() == ErrorKind::PermissionDenied =>
+            {
+                here.extend(&shelve(dir, now, (dir, is_shared), run, name)?)
             }
-            moved => moved,
-        }
+            moved => moved?,
+        };
+        Ok(tree.root_at.extend(&moved))
     }
 }
 
-fn shelve(dir: &Dir, now: &[u8], top: &Dir, shelf: &RelPath, name: &Name) -> Result<RelPath> {
+/// Whoever can write in a shared folder must be able to add a shelf to its attic.
+fn make_shared_attic(top: &Dir) -> Result<()> {
+    let like = rustix::fs::fstat(top)?;
+    for depth in [1, 2] {
+        let made = top.make_all(path().names().take(depth), 0o700)?;
+        // These fail for one that somebody else has made.
+        let _ = rustix::fs::fchown(&made, None, Some(Gid::from_raw(like.st_gid)));
+        let _ = rustix::fs::fchmod(&made, Mode::from_raw_mode(like.st_mode | 0o700));
+    }
+    Ok(())
+}
+
+fn shelve(
+    dir: &Dir,
+    now: &[u8],
+    (top, is_shared): (&Dir, bool),
+    shelf: &RelPath,
+    name: &Name,
+) -> Result<RelPath> {
+    if is_shared {
+        make_shared_attic(top)?;
+    }
     let to = top.make_all(shelf.names(), 0o700)?;
     let mut name = name.clone();
     // One run can set a name aside twice: a killed run's leftover, and then the file itself.

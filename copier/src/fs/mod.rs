@@ -8,6 +8,7 @@ mod durable;
 pub mod kinds;
 pub mod lease;
 mod place;
+mod shared;
 pub mod space;
 pub mod temporary;
 mod tree;
@@ -16,6 +17,7 @@ pub use attic::Attic;
 pub use dir::{Dir, set_mode_and_time};
 pub use durable::Durability;
 pub use place::{Aside, Placed, Placer, Replacing};
+pub use shared::Shared;
 pub use tree::{Scope, Tree};
 
 /// The folder for azsync's own files, at the top of either home.

@@ -148,9 +148,11 @@ impl<'a> Placer<'a> {
         name: &Name,
         aside: Aside,
     ) -> Result<Placed> {
-        if aside == Aside::No {
-            return dir.remove(held).map(|()| Placed::Done);
-        }
+        let aside = match aside {
+            Aside::No if self.attic.must_keep(dir, held) => Aside::Base,
+            Aside::No => return dir.remove(held).map(|()| Placed::Done),
+            aside => aside,
+        };
         let shelf = self
             .attic
             .take(dir, folder, held, name, aside == Aside::Base)?;

@@ -18,6 +18,7 @@ pub use wire::{Outbox, Wire};
 
 use crate::delta::{Recipe, Signature};
 use crate::entry::{Folder, Hash, Stamp};
+use crate::fs::Scope;
 use crate::fs::attic::Shelf;
 use crate::fs::space::Space;
 use crate::path::{Name, Printable, RelPath};
@@ -141,6 +142,8 @@ pub enum Message {
     /// Asks how full the disk of the homes is. It makes no home and reads none.
     Disk,
     PercentFull(u8),
+    /// Stores each job's view of the project folders. Answered by `End`.
+    Views(Vec<(u32, ByteBuf)>),
 }
 
 impl Message {
@@ -181,6 +184,9 @@ pub enum HomeChoice {
 pub struct Request {
     pub direction: Direction,
     pub target: RelPath,
+    /// Where the scans of a copy in place start, and the only names of the target that they see.
+    pub base: RelPath,
+    pub picked: Vec<Name>,
     pub placing: Placing,
     pub results: Option<Results>,
     pub force: bool,
@@ -201,8 +207,19 @@ impl Request {
         self.watch.iter().any(|folder| path.starts_with(folder))
     }
 
+    pub fn scope(&self, base: RelPath) -> Scope {
+        Scope {
+            base,
+            target: self.target.clone(),
+            picked: self.picked.clone(),
+        }
+    }
+
     /// The rules of this copy, given those of the home.
-    pub fn adjust(&self, rules: SkipRules) -> SkipRules {
+    pub fn adjust(&self, mut rules: SkipRules) -> SkipRules {
+        if self.target.is_in_projects() {
+            rules = rules.without_files();
+        }
         let rules = match self.direction {
             Direction::Pull => rules.naming(self.target.as_path()),
             Direction::Push => rules,

@@ -18,15 +18,16 @@ impl Planner<'_> {
             return Err(Error::protocol(format!("it lists {path} out of turn")));
         }
         let way_down = self.side.tree.scope.way_down(path);
+        let is_seen = self.side.tree.scope.sees(path);
         for entry in theirs.plain() {
             let (name, kind) = (&entry.name, entry.stamp.kind);
             let (inside, is_folder) = (path.join(name), kind == Kind::Folder);
             let in_copy = match &way_down {
-                Some(only) => only == name && (is_folder || inside == self.side.tree.scope.target),
+                Some(_) => is_folder || inside == self.side.tree.scope.target,
                 None => self.rules.matching(inside.as_path(), is_folder).is_none(),
             };
             let sound = (kind == Kind::Link) == entry.target().is_some();
-            if !in_copy || !sound || temporary::recognise(name).is_some() {
+            if !in_copy || !is_seen(name) || !sound || temporary::recognise(name).is_some() {
                 return Err(Error::protocol(format!(
                     "it offers {inside}, which is no part of this copy"
                 )));

@@ -110,7 +110,7 @@ pub(super) struct Parked<'a> {
 impl<'a> Receiver<'a> {
     pub fn new(side: Side<'a>, plan: &'a Plan, recorder: &'a dyn Recorder) -> Result<Self> {
         let target = &side.tree.scope.target;
-        let depths = (0..=target.names().count()).rev();
+        let depths = (side.tree.scope.base.names().count()..=target.names().count()).rev();
         let anchor = depths
             .filter_map(|depth| side.tree.open(&target.truncated(depth)).ok())
             .next()
@@ -156,6 +156,12 @@ impl<'a> Receiver<'a> {
             return Err(Error::protocol("it sends another file than it listed"));
         }
         Ok(())
+    }
+
+    /// The mode and time that a file gets on this side.
+    pub(super) fn stamp_in(&self, dir: &Dir, sent: &Stamp, task: &Task) -> Stamp {
+        let (shared, old) = (self.side.tree.shared, task.old.as_ref());
+        shared.map_or(*sent, |it| it.stamp_in(dir, sent, old.map(|old| &old.stamp)))
     }
 
     /// A failure that will hit every file ends the copy. Any other is noted, and gives `None`.

@@ -143,7 +143,7 @@ impl<'a> Receiver<'a> {
         staged.bytes = stamp.size.saturating_sub(holes).max(1).min(stamp.size);
         let sealed = count.failure.take().map_or(Ok(()), Err).and_then(|()| {
             open.partial.set_len(stamp.size)?;
-            set_mode_and_time(&open.partial, &stamp)?;
+            set_mode_and_time(&open.partial, &self.stamp_in(&open.dir, &stamp, task))?;
             self.durability.file_written(&open.partial)
         });
         if self

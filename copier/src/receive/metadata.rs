@@ -125,7 +125,7 @@ impl<'a> Receiver<'a> {
         if task.old.as_ref().is_none_or(|old| old.stamp != now) {
             return Ok(None);
         }
-        set_mode_and_time(&file, &task.entry.stamp)?;
+        set_mode_and_time(&file, &self.stamp_in(dir, &task.entry.stamp, task))?;
         self.durability.file_written(&file)?;
         dir.fresh_stamp(&task.entry.name).map(Some)
     }
@@ -160,7 +160,12 @@ impl<'a> Receiver<'a> {
     pub(super) fn finish_folders(&self) -> Result<()> {
         parallel::try_each(&lock(&self.made), THREADS, |(path, stamp)| {
             let dir = self.side.tree.open(path);
-            let set = dir.and_then(|dir| set_mode_and_time(&dir, &final_stamp(&dir, stamp)?));
+            let set = dir.and_then(|dir| {
+                // It has inherited its parent's default ACL.
+                let shared = self.side.tree.shared;
+                let stamp = shared.map_or(*stamp, |it| it.stamp_in(&dir, stamp, None));
+                set_mode_and_time(&dir, &final_stamp(&dir, &stamp)?)
+            });
             self.tolerate(set, || path.clone()).map(drop)
         })?;
         for (path, mode) in &self.plan.read_only {

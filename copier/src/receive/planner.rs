@@ -386,6 +386,7 @@ impl<'a> Planner<'a> {
     pub fn finish(mut self) -> Plan {
         let on_neither_side = |path: &&RelPath| {
             self.is_push()
+                && self.side.tree.scope.picked.is_empty()
                 && self.own.position(path).is_none()
                 && !self.fates.contains_key(path)
                 && !is_within(path, &self.unseen)

@@ -191,9 +191,9 @@ impl Planner<'_> {
 
     /// Above the target, a scan shows one name and says nothing about the others.
     fn stale(&self, folder: &RelPath, bases: &Bases, is_gone: impl Fn(&[u8]) -> bool) -> Change {
-        let only = self.side.tree.scope.way_down(folder);
+        let is_seen = self.side.tree.scope.sees(folder);
         let seen = bases.all().iter().map(|(name, _)| *name);
-        let seen = seen.filter(|name| only.as_ref().is_none_or(|only| only[..] == **name));
+        let seen = seen.filter(|name| is_seen(name));
         Change::new(
             folder.clone(),
             seen.filter(|name| is_gone(name)).map(|name| (name, None)),

@@ -34,7 +34,8 @@ impl Receiver<'_> {
             let mut staged = Staged::new(&dir, task, temporary::new_name());
             (staged.stamp, staged.bytes) = (file.stamp, file.stamp.size);
             staged.hash = Some(Sum::of_one_piece(&file.bytes));
-            let written = self.write_file(&dir, &staged.temporary, &file);
+            let stamp = self.stamp_in(&dir, &file.stamp, task);
+            let written = self.write_file(&dir, &staged.temporary, &SmallFile { stamp, ..file });
             if self
                 .tolerate(written, || path.join(&task.entry.name))?
                 .is_some()

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::FileExt;
 
+use azburst_policy::projects::VIEWS;
+
 use super::home::{Home, PushLock, kind_of};
 use crate::entry::{Detail, Entry, Folder, Kind, Stamp};
 use crate::fs::space::Space;
@@ -20,7 +22,7 @@ const MOST_SHELVES_NAMED: usize = 5;
 
 /// The attic's files are the user's, but the records and locks beside it are not.
 fn is_users(folder: &&Folder) -> bool {
-    folder.path.as_bytes() != STATE.as_bytes()
+    ![STATE, VIEWS].map(str::as_bytes).contains(&folder.path.as_bytes())
 }
 
 pub fn list(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {

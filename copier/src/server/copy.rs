@@ -7,10 +7,11 @@ use azburst_text::counted;
 
 use super::home::{Home, PushLock, mark_change};
 use super::join::JoinListener;
+use super::projects;
 use super::recorder::ServerRecorder;
 use crate::entry::Kind;
 use crate::fs::attic::{self, Shelf};
-use crate::fs::{STATE, Scope, Tree};
+use crate::fs::{STATE, Tree};
 use crate::parallel::lock;
 use crate::path::RelPath;
 use crate::protocol::{MOST_RECORD_BYTES, Message, Placing, Ready, Request, Wire};
@@ -28,26 +29,29 @@ pub fn serve(wire: &Wire, home: &Home, request: &Request, remote: bool) -> Resul
     let pulls = unstored_pulls(wire)?;
     let rules = SkipRules::new(&request.lists).map_err(Error::protocol)?;
     let rules = request.adjust(rules);
-    let target = request.target.clone();
-    let tree = match request.direction {
-        Direction::Push if target.names().any(|name| name == STATE.as_bytes()) => {
+    let target = &request.target;
+    if !target.starts_with(&request.base) || !request.picked.is_sorted() {
+        return Err(Error::protocol("it asks for a folder outside the copy"));
+    }
+    let (root, base) = match request.direction {
+        Direction::Push if target.own_names().any(|name| name == STATE.as_bytes()) => {
             return Err(Error::Usage(format!(
                 "{STATE} is azsync's own, and is never pushed"
             )));
         }
-        Direction::Push if request.dry_run => Tree::in_place(home.open()?, target),
-        Direction::Push => Tree::in_place(Some(home.open_or_create()?), target),
+        Direction::Push if request.dry_run => (home.open()?, request.base.clone()),
+        Direction::Push => (Some(home.open_or_create()?), request.base.clone()),
         Direction::Pull => {
-            let (root, kind) = home.open_to(&target, target.starts_with(&attic::path()))?;
+            let (root, kind) = home.open_to(target, target.starts_with(&attic::path()))?;
             let base = match request.placing {
-                Placing::InPlace => RelPath::default(),
+                Placing::InPlace => request.base.clone(),
                 _ if kind != Kind::Folder => target.parent(),
                 _ => target.clone(),
             };
-            let at = base.clone();
-            Tree::new(Some(root), Scope { base, target }, at)
+            (Some(root), base)
         }
     };
+    let tree = Tree::new(root, request.scope(base.clone()), base);
     let notes = &Notes::default();
     let side = Side {
         wire,
@@ -141,6 +145,7 @@ impl Copy<'_> {
             let turn = PushLock::take(&recorder.state(true)?, &who, waiting)?;
             let root = self.side.tree.root()?;
             attic::expire(root, request.attic_expiry, Shelf::has_only_copies);
+            projects::make_base(self.side.tree)?;
             Ok(turn)
         };
         let turn = (!request.dry_run).then(take_turn).transpose();

@@ -5,6 +5,7 @@ mod browse;
 mod copy;
 mod home;
 mod join;
+mod projects;
 mod recorder;
 mod remove;
 
@@ -72,6 +73,7 @@ fn answer(wire: &Wire, homes: Homes, remote: bool) -> Result<()> {
                 browse::survey(wire, &home, path, hashes, link)?
             }
             Message::Remove { path, force } => remove::serve(wire, &home, path, force)?,
+            Message::Views(views) => projects::store_views(wire, &home, &views)?,
             Message::Attic(path) => attic_and_keep::list_attic(wire, &home, &path)?,
             Message::Empty(shelves) => attic_and_keep::empty_attic(wire, &home, &shelves)?,
             Message::Keep(order) => attic_and_keep::keep(wire, &home, order)?,

@@ -27,7 +27,7 @@ struct Removal {
 
 /// Neither the whole home, nor what azsync keeps beside the attic.
 pub fn check_removable(path: &RelPath) -> Result<()> {
-    let is_state = path.names().next() == Some(STATE.as_bytes());
+    let is_state = path.own_names().next() == Some(STATE.as_bytes());
     if path.is_top() {
         Err(Error::Usage(
             "name the folders to remove, not the whole home".into(),

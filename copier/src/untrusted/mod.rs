@@ -53,6 +53,8 @@ fn listing(path: &str, entries: Vec<Entry>) -> Message {
 
 fn request(direction: Direction, target: &str) -> Message {
     Message::Copy(Request {
+        base: Default::default(),
+        picked: Vec::new(),
         direction,
         target: rel(target),
         placing: Placing::InPlace,

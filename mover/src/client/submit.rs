@@ -1,6 +1,7 @@
 //! Answers the plugin for one job: checks its paths, has the home pushed, and says whether it must wait.
 
 use std::io;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::pushes::Folder;
@@ -72,7 +73,7 @@ fn answer(job: &Submission, began: Instant) -> io::Result<()> {
         Wait::ToTheEnd => MAX_BURSTD_TIMEOUT,
     };
     let mut burstd = Burstd::new(&context.config, burstd_timeout);
-    let paths = Paths::new(context, job);
+    let paths = Paths::new(context, job).map_err(io::Error::other)?;
     let mut refusal = paths.not_pushed();
     refusal.extend(burstd.credit_refusal(&job.costs));
     if !refusal.is_empty() && tell(Reply::Refuse(refusal)) {
@@ -151,8 +152,12 @@ fn ask_for_push(context: &Context, job: &Submission, began: Instant) -> Ask {
     let claim = Claim {
         ticket: job.ticket.clone(),
         regions: job.queues.iter().filter_map(home_of).cloned().collect(),
-        folders: [context.home.real_path.join(&job.working_directory).into()].into(),
-        needs: job.needs.iter().map(|need| need.path.clone()).collect(),
+        folders: [job.working_directory.clone()].into(),
+        needs: (job.needs.iter().map(|need| &need.path))
+            .filter(|path| Path::new(path).starts_with(&context.home.real_path))
+            .cloned()
+            .chain(job.named_needs.iter().map(Into::into))
+            .collect(),
         may_start_at_once: job.may_start_at_once,
         awaits_parents: job.awaits_parents && job.wait != Wait::ToTheEnd,
     };
@@ -176,8 +181,10 @@ fn describe(job: &Submission, outcome: Option<Answer>) -> bool {
             folders,
             not_copied,
         }) => {
+            let in_projects = folders.iter().any(|(_, folder)| folder.reaches_projects);
+            let what = if in_projects { "your home and project files" } else { "your home" };
             if copied.files > 0 {
-                tell(Reply::Say(format!("Pushed your home to Azure: {copied}.")));
+                tell(Reply::Say(format!("Pushed {what} to Azure: {copied}.")));
             }
             let folders = || folders.iter().map(|(_, folder)| folder);
             warn(folders().flat_map(differences).collect());

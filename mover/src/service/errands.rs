@@ -89,7 +89,7 @@ impl Mover {
         let paths = |folders: Vec<String>| folders.into_iter().map(OsString::from);
         let (mut working, mut for_job) = (BTreeSet::new(), None);
         let work = match errand.task {
-            Task::Start { folders, eligible } => {
+            Task::Start { folders, eligible, extras } => {
                 let mut folders = paths(folders);
                 working.extend(folders.next());
                 let age = eligible.and_then(|then| now_there.duration_since(then).try_into().ok());
@@ -98,13 +98,17 @@ impl Mover {
                     // It may have been moved here, and then its dependants have no tickets.
                     self.with_user(uid, |user| user.look_now(asked));
                 }
-                let (working, others) = (working.clone(), folders.collect());
-                Work::Push(Pushing {
+                let needs = BTreeSet::from_iter(paths(extras.needs.clone()));
+                (self.transfers.lock().freshness).note_needs(errand.whole, &needs, asked);
+                let push = Pushing {
                     whole_home: true,
-                    working,
-                    others,
-                    ..Pushing::default()
-                })
+                    working: working.clone(),
+                    others: folders.collect(),
+                    starts: working.iter().map(|it| (errand.job, it.clone(), extras.clone())).collect(),
+                    needs: needs.clone(),
+                };
+                working.extend(needs);
+                Work::Push(push)
             }
             Task::Refresh { folders } => Work::Push(Pushing {
                 others: paths(folders).collect(),
@@ -122,8 +126,14 @@ impl Mover {
             let Event::Ended(answer) = event else {
                 return;
             };
+            let mut project_dirs = Vec::new();
             let end = match answer.for_job(&working) {
-                Answer::Done { .. } => ErrandStatus::Done,
+                Answer::Done { folders, .. } => {
+                    if folders.iter().any(|(_, folder)| folder.reaches_projects) {
+                        project_dirs.clone_from(&self.settings().config.sync.project_dirs);
+                    }
+                    ErrandStatus::Done
+                }
                 Answer::Failed { why, will_retry } => ErrandStatus::Failed {
                     why: why.chars().take(LONGEST_REASON).collect(),
                     will_retry,
@@ -132,7 +142,7 @@ impl Mover {
             if end == ErrandStatus::Done && !working.is_empty() {
                 let now = Instant::now();
                 self.transfers.lock().freshness.passed(errand.job, now);
-                let home = real_home::of(uid).map(|home| (id, home));
+                let home = real_home::of(uid, &project_dirs).map(|home| (id, home));
                 open.homes.lock().extend(home);
             }
             open.errands.lock().insert(id, (lane.clone(), Some(end)));

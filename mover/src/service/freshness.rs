@@ -1,6 +1,7 @@
 //! Whether a job at the gate needs a push of the whole home. It does no I/O and has no clock.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use azburst_copier::Amount;
@@ -32,6 +33,8 @@ pub struct Freshness {
     /// Each home's last good one, and how long the one before it took.
     pushes: HashMap<(u32, RegionName), (WholePush, Duration)>,
     releases: HashMap<(JobId, RegionName), Instant>,
+    /// What the gate has said that each job needs. A ticket does not tell, and its job would be let go in vain.
+    needs: HashMap<JobId, (BTreeSet<OsString>, Instant)>,
     /// When each job or task was let through the gate, for as long as Slurm's times cannot tell.
     recently_passed: Vec<(JobId, Instant)>,
 }
@@ -48,6 +51,14 @@ impl Freshness {
         self.releases.insert((job, region), now);
     }
 
+    pub fn note_needs(&mut self, job: JobId, needs: &BTreeSet<OsString>, now: Instant) {
+        self.needs.extend((!needs.is_empty()).then(|| (job, (needs.clone(), now))));
+    }
+
+    pub fn needs_of(&self, job: JobId) -> impl Iterator<Item = OsString> {
+        self.needs.get(&job).into_iter().flat_map(|(needs, _)| needs.iter().cloned())
+    }
+
     pub fn passed(&mut self, job: JobId, now: Instant) {
         self.recently_passed.retain(|(_, at)| now - *at < JUST_NOW);
         self.recently_passed.push((job, now));
@@ -58,6 +69,7 @@ impl Freshness {
     }
 
     pub fn forget_old(&mut self, now: Instant) {
+        self.needs.retain(|_, (_, at)| now - *at < REMEMBERED);
         self.releases.retain(|_, at| now - *at < REMEMBERED);
         self.recently_passed.retain(|(_, at)| now - *at < JUST_NOW);
     }

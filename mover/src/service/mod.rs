@@ -5,6 +5,7 @@ mod disks;
 mod errands;
 mod freshness;
 mod listener;
+mod overflow;
 mod pushes;
 mod queue;
 mod real_home;

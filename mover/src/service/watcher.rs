@@ -60,11 +60,12 @@ impl Mover {
                 continue;
             };
             let took = now.elapsed();
+            let settings = self.settings();
+            self.tend_overflow(&settings.config, &jobs);
             let mut by_user = BTreeMap::from_iter(uids.iter().map(|uid| (*uid, Vec::new())));
             for job in jobs {
                 by_user.entry(job.uid).or_default().push(job);
             }
-            let settings = self.settings();
             for (uid, jobs) in by_user {
                 self.reconcile_user(&settings.config, uid, &jobs, now, uids.contains(&uid));
             }
@@ -134,9 +135,18 @@ impl Mover {
         };
         let sbatch_runs = |ticket: &Ticket| process_runs(ticket.pid());
         let mut fetchable: Vec<Mark> = snapshot.fetchable().collect();
+        let needs_of = |ticket: &Ticket| {
+            let freshness = &self.transfers.lock().freshness;
+            let jobs = snapshot.jobs_of(ticket);
+            BTreeSet::from_iter(jobs.flat_map(|job| freshness.needs_of(job.label.job())))
+        };
+        let mut needs = BTreeMap::from_iter(snapshot.tickets().map(|it| (it, needs_of(it))));
         let ready = self.with_user(uid, |user| {
             let has_results = |ticket: &Ticket| user.fetches.get(ticket) == Some(&Fetch::Done);
-            let claims = snapshot.claims(has_results, Timestamp::now());
+            let mut claims = snapshot.claims(has_results, Timestamp::now());
+            for claim in &mut claims {
+                claim.needs = needs.remove(&claim.ticket).unwrap_or_default();
+            }
             let ready = user
                 .tracker
                 .observe(claims, asked, sbatch_runs, first_push_of);

@@ -1,7 +1,9 @@
 //! One batch of copies, made as the files' owner.
 
+mod fitness;
 mod parents;
 pub(crate) mod place;
+mod projects;
 mod push;
 mod results;
 
@@ -13,6 +15,8 @@ use azburst_copier::{Error, OnProgress, Progress};
 use azburst_policy::{Config, host_name};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+pub(crate) use projects::denial;
+pub use projects::view_of;
 
 use crate::Context;
 use crate::socket::{read_message, write_message};

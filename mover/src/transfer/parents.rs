@@ -21,6 +21,8 @@ const ROUNDING: SignedDuration = SignedDuration::from_secs(1);
 /// One of the user's own jobs, or a task of it, that has been given a machine.
 struct Parent {
     job: JobId,
+    /// That of the task itself.
+    id: JobId,
     has_ended: bool,
     region: RegionName,
     folder: String,
@@ -58,6 +60,8 @@ impl<'a> ParentFinder<'a> {
                 restarted: None,
                 removals: false,
                 keep_replaced: true,
+                view_of: Some(parent.id),
+                umask: None,
             };
             (parent.region.clone(), results)
         });
@@ -98,6 +102,7 @@ fn find(context: &Context, mut ids: BTreeSet<JobId>) -> Result<Vec<Parent>, Slur
             } else {
                 job.label.job()
             },
+            id: job.id,
             has_ended: job.has_ended(),
             region: region(&job.partitions)?,
             folder: job.working_directory.clone(),
@@ -131,6 +136,7 @@ fn find(context: &Context, mut ids: BTreeSet<JobId>) -> Result<Vec<Parent>, Slur
             } else {
                 attempt.whole()
             },
+            id: attempt.id,
             has_ended: true,
             region: region(&attempt.partitions)?,
             since: attempt.started?,

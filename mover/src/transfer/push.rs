@@ -2,24 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::Path;
 
 use crate::pushes::{Folder, Outcome, Record};
 use azburst_copier::{
-    Amount, Error, Note, NoteKind, Push, PushOptions, RelPath, Remote, Report, Site,
+    Amount, Error, Push, PushOptions, RelPath, Remote, Report, Site,
 };
 use azburst_model::Job;
 use azburst_policy::Size;
-use azburst_policy::skip::{Rule, SkipRules, is_credential};
 use jiff::Timestamp;
 
+use super::fitness::{differences, skipped};
 use super::place::{in_home, outermost};
+use super::projects::ProjectPush;
 use super::{OnProgress, failure};
 use crate::Context;
 use crate::work::{Answer, Batch, Pushing, Work};
 use crate::workplaces::under_way;
-
-const MOST_DIFFERENCES_KEPT: usize = 100;
 
 /// Each folder takes a session of its own, so more than this are pushed by their parents.
 const MOST_FOLDERS: usize = 4;
@@ -33,6 +31,7 @@ pub fn run(context: &Context, batch: &Batch, progress: OnProgress) -> Answer {
             all.working.extend(push.working.iter().cloned());
             all.others.extend(push.others.iter().cloned());
             all.needs.extend(push.needs.iter().cloned());
+            all.starts.extend(push.starts.iter().cloned());
         }
     }
     let largest_push = context.config.submit.largest_push;
@@ -83,16 +82,16 @@ fn copy(
     let site = Site::at(context.home.path.clone(), Some(config))?;
     let remote = Remote::of_region(config, batch.region.as_str())?;
     let place = |path: &OsString| in_home(context, &batch.region, path.as_ref());
-    let working: Vec<RelPath> = all.working.iter().flat_map(place).collect();
-    let needs = all
-        .needs
-        .iter()
-        .filter_map(|need| RelPath::from_path(need.as_ref()));
-    let watch: Vec<RelPath> = needs.chain(working.iter().cloned()).collect();
+    let own = |paths: &BTreeSet<OsString>| {
+        let places = paths.iter().flat_map(place);
+        Vec::from_iter(places.filter(|place| !place.is_in_projects()))
+    };
+    let watch = [own(&all.needs), own(&all.working)].concat();
     let targets = match all.whole_home {
         true => vec![RelPath::default()],
-        false => targets(context, all.others.iter().flat_map(place).chain(working)),
+        false => targets(&site, [own(&all.others), own(&all.working)].concat()),
     };
+    let busy = || busy_folders(context, batch);
     let mut reports = Vec::new();
     for folder in targets {
         let watch = watch.iter().filter(|path| path.starts_with(&folder));
@@ -104,15 +103,29 @@ fn copy(
             ..Default::default()
         };
         let push = Push::begin(&site, &remote, options, progress)?;
-        reports.push(push.run_beside(&|| busy_folders(context, batch))?);
+        reports.push(push.run_beside(&busy)?);
     }
+    let mut projects = ProjectPush::new(context, &batch.region, &site, &remote, reports);
+    projects.push(all, &busy, progress)?;
     let mut folders = Vec::new();
-    for path in &all.working {
+    let in_projects = |need: &&OsString| place(need).is_ok_and(|place| place.is_in_projects());
+    for path in all.working.iter().chain(all.needs.difference(&all.working).filter(in_projects)) {
         let folder = match place(path) {
-            Ok(folder) => {
-                let is_there = at_site(context, &folder)
-                    || azburst_copier::has(&site, &remote, folder.clone())?;
-                differences(context, &reports, &folder, is_there)
+            Ok(place) => {
+                let (is_need, at_site) = (!all.working.contains(path), site.on_disk(&place));
+                let obstacle = projects.obstacle(path, &place);
+                let is_there = at_site.is_dir()
+                    || is_need && at_site.exists()
+                    || obstacle.is_some()
+                    || azburst_copier::has(&site, &remote, place.clone())?;
+                let folder = differences(&site, &projects.reports, &place, is_there);
+                let role = if is_need { "the needed path" } else { "the working directory" };
+                Folder {
+                    unfit: obstacle.or(folder.unfit.as_ref().map(|why| format!("{role} {why}"))),
+                    is_need,
+                    reaches_projects: projects.is_reached_from(path),
+                    ..folder
+                }
             }
             Err(why) => Folder {
                 path: path.to_string_lossy().into_owned(),
@@ -125,6 +138,7 @@ fn copy(
         };
         folders.push((path.clone(), folder));
     }
+    let reports = projects.reports;
     Ok(Answer::Done {
         copied: reports.iter().map(|report| report.copied).sum(),
         folders,
@@ -133,15 +147,15 @@ fn copy(
 }
 
 /// What to push so that these folders are up to date. A job may have made its own in Azure.
-fn targets(context: &Context, folders: impl Iterator<Item = RelPath>) -> Vec<RelPath> {
+fn targets(site: &Site, folders: Vec<RelPath>) -> Vec<RelPath> {
     let nearest = |mut folder: RelPath| {
-        while !folder.is_top() && !at_site(context, &folder) {
+        while !folder.is_top() && !site.on_disk(&folder).is_dir() {
             folder = folder.parent();
         }
         folder
     };
-    let distinct = outermost(folders.collect()).into_iter();
-    let is_pushed = |folder: &RelPath| skipped(context, folder).is_none();
+    let distinct = outermost(folders).into_iter();
+    let is_pushed = |folder: &RelPath| skipped(site, folder).is_none();
     let mut targets = outermost(distinct.map(nearest).filter(is_pushed).collect());
     while targets.len() > MOST_FOLDERS {
         targets = outermost(targets.iter().map(RelPath::parent).collect());
@@ -149,20 +163,8 @@ fn targets(context: &Context, folders: impl Iterator<Item = RelPath>) -> Vec<Rel
     targets
 }
 
-fn at_site(context: &Context, folder: &RelPath) -> bool {
-    context.home.real_path.join(folder.as_path()).is_dir()
-}
-
-fn skipped(context: &Context, folder: &RelPath) -> Option<Rule> {
-    let home = &context.home.real_path;
-    SkipRules::load(home, &context.config.sync)
-        .ok()?
-        .why(home, folder.as_path(), true)
-}
-
 /// Where the user's jobs are running in Azure, and may be moving files about.
 fn busy_folders(context: &Context, batch: &Batch) -> Result<Vec<RelPath>, Error> {
-    let (config, home) = (&context.config, &context.home);
     let mine = under_way(context).map_err(|error| {
         Error::Unreachable(format!(
             "Slurm does not say which of your jobs are running: {error}"
@@ -171,9 +173,12 @@ fn busy_folders(context: &Context, batch: &Batch) -> Result<Vec<RelPath>, Error>
     let running = mine
         .iter()
         .filter(|job| batch.just_passed.contains(&job.id) || !is_at_the_gate(job));
-    let folders =
-        running.filter_map(|job| home.folder_of_job(config, job.working_directory.as_ref()));
-    let folders: BTreeSet<_> = folders.filter_map(|f| RelPath::from_path(&f)).collect();
+    let folders = running.flat_map(|job| {
+        let path = job.working_directory.as_ref();
+        let spelt = context.home.folder_of_job(&context.config, path);
+        [spelt.and_then(|it| RelPath::from_path(&it)), in_home(context, &batch.region, path).ok()]
+    });
+    let folders: BTreeSet<_> = folders.flatten().collect();
     Ok(folders.into_iter().collect())
 }
 
@@ -186,59 +191,7 @@ fn is_at_the_gate(job: &Job) -> bool {
             .is_some_and(|note| note.seconds_run(job.submitted, 0).is_none())
 }
 
-fn differences(context: &Context, reports: &[Report], place: &RelPath, is_there: bool) -> Folder {
-    let folder = place.as_path();
-    let mut notes: Vec<_> = reports
-        .iter()
-        .flat_map(|report| &report.notes)
-        .filter(|note| note.path.as_path().starts_with(folder) || note.kind == NoteKind::NewHome)
-        // The job sees those as the site has them.
-        .filter(|note| note.kind != NoteKind::Retired)
-        // Every home has hidden things at its top that are never pushed, and no job misses them.
-        .filter(|note| note.kind != NoteKind::Skipped || !is_always_skipped(&note.path))
-        .collect();
-    notes.sort_by_key(|note| note.kind == NoteKind::Skipped);
-    let named = notes.iter().take(MOST_DIFFERENCES_KEPT);
-    Folder {
-        path: folder.to_string_lossy().into_owned(),
-        differences: named.map(ToString::to_string).collect(),
-        more: notes.len().saturating_sub(MOST_DIFFERENCES_KEPT),
-        not_copied: notes.iter().filter(|note| note.kind.is_failure()).count(),
-        unfit: why_unfit(context, reports, place, is_there),
-    }
-}
-
-/// A tree that is not copied has one note, at its top, which may be above the job's folder.
-fn why_unfit(
-    context: &Context,
-    reports: &[Report],
-    place: &RelPath,
-    is_there: bool,
-) -> Option<String> {
-    let folder = place.as_path();
-    let stops_the_job = |note: &&Note| {
-        let path = note.path.as_path();
-        folder.starts_with(path) || (note.kind == NoteKind::Unwritable && path.starts_with(folder))
-    };
-    // Azure has kept a file or a link where the site has a folder.
-    let mut causes = reports
-        .iter()
-        .flat_map(|report| report.failures().chain(report.of(NoteKind::Kept)));
-    let cause = causes.find(stops_the_job).map(Note::to_string);
-    let cause = cause.or_else(|| Some(skipped(context, place)?.to_string()));
-    let cause = cause.or_else(|| (!is_there).then(|| "neither home has it".into()))?;
-    Some(format!(
-        "the working directory ~/{place} is not whole there ({cause}). Fix that first."
-    ))
-}
-
-fn is_always_skipped(path: &RelPath) -> bool {
-    let is_built_in = |name| path.as_path() == Path::new(name);
-    [".azsync", ".cache", ".ssh"].into_iter().any(is_built_in)
-        || path.as_bytes().starts_with(b".") && is_credential(path.as_path())
-}
-
-fn sentence(error: &Error, largest_push: Size) -> String {
+pub(super) fn sentence(error: &Error, largest_push: Size) -> String {
     match error {
         Error::OverLimit(estimate) => {
             let largest = estimate.largest.iter().take(3);

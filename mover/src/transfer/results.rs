@@ -1,21 +1,33 @@
 //! Brings jobs' results and logs to the site.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use azburst_api::errand::Results;
-use azburst_copier::{self as copier, Asker, Error, NoteKind, PullOptions, RelPath, Remote, Site};
+use azburst_copier::{self as copier, Asker, Error, Name, NoteKind, PullOptions, RelPath, Remote, Site};
+use azburst_policy::projects::{self, at_site};
 use azburst_policy::{RegionName, Size};
 use jiff::Timestamp;
 
 use super::place::{in_home, outermost};
+use super::projects::{in_copies, view_of};
 use super::{OnProgress, failure, parents};
 use crate::Context;
 use crate::work::{Answer, Batch, Work};
 
-/// One pull: from where, of what, and whether it takes removals and keeps what it replaces.
-type Pull = (RegionName, RelPath, bool, bool);
+/// They are made in this order.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Pull {
+    /// A working directory comes after a job's logs and needs, since its last file may say that all is done.
+    is_last: bool,
+    region: RegionName,
+    path: RelPath,
+    picked: BTreeSet<Name>,
+    removals: bool,
+    keep_replaced: bool,
+    umask: Option<u16>,
+}
 
 /// How long ago a job began, and when.
 type Start = (Duration, Timestamp);
@@ -45,13 +57,12 @@ pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgres
                     (parents::age_of(first), first),
                 );
             }
-            Ok(pulls(context, &batch.region, &results))
+            pulls(context, &site, &batch.region, &results)
         }
         Work::Parents(parents) => {
             let found = finder.results(parents)?.into_iter();
-            Ok(found
-                .flat_map(|(region, results)| pulls(context, &region, &results))
-                .collect())
+            let each = found.map(|(region, results)| pulls(context, &site, &region, &results));
+            Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
         }
         Work::Logs(files) => {
             logs.extend(files);
@@ -69,13 +80,8 @@ pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgres
         let oldest = starts.entry(pull).or_insert(*start);
         *oldest = older(*start, *oldest);
     }
-    // The jobs' folders come after their logs, since a folder's last file may say that all is done.
-    let mut order = Vec::from_iter(starts);
-    order.sort_by_cached_key(|((_, path, ..), _)| {
-        context.home.real_path.join(path.as_path()).is_dir()
-    });
     let mut outcomes = BTreeMap::new();
-    for (pull, (age, since)) in order {
+    for (pull, (age, since)) in starts {
         let start = (age + began.elapsed(), since);
         outcomes.insert(pull, bring(context, &site, pull, start, progress));
     }
@@ -95,7 +101,7 @@ pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgres
     answers.collect()
 }
 
-fn pulls(context: &Context, region: &RegionName, results: &Results) -> Vec<(Pull, Start)> {
+fn pulls(context: &Context, site: &Site, region: &RegionName, results: &Results) -> Result<Vec<(Pull, Start)>, Error> {
     let place = |path: &String| in_home(context, region, Path::new(path)).ok();
     let folders = outermost(results.folders.iter().filter_map(place).collect());
     let comes_anyway = |log: &RelPath| {
@@ -106,18 +112,32 @@ fn pulls(context: &Context, region: &RegionName, results: &Results) -> Vec<(Pull
     };
     let logs = results.logs.iter().filter_map(place);
     let logs = logs.filter(|log| !comes_anyway(log));
-    let paths = logs.chain(folders.iter().cloned());
-    let pull = |path| {
-        (
-            region.clone(),
-            path,
-            results.removals,
-            results.keep_replaced,
-        )
+    let logs = Vec::from_iter(logs);
+    let mut needs = Vec::new();
+    if let Some(job) = results.view_of.filter(|_| !context.config.sync.project_dirs.is_empty()) {
+        let remote = Remote::of_region(&context.config, region.as_str())?;
+        let view = view_of(&mut Asker::new(site, &remote)?, job)?.unwrap_or_default();
+        let own = Vec::from_iter(folders.iter().chain(&logs).map(|it| site.on_disk(it)));
+        needs = projects::outermost(view.paths);
+        // Azure's word is not taken for where a link leads.
+        needs.retain(|path| {
+            context.projects.needed_for(path) == [path.clone()]
+                && !own.iter().any(|own| path.starts_with(own))
+        });
+    }
+    let whole = logs.into_iter().chain(folders.iter().cloned());
+    let copies = in_copies(needs).into_iter().chain(whole.map(|path| (path, BTreeSet::new())));
+    let pull = |(path, picked): (RelPath, BTreeSet<Name>)| Pull {
+        is_last: picked.is_empty() && folders.contains(&path),
+        region: region.clone(),
+        path,
+        picked,
+        removals: results.removals,
+        keep_replaced: results.keep_replaced,
+        umask: results.umask,
     };
-    paths
-        .map(|path| (pull(path), (results.age, results.since)))
-        .collect()
+    let start = (results.age, results.since);
+    Ok(copies.map(|copy| (pull(copy), start)).collect())
 }
 
 /// With `only_begun`, those that the site has a part of.
@@ -131,7 +151,7 @@ fn follow(
     let logs = logs
         .iter()
         .filter_map(|log| in_home(context, region, Path::new(log)).ok());
-    let is_begun = |log: &RelPath| context.home.real_path.join(log.as_path()).exists();
+    let is_begun = |log: &RelPath| at_site(&context.home.real_path, log.as_path()).exists();
     let logs = outermost(logs.filter(|log| !only_begun || is_begun(log)).collect());
     if logs.is_empty() {
         return Ok(());
@@ -156,26 +176,28 @@ fn bring(
     (age, since): Start,
     progress: OnProgress,
 ) -> Result<(), Error> {
-    let &(ref region, ref folder, removals, keep_replaced) = pull;
     let largest = context.config.submit.largest_push.bytes();
-    let most = site.free_space().map_or(largest, |free| free.min(largest));
+    let most = site.free_space(&pull.path).map_or(largest, |free| free.min(largest));
     let options = PullOptions {
-        folder: folder.clone(),
+        folder: pull.path.clone(),
+        picked: pull.picked.clone(),
+        umask: pull.umask,
         results: Some(copier::Results {
             age,
             since,
-            removals,
-            keep_replaced,
+            removals: pull.removals,
+            keep_replaced: pull.keep_replaced,
         }),
         max_bytes: Some(most),
         ..PullOptions::default()
     };
-    let remote = Remote::of_region(&context.config, region.as_str())?;
+    let remote = Remote::of_region(&context.config, pull.region.as_str())?;
     let report = match copier::pull(site, &remote, &options, progress) {
         Err(Error::Missing(_)) => return Ok(()),
         Err(Error::OverLimit(estimate)) => {
             let limit = match most == largest {
                 true => "an automatic copy takes at most",
+                false if pull.path.is_in_projects() => "their folder has room for",
                 false => "your home has room for",
             };
             let (total, most) = (estimate.total, Size::from_bytes(most));

@@ -54,6 +54,8 @@ pub struct Queue {
     /// Whether its jobs' results come back as if each had `--pull`.
     #[serde(default)]
     pub pull: bool,
+    /// How long a job that also names a partition of the site's waits for that alone.
+    pub burst_after: Option<Period>,
     #[serde(default = "one")]
     pub machines_per_job: u32,
     pub max_time: Period,

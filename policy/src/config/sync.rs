@@ -1,11 +1,12 @@
 //! The site's settings for azsync.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::Error;
 
 use crate::skip::{SkipLists, SkipRules};
+use crate::user_home::without_dots;
 use crate::{Period, Size};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -18,7 +19,8 @@ pub struct SyncConfig {
     pub allow_credentials: bool,
     /// How long an attic keeps a version that the site once had. Zero is for ever.
     pub attic_expiry: Period,
-    /// Folders outside the homes that `azsync pull --to` may write under.
+    /// Folders outside the homes in which jobs can work, and azsync can copy.
+    #[serde(deserialize_with = "project_dirs")]
     pub project_dirs: Vec<PathBuf>,
     /// The most that one copy sends or receives in a second. Zero is no cap.
     pub bandwidth: Size,
@@ -76,6 +78,18 @@ fn patterns<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String>, D
     };
     let rules = SkipLists::of_site(&settings).and_then(|lists| SkipRules::new(&lists));
     rules.map(|_| settings.skip).map_err(D::Error::custom)
+}
+
+/// A machine mounts over each, so none may hold what it needs itself.
+fn project_dirs<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<PathBuf>, D::Error> {
+    let is_fit = |path: &PathBuf| {
+        let system = ["/bin", "/dev", "/etc", "/lib", "/proc", "/run", "/sys", "/usr"];
+        path.is_absolute()
+            && without_dots(path) == *path
+            && !system.iter().any(|own| Path::new(own).starts_with(path))
+    };
+    let allowed = |paths: &Vec<PathBuf>| paths.iter().all(is_fit);
+    checked(input, allowed, "give absolute paths of the site's own folders, like /project")
 }
 
 fn streams<'de, D: serde::Deserializer<'de>>(input: D) -> Result<u8, D::Error> {

@@ -18,6 +18,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use crate::config::SyncConfig;
+use crate::projects::at_site;
 use azburst_text::printable;
 
 /// The name of a user's own list, in the home or in any folder under it.
@@ -246,27 +247,41 @@ impl SkipRules {
 
     /// Why a push of the whole home would leave this path out, be it through one of its parents.
     pub fn why(&self, home: &Path, relative: &Path, is_dir: bool) -> Option<Rule> {
+        self.down_to(home, Path::new(""), relative, is_dir).err()
+    }
+
+    /// The rules in force beside `relative`, unless one leaves it out. They hold from `top`, which
+    /// is the top of the home or the place of a project folder, whose mounts are all its own.
+    pub fn down_to(
+        &self,
+        home: &Path,
+        top: &Path,
+        relative: &Path,
+        is_dir: bool,
+    ) -> Result<Self, Rule> {
+        let (mut rules, mut reached) = (self.clone(), top.to_owned());
+        let is_project = top != Path::new("");
         let device = home.metadata().ok().map(|found| found.dev());
-        let mut rules = self.clone();
-        let mut reached = PathBuf::new();
-        for name in relative {
-            reached.push(name);
-            if let Some(rule) = rules.matching(&reached, is_dir || reached != relative) {
-                return Some(rule);
-            }
-            let folder = home.join(&reached);
-            let found = folder.symlink_metadata().ok();
-            if let Some(found) = found.filter(|found| found.is_dir()) {
-                if Some(found.dev()) != device {
-                    return Some(Rule::OtherMount);
-                }
+        let mut is_folder = is_project;
+        for name in relative.strip_prefix(top).unwrap_or(relative) {
+            if is_folder {
                 // A broken ignore file is reported by the push itself.
-                let deeper =
-                    ignore_text_in(&folder).and_then(|t| rules.with_file(home, &reached, &t));
+                let text = ignore_text_in(&at_site(home, &reached));
+                let deeper = text.and_then(|text| rules.with_file(home, &reached, &text));
                 rules = deeper.unwrap_or(rules);
             }
+            reached.push(name);
+            if let Some(rule) = rules.matching(&reached, is_dir || reached != relative) {
+                return Err(rule);
+            }
+            let found = at_site(home, &reached).symlink_metadata().ok();
+            let found = found.filter(|found| found.is_dir());
+            is_folder = found.is_some();
+            if !is_project && found.is_some_and(|found| Some(found.dev()) != device) {
+                return Err(Rule::OtherMount);
+            }
         }
-        None
+        Ok(rules)
     }
 }
 

@@ -15,6 +15,12 @@ pub const ORDERS: &str = "SLURM_AZBURST_JOB";
 /// own steps need not.
 pub const PASSED: &str = "SLURM_AZBURST_GATED";
 
+/// Has a link to the mount namespace of each job that has project folders, by the job's id.
+pub const NAMESPACES: &str = "/run/azburst/jobs";
+
+/// Has the `$TMPDIR` of each job, by its id. The path is the same on every machine.
+pub const SCRATCH: &str = "/var/tmp/azburst";
+
 /// `EX_TEMPFAIL`: how a job ends whose files could not be brought to it, or back from it.
 pub const FAILURE_CODE: u8 = 75;
 
@@ -31,6 +37,9 @@ pub struct Orders {
     pub pull: Pull,
     /// `sbatch --wait`.
     pub awaited: bool,
+    /// `--needs`, each absolute and with its links left in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,9 +61,10 @@ pub enum GateRequest {
         orders: Orders,
         /// Slurm has run the owner's login files for its environment.
         has_read_login_files: bool,
+        umask: Option<u16>,
     },
     /// A step of a job that has passed the gate on another machine. Answered with a [`Verdict`].
-    MaySpread { uid: u32 },
+    MaySpread { job: u32, uid: u32, no_push: bool },
     /// Answered with an [`Ending`].
     HasEnded,
 }

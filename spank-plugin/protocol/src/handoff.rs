@@ -11,7 +11,7 @@ use azburst_policy::QueueName;
 use azburst_policy::credit::Ask;
 
 /// Both ends come in one package, so they differ only while it is being upgraded.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// Where a host's mover listens. On a machine, burst-node passes a [`LOOK`] on.
 pub const MOVER_SOCKET: &str = "/run/azburst/mover.sock";
@@ -25,10 +25,12 @@ pub struct Submission {
     pub version: u32,
     pub ticket: Ticket,
     pub queues: Vec<QueueName>,
-    /// Relative to the home.
+    /// With its links resolved, like the needs.
     pub working_directory: OsString,
     /// What must be pushed for the job to start.
     pub needs: Vec<Need>,
+    /// Its `--needs`, as the gate will have them.
+    pub named_needs: Vec<String>,
     /// What the machines have besides the home.
     pub shared_folders: Vec<PathBuf>,
     /// The most that it can be charged, in each of its queues.
@@ -46,7 +48,6 @@ pub struct Submission {
 pub struct Need {
     /// What the job uses it as: "working directory".
     pub role: String,
-    /// Relative to the home.
     pub path: OsString,
     pub is_folder: bool,
 }

@@ -18,7 +18,7 @@ use std::sync::{LazyLock, Mutex};
 
 use libloading::os::unix::Library;
 pub use options::Options;
-pub use step::{fail_job, vanish};
+pub use step::{enter_mounts, fail_job, vanish};
 pub use version::release;
 
 /// Slurm's functions, in the program that loaded us. A call to a missing one is a caught panic.
@@ -34,10 +34,12 @@ pub enum OwnOption {
     NoPush,
     Pull,
     NoPull,
+    Needs,
+    BurstAfter,
 }
 
-/// The argument of each that was given, in that order.
-static GIVEN: Mutex<[Option<String>; 3]> = Mutex::new([None, None, None]);
+/// The arguments that each was given, in that order.
+static GIVEN: Mutex<[Vec<String>; 5]> = Mutex::new([const { Vec::new() }; 5]);
 
 #[unsafe(no_mangle)]
 extern "C" fn slurm_spank_init(spank: sys::spank_t, _: c_int, _: *const *const c_char) -> c_int {
@@ -158,9 +160,13 @@ pub fn say_only_errors(only: bool) {
     ONLY_ERRORS.store(only, Ordering::Relaxed);
 }
 
-/// Its argument, which may be empty.
+/// Its last argument, which may be empty.
 pub fn given(option: OwnOption) -> Option<String> {
-    GIVEN.lock().ok()?[option as usize].clone()
+    all_given(option).pop()
+}
+
+pub fn all_given(option: OwnOption) -> Vec<String> {
+    GIVEN.lock().map_or(Vec::new(), |given| given[option as usize].clone())
 }
 
 /// The handle that Slurm gave the running hook.
@@ -174,10 +180,10 @@ impl Spank {
             if let Ok(mut given) = GIVEN.lock() {
                 // Of two that contradict each other, the later stands: an argument beats a directive.
                 if option == OwnOption::Pull as c_int {
-                    given[OwnOption::NoPull as usize] = None;
+                    given[OwnOption::NoPull as usize].clear();
                 }
                 if let Some(place) = given.get_mut(option as usize) {
-                    *place = Some(argument.unwrap_or_default().to_string_lossy().into_owned());
+                    place.push(argument.unwrap_or_default().to_string_lossy().into_owned());
                 }
             }
             0
@@ -198,10 +204,14 @@ impl Spank {
                 c"no-pull",
                 c"leave this job's results in Azure, whatever waits for them",
             ),
+            (OwnOption::Needs, c"needs", c"a file or folder of a project that this job needs in Azure; may be repeated"),
+            (OwnOption::BurstAfter, c"burst-after", c"wait this long for the site's partitions before using the Azure ones too"),
         ] {
             // 2 is an argument that may be left out.
             let (has_arg, arginfo) = match own {
                 OwnOption::Pull => (2, c"folder".as_ptr()),
+                OwnOption::Needs => (1, c"path".as_ptr()),
+                OwnOption::BurstAfter => (1, c"minutes".as_ptr()),
                 OwnOption::NoPush | OwnOption::NoPull => (0, std::ptr::null()),
             };
             let mut option = sys::spank_option {

@@ -1,6 +1,7 @@
 //! The step that `slurmstepd` is about to start, or has seen the end of.
 
 use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -41,8 +42,9 @@ impl Spank {
     }
 
     pub fn job_variable(&self, name: &str) -> Option<OsString> {
-        const SIZE: c_int = 2 * libc::PATH_MAX;
-        let (name, mut buffer) = (CString::new(name).ok()?, [0u8; SIZE as usize]);
+        // Linux's limit on one variable.
+        const SIZE: c_int = 128 << 10;
+        let (name, mut buffer) = (CString::new(name).ok()?, vec![0u8; SIZE as usize]);
         let start = buffer.as_mut_ptr().cast();
         // SAFETY: the handle is live during its hook, and the buffer has the stated size.
         let failed = unsafe { SLURM.spank_getenv(self.0, name.as_ptr(), start, SIZE) } != 0;
@@ -63,6 +65,16 @@ impl Spank {
             unsafe { SLURM.spank_unsetenv(self.0, name.as_ptr()) };
         }
     }
+}
+
+/// Moves this thread, and the tasks that it will start, to a mount namespace.
+pub fn enter_mounts(namespace: &std::fs::File) -> std::io::Result<()> {
+    // SAFETY: neither call touches memory. The first gives the thread a root and a current folder of
+    // its own, which the second needs.
+    let entered = unsafe {
+        libc::unshare(libc::CLONE_FS) == 0 && libc::setns(namespace.as_raw_fd(), libc::CLONE_NEWNS) == 0
+    };
+    entered.then_some(()).ok_or_else(std::io::Error::last_os_error)
 }
 
 /// Ends this process without Slurm's own clean-up.

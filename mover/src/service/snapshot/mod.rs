@@ -71,15 +71,21 @@ impl<'a> JobSnapshot<'a> {
         }
     }
 
+    pub fn tickets(&self) -> impl Iterator<Item = &Ticket> {
+        self.marked.keys()
+    }
+
     pub fn has_tickets(&self) -> bool {
         !self.marked.is_empty()
     }
 
     pub fn is_back_from_the_gate(&self, ticket: &Ticket) -> bool {
-        let mut notes = self.marked[ticket]
-            .iter()
-            .filter_map(|row| row.job.gate_note);
-        notes.any(|note| note.ran == Ran::Not)
+        let in_azure = self.jobs_of(ticket).filter(|job| job.homes(self.config).next().is_some());
+        in_azure.filter_map(|job| job.gate_note).any(|note| note.ran == Ran::Not)
+    }
+
+    pub fn jobs_of(&self, ticket: &Ticket) -> impl Iterator<Item = &'a Job> {
+        self.marked[ticket].iter().map(|row| row.job)
     }
 
     pub fn claims(&self, has_results: impl Fn(&Ticket) -> bool, now: Timestamp) -> Vec<Claim> {

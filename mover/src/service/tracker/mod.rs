@@ -28,7 +28,7 @@ pub struct Claim {
     pub regions: BTreeSet<RegionName>,
     /// Its working directories, as Slurm has them.
     pub folders: BTreeSet<OsString>,
-    /// Paths in the home that it cannot start without.
+    /// What it cannot start without.
     pub needs: BTreeSet<OsString>,
     /// Its parents' results are not at the site yet. When they are, it needs another push.
     pub awaits_parents: bool,
@@ -207,7 +207,7 @@ impl TicketTracker {
             if !entry.pushing.remove(&batch.region) {
                 continue;
             }
-            match answer.for_job(&entry.claim.folders) {
+            match answer.for_job(&(&entry.claim.folders | &entry.claim.needs)) {
                 Answer::Done { .. } if !entry.is_covered() => {}
                 pushed @ Answer::Done { .. } => {
                     (entry.failing_since, entry.given_up) = (None, false);

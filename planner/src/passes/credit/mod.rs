@@ -4,10 +4,11 @@
 //! holds here keep jobs from taking machines in vain, and share the credit out in order. Each round does
 //! that afresh, so a job goes when a charge or a grant frees some.
 //!
-//! Reads the jobs, the balances and the ledger's refusals. Holds, releases and cancels jobs, and powers
-//! down the nodes that only those jobs wanted.
+//! Reads the jobs, the balances and the ledger's refusals. Holds, releases, moves and cancels jobs, and
+//! powers down the nodes that only those jobs wanted.
 
 mod decisions;
+mod overflow;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -68,9 +69,10 @@ pub(super) fn allocate<'a>(
     let mut accounts: HashMap<&str, Balance> = HashMap::new();
     let balance_of = |job: &Job| Balance::of(&job.account, balances);
     let ruling = |job: &Job| state.run.rulings.get(&job.id).copied();
-    let (mut waiting, others): (Vec<&Job>, Vec<&Job>) = slurm
-        .jobs
-        .iter()
+    let (mut overflowing, own): (Vec<&Job>, Vec<&Job>) =
+        (slurm.jobs.iter()).partition(|job| job.overflow(config).is_some());
+    let (mut waiting, others): (Vec<&Job>, Vec<&Job>) = own
+        .into_iter()
         .partition(|job| competes(job) && ruling(job) != Some(Ruling::Reserved));
     for job in others.iter().filter(|job| job.state == JobState::Running) {
         let ask = (ruling(job) == Some(Ruling::Refused)).then(|| job.ask(config));
@@ -114,7 +116,16 @@ pub(super) fn allocate<'a>(
         }
         accounts = before.unwrap_or(accounts);
     }
-    decisions.carry_over(slurm, state)
+    overflowing.sort_by_cached_key(|job| turn(job, now));
+    // One that was refused on a machine has been held, and loses the queue before it is let go.
+    let mut actions = overflow::decide(config, slurm, state, now, &overflowing, &mut accounts);
+    overflowing.iter().for_each(|job| decisions.lift(job));
+    let mut allocated = decisions.carry_over(slurm, state);
+    actions.append(&mut allocated.actions);
+    Allocated {
+        actions,
+        ..allocated
+    }
 }
 
 #[cfg(test)]

@@ -208,3 +208,44 @@ fn a_job_that_has_passed_the_gate_since_the_reading_is_not_counted_twice() {
     state.run.rulings.insert(JobId(1), Ruling::Reserved);
     assert!(decided_in(&state, vec![starting]).is_empty());
 }
+
+/// It has been eligible for so many seconds, and may burst after 60.
+fn overflowing(id: u32, waited: i64, partitions: &str) -> Job {
+    Job {
+        comment: "[azover1:eus-test=60]".into(),
+        eligible: Timestamp::from_second(-waited).ok(),
+        partitions: partitions.split(',').map(String::from).collect(),
+        ..job(id)
+    }
+}
+
+#[test]
+fn a_job_overflows_when_it_has_waited_and_only_with_credit_that_no_azure_job_wants() {
+    let (site, both) = ("local", "local,eus-test");
+    assert!(decided(10, vec![overflowing(1, 59, site)]).is_empty());
+    assert!(decided(10, vec![overflowing(1, 60, both)]).is_empty());
+    let opened = decided(10, vec![overflowing(1, 60, site)]);
+    assert_eq!(opened, ["let job 1 run in local,eus-test"]);
+    let taken_back = decided(10, vec![overflowing(1, 60, both), job(2)]);
+    assert_eq!(taken_back, ["let job 1 run in local"]);
+    let refused = decided(0, vec![held_by_burstd(overflowing(1, 60, both))]);
+    assert_eq!(refused, ["let job 1 run in local", "release job 1"]);
+
+    let mut paused = state_with(10);
+    paused.paused.insert("eus-test".parse().unwrap(), "x".into());
+    let closed = decided_in(&paused, vec![overflowing(1, 60, both)]);
+    assert_eq!(closed, ["let job 1 run in local"]);
+    let mut too_long = overflowing(1, 60, site);
+    too_long.time_limit = Some(Period::from_minutes(600));
+    assert!(decided(9999, vec![too_long]).is_empty());
+}
+
+#[test]
+fn an_array_overflows_as_far_as_the_credit_and_the_machines_reach() {
+    let mut array = overflowing(7, 60, "local");
+    array.tasks = "1-100".parse().ok();
+    let going = |free| decided(free, vec![array.clone()]);
+    assert!(going(9).is_empty());
+    assert_eq!(going(39), ["let job 7_[1-3] run in local,eus-test"]);
+    assert_eq!(going(9999), ["let job 7_[1-4] run in local,eus-test"]);
+}
