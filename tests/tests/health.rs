@@ -32,7 +32,8 @@ fn a_machine_whose_driver_shows_too_few_gpus_takes_no_job() {
 #[test]
 fn a_machine_that_fails_the_sites_health_check_is_replaced_and_the_job_runs_on_the_next() {
     // Root on a machine can write in the Azure home of the sandbox, and so tell its next machine.
-    let check = "test -e /home/checked || { touch /home/checked; echo bad memory; false; }";
+    let check =
+        "cd /run/azburst/homes; test -e checked || { touch checked; echo bad memory; false; }";
     let queue = format!("queues: {{eus-test: {{vm: {{health_check: '{check}'}}}}}}");
     let sandbox = Sandbox::builder().yaml(&queue).up();
     let (job, _) = sandbox.user1().submit_to_azure("--wrap true");
