@@ -32,6 +32,9 @@ pub struct Entry {
     cores: u32,
     memory_megabytes: u64,
     gpus: u32,
+    /// Of the local disks that hold `$TMPDIR`. With 0 it is on the system disk.
+    scratch_megabytes: Option<u64>,
+    burst_after_seconds: Option<u64>,
     machines: u32,
     machines_per_job: u32,
     max_minutes: u64,
@@ -79,6 +82,8 @@ impl Catalog {
                 cores: queue.cores,
                 memory_megabytes: queue.memory.megabytes(),
                 gpus: queue.gpus,
+                scratch_megabytes: listed.and_then(|listed| listed.scratch_megabytes),
+                burst_after_seconds: queue.burst_after.map(Period::seconds),
                 machines: queue.machines,
                 machines_per_job: queue.machines_per_job,
                 max_minutes: queue.max_time.minutes(),
@@ -196,6 +201,22 @@ impl Entry {
             ("A job", job),
             ("Accounts", queue.accounts.join(", ")),
         ];
+        facts.extend(self.scratch_megabytes.map(|megabytes| {
+            let text = match megabytes {
+                0 => "$TMPDIR is on the system disk, since this size has no local one".into(),
+                _ => format!(
+                    "$TMPDIR is on {} GB of local disk, which a machine's jobs share",
+                    megabytes / 1024
+                ),
+            };
+            ("Scratch", text)
+        }));
+        facts.extend(queue.burst_after.map(|wait| {
+            (
+                "Overflow",
+                format!("a job that names a partition of the site too waits {wait} for that first"),
+            )
+        }));
         facts.extend(self.prices.first().map(|prices| {
             let [on_demand, spot] = [prices.on_demand, prices.spot].map(amount);
             let text = format!(

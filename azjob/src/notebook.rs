@@ -6,12 +6,13 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use azburst_model::{JobId, JobLabel};
-use azburst_policy::Config;
 use azburst_policy::user_home::UserHome;
+use azburst_policy::{Config, Period};
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,9 @@ const PORTS: std::ops::Range<u16> = 28_000..29_000;
 /// Importing JupyterLab over NFS is slow, but not this slow.
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// A browser needs a moment to arrive.
+const SHORTEST_IDLE_SECONDS: u64 = 10;
+
 #[derive(Args)]
 pub struct Notebook {
     /// Say again how to reach the notebook that is this job
@@ -32,6 +36,36 @@ pub struct Notebook {
     job: Option<JobId>,
     #[command(flatten)]
     resources: Resources,
+    /// End it after this long with no running cell and no browser, or `never`
+    #[arg(
+        long,
+        value_name = "TIME",
+        default_value = "30m",
+        conflicts_with = "job"
+    )]
+    idle: Idle,
+}
+
+#[derive(Clone, Copy)]
+struct Idle(Option<Period>);
+
+impl FromStr for Idle {
+    type Err = String;
+
+    /// A bare number is minutes, as in Slurm.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let minutes = text
+            .parse::<u32>()
+            .map(|it| Period::from_minutes(it.into()));
+        match minutes.or_else(|_| text.parse()) {
+            _ if text.eq_ignore_ascii_case("never") => Ok(Self(None)),
+            Ok(time) if time.seconds() >= SHORTEST_IDLE_SECONDS => Ok(Self(Some(time))),
+            _ => Err(format!(
+                "give a time like 45m or 2h, of {SHORTEST_IDLE_SECONDS}s or more, or `never`"
+            )),
+        }
+    }
 }
 
 /// What only the job's owner may know. It is kept in `~/.cache`, which is never pushed.
@@ -40,6 +74,9 @@ struct Key {
     version: u32,
     port: u16,
     token: String,
+    /// `None` for a notebook that runs to its time limit.
+    #[serde(default)]
+    idle_seconds: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -49,6 +86,7 @@ struct Access {
     url: String,
     tunnel: String,
     tunnelled_url: String,
+    idle_seconds: Option<u64>,
 }
 
 impl Notebook {
@@ -56,10 +94,15 @@ impl Notebook {
         let home = UserHome::of_current_user()?;
         let (job, key) = match self.job {
             Some(job) => (job, Key::load(&home, job)?),
-            None => start(config, &home, self.resources)?,
+            None => start(config, &home, self.resources, self.idle)?,
         };
         let address = reach(config, job, key.port)?;
-        let Key { port, token, .. } = key;
+        let Key {
+            port,
+            token,
+            idle_seconds,
+            ..
+        } = key;
         let access = Access {
             job,
             url: format!("http://{address}:{port}/lab?token={token}"),
@@ -69,21 +112,34 @@ impl Notebook {
                 azburst_policy::host_name()
             ),
             tunnelled_url: format!("http://localhost:{port}/lab?token={token}"),
+            idle_seconds,
         };
         crate::show(&access, json, |access| {
+            let idle = idle_seconds.map(Period::from_seconds);
+            let idle = idle.map(|it| {
+                format!("It also ends after {it} with no running cell and no browser.\n")
+            });
             format!(
                 "JupyterLab is running as job {job}. From this login node it is at\n    {}\n\
                  From your own computer, run\n    {}\nand open\n    {}\n\
                  It is charged until its time limit, File > Shut Down, or `scancel {job}`.\n\
-                 What you save stays in your Azure home until you pull it.\n",
-                access.url, access.tunnel, access.tunnelled_url
+                 {}What you save in this folder comes back to the site when it ends.\n",
+                access.url,
+                access.tunnel,
+                access.tunnelled_url,
+                idle.unwrap_or_default()
             )
         })
     }
 }
 
 /// The token goes in the job's environment, which unlike its arguments no other user can read.
-fn start(config: &Config, home: &UserHome, resources: Resources) -> Result<(JobId, Key)> {
+fn start(
+    config: &Config,
+    home: &UserHome,
+    resources: Resources,
+    idle: Idle,
+) -> Result<(JobId, Key)> {
     let form = Form {
         kind: Some(Kind::Lab),
         resources,
@@ -99,7 +155,7 @@ fn start(config: &Config, home: &UserHome, resources: Resources) -> Result<(JobI
     );
     let lab = builder::checked(&form, &catalog)?;
     eprint!("{}", Cost::of(&lab).text());
-    let key = Key::new()?;
+    let key = Key::new(idle)?;
     let mut sbatch = Command::new(config.slurm.bin_dir.join("sbatch"));
     // These would overrule the script's directives.
     for (name, _) in std::env::vars_os() {
@@ -107,9 +163,15 @@ fn start(config: &Config, home: &UserHome, resources: Resources) -> Result<(JobI
             sbatch.env_remove(name);
         }
     }
-    let mut sbatch = (sbatch.args(["--parsable", "--export=ALL"]))
+    let mut sbatch = (sbatch.args(["--parsable", "--export=ALL", "--pull"]))
         .env("JUPYTER_TOKEN", &key.token)
         .env(script::PORT_VARIABLE, key.port.to_string())
+        .env(
+            script::IDLE_VARIABLE,
+            idle.0
+                .map(|it| format!("{}s", it.seconds()))
+                .unwrap_or_default(),
+        )
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
@@ -146,7 +208,7 @@ fn reach(config: &Config, job: JobId, port: u16) -> Result<String> {
     let report = job::wait_until(config, label, |report| answers(report) || is_late(report))?;
     if report.is_over {
         bail!(
-            "job {job} has ended as {}. If it never served, `azjob {job} --pull` fetches its output; \
+            "job {job} has ended as {}. If it never served, slurm-{job}.out says why; \
              jupyter must be in your home and on PATH, or be put there by --setup.",
             report.state
         );
@@ -160,7 +222,7 @@ fn reach(config: &Config, job: JobId, port: u16) -> Result<String> {
 }
 
 impl Key {
-    fn new() -> Result<Self> {
+    fn new(idle: Idle) -> Result<Self> {
         let mut random = [0; 26];
         fs::File::open("/dev/urandom")?.read_exact(&mut random)?;
         let [high, low, token @ ..] = random;
@@ -168,6 +230,7 @@ impl Key {
             version: 1,
             port: PORTS.start + u16::from_be_bytes([high, low]) % (PORTS.end - PORTS.start),
             token: token.map(|byte| format!("{byte:02x}")).concat(),
+            idle_seconds: idle.0.map(Period::seconds),
         })
     }
 

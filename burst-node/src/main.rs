@@ -10,6 +10,7 @@ mod homes;
 mod key;
 mod mounts;
 mod munge;
+mod notebook;
 mod orphan;
 mod prepare;
 mod scratch;
@@ -22,6 +23,7 @@ mod units;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use azburst_policy::Period;
 use clap::Parser;
 
 /// Joins this Azure machine to its cluster. The VM's customData starts it, as root.
@@ -31,16 +33,22 @@ struct Cli {
     /// The file that customData wrote, with burstd's address and the join token. It is handed to
     /// burst-node.service, which runs this program without one
     boot_file: Option<PathBuf>,
+    /// For the script of `azjob notebook`: the port of its JupyterLab
+    #[arg(long, hide = true, requires = "idle", conflicts_with = "boot_file")]
+    notebook: Option<u16>,
+    #[arg(long, hide = true, requires = "notebook")]
+    idle: Option<Period>,
 }
 
 fn main() -> ExitCode {
     let cli: Cli = azburst_manual::parse();
     tracing_subscriber::fmt().with_target(false).init();
-    match cli
-        .boot_file
-        .as_deref()
-        .map_or_else(agent::run, agent::hand_over)
-    {
+    let result = match (cli.notebook.zip(cli.idle), cli.boot_file) {
+        (Some((port, idle)), _) => notebook::watch(port, idle),
+        (None, Some(file)) => agent::hand_over(&file),
+        (None, None) => agent::run(),
+    };
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!("{error:#}");

@@ -21,8 +21,13 @@ pub fn provide() -> Result<()> {
         return Ok(());
     }
     let mut disks = local_nvme_disks();
-    let in_use = disks.iter().map(PathBuf::as_path).chain([Path::new(TEMPORARY_DISK)]);
-    let mounted = in_use.filter(|it| it.exists()).find_map(|disk| mount_point_of(&["--source", disk.to_str()?]));
+    let in_use = disks
+        .iter()
+        .map(PathBuf::as_path)
+        .chain([Path::new(TEMPORARY_DISK)]);
+    let mounted = in_use
+        .filter(|it| it.exists())
+        .find_map(|disk| mount_point_of(&["--source", disk.to_str()?]));
     disks.retain(|disk| is_blank(disk));
     match (disks.as_slice(), mounted) {
         ([], None) => Ok(()),
@@ -34,7 +39,10 @@ pub fn provide() -> Result<()> {
         ([disk], _) => format_and_mount(disk),
         (_, _) => {
             let options = ["--create", STRIPE, "--run", "--level=0", "--raid-devices"];
-            run(Command::new("mdadm").args(options).arg(disks.len().to_string()).args(&disks))?;
+            run(Command::new("mdadm")
+                .args(options)
+                .arg(disks.len().to_string())
+                .args(&disks))?;
             format_and_mount(STRIPE.as_ref())
         }
     }
@@ -42,7 +50,10 @@ pub fn provide() -> Result<()> {
 
 /// udev gives each several names.
 fn local_nvme_disks() -> Vec<PathBuf> {
-    let names = fs::read_dir("/dev/disk/by-id").into_iter().flatten().flatten();
+    let names = fs::read_dir("/dev/disk/by-id")
+        .into_iter()
+        .flatten()
+        .flatten();
     let disks = names.filter(|entry| {
         let name = entry.file_name().to_string_lossy().into_owned();
         name.starts_with(LOCAL_NVME) && !name.contains("-part")
@@ -60,20 +71,42 @@ fn is_blank(disk: &Path) -> bool {
 
 fn mount_point_of(which: &[&str]) -> Option<PathBuf> {
     let options = ["--noheadings", "--first-only", "--output=TARGET"];
-    Some(run(Command::new("findmnt").args(options).args(which)).ok()?.trim_end().into())
+    Some(
+        run(Command::new("findmnt").args(options).args(which))
+            .ok()?
+            .trim_end()
+            .into(),
+    )
 }
 
 /// Nothing on it outlives the machine, so it has no journal.
 fn format_and_mount(disk: &Path) -> Result<()> {
-    let options = ["-q", "-m0", "-O", "^has_journal", "-E", "nodiscard,lazy_itable_init=1"];
+    let options = [
+        "-q",
+        "-m0",
+        "-O",
+        "^has_journal",
+        "-E",
+        "nodiscard,lazy_itable_init=1",
+    ];
     run(Command::new("mkfs.ext4").args(options).arg(disk))?;
-    run(Command::new("mount").args(["-o", "nosuid,nodev,noinit_itable"]).arg(disk).arg(SCRATCH)).map(drop)
+    run(Command::new("mount")
+        .args(["-o", "nosuid,nodev,noinit_itable"])
+        .arg(disk)
+        .arg(SCRATCH))
+    .map(drop)
 }
 
 fn run(command: &mut Command) -> Result<String> {
     let name = command.get_program().display().to_string();
-    let output = command.output().with_context(|| format!("cannot run {name}"))?;
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {name}"))?;
     let errors = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{name} failed on its local disks: {}", errors.trim());
+    ensure!(
+        output.status.success(),
+        "{name} failed on its local disks: {}",
+        errors.trim()
+    );
     Ok(String::from_utf8_lossy(&output.stdout).into())
 }

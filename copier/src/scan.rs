@@ -79,7 +79,10 @@ impl Scan {
         });
         let links = with_links.flat_map(|folder| {
             let entries = folder.entries.iter();
-            entries.filter_map(|it| it.target().map(|text| (folder.path.join(&it.name), text.into())))
+            entries.filter_map(|it| {
+                it.target()
+                    .map(|text| (folder.path.join(&it.name), text.into()))
+            })
         });
         links.collect()
     }
@@ -225,7 +228,9 @@ impl Scanner<'_> {
             true => {
                 let all = scope.picked.iter().cloned();
                 let all = BTreeSet::from_iter(all.chain(Name::new(IGNORE_FILE.as_bytes())));
-                let found = all.into_iter().filter(|it| !matches!(dir.stamp(it), Ok(None)));
+                let found = all
+                    .into_iter()
+                    .filter(|it| !matches!(dir.stamp(it), Ok(None)));
                 found.map(|name| (name, FileType::Unknown)).collect()
             }
             false => dir.names()?,

@@ -22,7 +22,10 @@ impl Overflow {
         let (text, _) = comment.rsplit_once(OPENING)?.1.split_once(']')?;
         let queues = text.split('+').map(|each| {
             let (name, seconds) = each.split_once('=')?;
-            Some((name.parse().ok()?, Period::from_seconds(seconds.parse::<u32>().ok()?.into())))
+            Some((
+                name.parse().ok()?,
+                Period::from_seconds(seconds.parse::<u32>().ok()?.into()),
+            ))
         });
         queues.collect::<Option<_>>().map(Self)
     }
@@ -30,7 +33,10 @@ impl Overflow {
 
 impl fmt::Display for Overflow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let each = self.0.iter().map(|(name, wait)| format!("{name}={}", wait.seconds()));
+        let each = self
+            .0
+            .iter()
+            .map(|(name, wait)| format!("{name}={}", wait.seconds()));
         write!(f, "{OPENING}{}]", Vec::from_iter(each).join("+"))
     }
 }
@@ -40,18 +46,24 @@ impl Job {
     pub fn overflow(&self, config: &Config) -> Option<Overflow> {
         let is_both = self.is_pending() && !self.site_partitions(config).is_empty();
         let mut overflow = Overflow::in_comment(&self.comment).filter(|_| is_both)?;
-        overflow.0.retain(|(name, _)| config.queues.contains_key(name));
+        overflow
+            .0
+            .retain(|(name, _)| config.queues.contains_key(name));
         Some(overflow)
     }
 
     pub fn site_partitions(&self, config: &Config) -> Vec<String> {
         let names = self.partitions.iter().cloned();
-        names.filter(|name| config.home_of(name).is_none()).collect()
+        names
+            .filter(|name| config.home_of(name).is_none())
+            .collect()
     }
 
     /// When it will have been eligible for this long. `None` while it is held, or waits for a job.
     pub fn after_waiting(&self, wait: Period) -> Option<Timestamp> {
-        let eligible = self.eligible.filter(|_| !self.held && self.dependency.is_empty());
+        let eligible = self
+            .eligible
+            .filter(|_| !self.held && self.dependency.is_empty());
         eligible?.checked_add(wait.duration()).ok()
     }
 
@@ -61,10 +73,13 @@ impl Job {
         if self.leader().is_some() {
             Some("it is a heterogeneous job".into())
         } else if self.time_limit.is_some_and(|limit| limit > most) {
-            Some(format!("its time limit is above the {most} that {name} allows"))
+            Some(format!(
+                "its time limit is above the {most} that {name} allows"
+            ))
         } else {
             let returns = self.gate_note.map_or(0, |note| note.returns);
-            (returns >= Overflow::MOST_RETURNS).then(|| "it has been sent back from Azure twice".into())
+            (returns >= Overflow::MOST_RETURNS)
+                .then(|| "it has been sent back from Azure twice".into())
         }
     }
 
@@ -87,7 +102,12 @@ mod tests {
         let mark = Overflow::in_comment(&format!("mine {text} [azsync2:h:1:2::]")).unwrap();
         assert_eq!(mark.0[0].1, Period::from_minutes(5));
         assert_eq!(mark.to_string(), text);
-        for bad in ["[azover1:]", "[azover1:a=-1]", "[azover1:a b=1]", "[azover1:a=1"] {
+        for bad in [
+            "[azover1:]",
+            "[azover1:a=-1]",
+            "[azover1:a b=1]",
+            "[azover1:a=1",
+        ] {
             assert_eq!(Overflow::in_comment(bad), None, "{bad}");
         }
     }

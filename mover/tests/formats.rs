@@ -65,7 +65,7 @@ fn version_1_records_keep_every_outcome() {
         differences: files[..100].iter().map(|path| unreadable(path)).collect(),
         more: 3,
         not_copied: 103,
-        unfit: None,
+        ..Folder::default()
     };
     let why = format!(
         "the working directory ~/shut is not whole there ({}). Mend that first.",
@@ -77,6 +77,7 @@ fn version_1_records_keep_every_outcome() {
         more: 0,
         not_copied: 1,
         unfit: Some(why.clone()),
+        ..Folder::default()
     };
     let three = Outcome::Pushed(vec![many, run.clone(), shut]);
     let (one, unfit) = (Outcome::Pushed(vec![run]), Outcome::Failed(why));

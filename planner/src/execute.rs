@@ -105,7 +105,9 @@ impl SlurmChange {
             Self::ForbidRequeue(jobs) => run(Update(&wholes(jobs), JobSetting::MayRequeue(false))),
             Self::Requeue(jobs) => run(Jobs(&wholes(jobs), JobCommand::Requeue)),
             Self::StartNow(jobs) => run(Update(&selections(jobs), JobSetting::StartIn(0))),
-            Self::Move { jobs, partitions } => run(Update(jobs, JobSetting::Partitions(partitions))),
+            Self::Move { jobs, partitions } => {
+                run(Update(jobs, JobSetting::Partitions(partitions)))
+            }
             Self::Hold(hold) => put_on_hold(hold, run),
             // The note goes last, so that a crash leaves no hold that burstd does not know as its own.
             Self::ReleaseHold {

@@ -23,7 +23,10 @@ const MOST_LINKS: usize = 40;
 
 /// Where in an Azure home the copy of a real path is.
 pub fn mirror_of(real: &Path) -> PathBuf {
-    Path::new(MIRROR).iter().chain(real.iter().skip(1)).collect()
+    Path::new(MIRROR)
+        .iter()
+        .chain(real.iter().skip(1))
+        .collect()
 }
 
 /// The opposite. `None` for a place that is no project's.
@@ -60,7 +63,8 @@ pub struct Trail {
 
 impl Trail {
     pub fn to(path: &Path) -> Self {
-        let steps = |path: &Path| Vec::from_iter(path.components().rev().map(|it| PathBuf::from(&it)));
+        let steps =
+            |path: &Path| Vec::from_iter(path.components().rev().map(|it| PathBuf::from(&it)));
         let (mut ahead, mut links, mut end) = (steps(path), Vec::new(), PathBuf::from("/"));
         while let Some(step) = ahead.pop() {
             let is_name = matches!(step.components().next(), Some(Component::Normal(_)));
@@ -96,7 +100,11 @@ impl Projects {
 
     pub fn new(configured: Vec<PathBuf>, apart: Vec<PathBuf>) -> Self {
         let real = OnceLock::new();
-        Self { configured, real, apart }
+        Self {
+            configured,
+            real,
+            apart,
+        }
     }
 
     /// The project folder that a real path is in.

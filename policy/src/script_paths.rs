@@ -94,7 +94,11 @@ pub fn named_in(script: &str, user: &str, home: &Path, folder: &Path) -> Vec<Nam
 /// `need` is the path, or the nearest folder above it that exists.
 pub fn refusal_for(path: &Path, need: &Path) -> String {
     let [path, need] = [path, need].map(|it| without_dots(it).to_string_lossy().into_owned());
-    let quote = if need.contains([' ', '\t', '#']) { "\"" } else { "" };
+    let quote = if need.contains([' ', '\t', '#']) {
+        "\""
+    } else {
+        ""
+    };
     format!(
         "The script uses {path}, which the job will not have in Azure. Add the line `#SBATCH --needs={quote}{need}{quote}`."
     )
@@ -110,11 +114,14 @@ impl Reader {
     /// Up to a `;` or a line's end, and past any here-document.
     fn line(&self, text: &mut Text) -> Vec<Token> {
         let (mut tokens, mut documents) = (Vec::new(), Vec::new());
-        while let Some(c) = text.next_if(|c| " \t\r\n;#&|()<>".contains(*c)).or_else(|| {
-            text.peek()?;
-            tokens.push(Token::Word(self.word(text)));
-            Some(' ')
-        }) {
+        while let Some(c) = text
+            .next_if(|c| " \t\r\n;#&|()<>".contains(*c))
+            .or_else(|| {
+                text.peek()?;
+                tokens.push(Token::Word(self.word(text)));
+                Some(' ')
+            })
+        {
             let goes_on = matches!(tokens.last(), Some(Token::And | Token::Or));
             match c {
                 '#' => while text.next_if(|c| *c != '\n').is_some() {},
@@ -181,7 +188,9 @@ impl Reader {
                 });
                 return None;
             }
-            None => std::iter::from_fn(|| text.next_if(|c| c.is_alphanumeric() || *c == '_')).collect(),
+            None => {
+                std::iter::from_fn(|| text.next_if(|c| c.is_alphanumeric() || *c == '_')).collect()
+            }
         };
         self.variables.get(&name)
     }
@@ -199,13 +208,16 @@ impl Reader {
                 _ => None,
             });
             let words = Vec::from_iter(words);
-            let is_asked = matches!(command.last(), Some(Token::And)) && words.first() != Some(&"cd");
+            let is_asked =
+                matches!(command.last(), Some(Token::And)) && words.first() != Some(&"cd");
             self.command(&words, has_condition || is_asked);
             has_condition |= matches!(command.last(), Some(Token::And | Token::Or));
         }
         // The patterns of a `case` close what they never opened.
         let closed = count(|it| matches!(it, Token::Close));
-        self.depth -= closed.min(count(|it| matches!(it, Token::Open))).min(self.depth);
+        self.depth -= closed
+            .min(count(|it| matches!(it, Token::Open)))
+            .min(self.depth);
     }
 
     fn command(&mut self, mut words: &[&str], has_condition: bool) {
@@ -220,7 +232,11 @@ impl Reader {
                 word => match word.split_once('=').filter(|(name, _)| is_variable(name)) {
                     Some((name, value)) => {
                         let is_known = !has_condition && self.depth == 0;
-                        let value = if is_known { value.into() } else { UNKNOWN.into() };
+                        let value = if is_known {
+                            value.into()
+                        } else {
+                            UNKNOWN.into()
+                        };
                         self.variables.insert(name.into(), value);
                     }
                     None => break,
@@ -237,7 +253,8 @@ impl Reader {
         }
         is_sure &= self.depth == 0 && !words.iter().any(|word| LENIENT.contains(word));
         let paths = Vec::from_iter(words.iter().filter_map(|word| self.path_in(word)));
-        self.found.extend(paths.into_iter().map(|path| Named { path, is_sure }));
+        self.found
+            .extend(paths.into_iter().map(|path| Named { path, is_sure }));
         if ["cd", "pushd", "popd", "source", "."].contains(&program) {
             self.folder = None;
         }
@@ -268,8 +285,15 @@ mod tests {
     use super::*;
 
     fn sure(script: &str) -> Vec<String> {
-        let all = named_in(script, "ann", "/home/ann".as_ref(), "/home/ann/run".as_ref());
-        let sure = all.into_iter().filter(|it| it.is_sure && it.path.starts_with("/p"));
+        let all = named_in(
+            script,
+            "ann",
+            "/home/ann".as_ref(),
+            "/home/ann/run".as_ref(),
+        );
+        let sure = all
+            .into_iter()
+            .filter(|it| it.is_sure && it.path.starts_with("/p"));
         sure.map(|it| it.path.display().to_string()).collect()
     }
 
@@ -284,7 +308,10 @@ mod tests {
             ("D=/p/lab; export E=${D}/x\nsort <$E", "/p/lab/x"),
             ("run \\\n  >/p/out/$SLURM_JOB_ID.txt", "/p/out/"),
             ("wc /p/data/*.csv # and /p/other", "/p/data/"),
-            ("if true; then :; fi\nf() { :; }\n/p/bin/tool", "/p/bin/tool"),
+            (
+                "if true; then :; fi\nf() { :; }\n/p/bin/tool",
+                "/p/bin/tool",
+            ),
             ("cat <<'E' >x\n/p/no\nE\nsource /p/env.sh", "/p/env.sh"),
         ] {
             assert_eq!(sure(script), [path], "{script}");
@@ -319,7 +346,12 @@ mod tests {
 
     #[test]
     fn a_relative_path_counts_until_the_script_moves() {
-        let all = named_in("cat ../a ~/b; cd x; cat c", "u", "/h".as_ref(), "/p/q".as_ref());
+        let all = named_in(
+            "cat ../a ~/b; cd x; cat c",
+            "u",
+            "/h".as_ref(),
+            "/p/q".as_ref(),
+        );
         let has = |path: &str| all.iter().any(|it| it.path == Path::new(path));
         assert!(has("/p/q/../a") && has("/h/b") && !has("/p/q/c"));
     }

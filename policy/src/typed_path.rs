@@ -73,7 +73,8 @@ impl PathReader {
             Start::CurrentFolder => {
                 let here = std::env::current_dir().map_err(PathError::NoCurrentFolder)?;
                 let near = here.join(typed);
-                match here.starts_with(&self.real_home) || self.projects.has(&here) || near.exists() {
+                match here.starts_with(&self.real_home) || self.projects.has(&here) || near.exists()
+                {
                     true => near,
                     false => self.home.join(typed),
                 }

@@ -69,7 +69,11 @@ fn ask(spank: &Spank) -> io::Result<GateState> {
     let socket = UnixStream::connect(gate::SOCKET)?;
     let passed_elsewhere = passed.starts_with(&format!("{job} "));
     let request = match spank.owner().filter(|_| passed_elsewhere) {
-        Some(uid) => GateRequest::MaySpread { job, uid, no_push: orders.no_push },
+        Some(uid) => GateRequest::MaySpread {
+            job,
+            uid,
+            no_push: orders.no_push,
+        },
         None => GateRequest::MayStart {
             job,
             script: (step == BATCH_STEP).then(|| spank.program().unwrap_or_default()),

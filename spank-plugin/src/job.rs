@@ -16,7 +16,9 @@ use crate::boundary::{self, Level, Options, OwnOption};
 use crate::places::Places;
 use crate::push::{self, Files};
 use crate::target::Target;
-use crate::{Refusal, guarded, orders, overflow, panic_if_asked, parents, spread, verdict, waiting};
+use crate::{
+    Refusal, guarded, orders, overflow, panic_if_asked, parents, spread, verdict, waiting,
+};
 
 /// What lasts from one component of a heterogeneous job to the next.
 struct Invocation {
@@ -66,7 +68,12 @@ pub fn batch(options: &Options) -> Result<(), Refusal> {
             mark: None,
             overflows: true,
         };
-        overflow::apply(options, both, overflow, judge_and_push(&job, &invocation).map(drop));
+        overflow::apply(
+            options,
+            both,
+            overflow,
+            judge_and_push(&job, &invocation).map(drop),
+        );
         waiting::announce();
         target = None;
     }

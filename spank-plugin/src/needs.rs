@@ -39,7 +39,11 @@ pub fn named(options: &Options) -> Vec<String> {
             Some("%u" | "$USER" | "${USER}") => home.user.as_ref(),
             _ => step,
         });
-        folder.join(PathBuf::from_iter(steps)).to_string_lossy().trim_end_matches('/').into()
+        folder
+            .join(PathBuf::from_iter(steps))
+            .to_string_lossy()
+            .trim_end_matches('/')
+            .into()
     };
     let all = typed.iter().map(|it| it.trim()).filter(|it| !it.is_empty());
     BTreeSet::from_iter(all.map(absolute)).into_iter().collect()
@@ -51,9 +55,13 @@ fn script(options: &Options) -> Option<String> {
         let mut bytes = Vec::new();
         let file = path.is_file().then(|| File::open(path))?.ok()?;
         file.take(MOST_READ).read_to_end(&mut bytes).ok()?;
-        bytes.starts_with(b"#!").then(|| String::from_utf8_lossy(&bytes).into_owned())
+        bytes
+            .starts_with(b"#!")
+            .then(|| String::from_utf8_lossy(&bytes).into_owned())
     };
-    let files = std::env::args_os().skip(1).chain(["/proc/self/fd/0".into()]);
+    let files = std::env::args_os()
+        .skip(1)
+        .chain(["/proc/self/fd/0".into()]);
     (options.text(c"wrap")).or_else(|| files.map(PathBuf::from).find_map(read))
 }
 
@@ -94,7 +102,12 @@ pub fn check_script(
         };
         has.extend(linked);
     }
-    lacking.retain(|path| !projects.needed_for(path).iter().all(|real| reaches(&has, real)));
+    lacking.retain(|path| {
+        !projects
+            .needed_for(path)
+            .iter()
+            .all(|real| reaches(&has, real))
+    });
     let sentences = BTreeSet::from_iter(lacking.iter().map(|path| {
         let existing = path.ancestors().find(|it| it.exists());
         refusal_for(path, existing.unwrap_or(path))

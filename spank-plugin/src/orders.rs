@@ -49,14 +49,24 @@ pub fn give(options: &Options, for_azure: bool) -> Result<Orders, Refusal> {
     (orders.for_azure, orders.awaited) =
         (for_azure, options.is_set(c"wait") && options.is_sbatch());
     orders.needs = crate::needs::named(options);
-    if orders.needs.iter().map(|need| need.len() + 3).sum::<usize>() > LONGEST_NEEDS {
+    if orders
+        .needs
+        .iter()
+        .map(|need| need.len() + 3)
+        .sum::<usize>()
+        > LONGEST_NEEDS
+    {
         orders.needs.clear();
         if for_azure {
-            return Err(vec!["--needs can name 32 kB of paths. Name their folder instead.".into()]);
+            return Err(vec![
+                "--needs can name 32 kB of paths. Name their folder instead.".into(),
+            ]);
         }
     }
     // It is that of the job which submits this one, and exists nowhere else.
-    if std::env::var("TMPDIR").is_ok_and(|folder| folder.starts_with(gate::SCRATCH)) && options.is_sbatch() {
+    if std::env::var("TMPDIR").is_ok_and(|folder| folder.starts_with(gate::SCRATCH))
+        && options.is_sbatch()
+    {
         boundary::set_environment("TMPDIR", None);
     }
     record(&orders);
@@ -64,7 +74,9 @@ pub fn give(options: &Options, for_azure: bool) -> Result<Orders, Refusal> {
 }
 
 pub fn record(orders: &Orders) {
-    let text = serde_json::to_string(orders).ok().filter(|_| *orders != Orders::default());
+    let text = serde_json::to_string(orders)
+        .ok()
+        .filter(|_| *orders != Orders::default());
     boundary::set_environment(gate::ORDERS, text.as_deref().map(AsRef::as_ref));
 }
 

@@ -45,7 +45,11 @@ impl Places {
         let project_dirs = &target.config.sync.project_dirs;
         let outside = |role: &str, path: &Path, fix: &str| {
             let (name, path, home) = (&target.queues[0], path.display(), home.path.display());
-            let others = String::from_iter(project_dirs.iter().map(|it| format!("and {}, ", it.display())));
+            let others = String::from_iter(
+                project_dirs
+                    .iter()
+                    .map(|it| format!("and {}, ", it.display())),
+            );
             let them = if others.is_empty() { "it" } else { "them" };
             format!(
                 "{name}'s machines work only in your home, {home}, {others}and this job's {role} {path} is outside {them}. {fix}"
@@ -93,7 +97,9 @@ impl Places {
             }
             let (fixed, pattern) = split_at_pattern(&path, &home.user);
             match real(&fixed) {
-                Some(fixed) => places.add_file(option, role, &fixed, &pattern, projects.has(&fixed)),
+                Some(fixed) => {
+                    places.add_file(option, role, &fixed, &pattern, projects.has(&fixed))
+                }
                 // The working directory's refusal covers the files in it.
                 None if !refusal.is_empty() && path.starts_with(&chdir) => {}
                 None => {
@@ -129,8 +135,16 @@ impl Places {
         }
     }
 
-    fn add_file(&mut self, option: &'static CStr, role: &str, fixed: &Path, pattern: &Path, is_in_project: bool) {
-        self.in_azure.push((option, fixed.iter().chain(pattern).collect()));
+    fn add_file(
+        &mut self,
+        option: &'static CStr,
+        role: &str,
+        fixed: &Path,
+        pattern: &Path,
+        is_in_project: bool,
+    ) {
+        self.in_azure
+            .push((option, fixed.iter().chain(pattern).collect()));
         let (is_whole, is_input) = (pattern.as_os_str().is_empty(), option == c"input");
         match (is_whole, is_input) {
             (true, true) => self.need(role, fixed, false),

@@ -8,6 +8,9 @@ use crate::quoted;
 /// `azjob notebook` gives the job its port in this variable, and its token in `JUPYTER_TOKEN`.
 pub const PORT_VARIABLE: &str = "AZJOB_NOTEBOOK_PORT";
 
+/// How long the notebook may be idle. Without it, it runs to its time limit.
+pub const IDLE_VARIABLE: &str = "AZJOB_NOTEBOOK_IDLE";
+
 pub fn write(job: &JobSpec) -> String {
     let mut script = String::from("#!/bin/bash\n");
     for option in directives(job) {
@@ -93,7 +96,9 @@ fn body(job: &JobSpec) -> String {
         }
         Kind::CleanUp => clean_up::body(job.word("folder")),
         Kind::Lab => format!(
-            "exec jupyter lab --no-browser --ip=0.0.0.0 --port=\"${PORT_VARIABLE}\" --ServerApp.port_retries=0"
+            "if [ -n \"${IDLE_VARIABLE}\" ]; then\n    \
+             /usr/bin/burst-node --notebook \"${PORT_VARIABLE}\" --idle \"${IDLE_VARIABLE}\" &\nfi\n\
+             exec jupyter lab --no-browser --ip=0.0.0.0 --port=\"${PORT_VARIABLE}\" --ServerApp.port_retries=0"
         ),
     }
 }

@@ -3,6 +3,7 @@
 mod attempts;
 mod follow;
 mod history;
+mod overflow;
 mod pushes;
 mod recent;
 mod report;

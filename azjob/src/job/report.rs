@@ -8,13 +8,15 @@ use azburst_model::{JobLabel, JobState};
 use azburst_mover::pushes::PushLog;
 use azburst_policy::credit::{Credit, split_hold};
 use azburst_policy::passwd::own_uid;
-use azburst_policy::user_home::UserHome;
+use azburst_policy::projects::Projects;
+use azburst_policy::user_home::{UserHome, resolve};
 use azburst_policy::{Config, CoreMinutes, Dollars};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::attempts::Attempt;
 use super::history::History;
+use super::overflow::{self, Prospect};
 use super::pushes::{self, Push};
 use super::results::{self, Pull};
 use super::waiting;
@@ -63,6 +65,8 @@ pub struct Report {
     pub attempts: Vec<Attempt>,
     /// Why it has not started.
     pub waiting: Option<String>,
+    /// Where it may go if the site does not start it.
+    pub overflow: Vec<Prospect>,
     /// What burstd says went wrong with a machine.
     pub machine_trouble: Option<String>,
     pub push: Option<Push>,
@@ -92,6 +96,7 @@ impl Report {
         if matches!(report.state.as_str(), "PENDING" | "CONFIGURING" | "RUNNING") {
             report.waiting = waiting::why(config, &history, log.as_ref());
         }
+        report.overflow = overflow::prospects(config, &history);
         report.output = results::output(&history);
         if !report.in_azure {
             return Ok(report);
@@ -260,7 +265,16 @@ impl Report {
 
     fn add_files(&mut self, config: &Config, home: &UserHome, log: &PushLog) {
         let directory = Path::new(&self.working_directory);
-        let Some(folder) = home.folder_of_job(config, directory) else {
+        let projects = Projects::of(config, &home.real_path);
+        // A project's folder goes by its whole path.
+        let place = |path: &Path| {
+            let real = resolve(path);
+            projects
+                .has(&real)
+                .then_some(real)
+                .or_else(|| home.folder_of_job(config, path))
+        };
+        let Some(folder) = place(directory) else {
             return;
         };
         let started = self.attempts.iter().filter_map(|a| a.started).max();
@@ -276,8 +290,7 @@ impl Report {
                 .output
                 .as_ref()
                 .filter(|file| !file.starts_with(directory));
-            let apart =
-                apart.and_then(|file| home.folder_of_job(config, results::fixed_part(file)));
+            let apart = apart.and_then(|file| place(results::fixed_part(file)));
             (self.pull, self.pull_output) = (pull(&folder), apart.and_then(|path| pull(&path)));
         }
     }

@@ -15,7 +15,7 @@ use super::history::History;
 pub struct Pull {
     /// Only where the site has several.
     region: Option<RegionName>,
-    /// Relative to the home.
+    /// Relative to the home, or absolute in a project.
     path: String,
 }
 

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::attempts::Attempt;
+use super::overflow::Prospect;
 use super::report::Report;
 
 /// An array may have thousands. `--json` has them all.
@@ -26,6 +27,10 @@ pub fn render(report: &Report) -> String {
 
     add("State", vec![state(report)]);
     add("Waiting", some(report.waiting.clone()));
+    add(
+        "Overflow",
+        report.overflow.iter().map(Prospect::sentence).collect(),
+    );
     add("Trouble", some(report.machine_trouble.clone()));
     add("Queue", vec![queue(report)]);
     add("Machine", some(machine(report)));
@@ -70,7 +75,7 @@ pub fn state(report: &Report) -> String {
 
 fn queue(report: &Report) -> String {
     let mut text = report.queue.clone();
-    if !report.in_azure {
+    if !report.in_azure && report.overflow.is_empty() {
         text += " (at the site, so azburst charges nothing)";
     }
     if !report.account.is_empty() {

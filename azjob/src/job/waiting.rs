@@ -1,8 +1,11 @@
 //! Why a job has not started, in plain words.
 
+use std::path::Path;
+
 use azburst_model::{Job, JobState, Mark, Parents, Ticket};
 use azburst_mover::pushes::{Doing, Outcome, PushLog, Record};
 use azburst_policy::credit::split_hold;
+use azburst_policy::user_home::resolve;
 use azburst_policy::{Config, Period};
 use jiff::Timestamp;
 
@@ -129,15 +132,14 @@ fn verdict(
             (mark.parents != Parents::None).then_some(Some((why, will_retry)))
         }
         Outcome::Pushed(folders) => {
-            let directory = std::path::Path::new(&job.working_directory);
-            let own = folders
+            let directory = resolve(Path::new(&job.working_directory));
+            let (needs, working): (Vec<_>, Vec<_>) = folders.into_iter().partition(|it| it.is_need);
+            let own = working
                 .into_iter()
-                .filter(|folder| directory.ends_with(&folder.path));
-            Some(
-                own.max_by_key(|folder| folder.path.len())?
-                    .unfit
-                    .map(|why| (why, false)),
-            )
+                .filter(|it| directory.ends_with(&it.path));
+            let unfit = own.max_by_key(|folder| folder.path.len())?.unfit;
+            let unfit = unfit.or_else(|| needs.into_iter().find_map(|need| need.unfit));
+            Some(unfit.map(|why| (why, false)))
         }
     }
 }

@@ -45,23 +45,40 @@ impl Belongings {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn give(&self, job: JobId, uid: u32, namespace: Option<File>, is_script: bool) -> io::Result<Tenancy<'_>> {
+    pub fn give(
+        &self,
+        job: JobId,
+        uid: u32,
+        namespace: Option<File>,
+        is_script: bool,
+    ) -> io::Result<Tenancy<'_>> {
         let (mut jobs, scratch) = (self.jobs(), path_in(SCRATCH, job));
         let held = jobs.entry(job).or_default();
         match DirBuilder::new().mode(0o700).create(&scratch) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            made => made.and_then(|()| chown(scratch, Some(uid), User::from_uid(uid)?.map(|it| it.gid)))?,
+            made => made
+                .and_then(|()| chown(scratch, Some(uid), User::from_uid(uid)?.map(|it| it.gid)))?,
         }
         if let Some(namespace) = namespace {
             let (link, draft) = (path_in(NAMESPACES, job), Path::new(NAMESPACES).join("new"));
-            DirBuilder::new().recursive(true).mode(0o700).create(NAMESPACES)?;
-            symlink(format!("/proc/{}/fd/{}", std::process::id(), namespace.as_raw_fd()), &draft)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(NAMESPACES)?;
+            symlink(
+                format!("/proc/{}/fd/{}", std::process::id(), namespace.as_raw_fd()),
+                &draft,
+            )?;
             fs::rename(draft, link)?;
             held.namespaces.push_front(namespace);
             held.namespaces.truncate(NAMESPACES_KEPT);
         }
         held.steps += 1;
-        Ok(Tenancy { all: self, job, is_script })
+        Ok(Tenancy {
+            all: self,
+            job,
+            is_script,
+        })
     }
 
     /// Unless the job is back already.
@@ -76,7 +93,10 @@ impl Belongings {
         jobs.remove(&job);
         drop(jobs);
         if fs::remove_dir(&gone).is_err() {
-            let _ = Command::new("rm").args(["-rf", "--one-file-system", "--"]).arg(gone).status();
+            let _ = Command::new("rm")
+                .args(["-rf", "--one-file-system", "--"])
+                .arg(gone)
+                .status();
         }
     }
 
@@ -84,11 +104,19 @@ impl Belongings {
     pub fn sweep_for_ever(&self, slurm: &Slurm) {
         loop {
             std::thread::sleep(SWEEP_EVERY);
-            let idle = Vec::from_iter(self.jobs().iter().filter(|it| it.1.steps == 0).map(|it| *it.0));
+            let idle = Vec::from_iter(
+                self.jobs()
+                    .iter()
+                    .filter(|it| it.1.steps == 0)
+                    .map(|it| *it.0),
+            );
             let labels = Vec::from_iter(idle.iter().copied().map(JobLabel::Whole));
             if let Ok(jobs) = slurm.jobs(JobFilter::Jobs(&labels)) {
-                let is_over = |id: &JobId| !jobs.iter().any(|job| job.id == *id && job.is_under_way());
-                idle.into_iter().filter(is_over).for_each(|job| self.take_away(job));
+                let is_over =
+                    |id: &JobId| !jobs.iter().any(|job| job.id == *id && job.is_under_way());
+                idle.into_iter()
+                    .filter(is_over)
+                    .for_each(|job| self.take_away(job));
             }
         }
     }
@@ -96,7 +124,10 @@ impl Belongings {
 
 impl Drop for Tenancy<'_> {
     fn drop(&mut self) {
-        self.all.jobs().entry(self.job).and_modify(|held| held.steps -= 1);
+        self.all
+            .jobs()
+            .entry(self.job)
+            .and_modify(|held| held.steps -= 1);
         if self.is_script {
             self.all.take_away(self.job);
         }

@@ -114,7 +114,8 @@ impl Gate {
         let mut requests = BufReader::new(step).lines();
         let request = serde_json::from_str(&requests.next().context("the step said nothing")??)?;
         if let GateRequest::MaySpread { job, uid, no_push } = request {
-            return self.host_part_of_job((JobId(job), uid, no_push), step, || drop(requests.next()));
+            return self
+                .host_part_of_job((JobId(job), uid, no_push), step, || drop(requests.next()));
         }
         let GateRequest::MayStart {
             job,
@@ -140,7 +141,9 @@ impl Gate {
             self.settings.pull,
             &script,
         );
-        plan.results.iter_mut().for_each(|results| results.umask = umask);
+        plan.results
+            .iter_mut()
+            .for_each(|results| results.umask = umask);
         let arrival = Arrival {
             orders: &orders,
             script: &script,
@@ -205,10 +208,18 @@ impl Gate {
     }
 
     /// Gives a job its `$TMPDIR` and its view. Fails with a sentence for its owner.
-    fn furnish(&self, (job, uid): (JobId, u32), view: &View, logs: (&[PathBuf], u16), is_script: bool) -> Result<Tenancy<'_>, String> {
+    fn furnish(
+        &self,
+        (job, uid): (JobId, u32),
+        view: &View,
+        logs: (&[PathBuf], u16),
+        is_script: bool,
+    ) -> Result<Tenancy<'_>, String> {
         let namespace = self.namespace_for(uid, view, logs).map_err(for_the_admin)?;
         let given = self.belongings.give(job, uid, namespace, is_script);
-        given.context("its $TMPDIR cannot be made").map_err(for_the_admin)
+        given
+            .context("its $TMPDIR cannot be made")
+            .map_err(for_the_admin)
     }
 
     fn flush(&self, uid: u32) -> Receiver<()> {

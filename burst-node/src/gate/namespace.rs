@@ -76,9 +76,13 @@ impl Layout<'_> {
             // SAFETY: only the mounts and the current folder become this thread's own, and no descriptor.
             #[allow(unsafe_code)]
             unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS) }?;
-            mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+            mount_change(
+                "/",
+                MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
+            )?;
             for top in self.tops {
-                self.cover(top).with_context(|| format!("cannot mount on {}", top.display()))?;
+                self.cover(top)
+                    .with_context(|| format!("cannot mount on {}", top.display()))?;
             }
             Ok(File::open("/proc/thread-self/ns/mnt")?)
         };
@@ -90,9 +94,16 @@ impl Layout<'_> {
     }
 
     fn cover(&self, top: &Path) -> Result<()> {
-        let mut paths = outermost(self.view.paths.iter().filter(|it| it.starts_with(top)).cloned());
+        let mut paths = outermost(
+            self.view
+                .paths
+                .iter()
+                .filter(|it| it.starts_with(top))
+                .cloned(),
+        );
         paths.retain(|path| !self.kept.iter().any(|own| path.starts_with(own)));
-        let is_seen = |own: &&PathBuf| own.starts_with(top) && !paths.iter().any(|it| own.starts_with(it));
+        let is_seen =
+            |own: &&PathBuf| own.starts_with(top) && !paths.iter().any(|it| own.starts_with(it));
         let mut kept = Vec::new();
         for own in outermost(self.kept.iter().filter(is_seen).cloned()) {
             kept.push((rustix::fs::open(&own, UNOPENED, Mode::empty())?, own));
@@ -100,11 +111,19 @@ impl Layout<'_> {
         mount("project", top, "tmpfs", INERT, c"mode=755")?;
         let skeleton = rustix::fs::open(top, UNOPENED, Mode::empty())?;
         let mut links = Vec::new();
-        let own = kept.into_iter().map(|(source, path)| (Ok(source), path, false));
-        for (source, path, is_users) in own.chain(paths.into_iter().map(|it| (self.source_of(&it), it, true))) {
+        let own = kept
+            .into_iter()
+            .map(|(source, path)| (Ok(source), path, false));
+        for (source, path, is_users) in
+            own.chain(paths.into_iter().map(|it| (self.source_of(&it), it, true)))
+        {
             let source = match source {
                 // A link may lead nowhere at the site too.
-                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+                {
+                    continue;
+                }
                 opened => opened?,
             };
             match kind_of(&source)? {
@@ -125,17 +144,32 @@ impl Layout<'_> {
             symlink(OsStr::from_bytes(text.as_bytes()), path)?;
         }
         mount_remount(path_of(&skeleton), MountFlags::RDONLY | INERT, "")?;
-        let denied = self.view.denied.iter().filter_map(|it| it.strip_prefix(top).ok());
-        denied.into_iter().try_for_each(|rest| self.close(top, rest))
+        let denied = self
+            .view
+            .denied
+            .iter()
+            .filter_map(|it| it.strip_prefix(top).ok());
+        denied
+            .into_iter()
+            .try_for_each(|rest| self.close(top, rest))
     }
 
     fn source_of(&self, path: &Path) -> io::Result<OwnedFd> {
         let (place, (logs, mode)) = (mirror_of(path), self.logs);
         self.as_owner(|| {
-            if let (Some(folder), Some(name), true) = (place.parent(), place.file_name(), logs.iter().any(|it| it == path)) {
+            if let (Some(folder), Some(name), true) = (
+                place.parent(),
+                place.file_name(),
+                logs.iter().any(|it| it == path),
+            ) {
                 let flags = OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 // It is there if the job has run before.
-                let _ = openat(open_beneath(self.home, folder)?, name, flags, Mode::from_raw_mode(mode.into()));
+                let _ = openat(
+                    open_beneath(self.home, folder)?,
+                    name,
+                    flags,
+                    Mode::from_raw_mode(mode.into()),
+                );
             }
             open_beneath(self.home, &place)
         })
@@ -147,8 +181,15 @@ impl Layout<'_> {
             return Ok(());
         };
         let [folder, file] = CLOSED;
-        fs::DirBuilder::new().recursive(true).mode(0o000).create(folder)?;
-        File::options().create(true).append(true).mode(0o000).open(file)?;
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o000)
+            .create(folder)?;
+        File::options()
+            .create(true)
+            .append(true)
+            .mode(0o000)
+            .open(file)?;
         match kind_of(&target)? {
             FileType::Directory => Ok(mount_bind(folder, path_of(&target))?),
             FileType::RegularFile => Ok(mount_bind(file, path_of(&target))?),

@@ -73,9 +73,16 @@ impl Plan {
             Pull::Unsaid if queue_pulls || orders.awaited => (folders.clone(), queue_pulls),
             Pull::Unsaid => (Vec::new(), false),
         };
-        let is_all = !returned.is_empty() && (is_managed || !matches!(&orders.pull, Pull::Folder(it) if !it.is_empty()));
+        let is_all = !returned.is_empty()
+            && (is_managed || !matches!(&orders.pull, Pull::Folder(it) if !it.is_empty()));
         // With no push it has no view.
-        returned.extend(orders.needs.iter().filter(|_| is_all && orders.no_push).cloned());
+        returned.extend(
+            orders
+                .needs
+                .iter()
+                .filter(|_| is_all && orders.no_push)
+                .cloned(),
+        );
         let results = (!returned.is_empty()).then(|| Results {
             folders: returned,
             logs: logs.iter().map(|log| text(log)).collect(),

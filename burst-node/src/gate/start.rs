@@ -48,11 +48,16 @@ pub fn admit<'a>(
     plan: &Plan,
     arrival: &Arrival,
 ) -> (Verdict, Option<(InUse<'a>, Tenancy<'a>)>) {
-    let Arrival { orders, has_read_login_files, .. } = *arrival;
+    let Arrival {
+        orders,
+        has_read_login_files,
+        ..
+    } = *arrival;
     let (gate, uid) = (attempt.gate, attempt.job.uid);
     let working_directory = PathBuf::from(&attempt.job.working_directory);
     let is_in_home = || {
-        gate.homes.contains(uid, &working_directory) || gate.in_projects(uid, &working_directory).is_some()
+        gate.homes.contains(uid, &working_directory)
+            || gate.in_projects(uid, &working_directory).is_some()
     };
     let login = || has_read_login_files.then(|| login(gate, uid));
     let before = login();
@@ -63,7 +68,9 @@ pub fn admit<'a>(
     if plan.pushes || !is_in_home() {
         passed = fresh_files(attempt, plan, orders).and_then(|()| {
             gate.ask_for_home(uid);
-            if !is_in_home() && let Ok(Some(home)) = gate.burstd.home(uid) {
+            if !is_in_home()
+                && let Ok(Some(home)) = gate.burstd.home(uid)
+            {
                 gate.homes.learn(&[home]);
             }
             // Slurm would make the folder on the machine's own disk, and run the job there.
@@ -96,7 +103,10 @@ pub fn admit<'a>(
 }
 
 /// Fails with a sentence for the job's owner.
-fn settle_in<'a>(attempt: &Attempt<'a>, arrival: &Arrival) -> Result<(InUse<'a>, Tenancy<'a>), String> {
+fn settle_in<'a>(
+    attempt: &Attempt<'a>,
+    arrival: &Arrival,
+) -> Result<(InUse<'a>, Tenancy<'a>), String> {
     let (gate, job, no_push) = (attempt.gate, &attempt.job, arrival.orders.no_push);
     let in_use = gate.open_home(job.uid)?;
     let view = gate.view_of(job.id, job.uid, Some(number_of(job)), no_push);
@@ -104,13 +114,19 @@ fn settle_in<'a>(attempt: &Attempt<'a>, arrival: &Arrival) -> Result<(InUse<'a>,
     if working.is_some_and(|real| !reaches(&view.paths, &real)) {
         return Err("it was not started, as Azure does not have its working directory.".into());
     }
-    if let Some(fault) = gate.fault_in_script(job, arrival.script, &view).filter(|_| !no_push) {
+    if let Some(fault) = gate
+        .fault_in_script(job, arrival.script, &view)
+        .filter(|_| !no_push)
+    {
         return Err(fault);
     }
     let logs = job.logs(gate.node.as_str());
     let logs = Vec::from_iter(logs.iter().filter_map(|log| gate.in_projects(job.uid, log)));
     let logs = (&logs[..], 0o666 & !arrival.umask.unwrap_or(0o022));
-    Ok((in_use, gate.furnish((job.id, job.uid), &view, logs, attempt.is_batch)?))
+    Ok((
+        in_use,
+        gate.furnish((job.id, job.uid), &view, logs, attempt.is_batch)?,
+    ))
 }
 
 /// What tells this attempt's view from an older one.
@@ -155,7 +171,10 @@ fn fresh_files(attempt: &mut Attempt, plan: &Plan, orders: &Orders) -> Result<()
     let eligible = job
         .eligible
         .filter(|_| orders.for_azure && attempt.is_batch);
-    let logs = job.logs(gate.node.as_str()).into_iter().filter(|_| attempt.is_batch);
+    let logs = job
+        .logs(gate.node.as_str())
+        .into_iter()
+        .filter(|_| attempt.is_batch);
     let logs = Vec::from_iter(logs.map(|log| log.to_string_lossy().into_owned()));
     let task = || Task::Start {
         folders: plan.folders.clone(),

@@ -101,7 +101,10 @@ impl Sku {
     /// All its local NVMe disks, or else its temporary disk.
     pub fn scratch_megabytes(&self) -> u64 {
         let size = |name| self.count(name).filter(|size| *size > 0);
-        size("NvmeDiskSizeInMiB").or(size("MaxResourceVolumeMB")).unwrap_or(0).into()
+        size("NvmeDiskSizeInMiB")
+            .or(size("MaxResourceVolumeMB"))
+            .unwrap_or(0)
+            .into()
     }
 
     pub fn memory(&self) -> Option<Size> {

@@ -9,15 +9,15 @@ mod end_times;
 mod held_jobs;
 mod overflowing;
 mod pricer;
-mod scratch_sizes;
 mod privacy_reader;
 mod reconciler;
+mod scratch_sizes;
 mod site_reader;
 mod slurm_executor;
 mod systemd;
 
-use std::path::Path;
 pub use overflowing::Overflowing;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};

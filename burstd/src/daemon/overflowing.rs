@@ -28,7 +28,12 @@ impl Overflowing {
     }
 
     /// Adds those that still wait to the queues' own jobs, and forgets the rest.
-    pub fn add_to(&self, jobs: &mut Vec<Job>, config: &Config, slurm: &Slurm) -> Result<(), SlurmError> {
+    pub fn add_to(
+        &self,
+        jobs: &mut Vec<Job>,
+        config: &Config,
+        slurm: &Slurm,
+    ) -> Result<(), SlurmError> {
         let mut asked = self.0.lock().clone();
         let labels = Vec::from_iter(asked.iter().copied().map(JobLabel::Whole));
         let listed: HashSet<JobId> = jobs.iter().map(|job| job.id).collect();

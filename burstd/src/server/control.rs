@@ -47,7 +47,10 @@ pub async fn prepare(State(app): State<App>, signed: Signed<JobId>) -> Result<Js
     Ok(Json(()))
 }
 
-pub async fn overflow(State(app): State<App>, signed: Signed<Vec<JobId>>) -> Result<Json<()>, Refusal> {
+pub async fn overflow(
+    State(app): State<App>,
+    signed: Signed<Vec<JobId>>,
+) -> Result<Json<()>, Refusal> {
     app.shared.overflowing.add(signed.by_admin()?);
     app.shared.wake();
     Ok(Json(()))

@@ -84,7 +84,10 @@ pub async fn report(
     // First, since a machine asks for the home as soon as its errand is done.
     for mut home in homes {
         let mut known = app.shared.real_homes.lock();
-        if let Some(old) = known.remove(&home.uid).filter(|_| home.project_dirs.is_empty()) {
+        if let Some(old) = known
+            .remove(&home.uid)
+            .filter(|_| home.project_dirs.is_empty())
+        {
             home.project_dirs = old.project_dirs;
         }
         known.insert(home.uid, home);

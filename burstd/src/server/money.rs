@@ -186,7 +186,8 @@ pub async fn prices(State(app): State<App>) -> Reply<PriceList> {
             let prices = QueuePrices {
                 sizes: sizes.collect::<Result<_>>()?,
                 usual_boot_seconds: ledger.usual_boot_seconds(name)?,
-                scratch_megabytes: (MachineType::all_of(queue).next()).and_then(|of| scratch.get(&of).copied()),
+                scratch_megabytes: (MachineType::all_of(queue).next())
+                    .and_then(|of| scratch.get(&of).copied()),
             };
             list.queues.insert(name.clone(), prices);
         }

@@ -108,7 +108,12 @@ impl Destination {
     /// Where a copy in place starts.
     pub fn in_place(site: &Site, base: &RelPath) -> Self {
         let (root, root_at, at) = (site.on_disk(base), base.clone(), base.clone());
-        Self { root, root_at, at, fresh: false }
+        Self {
+            root,
+            root_at,
+            at,
+            fresh: false,
+        }
     }
 
     fn open_root(&self) -> Result<Dir> {

@@ -42,7 +42,11 @@ pub fn follow(asker: &mut Asker, path: &RelPath, longest: u64) -> Result<()> {
             return Ok(());
         };
         let rest = text.stamp.size.saturating_sub(size);
-        if text.stamp.size > longest || asker.site.free_space(&folder).is_some_and(|free| rest > free / 2)
+        if text.stamp.size > longest
+            || asker
+                .site
+                .free_space(&folder)
+                .is_some_and(|free| rest > free / 2)
         {
             return Ok(());
         }

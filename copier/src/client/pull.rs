@@ -88,9 +88,7 @@ pub(super) fn pull_by(
     let base = checked_base(&transfer)?;
     let destination = match (placing, to) {
         (Placing::Dated, Some(to)) => to.dated()?,
-        (Placing::Dated, None) => {
-            Destination::at(site, &site.on_disk(&base))?.dated()?
-        }
+        (Placing::Dated, None) => Destination::at(site, &site.on_disk(&base))?.dated()?,
         (_, to) => to.unwrap_or_else(|| Destination::in_place(site, &base)),
     };
     let tree = &destination.tree(transfer.request.scope(base), options.umask)?;

@@ -67,7 +67,9 @@ impl<'a> Push<'a> {
             ..site.request(Direction::Push, folder.clone(), lists, options.dry_run)?
         };
         // The scan meets no ignore file above its base.
-        let rules = site.rules_at(&rules, &request.base, true).map_err(not_pushed)?;
+        let rules = site
+            .rules_at(&rules, &request.base, true)
+            .map_err(not_pushed)?;
         let transfer = Transfer::begin(site, remote, request, progress)
             .inspect_err(|error| remember(site, remote, &options, Err(error)))?;
         if let Some(unstored) = transfer.unstored.as_ref().filter(|_| transfer.ready.stored) {

@@ -97,7 +97,9 @@ impl Site {
         // Or all that it holds would pass for removed.
         let is_bare = || (self.on_disk(&top).read_dir()).is_ok_and(|mut it| it.next().is_none());
         match base == top && (is_bare() || !self.on_disk(&top).is_dir()) {
-            true => Err(Error::Local(format!("{top} is missing or empty. Is it mounted?"))),
+            true => Err(Error::Local(format!(
+                "{top} is missing or empty. Is it mounted?"
+            ))),
             false => Ok(base),
         }
     }
@@ -128,9 +130,9 @@ impl Site {
 fn misread(error: PathError) -> Error {
     match error {
         PathError::NoCurrentFolder(_) => Error::Local(error.to_string()),
-        PathError::Outside { .. } => {
-            Error::Usage(format!("{error}. azsync copies only what is in it, or in a project folder"))
-        }
+        PathError::Outside { .. } => Error::Usage(format!(
+            "{error}. azsync copies only what is in it, or in a project folder"
+        )),
         PathError::Empty | PathError::Ambiguous(_) => Error::Usage(error.to_string()),
     }
 }

@@ -125,7 +125,13 @@ impl<'a> Attic<'a> {
         };
         let (tree, here) = (self.tree, self.tree.under_root(folder));
         let is_shared = tree.shared.is_some();
-        let moved = match shelve(dir, now, (tree.root()?, is_shared), &run.extend(&here), name) {
+        let moved = match shelve(
+            dir,
+            now,
+            (tree.root()?, is_shared),
+            &run.extend(&here),
+            name,
+        ) {
             // A folder on a mount or a project quota of its own gets an attic of its own. So does one
             // in a project whose parents the user cannot write in.
             Err(error)

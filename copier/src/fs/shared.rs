@@ -68,7 +68,9 @@ fn default_mode(dir: &Dir) -> Option<u16> {
     let length = fgetxattr(dir, "system.posix_acl_default", &mut acl).ok()?;
     let rights = |tag: u16| {
         let mut entries = acl.get(4..length)?.chunks_exact(8);
-        Some(u16::from(entries.find(|it| it[..2] == tag.to_le_bytes())?[2] & 7))
+        Some(u16::from(
+            entries.find(|it| it[..2] == tag.to_le_bytes())?[2] & 7,
+        ))
     };
     Some(rights(OWNER)? << 6 | rights(MASK).or(rights(GROUP))? << 3 | rights(OTHERS)?)
 }

@@ -161,7 +161,9 @@ impl<'a> Receiver<'a> {
     /// The mode and time that a file gets on this side.
     pub(super) fn stamp_in(&self, dir: &Dir, sent: &Stamp, task: &Task) -> Stamp {
         let (shared, old) = (self.side.tree.shared, task.old.as_ref());
-        shared.map_or(*sent, |it| it.stamp_in(dir, sent, old.map(|old| &old.stamp)))
+        shared.map_or(*sent, |it| {
+            it.stamp_in(dir, sent, old.map(|old| &old.stamp))
+        })
     }
 
     /// A failure that will hit every file ends the copy. Any other is noted, and gives `None`.

@@ -22,7 +22,9 @@ const MOST_SHELVES_NAMED: usize = 5;
 
 /// The attic's files are the user's, but the records and locks beside it are not.
 fn is_users(folder: &&Folder) -> bool {
-    ![STATE, VIEWS].map(str::as_bytes).contains(&folder.path.as_bytes())
+    ![STATE, VIEWS]
+        .map(str::as_bytes)
+        .contains(&folder.path.as_bytes())
 }
 
 pub fn list(wire: &Wire, home: &Home, path: RelPath) -> Result<()> {

@@ -54,7 +54,11 @@ impl<'a> Paths<'a> {
         let refusals = self.job.needs.iter().filter_map(|need| {
             let place = self.site.place_of(need.path.as_ref())?;
             let why = self.why_lacking(need, &place)?;
-            Some(format!("This job's {} needs {}, {why}.", need.role, place.in_home()))
+            Some(format!(
+                "This job's {} needs {}, {why}.",
+                need.role,
+                place.in_home()
+            ))
         });
         refusals.collect()
     }
@@ -78,7 +82,11 @@ impl<'a> Paths<'a> {
         let is_missing = place.is_in_projects()
             && self.job.may_start_at_once
             && !path.exists()
-            && self.job.queues.iter().all(|it| is_in_azure(it) == Some(false));
+            && self
+                .job
+                .queues
+                .iter()
+                .all(|it| is_in_azure(it) == Some(false));
         is_missing.then(|| "which does not exist. Make it first, or name a folder above it".into())
     }
 
@@ -129,7 +137,11 @@ impl<'a> Paths<'a> {
         let end = match spellings.find_map(|home| there.strip_prefix(home).ok()) {
             Some(inside) => resolve(&self.home.join(inside)),
             None if self.is_on_machines(&there) => return None,
-            None if projects.any(|it| there.starts_with(it)) || self.site.projects().has(&there) => resolve(&there),
+            None if projects.any(|it| there.starts_with(it))
+                || self.site.projects().has(&there) =>
+            {
+                resolve(&there)
+            }
             None => return Some(format!("is outside {}", Printable::path(self.home_by_name))),
         };
         let Some(place) = self.site.place_of(&end) else {

@@ -182,7 +182,11 @@ fn describe(job: &Submission, outcome: Option<Answer>) -> bool {
             not_copied,
         }) => {
             let in_projects = folders.iter().any(|(_, folder)| folder.reaches_projects);
-            let what = if in_projects { "your home and project files" } else { "your home" };
+            let what = if in_projects {
+                "your home and project files"
+            } else {
+                "your home"
+            };
             if copied.files > 0 {
                 tell(Reply::Say(format!("Pushed {what} to Azure: {copied}.")));
             }

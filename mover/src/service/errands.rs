@@ -89,7 +89,11 @@ impl Mover {
         let paths = |folders: Vec<String>| folders.into_iter().map(OsString::from);
         let (mut working, mut for_job) = (BTreeSet::new(), None);
         let work = match errand.task {
-            Task::Start { folders, eligible, extras } => {
+            Task::Start {
+                folders,
+                eligible,
+                extras,
+            } => {
                 let mut folders = paths(folders);
                 working.extend(folders.next());
                 let age = eligible.and_then(|then| now_there.duration_since(then).try_into().ok());
@@ -104,7 +108,10 @@ impl Mover {
                     whole_home: true,
                     working: working.clone(),
                     others: folders.collect(),
-                    starts: working.iter().map(|it| (errand.job, it.clone(), extras.clone())).collect(),
+                    starts: working
+                        .iter()
+                        .map(|it| (errand.job, it.clone(), extras.clone()))
+                        .collect(),
                     needs: needs.clone(),
                 };
                 working.extend(needs);

@@ -52,11 +52,15 @@ impl Freshness {
     }
 
     pub fn note_needs(&mut self, job: JobId, needs: &BTreeSet<OsString>, now: Instant) {
-        self.needs.extend((!needs.is_empty()).then(|| (job, (needs.clone(), now))));
+        self.needs
+            .extend((!needs.is_empty()).then(|| (job, (needs.clone(), now))));
     }
 
     pub fn needs_of(&self, job: JobId) -> impl Iterator<Item = OsString> {
-        self.needs.get(&job).into_iter().flat_map(|(needs, _)| needs.iter().cloned())
+        self.needs
+            .get(&job)
+            .into_iter()
+            .flat_map(|(needs, _)| needs.iter().cloned())
     }
 
     pub fn passed(&mut self, job: JobId, now: Instant) {

@@ -19,11 +19,15 @@ const BURSTD_TIMEOUT: Duration = Duration::from_secs(2);
 impl Mover {
     /// Whatever fails here is found again by a later look.
     pub fn tend_overflow(&self, config: &Config, jobs: &[Job]) {
-        let marked = jobs.iter().filter_map(|job| Some((job, job.overflow(config)?)));
+        let marked = jobs
+            .iter()
+            .filter_map(|job| Some((job, job.overflow(config)?)));
         if !self.burstd_is_reachable.load(Ordering::Relaxed) {
             let mut open = BTreeMap::<_, Vec<_>>::new();
             for (job, _) in marked.filter(|(job, _)| job.homes(config).next().is_some()) {
-                open.entry(job.site_partitions(config)).or_default().push(job.selection());
+                open.entry(job.site_partitions(config))
+                    .or_default()
+                    .push(job.selection());
             }
             for (site, jobs) in open {
                 let _ = self.slurm().update(&jobs, &[JobSetting::Partitions(&site)]);

@@ -11,7 +11,8 @@ const MOST_DIFFERENCES_KEPT: usize = 100;
 
 pub fn skipped(site: &Site, place: &RelPath) -> Option<Rule> {
     let (_, rules) = site.skip_rules().ok()?;
-    site.rules_at(&rules, place, !site.on_disk(place).is_file()).err()
+    site.rules_at(&rules, place, !site.on_disk(place).is_file())
+        .err()
 }
 
 pub fn differences(site: &Site, reports: &[Report], place: &RelPath, is_there: bool) -> Folder {
@@ -41,12 +42,7 @@ pub fn differences(site: &Site, reports: &[Report], place: &RelPath, is_there: b
 }
 
 /// A tree that is not copied has one note, at its top, which may be above the job's folder.
-fn why_unfit(
-    site: &Site,
-    reports: &[Report],
-    place: &RelPath,
-    is_there: bool,
-) -> Option<String> {
+fn why_unfit(site: &Site, reports: &[Report], place: &RelPath, is_there: bool) -> Option<String> {
     let folder = place.as_path();
     let stops_the_job = |note: &&Note| {
         let path = note.path.as_path();
@@ -70,4 +66,3 @@ fn is_always_skipped(path: &RelPath) -> bool {
     [".azsync", ".cache", ".ssh"].into_iter().any(is_built_in)
         || path.as_bytes().starts_with(b".") && is_credential(path.as_path())
 }
-

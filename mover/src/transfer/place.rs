@@ -11,27 +11,52 @@ use crate::Context;
 /// A path in a spelling of the machines', as the site has it.
 pub fn at_site(context: &Context, region: &RegionName, path: &Path) -> PathBuf {
     let (home, plain) = (&context.home, without_dots(path));
-    let spellings = context.config.regions.get(region).map(|it| home.spellings(it));
+    let spellings = context
+        .config
+        .regions
+        .get(region)
+        .map(|it| home.spellings(it));
     let rest = (spellings.iter().flatten()).find_map(|there| plain.strip_prefix(there).ok());
-    rest.map_or_else(|| as_on_disk("/".as_ref(), path), |rest| as_on_disk(&home.real_path, rest))
+    rest.map_or_else(
+        || as_on_disk("/".as_ref(), path),
+        |rest| as_on_disk(&home.real_path, rest),
+    )
 }
 
 /// Fails with the reason why no job can use the path on a machine.
 pub fn in_home(context: &Context, region: &RegionName, path: &Path) -> Result<RelPath, String> {
     let (home, shown) = (&context.home, Printable::path(path));
-    context.config.regions.get(region).ok_or("its region is gone")?;
+    context
+        .config
+        .regions
+        .get(region)
+        .ok_or("its region is gone")?;
     let spelt = at_site(context, region, path);
     let real = resolve(&spelt);
     let place = match real.strip_prefix(&home.real_path) {
         Ok(inside) => RelPath::from_path(inside),
         Err(_) => RelPath::mirror_of(&real).filter(|_| context.projects.has(&real)),
     };
-    let others = if context.config.sync.project_dirs.is_empty() { "that" } else { "that and the project folders" };
-    let place = place.ok_or_else(|| format!("{shown} is outside your home, and the machines have only {others}"))?;
-    let mut known = context.config.sync.project_dirs.iter().chain([&home.real_path]);
+    let others = if context.config.sync.project_dirs.is_empty() {
+        "that"
+    } else {
+        "that and the project folders"
+    };
+    let place = place.ok_or_else(|| {
+        format!("{shown} is outside your home, and the machines have only {others}")
+    })?;
+    let mut known = context
+        .config
+        .sync
+        .project_dirs
+        .iter()
+        .chain([&home.real_path]);
     match known.any(|top| spelt.starts_with(top)) || context.projects.has(&spelt) {
         true => Ok(place),
-        false => Err(format!("the machines know {shown} as {}", Printable::path(&real))),
+        false => Err(format!(
+            "the machines know {shown} as {}",
+            Printable::path(&real)
+        )),
     }
 }
 

@@ -54,7 +54,11 @@ pub fn in_copies(paths: impl IntoIterator<Item = PathBuf>) -> Vec<(RelPath, BTre
         let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|it| it.is_dir());
         let is_picked = !is_folder(&path) && path.parent().is_some_and(is_folder);
         let place = RelPath::mirror_of(&path);
-        match place.as_ref().and_then(RelPath::split).filter(|_| is_picked) {
+        match place
+            .as_ref()
+            .and_then(RelPath::split)
+            .filter(|_| is_picked)
+        {
             Some((folder, name)) => drop(picked.entry(folder).or_default().insert(name)),
             None => copies.extend(place.map(|place| (place, BTreeSet::new()))),
         }
@@ -95,9 +99,13 @@ impl<'a> ProjectPush<'a> {
             return Ok(());
         }
         let logs = all.starts.iter().flat_map(|(.., extras)| &extras.logs);
-        let named = [&all.working, &all.others, &all.needs].into_iter().flatten();
+        let named = [&all.working, &all.others, &all.needs]
+            .into_iter()
+            .flatten();
         for path in named.cloned().chain(logs.map(OsString::from)) {
-            let real = context.projects.needed_for(&at_site(context, region, path.as_ref()));
+            let real = context
+                .projects
+                .needed_for(&at_site(context, region, path.as_ref()));
             self.wanted.insert(path, real.into_iter().collect());
         }
         let place = |path: &OsString| in_home(context, region, path.as_ref()).ok();
@@ -135,20 +143,28 @@ impl<'a> ProjectPush<'a> {
 
     /// The outcome of the push that has taken this path along. It takes no other file system.
     fn outcome(&self, path: &Path) -> Option<&Outcome> {
-        let (above, outcome) = path.ancestors().find_map(|it| self.outcomes.get_key_value(it))?;
+        let (above, outcome) = path
+            .ancestors()
+            .find_map(|it| self.outcomes.get_key_value(it))?;
         let device = |path: &Path| path.symlink_metadata().ok().map(|it| it.dev());
         let is_apart = above != path && device(path).is_some_and(|own| Some(own) != device(above));
         let is_hidden = above != path && matches!(outcome, Outcome::Withheld(_));
         (!is_apart && !is_hidden).then_some(outcome)
     }
 
-    fn push_wanted(&mut self, watch: &[RelPath], busy: Busy, progress: OnProgress) -> Result<(), Error> {
+    fn push_wanted(
+        &mut self,
+        watch: &[RelPath],
+        busy: Busy,
+        progress: OnProgress,
+    ) -> Result<(), Error> {
         let mut new = Vec::new();
         for path in BTreeSet::from_iter(self.wanted.values().flatten().cloned()) {
             if self.outcome(&path).is_none() {
                 let denial = denial(&path);
                 new.extend(denial.is_none().then(|| path.clone()));
-                self.outcomes.insert(path, denial.map_or(Outcome::Pushed, Outcome::Withheld));
+                self.outcomes
+                    .insert(path, denial.map_or(Outcome::Pushed, Outcome::Withheld));
             }
         }
         let largest = self.context.config.submit.largest_push;
@@ -159,7 +175,11 @@ impl<'a> ProjectPush<'a> {
             let options = PushOptions {
                 automatic: true,
                 max_bytes: Some(largest.bytes()),
-                watch: watch.iter().filter(|it| it.starts_with(&folder)).cloned().collect(),
+                watch: watch
+                    .iter()
+                    .filter(|it| it.starts_with(&folder))
+                    .cloned()
+                    .collect(),
                 folder,
                 picked,
                 ..PushOptions::default()
@@ -167,7 +187,10 @@ impl<'a> ProjectPush<'a> {
             let push = Push::begin(self.site, self.remote, options, progress);
             let outcome = match push.and_then(|push| push.run_beside(busy)) {
                 Ok(report) => {
-                    let unwritten = report.of(NoteKind::Unwritable).next().map(ToString::to_string);
+                    let unwritten = report
+                        .of(NoteKind::Unwritable)
+                        .next()
+                        .map(ToString::to_string);
                     self.reports.push(report);
                     unwritten.map_or(Outcome::Pushed, Outcome::Failed)
                 }
@@ -175,18 +198,25 @@ impl<'a> ProjectPush<'a> {
                 Err(Error::Usage(why)) => Outcome::Withheld(why),
                 Err(error) => Outcome::Failed(sentence(&error, largest)),
             };
-            self.outcomes.extend(paths.into_iter().map(|path| (path, outcome.clone())));
+            self.outcomes
+                .extend(paths.into_iter().map(|path| (path, outcome.clone())));
         }
         Ok(())
     }
 
     fn store_views(&mut self, all: &Pushing) -> Result<(), Error> {
-        let unreadable = self.reports.iter().flat_map(|it| it.of(NoteKind::Unreadable));
-        let denied = BTreeSet::from_iter(unreadable.filter_map(|it| mirrored_by(it.path.as_path())));
+        let unreadable = self
+            .reports
+            .iter()
+            .flat_map(|it| it.of(NoteKind::Unreadable));
+        let denied =
+            BTreeSet::from_iter(unreadable.filter_map(|it| mirrored_by(it.path.as_path())));
         let mut views = Vec::new();
         for (job, folder, extras) in &all.starts {
             let named = extras.needs.iter().chain(&extras.logs).map(OsStr::new);
-            let paths = named.chain([&**folder]).filter_map(|it| self.wanted.get(it));
+            let paths = named
+                .chain([&**folder])
+                .filter_map(|it| self.wanted.get(it));
             let is_pushed = |path: &&PathBuf| matches!(self.outcome(path), Some(Outcome::Pushed));
             let paths = BTreeSet::from_iter(paths.flatten().filter(is_pushed).cloned());
             let is_inside = |path: &&PathBuf| path.ancestors().any(|it| paths.contains(it));
@@ -195,7 +225,10 @@ impl<'a> ProjectPush<'a> {
                 denied: denied.iter().filter(is_inside).cloned().collect(),
                 paths,
             };
-            match serde_json::to_vec(&view).ok().filter(|it| it.len() <= LONGEST_VIEW) {
+            match serde_json::to_vec(&view)
+                .ok()
+                .filter(|it| it.len() <= LONGEST_VIEW)
+            {
                 _ if view.paths.is_empty() => {}
                 Some(text) => views.push((job.0, text)),
                 None => drop(self.oversized.insert(folder.clone())),
@@ -244,6 +277,8 @@ pub fn denial(real: &Path) -> Option<String> {
             false => Ok(rustix::fs::access(real, wanted)?),
         }
     });
-    let cause = readable.err().filter(|it| it.kind() != ErrorKind::NotFound)?;
+    let cause = readable
+        .err()
+        .filter(|it| it.kind() != ErrorKind::NotFound)?;
     Some(format!("the site does not let you read it ({cause})"))
 }

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use crate::pushes::{Folder, Outcome, Record};
-use azburst_copier::{
-    Amount, Error, Push, PushOptions, RelPath, Remote, Report, Site,
-};
+use azburst_copier::{Amount, Error, Push, PushOptions, RelPath, Remote, Report, Site};
 use azburst_model::Job;
 use azburst_policy::Size;
 use jiff::Timestamp;
@@ -109,7 +107,11 @@ fn copy(
     projects.push(all, &busy, progress)?;
     let mut folders = Vec::new();
     let in_projects = |need: &&OsString| place(need).is_ok_and(|place| place.is_in_projects());
-    for path in all.working.iter().chain(all.needs.difference(&all.working).filter(in_projects)) {
+    for path in all
+        .working
+        .iter()
+        .chain(all.needs.difference(&all.working).filter(in_projects))
+    {
         let folder = match place(path) {
             Ok(place) => {
                 let (is_need, at_site) = (!all.working.contains(path), site.on_disk(&place));
@@ -119,7 +121,11 @@ fn copy(
                     || obstacle.is_some()
                     || azburst_copier::has(&site, &remote, place.clone())?;
                 let folder = differences(&site, &projects.reports, &place, is_there);
-                let role = if is_need { "the needed path" } else { "the working directory" };
+                let role = if is_need {
+                    "the needed path"
+                } else {
+                    "the working directory"
+                };
                 Folder {
                     unfit: obstacle.or(folder.unfit.as_ref().map(|why| format!("{role} {why}"))),
                     is_need,
@@ -176,7 +182,10 @@ fn busy_folders(context: &Context, batch: &Batch) -> Result<Vec<RelPath>, Error>
     let folders = running.flat_map(|job| {
         let path = job.working_directory.as_ref();
         let spelt = context.home.folder_of_job(&context.config, path);
-        [spelt.and_then(|it| RelPath::from_path(&it)), in_home(context, &batch.region, path).ok()]
+        [
+            spelt.and_then(|it| RelPath::from_path(&it)),
+            in_home(context, &batch.region, path).ok(),
+        ]
     });
     let folders: BTreeSet<_> = folders.flatten().collect();
     Ok(folders.into_iter().collect())

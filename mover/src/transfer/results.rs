@@ -5,7 +5,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use azburst_api::errand::Results;
-use azburst_copier::{self as copier, Asker, Error, Name, NoteKind, PullOptions, RelPath, Remote, Site};
+use azburst_copier::{
+    self as copier, Asker, Error, Name, NoteKind, PullOptions, RelPath, Remote, Site,
+};
 use azburst_policy::projects::{self, at_site};
 use azburst_policy::{RegionName, Size};
 use jiff::Timestamp;
@@ -101,7 +103,12 @@ pub fn run(context: &Context, batch: &Batch, began: Instant, progress: OnProgres
     answers.collect()
 }
 
-fn pulls(context: &Context, site: &Site, region: &RegionName, results: &Results) -> Result<Vec<(Pull, Start)>, Error> {
+fn pulls(
+    context: &Context,
+    site: &Site,
+    region: &RegionName,
+    results: &Results,
+) -> Result<Vec<(Pull, Start)>, Error> {
     let place = |path: &String| in_home(context, region, Path::new(path)).ok();
     let folders = outermost(results.folders.iter().filter_map(place).collect());
     let comes_anyway = |log: &RelPath| {
@@ -114,7 +121,10 @@ fn pulls(context: &Context, site: &Site, region: &RegionName, results: &Results)
     let logs = logs.filter(|log| !comes_anyway(log));
     let logs = Vec::from_iter(logs);
     let mut needs = Vec::new();
-    if let Some(job) = results.view_of.filter(|_| !context.config.sync.project_dirs.is_empty()) {
+    if let Some(job) = results
+        .view_of
+        .filter(|_| !context.config.sync.project_dirs.is_empty())
+    {
         let remote = Remote::of_region(&context.config, region.as_str())?;
         let view = view_of(&mut Asker::new(site, &remote)?, job)?.unwrap_or_default();
         let own = Vec::from_iter(folders.iter().chain(&logs).map(|it| site.on_disk(it)));
@@ -126,7 +136,9 @@ fn pulls(context: &Context, site: &Site, region: &RegionName, results: &Results)
         });
     }
     let whole = logs.into_iter().chain(folders.iter().cloned());
-    let copies = in_copies(needs).into_iter().chain(whole.map(|path| (path, BTreeSet::new())));
+    let copies = in_copies(needs)
+        .into_iter()
+        .chain(whole.map(|path| (path, BTreeSet::new())));
     let pull = |(path, picked): (RelPath, BTreeSet<Name>)| Pull {
         is_last: picked.is_empty() && folders.contains(&path),
         region: region.clone(),
@@ -177,7 +189,9 @@ fn bring(
     progress: OnProgress,
 ) -> Result<(), Error> {
     let largest = context.config.submit.largest_push.bytes();
-    let most = site.free_space(&pull.path).map_or(largest, |free| free.min(largest));
+    let most = site
+        .free_space(&pull.path)
+        .map_or(largest, |free| free.min(largest));
     let options = PullOptions {
         folder: pull.path.clone(),
         picked: pull.picked.clone(),

@@ -124,6 +124,7 @@ impl World<'_> {
                 }
             }
             SlurmChange::Cancel { .. } => Err("a job that can be requeued was cancelled".into()),
+            SlurmChange::Move { .. } => Err("a job that is for Azure alone was moved".into()),
             SlurmChange::Nodes { .. }
             | SlurmChange::Annotate { .. }
             | SlurmChange::StartNow(_)

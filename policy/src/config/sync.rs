@@ -83,13 +83,19 @@ fn patterns<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String>, D
 /// A machine mounts over each, so none may hold what it needs itself.
 fn project_dirs<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<PathBuf>, D::Error> {
     let is_fit = |path: &PathBuf| {
-        let system = ["/bin", "/dev", "/etc", "/lib", "/proc", "/run", "/sys", "/usr"];
+        let system = [
+            "/bin", "/dev", "/etc", "/lib", "/proc", "/run", "/sys", "/usr",
+        ];
         path.is_absolute()
             && without_dots(path) == *path
             && !system.iter().any(|own| Path::new(own).starts_with(path))
     };
     let allowed = |paths: &Vec<PathBuf>| paths.iter().all(is_fit);
-    checked(input, allowed, "give absolute paths of the site's own folders, like /project")
+    checked(
+        input,
+        allowed,
+        "give absolute paths of the site's own folders, like /project",
+    )
 }
 
 fn streams<'de, D: serde::Deserializer<'de>>(input: D) -> Result<u8, D::Error> {

@@ -114,7 +114,11 @@ impl Cloud {
             ),
             ("MemoryGB", size.gigabytes.to_string()),
             (
-                if size.is_nvme_only() && local_disk { "NvmeDiskSizeInMiB" } else { "MaxResourceVolumeMB" },
+                if size.is_nvme_only() && local_disk {
+                    "NvmeDiskSizeInMiB"
+                } else {
+                    "MaxResourceVolumeMB"
+                },
                 // As in the Ddv5 series.
                 (u64::from(local_disk) * u64::from(size.cores) * 38_400).to_string(),
             ),

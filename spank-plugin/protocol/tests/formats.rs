@@ -57,7 +57,8 @@ fn version_1_of_a_jobs_orders_is_read_whole() {
             for_azure,
             no_push,
             pull,
-            awaited
+            awaited,
+            needs: Vec::new(),
         })
     );
 }

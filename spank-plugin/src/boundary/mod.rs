@@ -166,7 +166,9 @@ pub fn given(option: OwnOption) -> Option<String> {
 }
 
 pub fn all_given(option: OwnOption) -> Vec<String> {
-    GIVEN.lock().map_or(Vec::new(), |given| given[option as usize].clone())
+    GIVEN
+        .lock()
+        .map_or(Vec::new(), |given| given[option as usize].clone())
 }
 
 /// The handle that Slurm gave the running hook.
@@ -204,8 +206,16 @@ impl Spank {
                 c"no-pull",
                 c"leave this job's results in Azure, whatever waits for them",
             ),
-            (OwnOption::Needs, c"needs", c"a file or folder of a project that this job needs in Azure; may be repeated"),
-            (OwnOption::BurstAfter, c"burst-after", c"wait this long for the site's partitions before using the Azure ones too"),
+            (
+                OwnOption::Needs,
+                c"needs",
+                c"a file or folder of a project that this job needs in Azure; may be repeated",
+            ),
+            (
+                OwnOption::BurstAfter,
+                c"burst-after",
+                c"wait this long for the site's partitions before using the Azure ones too",
+            ),
         ] {
             // 2 is an argument that may be left out.
             let (has_arg, arginfo) = match own {

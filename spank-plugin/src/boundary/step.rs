@@ -72,9 +72,12 @@ pub fn enter_mounts(namespace: &std::fs::File) -> std::io::Result<()> {
     // SAFETY: neither call touches memory. The first gives the thread a root and a current folder of
     // its own, which the second needs.
     let entered = unsafe {
-        libc::unshare(libc::CLONE_FS) == 0 && libc::setns(namespace.as_raw_fd(), libc::CLONE_NEWNS) == 0
+        libc::unshare(libc::CLONE_FS) == 0
+            && libc::setns(namespace.as_raw_fd(), libc::CLONE_NEWNS) == 0
     };
-    entered.then_some(()).ok_or_else(std::io::Error::last_os_error)
+    entered
+        .then_some(())
+        .ok_or_else(std::io::Error::last_os_error)
 }
 
 /// Ends this process without Slurm's own clean-up.

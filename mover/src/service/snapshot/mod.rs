@@ -80,8 +80,12 @@ impl<'a> JobSnapshot<'a> {
     }
 
     pub fn is_back_from_the_gate(&self, ticket: &Ticket) -> bool {
-        let in_azure = self.jobs_of(ticket).filter(|job| job.homes(self.config).next().is_some());
-        in_azure.filter_map(|job| job.gate_note).any(|note| note.ran == Ran::Not)
+        let in_azure = self
+            .jobs_of(ticket)
+            .filter(|job| job.homes(self.config).next().is_some());
+        in_azure
+            .filter_map(|job| job.gate_note)
+            .any(|note| note.ran == Ran::Not)
     }
 
     pub fn jobs_of(&self, ticket: &Ticket) -> impl Iterator<Item = &'a Job> {

@@ -27,13 +27,22 @@ pub(super) fn decide<'a>(
     // No more wait with a queue than it could run at once, so an array goes a few tasks at a time.
     let mut cores_left: HashMap<QueueName, u64> = HashMap::new();
     for (name, queue) in config.queues.iter().filter(|_| !jobs.is_empty()) {
-        if availability(name, queue, Some(slurm.release), state, now).pause().is_none() {
-            cores_left.insert(name.clone(), u64::from(queue.machines) * u64::from(queue.cores));
+        if availability(name, queue, Some(slurm.release), state, now)
+            .pause()
+            .is_none()
+        {
+            cores_left.insert(
+                name.clone(),
+                u64::from(queue.machines) * u64::from(queue.cores),
+            );
         }
     }
     let mut moves: BTreeMap<Vec<String>, Vec<Selection>> = BTreeMap::new();
     for &job in jobs {
-        let (site, count) = (job.site_partitions(config), job.tasks.as_ref().map_or(1, |it| it.count()));
+        let (site, count) = (
+            job.site_partitions(config),
+            job.tasks.as_ref().map_or(1, |it| it.count()),
+        );
         let cores = u64::from(job.cores.max(1));
         let marked = job.overflow(config).map_or(Vec::new(), |mark| mark.0);
         let due = marked.iter().filter(|(name, wait)| {
@@ -52,12 +61,19 @@ pub(super) fn decide<'a>(
             balance.take(&job.user, each, count.min(room.unwrap_or(0)))
         });
         for name in &due {
-            cores_left.entry((*name).clone()).and_modify(|left| *left = left.saturating_sub(going * cores));
+            cores_left
+                .entry((*name).clone())
+                .and_modify(|left| *left = left.saturating_sub(going * cores));
         }
 
-        let both = Vec::from_iter(site.iter().cloned().chain(due.iter().map(ToString::to_string)));
+        let both = Vec::from_iter(
+            site.iter()
+                .cloned()
+                .chain(due.iter().map(ToString::to_string)),
+        );
         let has = |names: &[String]| {
-            names.len() == job.partitions.len() && names.iter().all(|it| job.partitions.contains(it))
+            names.len() == job.partitions.len()
+                && names.iter().all(|it| job.partitions.contains(it))
         };
         if going == count && !has(&both) {
             moves.entry(both).or_default().push(job.selection());
@@ -69,5 +85,7 @@ pub(super) fn decide<'a>(
         }
     }
     let moves = moves.into_iter();
-    moves.map(|(partitions, jobs)| SlurmChange::Move { jobs, partitions }.into()).collect()
+    moves
+        .map(|(partitions, jobs)| SlurmChange::Move { jobs, partitions }.into())
+        .collect()
 }

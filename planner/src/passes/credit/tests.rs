@@ -232,7 +232,9 @@ fn a_job_overflows_when_it_has_waited_and_only_with_credit_that_no_azure_job_wan
     assert_eq!(refused, ["let job 1 run in local", "release job 1"]);
 
     let mut paused = state_with(10);
-    paused.paused.insert("eus-test".parse().unwrap(), "x".into());
+    paused
+        .paused
+        .insert("eus-test".parse().unwrap(), "x".into());
     let closed = decided_in(&paused, vec![overflowing(1, 60, both)]);
     assert_eq!(closed, ["let job 1 run in local"]);
     let mut too_long = overflowing(1, 60, site);
