@@ -40,6 +40,8 @@ fn start() -> Sandbox {
         .yaml("queues: {eus-test: {size: Standard_F1s_v2, cores: 1, memory: 1500M, machines_per_job: 2, idle_time: 1h}}")
         .yaml("queues: {sticky: {region: westus, accounts: [azr_test], size: Standard_F2s_v2, cores: 2, memory: 3G, machines: 1, max_time: 30m, idle_time: 60s}}")
         .yaml(&format!("queues: {{built: {{region: eastus, accounts: [azr_test], size: Standard_F1s_v2, cores: 1, memory: 1500M, machines: 1, max_time: 30m, idle_time: 10s, vm: {{image: {OWN_IMAGE}}}}}}}"))
+        .yaml("queues: {disks: {region: eastus, accounts: [azr_test], size: Standard_D2ds_v6, cores: 2, memory: 3G, machines: 1, max_time: 30m, idle_time: 60s}}")
+        .yaml(azburst_tests::WITH_PROJECTS)
         .yaml(&format!("regions: {{westus: {{home: {{mount: {{options: '{options}'}}}}}}}}"))
         .up()
 }
@@ -124,6 +126,7 @@ impl Drop for Bed {
             "eus-test-2",
             "sticky-1",
             "built-1",
+            "disks-1",
         ] {
             if self.has_host(host) {
                 eprintln!("==> {host} <==\n{}", self.on(host, "root").run(logs).stdout);

@@ -8,3 +8,4 @@ mod file_server;
 mod image;
 mod jobs;
 mod orphan;
+mod projects;

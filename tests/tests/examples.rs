@@ -71,6 +71,32 @@ fn each_example_does_what_its_readme_says() {
 }
 
 #[test]
+fn the_examples_of_projects_overflow_and_scratch_do_what_their_readmes_say() {
+    let sandbox = Sandbox::builder().yaml(azburst_tests::WITH_PROJECTS).up();
+    sandbox.make_lab();
+    let user = sandbox.user1();
+    assert_says(&follow(&user, "13-overflow").0, &["ran on login"]);
+    sandbox.user2().submit("-c4 --wrap 'sleep 900'");
+    for (example, result) in [
+        ("12-project-folder", "3 Eurasian wren"),
+        ("14-local-scratch", "the median is 500000"),
+    ] {
+        let (printed, readme) = follow(&user, example);
+        assert_says(&printed, &[result, "COMPLETED (exit code 0:0)"]);
+        assert_says(&readme, &[result]);
+    }
+    assert_says(
+        &follow(&user, "13-overflow").0,
+        &["free to burst", "ran on eus-test-"],
+    );
+    let without = "cd /project/lab/birds; grep -v needs job.sh >less.sh; sbatch less.sh";
+    assert_says(
+        &user.refused(without),
+        &["--needs=/project/lab/reference/names.txt"],
+    );
+}
+
+#[test]
 fn each_kind_of_script_that_the_builder_writes_runs() {
     let gpu = "queues: {gpu: {region: eastus, accounts: [azr_test], size: Standard_NC4as_T4_v3, \
                cores: 4, memory: 7G, gpus: 1, gpu_type: t4, machines: 1, max_time: 1h}}";

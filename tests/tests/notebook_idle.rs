@@ -29,7 +29,9 @@ time.sleep(35)
 
 #[test]
 fn a_notebook_lives_while_a_cell_runs_or_a_page_is_open_and_then_ends_with_its_files_at_the_site() {
-    let sandbox = Sandbox::up();
+    let sandbox = Sandbox::builder()
+        .yaml("queues: {eus-test: {interactive: true}}")
+        .up();
     let user = sandbox.user1();
     for bad in ["soon", "1s"] {
         assert_says(

@@ -43,9 +43,8 @@ fn what_comes_back_has_the_group_and_the_mode_of_a_file_made_there() {
     let sandbox = Sandbox::builder().yaml(WITH_PROJECTS).up();
     sandbox.make_lab();
     let user = sandbox.user1();
-    user.ok("mkdir -p /project/lab/p1/{plain,shared}/here");
+    user.ok("mkdir -p /project/lab/p1/{plain,shared}; chmod g+w /project/lab/p1/shared");
     sandbox.share_by_default("/project/lab/p1/shared");
-    user.ok("rmdir /project/lab/p1/*/here");
     let make = "mkdir -p $1/deep; touch $1/deep/file; printf x >$1/file; cp /bin/true $1/program; \
                 (umask 077; touch $1/deep/masked); chmod 600 $1/deep/masked";
     user.write("make.sh", make);

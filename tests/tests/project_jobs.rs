@@ -5,7 +5,7 @@ use azburst_tests::{AZURE, JobId, Sandbox, Shell, WITH_PROJECTS, assert_says, wa
 const MIRROR: &str = ".azsync/projects/project/lab";
 
 fn lab() -> Sandbox {
-    let one = "queues: {eus-test: {machines: 1}}";
+    let one = "queues: {eus-test: {machines: 1, interactive: true}}";
     let sandbox = Sandbox::builder().yaml(WITH_PROJECTS).yaml(one).up();
     sandbox.make_lab();
     let user = sandbox.user1();
@@ -42,7 +42,7 @@ fn a_job_runs_in_a_project_folder_at_its_path_with_nothing_else_of_the_project()
     let sandbox = lab();
     let (user, azure) = (sandbox.user1(), sandbox.in_azure());
     let script =
-        "pwd; cat in; ls ..; srun cat in; touch ../stray 2>&1; mkdir out; echo made >out/result";
+        "pwd; cat in; ls ..; srun cat in; touch ../stray || true; mkdir out; echo made >out/result";
     let log = run(&user, "/project/lab/p1", "", script);
     assert!(
         log.starts_with("/project/lab/p1\np1/in\np1\np1/in\n"),

@@ -4,7 +4,7 @@ use azburst_tests::{AZURE, Sandbox, assert_says, wait_for, wait_until};
 
 #[test]
 fn each_job_has_its_own_tmpdir_which_goes_however_it_ends() {
-    let sized = "queues: {eus-test: {machines: 1}, disk: {region: eastus, accounts: [azr_test], \
+    let sized = "queues: {eus-test: {machines: 1, interactive: true}, disk: {region: eastus, accounts: [azr_test], \
                  size: Standard_D2ds_v5, cores: 2, memory: 7G, machines: 1, max_time: 1h}}";
     let sandbox = Sandbox::builder().yaml(sized).up();
     let (user, azure) = (sandbox.user1(), sandbox.in_azure());

@@ -86,10 +86,7 @@ pub fn run(path: &Path, options: &Options) -> Result<String> {
     let packages = options.bundle.packages()?;
 
     let yaml = Edit::of(path, |_| draft.text.clone().into())?;
-    [&yaml]
-        .into_iter()
-        .chain(&edits)
-        .for_each(|edit| show(edit));
+    [&yaml].into_iter().chain(&edits).for_each(show);
     let finish = |steps: Steps| {
         options.members.add(config, steps)?;
         steps.take("start burstd, or have it read azburst.yaml again", || {

@@ -96,10 +96,15 @@ impl Cloud {
         let truth = |holds| if holds { "True" } else { "False" }.to_owned();
         let (arm, old) = (size.has('p'), !size.has('s'));
         let local_disk = size.has('d') || !(size.name.ends_with("v5") || size.is_nvme_only());
+        // As in the Ddv5 series.
+        let megabytes = size.cores * 38_400;
+        let nvme = size
+            .has_local_nvme()
+            .then(|| ("NvmeDiskSizeInMiB", megabytes.to_string()));
         let capabilities = [
             (
                 "MaxResourceVolumeMB",
-                (u32::from(local_disk) * size.cores * 38400).to_string(),
+                (u32::from(local_disk && !size.has_local_nvme()) * megabytes).to_string(),
             ),
             ("vCPUs", size.cores.to_string()),
             ("vCPUsAvailable", size.cores.to_string()),
@@ -113,15 +118,6 @@ impl Cloud {
                 .into(),
             ),
             ("MemoryGB", size.gigabytes.to_string()),
-            (
-                if size.is_nvme_only() && local_disk {
-                    "NvmeDiskSizeInMiB"
-                } else {
-                    "MaxResourceVolumeMB"
-                },
-                // As in the Ddv5 series.
-                (u64::from(local_disk) * u64::from(size.cores) * 38_400).to_string(),
-            ),
             ("HyperVGenerations", size.generations().into()),
             (
                 "CpuArchitectureType",
@@ -136,6 +132,7 @@ impl Cloud {
         let capabilities = capabilities
             .into_iter()
             .chain(gpus)
+            .chain(nvme)
             .chain(
                 size.is_nvme_only()
                     .then(|| ("DiskControllerTypes", "NVMe".into())),

@@ -55,6 +55,7 @@ pub(crate) struct Boot {
     pub address: Ipv4Addr,
     pub gigabytes: u32,
     pub gpus: u32,
+    pub has_local_nvme: bool,
     pub custom_data: Vec<u8>,
     pub fault: Option<ImageFault>,
 }
@@ -291,6 +292,7 @@ impl Cloud {
                 address: vm.address,
                 gigabytes: vm.spec.size.gigabytes,
                 gpus: vm.spec.size.gpus,
+                has_local_nvme: vm.spec.size.has_local_nvme(),
                 custom_data: vm.spec.custom_data.clone(),
                 fault,
             }));

@@ -45,6 +45,10 @@ impl Size {
         letters.is_some_and(|letters| letters.to_lowercase().contains(feature))
     }
 
+    pub fn has_local_nvme(&self) -> bool {
+        self.is_nvme_only() && self.has('d')
+    }
+
     pub fn is_nvme_only(&self) -> bool {
         let name = self.name.to_lowercase();
         name.ends_with("_v6") || name.ends_with("_v7")

@@ -31,6 +31,8 @@ pub struct Boot<'a> {
     pub admin: &'a str,
     /// Attaches [`HOMES_DISK`] as a `scsi` or an `nvme` disk.
     pub homes_on: Option<&'a str>,
+    /// Blank ones of 1 GB, with the names of Azure's local NVMe disks.
+    pub local_disks: u8,
 }
 
 fn disks() -> String {
@@ -116,6 +118,13 @@ impl Host {
             self.outside_guest(&["truncate", "--size=+4G", HOMES_DISK], "")?;
             let drive = format!("id=homes,if=none,file={HOMES_DISK},format=raw");
             let device = format!("virtio-blk-pci,drive=homes,serial={bus}");
+            start.args(["-drive", &drive, "-device", &device]);
+        }
+        for number in 0..boot.local_disks {
+            let file = format!("/run/local{number}.disk");
+            self.outside_guest(&["truncate", "--size=1G", &file], "")?;
+            let drive = format!("id=local{number},if=none,file={file},format=raw");
+            let device = format!("virtio-blk-pci,drive=local{number},serial=local{number}");
             start.args(["-drive", &drive, "-device", &device]);
         }
         let mut qemu = super::host::spawn_logged(log, &mut start)?;

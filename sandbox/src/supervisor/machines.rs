@@ -116,6 +116,7 @@ fn boot_guest(image: &Image, boot: &Boot) -> Result<Host> {
         user_data: &boot.custom_data,
         admin: &boot.admin,
         homes_on: None,
+        local_disks: if boot.has_local_nvme { 2 } else { 0 },
     };
     host.power_on(&format!("vm-{}", boot.vm), &settings)?;
     Ok(host)

@@ -46,9 +46,13 @@ fn race(
 /// The time that `sbatch` takes, and that from Slurm's launch of the script to its first line. Between
 /// them is Slurm's own wait for its next round, of up to 1 s or 30 s, which would drown both.
 fn own_time(sandbox: &Sandbox) -> f64 {
+    own_time_with(sandbox, "")
+}
+
+pub fn own_time_with(sandbox: &Sandbox, options: &str) -> f64 {
     let script = "date +%s.%N; stat -c %.3Y $0";
     let timed = format!(
-        "echo $EPOCHREALTIME; sbatch --parsable {AZURE} --wrap '{script}'; echo $EPOCHREALTIME"
+        "echo $EPOCHREALTIME; sbatch --parsable {AZURE} {options} -o ~/slurm-%j.out --wrap '{script}'; echo $EPOCHREALTIME"
     );
     let said = sandbox.user1().ok(&timed);
     let [called, job, returned] = said.lines().collect::<Vec<_>>()[..] else {

@@ -3,6 +3,7 @@
 //! With arguments, it measures only the parts that they name.
 
 mod gate;
+mod projects;
 
 use std::thread::sleep;
 use std::time::{Duration, SystemTime};
@@ -11,7 +12,7 @@ use azburst_tests::{
     AZURE, Builder, Sample, Sandbox, Service, Shell, in_turn, wait_for, wait_until,
 };
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("site", at_the_site),
     ("unchanged", unchanged_home),
     ("any", any_home),
@@ -20,6 +21,7 @@ const PARTS: [(&str, fn()); 8] = [
     ("cold", cold_job),
     ("gate", gate::warm_job_and_result),
     ("array", gate::array),
+    ("project", projects::one_folder_of_many),
 ];
 
 /// 12,000 files of 1 to 4 kB in 120 folders.

@@ -49,6 +49,7 @@ impl Site {
             user_data: include_bytes!("../../../assets/guests/login-cloud-config.yaml"),
             admin: ADMIN,
             homes_on: None,
+            local_disks: 0,
         };
         self.login().power_on("console-login", &boot)
     }
@@ -63,6 +64,7 @@ impl Site {
             user_data: user_data.as_bytes(),
             admin: ADMIN,
             homes_on: Some(bus),
+            local_disks: 0,
         };
         self.files.power_on("console-files", &boot)
     }
