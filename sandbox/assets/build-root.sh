@@ -7,7 +7,7 @@ mmdebstrap --variant=apt --mode=root \
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
     --include=slurmctld,slurmd,slurmdbd,slurm-client,munge,mariadb-server-core,mariadb-client-core \
     --include=openssh-client,openssh-server,systemd-standalone-sysusers \
-    --include=curl,environment-modules,iproute2,mdadm,mount,nfs-common,passwd,procps,rsync \
+    --include=curl,e2fsprogs,environment-modules,iproute2,mdadm,mount,nfs-common,passwd,procps,rsync \
     --include=gcc,libc6-dev,libopenmpi-dev,openmpi-bin,python3-venv \
     --include=locales-all,tzdata --dpkgopt='path-exclude=/usr/lib/locale/*_*' --dpkgopt='path-include=/usr/lib/locale/en_US*' \
     --dpkgopt=force-unsafe-io \

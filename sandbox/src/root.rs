@@ -17,7 +17,7 @@ const CACHE: &str = "/var/cache/azburst-sandbox";
 pub(crate) const WORK: &str = "/var/cache/azburst-sandbox/work";
 
 /// Raise this with every change to build-root.sh, so that roots are built anew.
-const RECIPE: u32 = 4;
+const RECIPE: u32 = 5;
 
 pub(crate) fn root_of(release: Release) -> PathBuf {
     Path::new(CACHE).join(format!("{}-{RECIPE}", release.suite()))

@@ -65,7 +65,7 @@ fn what_comes_back_has_the_group_and_the_mode_of_a_file_made_there() {
         .user2()
         .ok("cd /project/lab/p1/shared/azure && echo more >>file && touch deep/mine");
 
-    // A colleague's file that a job has changed is replaced, and theirs is kept for them.
+    // A colleague's file that a job has changed is replaced, and the old one is kept.
     sandbox
         .user2()
         .write("/project/lab/p1/shared/table", "theirs\n");
@@ -79,9 +79,7 @@ fn what_comes_back_has_the_group_and_the_mode_of_a_file_made_there() {
         "theirs\nours\n"
     );
     assert_eq!(
-        sandbox
-            .user2()
-            .ok("find /project/lab/p1/shared/.azsync -name table -exec cat {} +"),
+        user.ok("find /project/lab/p1/shared/.azsync -name table -exec cat {} +"),
         "theirs\n"
     );
 }

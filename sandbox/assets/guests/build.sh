@@ -17,7 +17,7 @@ emulator_job=$!
 # The file server's first boot installs packages, and has no route to a mirror. So the image carries them.
 # shellcheck disable=SC2016
 debian --include=systemd-sysv,udev,dbus,cloud-init,openssh-server,sudo,iproute2,procps,tzdata,ca-certificates \
-    --include=linux-image-cloud-amd64,xfsprogs,mdadm,libnss-myhostname \
+    --include=linux-image-cloud-amd64,e2fsprogs,xfsprogs,mdadm,libnss-myhostname \
     --include=munge,slurmd,slurm-client,nfs-common,environment-modules,locales-all,openmpi-bin,busybox-static \
     --dpkgopt='path-exclude=/usr/lib/locale/*_*' --dpkgopt='path-include=/usr/lib/locale/en_US*' \
     --essential-hook='mkdir -p "$1/etc/initramfs-tools/conf.d"' \
