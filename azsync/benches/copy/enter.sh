@@ -19,6 +19,9 @@ ip link set lo up
 install "$azsync" "$root/usr/bin/azsync"
 install "$benchmark" "$root/usr/bin/benchmark"
 cp -a "$(dirname "$azsync")/../bench-venv" "$work/data/venv"
+mkdir "$root/opt/peers"
+mount --bind "$(dirname "$azsync")/../bench-peers" "$root/opt/peers"
+ln -s /opt/peers/bin/{rclone,zstd} "$root/usr/local/bin"
 
 read -ra fuse <<<"$(pkg-config --cflags --libs fuse3)"
 cc -O2 -Wall -Werror -o "$work/slowfs" "$(dirname "$0")/slowfs.c" "${fuse[@]}" -pthread
@@ -45,6 +48,8 @@ Host files base
     ControlPath /run/rsync.ssh
     ControlPersist 1h
 END
-chroot "$root" /usr/sbin/sshd -h /root/.ssh/id_ed25519 -o ListenAddress=127.0.0.1 -o UsePAM=no
+chroot "$root" /usr/sbin/sshd -h /root/.ssh/id_ed25519 -o ListenAddress=127.0.0.1 -o UsePAM=no -o MaxStartups=100
+printf '%s\n' '[files]' type=sftp host=127.0.0.1 port=2222 user=root key_file=/root/.ssh/id_ed25519 shell_type=none \
+    ciphers=aes128-gcm@openssh.com chunk_size=255k >"$root/etc/rclone.conf"
 cp "$(dirname "$0")/../../../azburst.yaml.example" "$root/etc/azburst.yaml"
 chroot "$root" benchmark --inside "$@"

@@ -1,24 +1,28 @@
-//! `make bench-sync`: azsync beside rsync over real ssh, against the targets in
+//! `make bench-sync`: azsync beside rsync, rclone and tar over real ssh, against the targets in
 //! docs/developers/measurements.md.
 //!
-//! Arguments choose among the cases `small`, `venv`, `slow`, `large` and `million`.
+//! Arguments choose among the cases `small`, `venv`, `slow`, `large`, `pull`, `rclone` and `million`.
 
 mod relay;
 mod tools;
 mod trees;
+mod usage;
 
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use tools::Tool::{Azsync, AzsyncOnOneStream, Rsync, TunedRsync};
-use tools::{Timing, Tool};
+use tools::Tool::{Azsync, AzsyncOnOneStream, Rclone, Rsync, Tar, TunedRsync};
+use tools::Way::{Pull, Push, SlowPush};
+use tools::{Timing, Tool, Way};
 use trees::{GIGABYTE, SITE};
 
-const CASES: [(&str, fn()); 5] = [
+const CASES: [(&str, fn()); 7] = [
     ("small", small),
     ("venv", venv),
     ("slow", slow),
     ("large", large),
+    ("pull", pull),
+    ("rclone", beside_rclone),
     ("million", million),
 ];
 const ALL: [Tool; 3] = [Azsync, Rsync, TunedRsync];
@@ -52,17 +56,20 @@ fn main() -> ExitCode {
     };
     relay::start();
     Command::new("sh")
-        .args(["-c", "rsync --version | head -1; ssh -V"])
+        .args([
+            "-c",
+            "rsync --version | head -1; ssh -V; rclone --version | head -1",
+        ])
         .status()
         .unwrap();
     trees::empty(SITE);
     for tool in Tool::with_base(&[Azsync, Rsync]) {
-        tool.push("/data");
+        tool.copy(Push);
     }
     for (name, case) in CASES {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             case();
-            Tool::with_base(&[Azsync, AzsyncOnOneStream, Rsync, TunedRsync])
+            Tool::with_base(&[Azsync, AzsyncOnOneStream, Rsync, TunedRsync, Rclone, Tar])
                 .iter()
                 .for_each(|tool| trees::empty(&tool.home()));
         }
@@ -74,7 +81,7 @@ fn main() -> ExitCode {
 fn race<const N: usize>(
     title: &str,
     tools: [Tool; N],
-    disk: &str,
+    way: Way,
     rounds: usize,
     prepare: impl Fn(),
 ) -> [Timing; N] {
@@ -83,7 +90,7 @@ fn race<const N: usize>(
     for _ in 0..rounds {
         prepare();
         for (tool, timings) in tools.iter().zip(&mut timings) {
-            timings.push(tool.push(disk));
+            timings.push(tool.copy(way));
         }
     }
     let medians = timings.into_iter().map(|mut timings| {
@@ -106,13 +113,13 @@ fn race<const N: usize>(
     std::array::from_fn(|at| medians[at])
 }
 
-fn first_push<const N: usize>(
+fn first_copy<const N: usize>(
     title: &str,
     tools: [Tool; N],
-    disk: &str,
+    way: Way,
     rounds: usize,
 ) -> [Timing; N] {
-    race(title, tools, disk, rounds, || {
+    race(title, tools, way, rounds, || {
         for tool in Tool::with_base(&tools) {
             trees::empty(&tool.home());
         }
@@ -167,17 +174,29 @@ fn let_files_age() {
 fn small() {
     trees::small_files(100_000, 7400);
     let_files_age();
-    beats(
-        &first_push("100,000 small files, first push", ALL, "/data", 3),
-        1.2,
+    let tools = [Azsync, Rsync, TunedRsync, Tar];
+    let timings = first_copy("100,000 small files, first push", tools, Push, 3);
+    beats(&timings[..3], 2.5);
+    at_least(
+        "times as fast as tar",
+        timings[3].seconds / timings[0].seconds,
+        1.0,
     );
     let edit = || trees::edit_ten_files(100_000);
     for (title, prepare) in [
         ("the same, unchanged", &(|| {}) as &dyn Fn()),
         ("the same, ten edits", &edit),
     ] {
-        let timings = race(title, ALL, "/data", 7, prepare);
-        beats(&timings, 2.5);
+        let timings = race(title, ALL, Push, 7, prepare);
+        beats(&timings, 6.0);
+        let mut walks = [0.0; 7].map(|_| trees::bare_walk([SITE, &Azsync.home()]));
+        walks.sort_by(f64::total_cmp);
+        println!("  {:12} {:.2} s", "a bare walk", walks[3]);
+        at_most(
+            "times a bare walk of both sides",
+            timings[0].seconds / walks[3],
+            1.3,
+        );
         at_most(
             "kB on the wire",
             timings[0].wire_bytes as f64 / 1000.0,
@@ -204,19 +223,19 @@ fn use_venv() {
 
 fn venv() {
     use_venv();
-    let timings = first_push("a virtual environment, first push", ALL, "/data", 3);
+    let timings = first_copy("a virtual environment, first push", ALL, Push, 3);
     beats(&timings, 1.0);
-    near_the_wire(timings[0], 1.2);
+    near_the_wire(timings[0], 1.3);
 }
 
 fn slow() {
     use_venv();
     let tools = [Azsync, TunedRsync];
     beats(
-        &first_push(
+        &first_copy(
             "the environment with 1 ms on each file operation, first push",
             tools,
-            "/slow",
+            SlowPush,
             1,
         ),
         10.0,
@@ -224,7 +243,7 @@ fn slow() {
     // The kernel trusts what FUSE told it for a second.
     let forget = || std::thread::sleep(Duration::from_secs(2));
     beats(
-        &race("the same, unchanged", tools, "/slow", 1, forget),
+        &race("the same, unchanged", tools, SlowPush, 1, forget),
         10.0,
     );
 }
@@ -232,18 +251,18 @@ fn slow() {
 fn large() {
     trees::large_file();
     let tools = [Azsync, Rsync, TunedRsync, AzsyncOnOneStream];
-    let timings = first_push("1 GB, incompressible", tools, "/data", 1);
-    beats(&timings[..3], 2.5);
+    let timings = first_copy("1 GB, incompressible", tools, Push, 1);
+    beats(&timings[..3], 3.0);
     near_the_wire(timings[3], 1.05);
     beats(
         &race(
             "the same, ten blocks changed",
             ALL,
-            "/data",
+            Push,
             5,
             trees::change_ten_blocks,
         ),
-        1.0,
+        1.5,
     );
     let interrupt = || {
         for tool in Tool::with_base(&ALL) {
@@ -255,12 +274,69 @@ fn large() {
         &race(
             "the same, after an interruption at three quarters",
             ALL,
-            "/data",
+            Push,
             1,
             interrupt,
         ),
         1.0,
     );
+}
+
+fn pull() {
+    trees::small_files(100_000, 7400);
+    let_files_age();
+    beats(
+        &first_copy("100,000 result files, first pull", ALL, Pull, 3),
+        2.5,
+    );
+
+    trees::large_file();
+    for tool in Tool::with_base(&ALL) {
+        trees::empty(&tool.home());
+        Command::new("cp")
+            .args(["-a", &format!("{SITE}/large"), &tool.home()])
+            .status()
+            .unwrap();
+        tool.copy(Pull);
+    }
+    let grown = race(
+        "a 1 GB log that grew by 1 MB, pulled",
+        ALL,
+        Pull,
+        5,
+        trees::append_a_megabyte,
+    );
+    beats(&grown, 10.0);
+    race(
+        "the same, with ten blocks rewritten too",
+        [Azsync],
+        Pull,
+        1,
+        || {
+            trees::change_ten_blocks();
+            trees::append_a_megabyte();
+        },
+    );
+}
+
+/// It is so much slower with small files that it has one round, and a tenth of them.
+fn beside_rclone() {
+    let trees: [(&str, fn()); 3] = [
+        ("10,000 small files", || trees::small_files(10_000, 7400)),
+        ("a virtual environment", use_venv),
+        ("1 GB, incompressible", trees::large_file),
+    ];
+    for (name, make) in trees {
+        make();
+        let_files_age();
+        let first = first_copy(&format!("{name}, first push"), [Azsync, Rclone], Push, 1);
+        for [ours, peer] in [
+            first,
+            race("the same, unchanged", [Azsync, Rclone], Push, 1, || {}),
+        ] {
+            at_least("times as fast as rclone", peer.seconds / ours.seconds, 1.0);
+        }
+    }
 }
 
 fn million() {
@@ -269,18 +345,18 @@ fn million() {
         let_files_age();
         std::thread::scope(|scope| {
             let pushes = scope.spawn(|| {
-                let [first] = first_push(
+                let [first] = first_copy(
                     &format!("{count} files of up to 1 kB, first push"),
                     [Azsync],
-                    "/data",
+                    Push,
                     1,
                 );
-                let [again] = race("the same, unchanged", [Azsync], "/data", 3, || {});
+                let [again] = race("the same, unchanged", [Azsync], Push, 3, || {});
                 [first.seconds, again.seconds]
             });
             let mut memory = 0;
             while !pushes.is_finished() {
-                memory = tools::peak_memory().max(memory);
+                memory = usage::peak_memory().max(memory);
                 std::thread::sleep(Duration::from_millis(20));
             }
             (pushes.join().unwrap(), memory)

@@ -12,3 +12,6 @@ if [ ! -e "$venv/complete" ]; then
     "$venv/bin/pip" install --quiet matplotlib numpy pandas scipy
     touch "$venv/complete"
 fi
+if [ ! -e "$1/bench-peers/bin/rclone" ]; then
+    micromamba create --quiet --yes --always-copy --prefix "$(realpath "$1")/bench-peers" --override-channels --channel conda-forge rclone zstd
+fi

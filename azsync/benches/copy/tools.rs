@@ -1,4 +1,4 @@
-//! The programs that are compared, and the timing of one push.
+//! The programs that are compared, and the timing of one copy.
 
 use std::fmt;
 use std::fs;
@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::relay;
+use crate::{relay, usage};
 
 const BASE: &str = "/opt/base/azsync";
 
@@ -18,12 +18,27 @@ pub enum Tool {
     Base,
     Rsync,
     TunedRsync,
+    /// Over sftp.
+    Rclone,
+    /// Piped through zstd and ssh.
+    Tar,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Push,
+    /// A push with a delay on each file operation.
+    SlowPush,
+    /// The tree that is otherwise the site's is then Azure's.
+    Pull,
 }
 
 #[derive(Clone, Copy)]
 pub struct Timing {
     pub seconds: f64,
     pub wire_bytes: u64,
+    /// At the site, and in Azure.
+    pub processor_seconds: [f64; 2],
 }
 
 impl Tool {
@@ -34,6 +49,8 @@ impl Tool {
             Self::Base => "base",
             Self::Rsync => "rsync",
             Self::TunedRsync => "rsync-tuned",
+            Self::Rclone => "rclone",
+            Self::Tar => "tar",
         }
     }
 
@@ -43,62 +60,97 @@ impl Tool {
         tools.iter().copied().chain(base).collect()
     }
 
-    /// Its own Azure home.
+    /// Where its copy goes.
     pub fn home(self) -> String {
         format!("/data/{}", self.name())
     }
 
-    /// `disk` is `/data`, or `/slow` for the same files with a delay.
-    pub fn command(self, disk: &str) -> Command {
+    pub fn command(self, way: Way) -> Command {
+        let disk = if way == Way::SlowPush {
+            "/slow"
+        } else {
+            "/data"
+        };
         let (program, host) = match self {
             Self::Base => (BASE, "base"),
+            Self::Tar => ("sh", "files"),
             _ => (self.name().split('-').next().unwrap(), "files"),
         };
-        let (from, to) = (
-            format!("{disk}/site/"),
-            format!("{host}:{disk}/{}", self.name()),
-        );
-        let mut command = Command::new(program);
-        if let Self::Azsync | Self::AzsyncOnOneStream | Self::Base = self {
-            let streams = if self != Self::AzsyncOnOneStream {
-                ""
-            } else {
-                "  streams: 1\n"
-            };
-            let config = fs::read_to_string("/etc/azburst.yaml").unwrap();
-            fs::write(
-                "/run/azburst.yaml",
-                config.replace("\nsync:\n", &format!("\nsync:\n{streams}")),
-            )
-            .unwrap();
-            command
-                .env("HOME", from)
-                .env("AZBURST_CONFIG", "/run/azburst.yaml");
-            command.args(["push", "--yes", "--azure-home", &to]);
+        let (from, to) = (format!("{disk}/site/"), format!("{disk}/{}", self.name()));
+        let (near, far) = match way {
+            Way::Pull => (&to, format!("{host}:{from}")),
+            _ => (&from, format!("{host}:{to}")),
+        };
+        let ends = if way == Way::Pull {
+            [&far, near]
         } else {
-            command.args([
-                "-auH",
-                "--fsync",
-                "--partial-dir=.partial",
-                "--exclude=/.azsync",
-                &from,
-                &to,
-            ]);
-        }
-        if self == Self::TunedRsync {
-            command.args(["--compress", "--zc=zstd", "--zl=1", "--no-inc-recursive"]);
+            [near, &far]
+        };
+        let mut command = Command::new(program);
+        match self {
+            Self::Azsync | Self::AzsyncOnOneStream | Self::Base => {
+                let mut config = fs::read_to_string("/etc/azburst.yaml").unwrap();
+                if self == Self::AzsyncOnOneStream {
+                    config = config.replace("\nsync:\n", "\nsync:\n  streams: 1\n");
+                }
+                fs::write("/run/azburst.yaml", config).unwrap();
+                command
+                    .env("HOME", near)
+                    .env("AZBURST_CONFIG", "/run/azburst.yaml");
+                match way {
+                    Way::Pull => command.args(["pull", near]),
+                    _ => command.arg("push"),
+                };
+                command.args(["--yes", "--azure-home", &far]);
+            }
+            Self::Rsync | Self::TunedRsync => {
+                let options = [
+                    "-auH",
+                    "--fsync",
+                    "--partial-dir=.partial",
+                    "--exclude=/.azsync",
+                ];
+                command.args(options).args(ends);
+                if self == Self::TunedRsync {
+                    command.args(["--compress", "--zc=zstd", "--zl=1", "--no-inc-recursive"]);
+                }
+            }
+            Self::Rclone => {
+                let options = [
+                    "--update",
+                    "--links",
+                    "--transfers=64",
+                    "--checkers=64",
+                    "--exclude=/.azsync/**",
+                ];
+                command
+                    .args(["copy", "--quiet", "--config=/etc/rclone.conf"])
+                    .args(options)
+                    .args(ends);
+            }
+            Self::Tar => {
+                let pipe = format!(
+                    "tar -cC {from} --exclude=./.azsync . | zstd -1 | ssh files 'zstd -d | tar -xC {to}'"
+                );
+                command.args(["-c", &pipe]);
+            }
         }
         command.stdout(Stdio::null());
         command
     }
 
-    pub fn push(self, disk: &str) -> Timing {
-        let mut command = self.command(disk);
+    pub fn copy(self, way: Way) -> Timing {
+        let (mut command, before) = (self.command(way), usage::processor_seconds());
         let (began, carried) = (Instant::now(), relay::carried());
         assert!(command.status().unwrap().success(), "{command:?}");
+        let seconds = began.elapsed().as_secs_f64();
+        // The far end's processes end a little later.
+        sleep(Duration::from_millis(300));
+        let after = usage::processor_seconds();
         Timing {
-            seconds: began.elapsed().as_secs_f64(),
+            seconds,
             wire_bytes: relay::carried() - carried,
+            processor_seconds: [0, 1].map(|end| after[end] - before[end]),
         }
     }
 
@@ -106,7 +158,10 @@ impl Tool {
     pub fn interrupt(self, after: u64) {
         let (start, mut child) = (
             relay::carried(),
-            self.command("/data").stderr(Stdio::null()).spawn().unwrap(),
+            self.command(Way::Push)
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
         );
         while relay::carried() - start < after {
             sleep(Duration::from_millis(2));
@@ -136,19 +191,11 @@ impl Tool {
 
 impl fmt::Display for Timing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.2} s, {} kB", self.seconds, self.wire_bytes / 1000)
+        let (kilobytes, [site, azure]) = (self.wire_bytes / 1000, self.processor_seconds);
+        write!(
+            f,
+            "{:.2} s, {kilobytes} kB, processors {site:.2} s at the site and {azure:.2} s in Azure",
+            self.seconds
+        )
     }
-}
-
-/// The highest peak of memory among the azsync processes that run now, in MB.
-pub fn peak_memory() -> u64 {
-    let peak = |process: fs::DirEntry| {
-        let status = fs::read_to_string(process.path().join("status")).ok()?;
-        let (_, rest) = status
-            .strip_prefix("Name:\tazsync\n")?
-            .split_once("VmHWM:")?;
-        rest.split_whitespace().next()?.parse::<u64>().ok()
-    };
-    let peaks = fs::read_dir("/proc").unwrap().flatten().filter_map(peak);
-    peaks.max().unwrap_or(0) * 1024 / 1_000_000
 }

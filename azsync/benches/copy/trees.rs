@@ -3,7 +3,8 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::fs::FileExt;
-use std::time::Duration;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 pub const SITE: &str = "/data/site";
 pub const GIGABYTE: u64 = 1 << 30;
@@ -78,4 +79,29 @@ pub fn change_ten_blocks() {
                 .unwrap()
         });
     });
+}
+
+pub fn append_a_megabyte() {
+    edit(&format!("{SITE}/large"), |file, end| {
+        file.write_all_at(&random(1 << 20), end).unwrap()
+    });
+}
+
+/// The seconds that it takes to stat every file of these trees, all at once, with two threads for each.
+pub fn bare_walk(tops: [&str; 2]) -> f64 {
+    fn walk(folder: &Path) {
+        for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+            if entry.metadata().unwrap().is_dir() {
+                walk(&entry.path());
+            }
+        }
+    }
+    let began = Instant::now();
+    std::thread::scope(|scope| {
+        for (top, half) in tops.into_iter().flat_map(|top| [(top, 0), (top, 1)]) {
+            let folders = fs::read_dir(top).unwrap().skip(half).step_by(2);
+            scope.spawn(|| folders.for_each(|it| walk(&it.unwrap().path())));
+        }
+    });
+    began.elapsed().as_secs_f64()
 }
