@@ -1,6 +1,8 @@
 //! Lets a large file be built from what the receiver has: an older version, or a killed run's start.
 //!
-//! Chunks are cut where the content says, so they are found again after an insertion.
+//! Chunks are cut where the content says, so they are found again after an insertion. Cutting is slow, and
+//! most edits move nothing. So if samples show that, the partial file starts as a copy of the old version,
+//! and only the pieces that then differ are cut.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -9,7 +11,7 @@ use fastcdc::v2020::FastCDC;
 use serde::{Deserialize, Serialize};
 
 use crate::entry::Hash;
-use crate::fs::content::{PIECE, Source, append_at, hash};
+use crate::fs::content::{PIECE, Source, append_at, hash, write_at};
 use crate::parallel;
 
 /// Threads that work on one large file.
@@ -18,12 +20,27 @@ pub const THREADS_FOR_A_FILE: usize = 4;
 pub const MOST_PIECES: usize = 1 << 17;
 const MOST_CHUNKS: usize = 1 << 19;
 const AVERAGE_CHUNK: std::ops::RangeInclusive<u32> = 32 << 10..=512 << 10;
+/// Of a file with fewer pieces, the samples would be too large a part.
+const FEWEST_PIECES_TO_SAMPLE: u64 = 8;
+const SAMPLES: u64 = 8;
+const SAMPLE: usize = 4096;
+
+/// What the sender wants to know of a file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Question {
+    /// All that is of use, given these samples of the new version, each with its offset.
+    First(Vec<(u64, Hash)>),
+    /// The chunks of these pieces of the old version.
+    Chunks(Vec<u64>),
+}
 
 /// What the receiver has of a file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
     /// The pieces of the partial file, by number. They are in their place already.
     pub partial: Vec<(u64, Hash)>,
+    /// They were copied from the old version, whose chunks must be asked for.
+    pub is_seeded: bool,
     average_chunk: u32,
     /// The old version's pieces, by number.
     old: Vec<(u64, OldPiece)>,
@@ -49,38 +66,106 @@ fn chunks(piece: &[u8], average: u32) -> impl Iterator<Item = &[u8]> {
         .map(|chunk| &piece[chunk.offset..][..chunk.length])
 }
 
-fn each_piece<T: Send>(source: &Source, work: impl Fn(&[u8]) -> T + Sync) -> Vec<(u64, T)> {
+fn pieces_of(source: &Source) -> Vec<u64> {
     let mut numbers = source.pieces();
     numbers.truncate(MOST_PIECES);
+    numbers
+}
+
+fn each_piece<T: Send>(
+    source: &Source,
+    numbers: &[u64],
+    work: impl Fn(u64, &[u8]) -> T + Sync,
+) -> Vec<(u64, T)> {
     // A piece that cannot be read matches nothing, and so is sent.
-    parallel::map(&numbers, THREADS_FOR_A_FILE, |&number| {
-        (number, work(&source.piece(number).unwrap_or_default()))
+    parallel::map(numbers, THREADS_FOR_A_FILE, |&number| {
+        (
+            number,
+            work(number, &source.piece(number).unwrap_or_default()),
+        )
     })
+}
+
+fn sample_at(source: &Source, offset: u64) -> Hash {
+    let mut bytes = Vec::new();
+    let _ = append_at(&source.file, offset, SAMPLE, &mut bytes);
+    hash(&bytes)
+}
+
+/// They only steer the work, so it does no harm if the file changes afterwards.
+pub fn samples_of(source: &Source) -> Vec<(u64, Hash)> {
+    let numbers = pieces_of(source);
+    let count = Some(numbers.len() as u64).filter(|count| *count >= FEWEST_PIECES_TO_SAMPLE);
+    let offsets = count.into_iter().flat_map(|count| {
+        let middles = (0..SAMPLES).map(move |at| (2 * at + 1) * count / (2 * SAMPLES));
+        middles.map(|at| numbers[at as usize] * PIECE)
+    });
+    offsets.map(|at| (at, sample_at(source, at))).collect()
+}
+
+/// Whether most of the new version seems to be where it was.
+pub fn is_mostly_in_place(old: &Source, samples: &[(u64, Hash)]) -> bool {
+    let samples = samples.iter().take(SAMPLES as usize);
+    let same = samples.filter(|(at, new)| sample_at(old, *at) == *new);
+    same.count() as u64 > SAMPLES / 2
 }
 
 impl Signature {
     pub fn of(partial: Option<&Source>, old: Option<&Source>) -> Self {
-        let wish = (old.map_or(0, |old| old.stamp().size) >> 15).next_power_of_two();
+        let hashes = |partial| each_piece(partial, &pieces_of(partial), |_, piece| hash(piece));
+        Self {
+            partial: partial.map_or_else(Vec::new, hashes),
+            ..old.map_or_else(Self::default, |old| Self::chunks_of(old, &pieces_of(old)))
+        }
+    }
+
+    /// Copies as much of the old version as the new one's `size` has room for. Each hash is of the very
+    /// bytes that were written, so the old version may change meanwhile.
+    pub fn seeding(partial: &File, old: &Source, size: u64) -> std::io::Result<Self> {
+        let mut numbers = pieces_of(old);
+        numbers.retain(|number| number * PIECE < size);
+        let copy = |number, piece: &[u8]| {
+            write_at(partial, piece, number * PIECE, old.is_sparse()).map(|()| hash(piece))
+        };
+        let copied = each_piece(old, &numbers, copy).into_iter();
+        let copied = copied.map(|(number, hash)| Ok((number, hash?)));
+        Ok(Self {
+            partial: copied.collect::<std::io::Result<_>>()?,
+            is_seeded: true,
+            ..Self::default()
+        })
+    }
+
+    /// For a seeded file: the pieces that differ, and those past the new version's end.
+    pub fn of_the_rest(old: &Source, differing: &[u64], size: u64) -> Self {
+        let mut numbers = pieces_of(old);
+        numbers.retain(|number| {
+            (number + 1) * PIECE > size || differing.binary_search(number).is_ok()
+        });
+        Self::chunks_of(old, &numbers)
+    }
+
+    fn chunks_of(old: &Source, numbers: &[u64]) -> Self {
+        let wish = ((numbers.len() as u64 * PIECE) >> 15).next_power_of_two();
         let average_chunk = wish.clamp(
             (*AVERAGE_CHUNK.start()).into(),
             (*AVERAGE_CHUNK.end()).into(),
         ) as u32;
-        let cut = |piece: &[u8]| OldPiece {
+        let cut = |_, piece: &[u8]| OldPiece {
             hash: hash(piece),
             chunks: chunks(piece, average_chunk)
                 .map(|c| (c.len() as u32, hash(c)))
                 .collect(),
         };
-        let mut old = old.map_or_else(Vec::new, |old| each_piece(old, cut));
-        let mut count = 0;
+        let (mut old, mut count) = (each_piece(old, numbers, cut), 0);
         old.retain(|(_, piece)| {
             count += piece.chunks.len();
             count <= MOST_CHUNKS
         });
         Self {
-            partial: partial.map_or_else(Vec::new, |partial| each_piece(partial, hash)),
             average_chunk,
             old,
+            ..Self::default()
         }
     }
 }
@@ -89,6 +174,7 @@ impl Signature {
 #[derive(Default)]
 pub struct Basis {
     pub partial: HashMap<u64, Hash>,
+    pub is_seeded: bool,
     /// Most edits move nothing, and a piece that is as it was need not be cut into chunks.
     old: HashMap<u64, Hash>,
     average_chunk: u32,
@@ -110,6 +196,7 @@ impl From<Signature> for Basis {
         }
         Self {
             partial: signature.partial.into_iter().collect(),
+            is_seeded: signature.is_seeded,
             old,
             average_chunk,
             offsets,

@@ -35,6 +35,33 @@ fn of_a_large_file_only_what_changed_is_sent_even_after_an_insertion() {
     });
 }
 
+/// Most of it stays in place, so the receiver starts from a copy of the old version.
+#[test]
+fn a_large_file_that_is_edited_in_place_grows_or_shrinks_sends_little_and_arrives_whole() {
+    let edits: [fn(&mut Vec<u8>); 5] = [
+        |bytes| bytes.extend(noise(2, 100_000)),
+        |bytes| {
+            [5, 9 << 20, 19 << 20]
+                .into_iter()
+                .for_each(|at| bytes[at] ^= 1)
+        },
+        |bytes| drop(bytes.splice(17 << 20..17 << 20, *b"inserted")),
+        |bytes| drop(bytes.drain(15 << 20..(17 << 20) + 7)),
+        |bytes| bytes[4 << 20..6 << 20].fill(0),
+    ];
+    both_ways_on(Homes::linked, |homes, way| {
+        let mut bytes = noise(1, 20 << 20);
+        way.from.write("big", &bytes, 10);
+        homes.ok(way.words);
+        for (time, edit) in (11..).zip(edits) {
+            edit(&mut bytes);
+            way.from.write("big", &bytes, time);
+            assert!(homes.wire_bytes(way.words) < 1 << 20, "edit {time}");
+            homes.assert_equal();
+        }
+    });
+}
+
 #[test]
 fn text_is_compressed_and_many_large_files_do_not_swamp_the_receiver() {
     both_ways_on(Homes::linked, |homes, way| {

@@ -16,7 +16,7 @@ use serde_bytes::ByteBuf;
 pub use transport::{End, Transport};
 pub use wire::{Outbox, Wire};
 
-use crate::delta::{Recipe, Signature};
+use crate::delta::{Question, Recipe, Signature};
 use crate::entry::{Folder, Hash, Stamp};
 use crate::fs::Scope;
 use crate::fs::attic::Shelf;
@@ -82,7 +82,7 @@ pub enum Message {
         folder: u32,
         links: Vec<(u32, RelPath, Hash)>,
     },
-    Describe(FileId),
+    Describe(FileId, Question),
     Basis(FileId, Signature),
     Piece(Piece),
     /// All `pieces` of a file have been sent. Without a stamp and a hash, it changed meanwhile.

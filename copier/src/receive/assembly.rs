@@ -7,11 +7,14 @@ use std::sync::{Mutex, OnceLock};
 
 use super::plan::Task;
 use crate::Result;
-use crate::delta::{MOST_PIECES, Signature};
+use crate::delta::{MOST_PIECES, Signature, is_mostly_in_place};
 use crate::entry::{Hash, Kind, Stamp};
 use crate::fs::Dir;
 use crate::fs::content::{PIECE, Source};
 use crate::path::RelPath;
+
+/// The new version's samples, and where the answer goes.
+pub(super) type Description<'a> = (&'a [(u64, Hash)], &'a mut Signature);
 
 pub(super) struct Assembly<'a> {
     pub task: &'a Task,
@@ -24,8 +27,8 @@ pub(super) struct Assembly<'a> {
 pub(super) struct Open {
     pub dir: Dir,
     pub partial: File,
-    pub old: Option<File>,
-    /// The pieces that hold an earlier run's data, where a hole must be written as zeros.
+    pub old: Option<Source>,
+    /// The pieces that hold an earlier run's data or the old version's, where a hole must be written as zeros.
     pub used: HashSet<u64>,
 }
 
@@ -43,7 +46,7 @@ impl Open {
         dir: Dir,
         task: &Task,
         name: &[u8],
-        signature: Option<&mut Signature>,
+        signature: Option<Description>,
     ) -> io::Result<Self> {
         let earlier = signature.as_ref().and_then(|_| Self::earlier(&dir, name));
         let (partial, started) = match earlier {
@@ -57,11 +60,15 @@ impl Open {
         // Where there are no locks, `claim` fails too.
         let _ = partial.try_lock();
         let (mut old, mut used) = (None, HashSet::new());
-        if let Some(signature) = signature {
-            let source = Source::open(&dir, &task.entry.name).ok();
-            *signature = Signature::of(started.as_ref(), source.as_ref());
+        if let Some((samples, signature)) = signature {
+            old = Source::open(&dir, &task.entry.name).ok();
+            *signature = match (&started, &old) {
+                (None, Some(old)) if is_mostly_in_place(old, samples) => {
+                    Signature::seeding(&partial, old, task.entry.stamp.size)?
+                }
+                _ => Signature::of(started.as_ref(), old.as_ref()),
+            };
             used.extend(signature.partial.iter().map(|&(number, _)| number));
-            old = source.map(|source| source.file);
         }
         Ok(Self {
             dir,

@@ -4,9 +4,9 @@ use std::io;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use super::assembly::{Assembly, Count, Open};
+use super::assembly::{Assembly, Count, Description, Open};
 use super::deliver::{Receiver, Staged};
-use crate::delta::Signature;
+use crate::delta::{Question, Signature};
 use crate::entry::{Hash, Stamp};
 use crate::fs::content::{self, PIECE};
 use crate::fs::{Dir, set_mode_and_time, temporary};
@@ -37,7 +37,7 @@ impl<'a> Receiver<'a> {
     fn opened<'b>(
         &self,
         assembly: &'b Assembly,
-        signature: Option<&mut Signature>,
+        signature: Option<Description>,
     ) -> Result<Option<&'b Open>> {
         let name = &assembly.task.entry.name;
         let open = assembly.open.get_or_init(|| {
@@ -56,9 +56,19 @@ impl<'a> Receiver<'a> {
         open.as_ref().map(Option::as_ref).map_err(Error::clone)
     }
 
-    pub(super) fn describe(&self, file: FileId) -> Result<()> {
-        let mut signature = Signature::default();
-        self.opened(&*self.assembly(file)?, Some(&mut signature))?;
+    pub(super) fn describe(&self, file: FileId, question: &Question) -> Result<()> {
+        let (assembly, mut signature) = (self.assembly(file)?, Signature::default());
+        match question {
+            Question::First(samples) => {
+                self.opened(&assembly, Some((samples, &mut signature)))?;
+            }
+            Question::Chunks(differing) => {
+                if let Some(old) = self.opened(&assembly, None)?.and_then(|it| it.old.as_ref()) {
+                    signature =
+                        Signature::of_the_rest(old, differing, assembly.task.entry.stamp.size);
+                }
+            }
+        }
         self.side.wire.send(&Message::Basis(file, signature))
     }
 
@@ -71,7 +81,7 @@ impl<'a> Receiver<'a> {
             return Err(Error::protocol("a piece lies outside its file"));
         }
         let written = self.opened(&assembly, None)?.map(|open| {
-            let bytes = piece.recipe.build(open.old.as_ref())?;
+            let bytes = piece.recipe.build(open.old.as_ref().map(|old| &old.file))?;
             let holes = piece.sparse && !open.used.contains(&piece.number);
             let written = content::write_at(&open.partial, &bytes, offset, holes);
             // Starts the write to disk now, so that the flush at the end has little left to do.

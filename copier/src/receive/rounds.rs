@@ -60,7 +60,7 @@ impl Receiver<'_> {
             match message {
                 Message::Files { folder, files } => self.write_files(folder, files)?,
                 Message::Links { folder, links } => self.write_links(folder, links)?,
-                Message::Describe(file) => self.describe(file)?,
+                Message::Describe(file, question) => self.describe(file, &question)?,
                 Message::Piece(piece) => self.write_piece(piece)?,
                 Message::Whole { file, pieces, read } => self.end_file(file, pieces, read)?,
                 Message::Round { frames, more } => {

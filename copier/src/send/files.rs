@@ -6,9 +6,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::{Offer, Outgoing, Place};
-use crate::delta::{Basis, Signature, THREADS_FOR_A_FILE};
+use crate::delta::{Basis, MOST_PIECES, Question, Signature, THREADS_FOR_A_FILE, samples_of};
 use crate::entry::Hash;
-use crate::fs::content::{PIECE, Source, Sum};
+use crate::fs::content::{self, PIECE, Source, Sum};
 use crate::parallel::{self, lock};
 use crate::protocol::{FileId, MOST_UNDER_WAY, Message, Piece, SMALL, SmallFile, largest_growth};
 use crate::receive::Side;
@@ -109,7 +109,12 @@ impl<'a> Sender<'a> {
         self.under_way.send(()).map_err(|_| stopped())?;
         // Before the file is opened, so that the wait does not count as time in which it can change.
         let basis = match job.delta {
-            true => self.ask_for_basis(job.file)?,
+            true => {
+                let dir = self.side.tree.open(folder);
+                let source = dir.and_then(|dir| Source::open(&dir, &entry.name));
+                let samples = source.map(|it| samples_of(&it)).unwrap_or_default();
+                self.ask_for_basis(job.file, Question::First(samples))?
+            }
             false => Basis::default(),
         };
         let (pieces, sum) = (AtomicU64::new(0), Sum::default());
@@ -152,16 +157,15 @@ impl<'a> Sender<'a> {
         numbers.extend(basis.partial.keys().filter(|&&number| number < count));
         numbers.sort_unstable();
         numbers.dedup();
-        let ended = parallel::try_each(&numbers, THREADS_FOR_A_FILE, |&number| {
-            let read = source
-                .piece(number)
-                .and_then(|bytes| Ok((bytes, source.held_still()?)));
-            let length = (size - number * PIECE).min(PIECE);
-            let bytes = match read {
-                Ok((bytes, true)) if bytes.len() as u64 == length => bytes,
-                other => return Err(Ok(other.map(|_| false))),
-            };
-            let hash = sum.add(number, &bytes);
+        let length = |number: u64| (size - number * PIECE).min(PIECE);
+        let read = |number| {
+            let read = source.piece(number);
+            match read.and_then(|bytes| Ok((bytes, source.held_still()?))) {
+                Ok((bytes, true)) if bytes.len() as u64 == length(number) => Ok(bytes),
+                other => Err(Ok(other.map(|_| false))),
+            }
+        };
+        let send = |basis: &Basis, number, bytes, hash| {
             if let Some(recipe) = basis.recipe(number, bytes, hash) {
                 let (sparse, literal) = (source.is_sparse(), recipe.literal_bytes());
                 sent.fetch_add(1, Relaxed);
@@ -173,19 +177,50 @@ impl<'a> Sender<'a> {
                 };
                 self.send(Message::Piece(piece), literal).map_err(Err)?;
             }
-            self.progress.add(0, length);
+            self.progress.add(0, length(number));
             Ok(())
+        };
+        let differing = Mutex::new(Vec::new());
+        let ended = parallel::try_each(&numbers, THREADS_FOR_A_FILE, |&number| {
+            let bytes = read(number)?;
+            let hash = sum.add(number, &bytes);
+            if basis.is_seeded && basis.partial.get(&number) != Some(&hash) {
+                lock(&differing).push((number, hash));
+                return Ok(());
+            }
+            send(basis, number, bytes, hash)
+        });
+        let mut differing = std::mem::take(&mut *lock(&differing));
+        differing.sort_unstable();
+        let ended = ended.and_then(|()| {
+            if differing.is_empty() {
+                return Ok(());
+            }
+            let numbers = differing
+                .iter()
+                .map(|(number, _)| *number)
+                .take(MOST_PIECES);
+            let basis = self.ask_for_basis(file, Question::Chunks(numbers.collect()));
+            let basis = basis.map_err(Err)?;
+            parallel::try_each(
+                &differing,
+                THREADS_FOR_A_FILE,
+                |&(number, hash)| match read(number)? {
+                    bytes if content::hash(&bytes) == hash => send(&basis, number, bytes, hash),
+                    _ => Err(Ok(Ok(false))),
+                },
+            )
         });
         ended.map_or_else(|early| early, |()| Ok(source.was_read_whole()))
     }
 
-    fn ask_for_basis(&self, file: FileId) -> Result<Basis> {
+    fn ask_for_basis(&self, file: FileId, question: Question) -> Result<Basis> {
         let (reply, answer) = crossbeam_channel::bounded(1);
         lock(&self.waiting)
             .as_mut()
             .ok_or_else(stopped)?
             .insert(file, reply);
-        self.send(Message::Describe(file), 0)?;
+        self.send(Message::Describe(file, question), 0)?;
         answer.recv().map(Basis::from).map_err(|_| stopped())
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use super::*;
-use crate::delta::Signature;
+use crate::delta::{Question, Signature};
 use crate::records::{Change, Record};
 use crate::server::{Homes, serve};
 use crate::{Amount, Note, NoteKind};
@@ -41,7 +41,8 @@ fn sessions() -> [Vec<Message>; 3] {
         Message::End,
         Message::Go,
         file(1, 0, 3, b"abc"),
-        Message::Describe(large),
+        Message::Describe(large, Question::First(vec![(0, [1; 16])])),
+        Message::Describe(large, Question::Chunks(vec![0])),
         piece(large, 1),
         Message::Whole {
             file: large,

@@ -88,7 +88,7 @@ pub fn before_joining(sandbox: &Sandbox) {
          (sed '/^}$/q' azburst.bundle && tar -cI 'gzip -1' -C other .) >other.bundle";
     admin.ok(&format!(
         "cd {KIT} && {of_another_cluster} && head -c 99999 azburst.bundle >cut.bundle && \
-         burstd bundle --valid-for 1s --bundle old.bundle && sleep 1"
+         burstd bundle --valid-for 15s --bundle old.bundle && sleep 15"
     ));
     let secret = admin.read("/root/client-secret");
     assert!(
