@@ -40,13 +40,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn from_config(config: &Config) -> Result<Self, ApiError> {
-        let (path, name) = (&config.burstd.certificate, &config.slurm.user);
-        let certificate = std::fs::read_to_string(path).map_err(|error| {
-            ApiError::Local(format!(
-                "{}: {error}. `burstd init` makes it on the controller; copy it from there",
-                path.display()
-            ))
-        })?;
+        let (certificate, name) = (certificate(config)?, &config.slurm.user);
         let Ok(Some(user)) = User::from_name(name) else {
             let problem = format!("this host has no user {name}. Set slurm.user to SlurmUser");
             return Err(ApiError::Local(problem));
@@ -57,6 +51,16 @@ impl Endpoint {
             slurm_uid: user.uid,
         })
     }
+}
+
+fn certificate(config: &Config) -> Result<String, ApiError> {
+    let path = &config.burstd.certificate;
+    std::fs::read_to_string(path).map_err(|error| {
+        ApiError::Local(format!(
+            "{}: {error}. `burstd init` makes it on the controller; copy it from there",
+            path.display()
+        ))
+    })
 }
 
 pub struct Client {
@@ -73,6 +77,17 @@ impl Client {
             keys: KeySearch::at_site(config),
             ..Self::new(Endpoint::from_config(config)?, timeout)?
         })
+    }
+
+    /// For the open routes, on a host that need not have Slurm's user.
+    pub fn unsigned(config: &Config, timeout: Duration) -> Result<Self, ApiError> {
+        let endpoint = Endpoint {
+            address: config.burstd.address.clone(),
+            certificate: certificate(config)?,
+            // Only a signature uses it.
+            slurm_uid: 0,
+        };
+        Self::new(endpoint, timeout)
     }
 
     /// For a host that has no configuration yet.

@@ -7,6 +7,7 @@ pub mod machine;
 pub mod money;
 mod munge;
 mod pass;
+pub mod rules;
 pub mod signature;
 pub mod site;
 pub mod slurm_key;

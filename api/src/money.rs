@@ -77,6 +77,8 @@ pub struct Charge {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PriceList {
     pub queues: BTreeMap<QueueName, QueuePrices>,
+    #[serde(default)]
+    pub rules: crate::rules::SlurmRules,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

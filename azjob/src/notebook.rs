@@ -146,14 +146,7 @@ fn start(
         ..Form::default()
     };
     let catalog = Catalog::read(config);
-    let entry = builder::queue_for(&form, &catalog).map_err(anyhow::Error::msg)?;
-    ensure!(
-        entry.queue.interactive,
-        "{} runs batch jobs only. `azjob queues` shows which allow interactive work, and \
-         `azjob new notebook` runs a notebook as a batch job.",
-        entry.name
-    );
-    let lab = builder::checked(&form, &catalog)?;
+    let (lab, _) = builder::checked(&form, &catalog)?;
     eprint!("{}", Cost::of(&lab).text());
     let key = Key::new(idle)?;
     let mut sbatch = Command::new(config.slurm.bin_dir.join("sbatch"));

@@ -26,6 +26,7 @@ mod setup;
 mod shared;
 mod site_files;
 pub mod slurm_conf;
+mod slurm_rules;
 mod store;
 mod users;
 

@@ -8,6 +8,7 @@ use std::sync::mpsc::SyncSender;
 use anyhow::{Context, Result, ensure};
 use azburst_api::Endpoint;
 use azburst_api::machine::Secret;
+use azburst_api::rules::SlurmRules;
 use azburst_api::site::{Home, Site};
 use azburst_api::slurm_key::{KeySearch, SlurmKey};
 use azburst_model::JobId;
@@ -106,6 +107,7 @@ pub struct Shared {
     /// The jobs that have ended an attempt which is not charged yet.
     pub uncharged: Mutex<Vec<JobId>>,
     pub privacy: RwLock<Arc<Privacy>>,
+    pub slurm_rules: RwLock<SlurmRules>,
     pub counters: logging::Counters,
     store: Mutex<Store>,
     wake: SyncSender<()>,
@@ -134,6 +136,7 @@ impl Shared {
             uncharged: Mutex::default(),
             counters: logging::Counters::default(),
             privacy: RwLock::default(),
+            slurm_rules: RwLock::default(),
             store: store.into(),
             wake,
             complaints: Mutex::default(),

@@ -31,6 +31,17 @@ impl Slurm {
         Ok(members.into_keys().collect())
     }
 
+    /// The account directly above each of one cluster's accounts, in lower case.
+    pub fn parent_accounts(&self, cluster: &str) -> Result<BTreeMap<String, String>, SlurmError> {
+        let (format, cluster) = ("format=account,parentname", format!("cluster={cluster}"));
+        let text = self.run("sacctmgr", &["-nP", "show", "associations", format, &cluster])?;
+        let rows = text.lines().filter_map(|line| line.split_once('|'));
+        Ok(rows
+            .filter(|(account, parent)| !parent.is_empty() && account != parent)
+            .map(|(account, parent)| (account.to_lowercase(), parent.to_lowercase()))
+            .collect())
+    }
+
     /// One slurmdbd may serve several clusters, and by default answers for them all.
     fn members(&self, cluster: &str, only: Option<String>) -> Result<Members, SlurmError> {
         let fixed = ["-nP", "show", "associations", "format=account,user"].map(String::from);

@@ -172,8 +172,12 @@ pub async fn limit(State(app): State<App>, signed: Signed<Limit>) -> Reply<Membe
 pub async fn prices(State(app): State<App>) -> Reply<PriceList> {
     let troubles = app.shared.price_troubles.read().clone().unwrap_or_default();
     let scratch = app.shared.scratch_megabytes.read().clone();
+    let mut list = PriceList {
+        rules: app.shared.slurm_rules.read().clone(),
+        ..PriceList::default()
+    };
     read(&app, move |ledger, config| {
-        let (mut list, today) = (PriceList::default(), day_of(Timestamp::now()));
+        let today = day_of(Timestamp::now());
         for (name, queue) in &config.queues {
             let sizes = MachineType::all_of(queue).map(|of| {
                 Ok(SizePrices {

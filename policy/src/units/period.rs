@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::fmt::friendly::SpanParser;
 use jiff::{SignedDuration, SpanRelativeTo};
 
-/// A length of time, written `30m`, `1h 30min`, `250ms`, `00:30:00` or `1-12:00:00`.
+/// A length of time, written `30m`, `1h 30min`, `250ms`, `00:30:00`, `1-12` or `1-12:00:00`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub struct Period(Duration);
@@ -64,14 +64,19 @@ impl FromStr for Period {
                 "the time {text} has no unit. Write {text}s or {text}m"
             ));
         }
-        if text.matches(':').count() == 1 {
+        let colons = text.matches(':').count();
+        let has_days = text.find('-').is_some_and(|at| at > 0);
+        if colons == 1 && !has_days {
             return Err(format!(
                 "the time {text} could be hours and minutes, or minutes and seconds. \
                  Write {text}:00 or 00:{text}"
             ));
         }
+        // After Slurm's days come hours, and then minutes and seconds if they are given.
+        let is_clock = has_days && text.ends_with(|c: char| c.is_ascii_digit());
+        let zeros = ":00".repeat(if is_clock { 2 - colons.min(2) } else { 0 });
         SpanParser::new()
-            .parse_span(text.to_lowercase().replacen('-', "d ", 1))
+            .parse_span(text.to_lowercase().replacen('-', "d ", 1) + &zeros)
             .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
             .and_then(Duration::try_from)
             .map(Self)
@@ -110,11 +115,14 @@ mod tests {
             "00:30:00",
             "0:30:00",
             "0-00:30:00",
+            "0-0:30",
         ] {
             assert_eq!(text.parse(), Ok(Period::from_minutes(30)), "{text}");
         }
         assert_eq!("36h".parse::<Period>().unwrap().slurm(), "1-12:00:00");
-        assert_eq!("1-12:00:00".parse(), Ok(Period::from_minutes(36 * 60)));
+        for text in ["1-12", "1-12:00", "1-12:00:00", "0-36"] {
+            assert_eq!(text.parse(), Ok(Period::from_minutes(36 * 60)), "{text}");
+        }
     }
 
     #[test]

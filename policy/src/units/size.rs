@@ -45,11 +45,13 @@ impl FromStr for Size {
                 "the size {text} has no unit. Write {text}M or {text}G"
             ));
         }
-        parse_size::Config::new()
-            .with_binary()
-            .parse_size(text)
+        // The parser skips spaces, and would read `1 5G` as 15.
+        let mut later_words = text.split_whitespace().skip(1);
+        let is_one_number = !later_words.any(|word| word.contains(char::is_numeric));
+        let bytes = parse_size::Config::new().with_binary().parse_size(text);
+        (bytes.ok().filter(|_| is_one_number))
             .map(Self)
-            .map_err(|_| format!("{text:?} is not a size. Write it like 512M, 7G or 1.5TB"))
+            .ok_or_else(|| format!("{text:?} is not a size. Write it like 512M, 7G or 1.5TB"))
     }
 }
 
@@ -87,5 +89,10 @@ mod tests {
     #[test]
     fn a_size_without_a_unit_is_refused_as_ambiguous() {
         assert!("7000".parse::<Size>().unwrap_err().contains("no unit"));
+    }
+
+    #[test]
+    fn two_numbers_are_not_joined_into_one_size() {
+        assert!("1 5G".parse::<Size>().is_err());
     }
 }

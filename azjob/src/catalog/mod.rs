@@ -1,18 +1,24 @@
 //! The queues with their limits and prices, for `azjob queues`, `azjob prices` and the web pages.
 
+mod market;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
 use azburst_api::money::{Price, PriceList, SizePrices};
+use azburst_api::rules::SlurmRules;
+use azburst_api::{ApiError, Client};
 use azburst_policy::{Config, CoreMinutes, Period, Queue, QueueName};
 use azburst_text::{counted, printable, table};
 use serde::Serialize;
 
-pub const PRICE_HEADINGS: [&str; 6] = [
-    "Queue",
-    "Machine",
-    "Region",
-    "On demand",
-    "Spot",
-    "Prices of",
-];
+pub use market::Market;
+
+const BURSTD_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub const CORE_MINUTES: &str =
+    "A core-minute is one core for one minute. Your account's credit is counted in them.";
 
 pub const PRICE_TERMS: &str = "US dollars an hour for one machine, at list price. Spot prices \
                                change, and Azure can take a Spot machine back.";
@@ -21,12 +27,16 @@ pub const PRICE_TERMS: &str = "US dollars an hour for one machine, at list price
 pub struct Catalog {
     pub queues: Vec<Entry>,
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub rules: SlurmRules,
+    #[serde(skip)]
+    pub project_dirs: Vec<PathBuf>,
 }
 
 #[derive(Serialize)]
 pub struct Entry {
     pub name: QueueName,
-    region: String,
+    pub region: String,
     accounts: Vec<String>,
     spot: bool,
     cores: u32,
@@ -49,9 +59,13 @@ pub struct Entry {
     shared: Vec<String>,
 }
 
+pub fn ask_burstd(config: &Config) -> Result<PriceList, ApiError> {
+    Client::unsigned(config, BURSTD_TIMEOUT)?.prices()
+}
+
 impl Catalog {
     pub fn read(config: &Config) -> Self {
-        match crate::burstd(config).and_then(|burstd| burstd.prices()) {
+        match ask_burstd(config) {
             Ok(list) => Self::new(config, &list),
             Err(error) => Self {
                 warnings: vec![format!("Only the site's own prices are known: {error}.")],
@@ -98,6 +112,8 @@ impl Catalog {
         Self {
             queues: entries.collect(),
             warnings: Vec::new(),
+            rules: list.rules.clone(),
+            project_dirs: config.sync.project_dirs.clone(),
         }
     }
 
@@ -105,26 +121,23 @@ impl Catalog {
         self.queues.iter().find(|entry| entry.name.as_str() == name)
     }
 
-    pub fn price_rows(&self) -> impl Iterator<Item = [String; 6]> {
-        self.queues.iter().flat_map(|entry| {
-            entry.prices.iter().map(|prices| {
-                let [on_demand, spot] = [prices.on_demand, prices.spot].map(amount);
-                let (queue, size) = (entry.name.to_string(), prices.size.to_string());
-                let region = entry.region.clone();
-                [queue, size, region, on_demand, spot, dates(prices)]
-            })
-        })
+    pub fn has_gpus(&self) -> bool {
+        self.queues.iter().any(|entry| entry.queue.gpus > 0)
+    }
+
+    /// Each size of each queue.
+    pub fn sizes(&self) -> impl Iterator<Item = (&Entry, &SizePrices)> {
+        let queues = self.queues.iter();
+        queues.flat_map(|entry| entry.prices.iter().map(move |prices| (entry, prices)))
     }
 
     /// What is missing, and why.
     pub fn notes(&self) -> Vec<String> {
-        let troubles = self.queues.iter().flat_map(|entry| {
-            entry.prices.iter().filter_map(|prices| {
-                let (size, region) = (&prices.size, &entry.region);
-                Some(format!("{size} in {region}: {}.", prices.trouble.as_ref()?))
-            })
+        let troubles = self.sizes().filter_map(|(entry, prices)| {
+            let (size, region) = (&prices.size, &entry.region);
+            Some(format!("{size} in {region}: {}.", prices.trouble.as_ref()?))
         });
-        let notes = std::collections::BTreeSet::from_iter(troubles);
+        let notes = BTreeSet::from_iter(troubles);
         self.warnings.iter().cloned().chain(notes).collect()
     }
 
@@ -134,8 +147,14 @@ impl Catalog {
     }
 
     pub fn prices_text(&self) -> String {
-        let headings = PRICE_HEADINGS.map(str::to_uppercase);
-        let rows = table(headings.each_ref().map(String::as_str), self.price_rows());
+        let headings = ["QUEUE", "MACHINE", "REGION", "ON DEMAND", "SPOT", "PRICES OF", "RUNS"];
+        let rows = self.sizes().map(|(entry, prices)| {
+            let [on_demand, spot] = [prices.on_demand, prices.spot].map(amount);
+            let (queue, size) = (entry.name.to_string(), prices.size.to_string());
+            let (region, market) = (entry.region.clone(), entry.market().to_string());
+            [queue, size, region, on_demand, spot, dates(prices), market]
+        });
+        let rows = table(headings, rows);
         format!("{rows}{PRICE_TERMS}\n{}", self.notes_text())
     }
 
@@ -145,7 +164,8 @@ impl Catalog {
             let lines = facts.map(|(label, fact)| format!("  {label:<10}{}\n", printable(&fact)));
             format!("{}\n{}", entry.name, String::from_iter(lines))
         };
-        Vec::from_iter(self.queues.iter().map(describe)).join("\n") + &self.notes_text()
+        let queues = Vec::from_iter(self.queues.iter().map(describe)).join("\n");
+        format!("{queues}\n{CORE_MINUTES}\n{}", self.notes_text())
     }
 }
 
@@ -153,6 +173,14 @@ impl Entry {
     /// Of the queue's own size.
     pub fn price(&self, spot: bool) -> Option<Price> {
         self.prices.first()?.get(spot)
+    }
+
+    pub fn market(&self) -> Market {
+        match (self.queue.spot, self.queue.spot_fallback) {
+            (false, _) => Market::OnDemand,
+            (true, false) => Market::Spot,
+            (true, true) => Market::SpotOrOnDemand,
+        }
     }
 
     pub fn usual_boot(&self) -> Option<Period> {
@@ -175,13 +203,19 @@ impl Entry {
         format!("{}, up to {}", self.machine(), self.queue.max_time)
     }
 
+    pub fn scratch(&self) -> Option<String> {
+        self.scratch_megabytes.map(|megabytes| match megabytes {
+            0 => "$TMPDIR is on the system disk, since this size has no local one".into(),
+            _ => format!(
+                "$TMPDIR is on {} GB of local disk, which a machine's jobs share",
+                megabytes / 1024
+            ),
+        })
+    }
+
     pub fn facts(&self) -> Vec<(&'static str, String)> {
         let queue = &self.queue;
-        let market = match (queue.spot, queue.spot_fallback) {
-            (false, _) => "on demand",
-            (true, false) => "on Spot",
-            (true, true) => "on Spot, or on demand when there is none",
-        };
+        let market = self.market();
         let kinds = match queue.interactive {
             true => "batch or interactive",
             false => "batch only",
@@ -201,16 +235,7 @@ impl Entry {
             ("A job", job),
             ("Accounts", queue.accounts.join(", ")),
         ];
-        facts.extend(self.scratch_megabytes.map(|megabytes| {
-            let text = match megabytes {
-                0 => "$TMPDIR is on the system disk, since this size has no local one".into(),
-                _ => format!(
-                    "$TMPDIR is on {} GB of local disk, which a machine's jobs share",
-                    megabytes / 1024
-                ),
-            };
-            ("Scratch", text)
-        }));
+        facts.extend(self.scratch().map(|text| ("Scratch", text)));
         facts.extend(queue.burst_after.map(|wait| {
             (
                 "Overflow",
@@ -243,11 +268,11 @@ impl Entry {
     }
 }
 
-fn amount(price: Option<Price>) -> String {
+pub fn amount(price: Option<Price>) -> String {
     price.map_or("unknown".into(), |price| price.per_hour.to_string())
 }
 
-fn dates(prices: &SizePrices) -> String {
+pub fn dates(prices: &SizePrices) -> String {
     let source = |price: Price| match price.date {
         Some(day) => day.to_string(),
         None => "set by the site".into(),
