@@ -34,7 +34,10 @@ impl Slurm {
     /// The account directly above each of one cluster's accounts, in lower case.
     pub fn parent_accounts(&self, cluster: &str) -> Result<BTreeMap<String, String>, SlurmError> {
         let (format, cluster) = ("format=account,parentname", format!("cluster={cluster}"));
-        let text = self.run("sacctmgr", &["-nP", "show", "associations", format, &cluster])?;
+        let text = self.run(
+            "sacctmgr",
+            &["-nP", "show", "associations", format, &cluster],
+        )?;
         let rows = text.lines().filter_map(|line| line.split_once('|'));
         Ok(rows
             .filter(|(account, parent)| !parent.is_empty() && account != parent)

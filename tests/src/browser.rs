@@ -97,6 +97,10 @@ impl Browser {
         self.post("/url", json!({"url": url}));
     }
 
+    pub fn reload(&self) {
+        self.post("/refresh", json!({}));
+    }
+
     #[track_caller]
     pub fn evaluate(&self, expression: &str) -> Value {
         self.post(
@@ -145,6 +149,16 @@ impl Browser {
         );
     }
 
+    /// Puts the text in place of what the field holds, all at once.
+    #[track_caller]
+    pub fn paste_into(&self, name: &str, text: &str) {
+        self.type_into(name, "\u{e003}");
+        self.evaluate(&format!(
+            "document.execCommand('insertText', false, {})",
+            json!(text)
+        ));
+    }
+
     /// Waits until the element is shown with these words in it, and returns all its text.
     #[track_caller]
     pub fn wait_for_text(&self, selector: &str, words: &str) -> String {
@@ -158,8 +172,12 @@ impl Browser {
         })
     }
 
+    /// The page's own size. Chromium makes no window as narrow as a phone.
     pub fn resize(&self, width: u32, height: u32) {
-        self.post("/window/rect", json!({"width": width, "height": height}));
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        let command = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": size});
+        self.post("/goog/cdp/execute", command);
     }
 
     /// Into the folder that AZBURST_SCREENSHOTS names, if it names one.

@@ -13,6 +13,7 @@ mod projects;
 mod sandbox;
 mod shell;
 mod timing;
+mod web;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -30,6 +31,7 @@ pub use rustix::process::Signal;
 pub use sandbox::Sandbox;
 pub use shell::{JobId, Outcome, Shell, feed};
 pub use timing::{Sample, in_turn};
+pub use web::{FIVE_QUEUES, WEB_ADDRESS, WebBuilder};
 
 /// The folder with the built programs: the one above the running test's, unless AZBURST_PROGRAMS is set.
 pub fn programs() -> PathBuf {

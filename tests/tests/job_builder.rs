@@ -1,8 +1,6 @@
-//! Prices, `azjob new`, the web pages and `azjob notebook`.
+//! Prices, `azjob new` and `azjob notebook`.
 
-use std::process::Stdio;
-
-use azburst_tests::{Browser, Sandbox, Service, Signal, assert_says, wait_for, wait_until};
+use azburst_tests::{Sandbox, Service, Signal, assert_says, wait_for};
 use serde_json::{Value, json};
 
 const LISTED: &str = "queues: {eus-test: {dollars_per_hour: null}, eus-gpu: {region: eastus, \
@@ -59,21 +57,40 @@ fn prices_come_from_azure_one_of_each_kind_or_with_the_reason_why_not() {
         &["180 core-minutes", "$0.1315 on demand"],
     );
 
-    // The builder's verdict is sbatch's, word for word.
-    let by_builder = user.refused("azjob new -p eus-test --time 45m --memory 9G");
-    let by_sbatch = user.refused("sbatch -p eus-test -A azr_test --time 45 --mem 9G --wrap true");
+    // The builder's verdict is sbatch's, on each side of each limit.
+    for (option, fits, is_over) in [
+        ("--time=", "00:30:00", "00:31:00"),
+        ("--time=", "0-0:30", "0-1"),
+        ("--mem=", "7G", "7169M"),
+        ("-c ", "2", "3"),
+        ("--array=", "1000", "1001"),
+        ("--account=", "azr_test", "onprem"),
+    ] {
+        for (value, verdict) in [(fits, true), (is_over, false)] {
+            let account = if option == "--account=" {
+                ""
+            } else {
+                "-A azr_test"
+            };
+            let options = format!("-p eus-test {account} {option}{value}");
+            let verdicts = ["azjob new array", "sbatch --test-only --wrap true"]
+                .map(|program| user.run(&format!("{program} {options}")).succeeded());
+            assert_eq!(verdicts, [verdict; 2], "{options}");
+        }
+    }
     assert_eq!(
-        by_builder.replace("azjob: ", ""),
-        by_sbatch.replace("sbatch: error: ", "")
+        user.refused("azjob new -p eus-test --time 45m --memory 9G"),
+        "azjob: --time: eus-test allows 30m, and this job asks for 45m.\n\
+         azjob: --memory: eus-test allows 7G, and this job asks for 9G.\n"
     );
 
-    let answers =
-        "OpenMP\r\n\r\n\r\nmy job\r\nsolve\r\n3\r\n2\r\n\r\n10\r\n10 min\r\n\r\n./solve\r\n";
+    let answers = "OpenMP\r\n\r\n\r\nmy job\r\nsolve\r\n\r\n3\r\n2\r\n\r\n10\r\n10 min\r\n\r\n./solve\r\n\r\n";
     let asked = user.run_with_input("azjob new -o job.sh", answers);
     assert_says(
         &asked.stderr,
         &[
             "Job name: use only",
+            "Cores: no queue without GPUs allows this job more than 2 cores",
             "has no unit",
             "At most 20 core-minutes",
         ],
@@ -82,98 +99,12 @@ fn prices_come_from_azure_one_of_each_kind_or_with_the_reason_why_not() {
         user.read("job.sh"),
         user.ok("azjob new openmp -J solve -t 00:10:00 --command ./solve")
     );
+    // A default that was passed over does not tie the job to the queue that it came from.
+    let asked = user.run_with_input("azjob new", "\n\n\n\n1\n\n\n\n\n\n\n");
+    assert_eq!(asked.stdout, user.ok("azjob new --gpus 1"));
+    assert_says(&asked.stdout, &["--partition=eus-gpu", "--time=08:00:00"]);
     assert_says(&user.refused("azjob new serial -o job.sh"), &["--force"]);
     assert_says(&user.refused("azjob new"), &["the answers ended"]);
-}
-
-#[test]
-fn the_web_builder_follows_what_is_typed_and_loads_nothing_from_elsewhere() {
-    let sandbox = Sandbox::builder().yaml(LISTED).up();
-    wait_for_prices(&sandbox, "$0.024");
-    // With neither munged nor a mover on its host, it can hold no credential.
-    let server = "mount -t tmpfs none /run/munge && mount -t tmpfs none /run/azburst && exec setpriv --reuid=nobody azjob web";
-    let root = sandbox.on("login", "root");
-    let mut server = root
-        .command("unshare -m sh -c \"$1\"")
-        .arg(server)
-        .stdout(Stdio::null())
-        .spawn()
-        .unwrap();
-    wait_until("it listens", 30, || {
-        root.run("curl -s 127.0.0.1:8620").succeeded()
-    });
-    let site = "http://127.0.0.1:8620/";
-
-    let browser = Browser::beside(&server);
-    browser.open(site);
-    browser.wait_for_text("#charge", "30 core-minutes");
-    browser.click("option[value=openmp]");
-    browser.type_into("queue", "eus-test");
-    browser.type_into("time", "45m");
-    browser.wait_for_text("#problems", "allows 30 minutes and this job asks for 45");
-    browser.screenshot("refusal");
-    browser.type_into("time", "20m");
-    browser.type_into("name", "solve");
-    browser.type_into("setup", "module load gcc");
-    let command = "./solve <mesh.dat >flow.out";
-    browser.type_into("command", command);
-    let script = browser.wait_for_text("#script", command);
-    let same =
-        format!("azjob new openmp -t 20m -J solve --setup 'module load gcc' --command '{command}'");
-    assert_eq!(script, sandbox.user1().ok(&same));
-    assert_says(
-        &browser.wait_for_text(".cost", "40 core-minutes"),
-        &["$0.032", "$0.008"],
-    );
-    browser.screenshot("builder");
-
-    browser.click("#download");
-    let file = browser.downloads().join("solve.sbatch");
-    wait_until("the script is downloaded", 60, || {
-        std::fs::read_to_string(&file).is_ok_and(|text| text == script)
-    });
-    browser.click("#copy");
-    browser.wait_for_text("#copy", "Copied");
-    browser.evaluate(
-        "document.body.append(Object.assign(document.createElement('textarea'), {name: 'pad'}))",
-    );
-    browser.type_into("pad", "\u{e009}v");
-    assert_eq!(
-        browser.evaluate("document.querySelector('textarea').value"),
-        script
-    );
-
-    let loaded =
-        browser.evaluate("performance.getEntriesByType('resource').map(entry => entry.name)");
-    let loaded = Vec::from_iter(loaded.as_array().unwrap().iter().filter_map(Value::as_str));
-    assert!(
-        loaded.len() > 2 && loaded.iter().all(|url| url.starts_with(site)),
-        "{loaded:?}"
-    );
-    browser.click("option[value=clean-up]");
-    browser.wait_for_text("#problems", "name one folder");
-    browser.type_into("folder", "./out");
-    browser.wait_for_text("#problems", "not known here. Give it like ~/runs/old");
-    browser.type_into("folder", "~/p2/out");
-    browser.wait_for_text("#script", "folder=\"$HOME\"/p2/out\n");
-
-    browser.click("a[href=prices]");
-    assert_says(
-        &browser.wait_for_text("table", "Standard_D2s_v5"),
-        &["$0.096", "$0.024"],
-    );
-    browser.screenshot("prices");
-
-    browser.resize(400, 1100);
-    browser.open(site);
-    browser.wait_for_text("#script", "./program");
-    assert_eq!(
-        browser.evaluate("document.documentElement.scrollWidth <= innerWidth"),
-        true
-    );
-    browser.screenshot("narrow");
-    drop((browser, sandbox));
-    server.wait().unwrap();
 }
 
 #[test]

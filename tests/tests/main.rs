@@ -56,6 +56,10 @@ mod submission_queues;
 mod submission_safety;
 mod submission_verdict;
 mod user_names;
+mod web_commands;
+mod web_form;
+mod web_limits;
+mod web_prices;
 mod without_munge;
 
 #[test]

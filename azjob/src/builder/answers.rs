@@ -129,8 +129,16 @@ impl<'a> Texts<'a> {
 fn tidy(field: &Field, typed: &str) -> Result<String, String> {
     let typed = typed.replace("\r\n", "\n").replace('\r', "\n");
     // A folder's name may end in a space, and without it is another folder's.
-    let text = if field.name == "folder" { &typed } else { typed.trim() };
-    let longest = if field.has_lines() { LONGEST_LINES } else { LONGEST_LINE };
+    let text = if field.name == "folder" {
+        &typed
+    } else {
+        typed.trim()
+    };
+    let longest = if field.has_lines() {
+        LONGEST_LINES
+    } else {
+        LONGEST_LINE
+    };
     if text.len() > longest {
         Err(format!("keep it to {longest} bytes"))
     } else if text.contains('\n') && !field.has_lines() {
@@ -198,7 +206,10 @@ fn command(lines: &str, kind: Kind, setup: &str) -> Result<String, String> {
         _ => &[],
     };
     match programs.iter().find(|it| launchers.contains(&it.as_str())) {
-        Some(own) => Err(format!("leave out {own}. The script starts it with {}", launchers[0])),
+        Some(own) => Err(format!(
+            "leave out {own}. The script starts it with {}",
+            launchers[0]
+        )),
         None => Ok(lines.into()),
     }
 }

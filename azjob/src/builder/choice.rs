@@ -35,7 +35,9 @@ fn candidates<'a>(answers: &Answers, catalog: &'a Catalog) -> Result<Vec<&'a Ent
     let names = Vec::from_iter(queues.iter().map(|entry| entry.name.as_str())).join(", ");
     let mut keep = |suits: &dyn Fn(&Entry) -> bool, field, why: &str| {
         queues.retain(|entry| suits(entry));
-        (!queues.is_empty()).then_some(()).ok_or((field, why.to_owned()))
+        (!queues.is_empty())
+            .then_some(())
+            .ok_or((field, why.to_owned()))
     };
     keep(&|_| true, "queue", "this site has no Azure queue")?;
     if let Some(name) = &answers.queue {
@@ -43,7 +45,11 @@ fn candidates<'a>(answers: &Answers, catalog: &'a Catalog) -> Result<Vec<&'a Ent
             return Ok(vec![exact]);
         }
         let why = format!("there is no Azure queue {name:?}. The queues are: {names}");
-        keep(&|it| it.name.as_str().eq_ignore_ascii_case(name), "queue", &why)?;
+        keep(
+            &|it| it.name.as_str().eq_ignore_ascii_case(name),
+            "queue",
+            &why,
+        )?;
         return Ok(queues);
     }
     if answers.kind == Kind::Lab {
@@ -52,7 +58,11 @@ fn candidates<'a>(answers: &Answers, catalog: &'a Catalog) -> Result<Vec<&'a Ent
         keep(&|it| it.queue.interactive, "queue", why)?;
     }
     if answers.gpus > 0 {
-        keep(&|it| it.queue.gpus > 0, "gpus", "no queue for this kind of job has GPUs")?;
+        keep(
+            &|it| it.queue.gpus > 0,
+            "gpus",
+            "no queue for this kind of job has GPUs",
+        )?;
     } else {
         let why = "every queue for this kind of job has GPUs, and it asks for none. \
                    Name a queue to pay for one all the same";
@@ -66,7 +76,11 @@ fn distance(job: &JobSpec) -> (bool, usize, u128) {
     let limits = Vec::from_iter(job.breaches().iter().map(Limit::of));
     let ratio = |it: &Limit| (u128::from(it.asked(job)) << 32) / u128::from(it.most(job).max(1));
     let ratios = limits.iter().flatten().map(ratio);
-    (limits.iter().any(Option::is_none), limits.len(), ratios.sum())
+    (
+        limits.iter().any(Option::is_none),
+        limits.len(),
+        ratios.sum(),
+    )
 }
 
 /// `jobs` has one for each queue that was looked at, with the nearest first.
@@ -92,7 +106,10 @@ fn explain(breach: &Breach, jobs: &[JobSpec]) -> Problem {
                 _ => "any queue for this job",
             };
             let accounts = accounts.join(", ");
-            ("account", format!("{account} cannot use {place}. These can: {accounts}"))
+            (
+                "account",
+                format!("{account} cannot use {place}. These can: {accounts}"),
+            )
         }
         (Breach::Interactive, _) => (
             "queue",
@@ -101,7 +118,10 @@ fn explain(breach: &Breach, jobs: &[JobSpec]) -> Problem {
                  and `azjob new notebook` runs a notebook as a batch job"
             ),
         ),
-        _ => ("queue", breach.explain(name, queue).trim_end_matches('.').into()),
+        _ => (
+            "queue",
+            breach.explain(name, queue).trim_end_matches('.').into(),
+        ),
     }
 }
 

@@ -79,7 +79,10 @@ impl<'a> JobSpec<'a> {
             cores,
             machines: cores.div_ceil(queue.cores).min(most_machines(kind, entry)),
             time: answers.time.unwrap_or(default_time(kind, entry)),
-            burst_after: answers.burst_after.or(queue.burst_after).unwrap_or_default(),
+            burst_after: answers
+                .burst_after
+                .or(queue.burst_after)
+                .unwrap_or_default(),
         }
     }
 

@@ -16,7 +16,9 @@ pub fn parse(lines: &str, project_dirs: &[PathBuf]) -> Result<Vec<String>, Strin
     let check = |path: &str| {
         let is_for_a_shell = |step: &str| step.contains(['*', '$']) && !VARIABLES.contains(&step);
         if path.starts_with(['"', '\'']) || path.split('/').any(is_for_a_shell) {
-            return Err(format!("write {path} without quotes, wildcards or variables"));
+            return Err(format!(
+                "write {path} without quotes, wildcards or variables"
+            ));
         }
         if path.starts_with('/') && top_of(path.as_ref(), project_dirs).is_none() {
             let tops = Vec::from_iter(project_dirs.iter().map(|it| it.to_string_lossy()));

@@ -47,7 +47,11 @@ fn directives(job: &JobSpec) -> Vec<String> {
         options.push(format!("--cpus-per-task={cores_per_task}"));
     }
     options.extend((answers.gpus > 0).then(|| format!("--gpus-per-node={}", answers.gpus)));
-    options.extend(answers.memory.map(|memory| format!("--mem={}", memory.slurm())));
+    options.extend(
+        answers
+            .memory
+            .map(|memory| format!("--mem={}", memory.slurm())),
+    );
     options.push(format!("--time={}", job.time.slurm()));
     options.extend(answers.tasks.iter().map(|tasks| format!("--array={tasks}")));
     if answers.try_first.is_some() {
@@ -79,7 +83,9 @@ pub fn has_own_shell(answers: &Answers) -> bool {
     match answers.kind {
         // A redirection stays outside, where it gathers the output of every rank.
         Kind::Mpi => shell::is_compound(command) || command.contains("_RANK"),
-        Kind::Apptainer => shell::is_compound(command) || command.contains(['$', '`', '*', '?', '<', '>']),
+        Kind::Apptainer => {
+            shell::is_compound(command) || command.contains(['$', '`', '*', '?', '<', '>'])
+        }
         _ => false,
     }
 }
@@ -122,7 +128,11 @@ fn body(job: &JobSpec) -> String {
         Kind::Openmp => format!("export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK\n{command}"),
         Kind::Mpi => format!(
             "# Azure's cores are hardware threads, which Open MPI does not bind ranks to by default.\n{}",
-            launch("mpirun -n \"$SLURM_NTASKS\" --bind-to none", "bash -eo pipefail -c", answers),
+            launch(
+                "mpirun -n \"$SLURM_NTASKS\" --bind-to none",
+                "bash -eo pipefail -c",
+                answers
+            ),
         ),
         Kind::Array => format!(
             "# This runs once for each task, with its number in SLURM_ARRAY_TASK_ID.\n{command}"

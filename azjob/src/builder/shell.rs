@@ -13,10 +13,15 @@ const SHELL_WORDS: [&str; 10] = [
 
 /// Why these lines cannot be part of a script. `earlier` is what the script runs before them.
 pub fn check(lines: &str, earlier: &str) -> Result<(), String> {
-    if lines.lines().any(|it| it.trim_start().starts_with("#SBATCH")) {
-        return Err("a #SBATCH line has no effect here. Remove it, and add it to the top of \
+    if lines
+        .lines()
+        .any(|it| it.trim_start().starts_with("#SBATCH"))
+    {
+        return Err(
+            "a #SBATCH line has no effect here. Remove it, and add it to the top of \
                     the finished script if nothing here asks for the same"
-            .into());
+                .into(),
+        );
     }
     if lines.chars().rev().take_while(|c| *c == '\\').count() % 2 == 1 {
         return Err("its last line ends in a backslash, and nothing follows".into());
@@ -24,7 +29,12 @@ pub fn check(lines: &str, earlier: &str) -> Result<(), String> {
     // bash -n runs nothing, so not the `shopt` that makes such patterns legal either.
     let has_patterns = [lines, earlier].iter().any(|it| it.contains("extglob"));
     let bash = Exec::cmd("/bin/bash")
-        .args(&["--norc", if has_patterns { "-O" } else { "+O" }, "extglob", "-n"])
+        .args(&[
+            "--norc",
+            if has_patterns { "-O" } else { "+O" },
+            "extglob",
+            "-n",
+        ])
         .env_clear()
         .stdin(Redirection::Pipe)
         .stdout(NullFile)
@@ -48,7 +58,10 @@ fn plainly(complaint: &str) -> String {
     let wanted = complaint.split_once("looking for matching `");
     match wanted.and_then(|(_, rest)| rest.chars().next()) {
         Some(mark) => format!("a closing {mark} is missing"),
-        None => format!("bash cannot read it, at {}", azburst_text::one_line(complaint, 200)),
+        None => format!(
+            "bash cannot read it, at {}",
+            azburst_text::one_line(complaint, 200)
+        ),
     }
 }
 
@@ -103,17 +116,36 @@ mod tests {
 
     #[test]
     fn only_what_a_launcher_would_take_whole_is_not_compound() {
-        for lines in ["./a <in >out 2>&1", "./a 'x;y' \"\\\"|\" # b && c", "# it's\n./a \\\n -v"] {
+        for lines in [
+            "./a <in >out 2>&1",
+            "./a 'x;y' \"\\\"|\" # b && c",
+            "# it's\n./a \\\n -v",
+        ] {
             assert!(!is_compound(lines), "{lines}");
         }
-        for lines in ["a && b", "a | b", "a\nb", "a # it's\nb", "N=1 a", "time a", "a '\\'; b"] {
+        for lines in [
+            "a && b",
+            "a | b",
+            "a\nb",
+            "a # it's\nb",
+            "N=1 a",
+            "time a",
+            "a '\\'; b",
+        ] {
             assert!(is_compound(lines), "{lines}");
         }
     }
 
     #[test]
     fn what_would_spoil_the_rest_of_the_script_is_refused() {
-        for lines in ["echo 'a", "a &&", "if a; then b", "cat <<END\na", "a \\", "#SBATCH -N2\na"] {
+        for lines in [
+            "echo 'a",
+            "a &&",
+            "if a; then b",
+            "cat <<END\na",
+            "a \\",
+            "#SBATCH -N2\na",
+        ] {
             assert!(check(lines, "").is_err(), "{lines}");
         }
         assert_eq!(check("cat <<END\nit's\nEND", ""), Ok(()));

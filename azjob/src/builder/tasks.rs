@@ -123,8 +123,13 @@ mod tests {
 
     #[test]
     fn tasks_that_sbatch_would_refuse_are_refused() {
-        for text in "9-1 1- a 1-9:0 1-4000001 1-3;x 5:2 1-5%0 1%2,3 , 0-4000000,0-4000000".split(' ') {
-            assert!(TaskList::parse(text, &SlurmRules::default()).is_err(), "{text}");
+        for text in
+            "9-1 1- a 1-9:0 1-4000001 1-3;x 5:2 1-5%0 1%2,3 , 0-4000000,0-4000000".split(' ')
+        {
+            assert!(
+                TaskList::parse(text, &SlurmRules::default()).is_err(),
+                "{text}"
+            );
         }
         let rules = SlurmRules {
             array_size: Some(101),

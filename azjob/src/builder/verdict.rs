@@ -61,7 +61,10 @@ fn judge_overflow(job: &JobSpec, remarks: &mut Remarks) {
         remarks.refuse("try-first", why);
     }
     if known.is_none() {
-        remarks.note("try-first", "the site's partitions are not known here, so sbatch will judge it");
+        remarks.note(
+            "try-first",
+            "the site's partitions are not known here, so sbatch will judge it",
+        );
     }
 }
 
@@ -69,24 +72,45 @@ fn add_notes(job: &JobSpec, remarks: &mut Remarks) {
     let (answers, name, queue) = (&job.answers, &job.entry.name, &job.entry.queue);
     let mut note = |field, text: Option<String>| text.map(|text| remarks.note(field, text));
     let (account, parents) = (&job.account, queue.accounts.join(" or "));
-    let unchecked = format!("sbatch takes {account} only if it is below {parents}, which is not known here");
+    let unchecked =
+        format!("sbatch takes {account} only if it is below {parents}, which is not known here");
     note("account", job.is_account_assumed().then_some(unchecked));
-    let doubt = answers.tasks.as_ref().and_then(|it| it.doubt(&job.catalog.rules));
+    let doubt = answers
+        .tasks
+        .as_ref()
+        .and_then(|it| it.doubt(&job.catalog.rules));
     note("tasks", doubt.map(String::from));
     let is_wasted = queue.gpus > 0 && answers.gpus == 0 && answers.kind != Kind::CleanUp;
     let wasted = format!("the job pays {name}'s price, and gets no GPU unless it asks for one");
     note("gpus", is_wasted.then_some(wasted));
-    let spread = format!("the ranks are on {} machines. Memory and GPUs are for each", job.machines);
-    note("cores", (job.machines > 1 && job.cores <= job.machines * queue.cores).then_some(spread));
+    let spread = format!(
+        "the ranks are on {} machines. Memory and GPUs are for each",
+        job.machines
+    );
+    note(
+        "cores",
+        (job.machines > 1 && job.cores <= job.machines * queue.cores).then_some(spread),
+    );
     let is_all = answers.memory.is_some_and(|it| it.bytes() == 0);
-    note("memory", is_all.then(|| "0 is all of a machine's memory".into()));
+    note(
+        "memory",
+        is_all.then(|| "0 is all of a machine's memory".into()),
+    );
     let wrapped = match answers.kind {
-        Kind::Mpi => "every rank runs all of it. What must run once belongs with the lines to run first",
+        Kind::Mpi => {
+            "every rank runs all of it. What must run once belongs with the lines to run first"
+        }
         _ => "all of it runs in the image's sh, which may lack what only bash has",
     };
-    note("command", script::has_own_shell(answers).then(|| wrapped.into()));
+    note(
+        "command",
+        script::has_own_shell(answers).then(|| wrapped.into()),
+    );
     let shell = format!("{}\n{}", answers.setup, answers.command);
     let lacking = needs::left_out(&shell, &answers.needs, &job.catalog.project_dirs);
     let advice = "Name it here, unless it is in the folder that you submit from";
-    note("needs", lacking.map(|it| format!("the job uses {}. {advice}", it.display())));
+    note(
+        "needs",
+        lacking.map(|it| format!("the job uses {}. {advice}", it.display())),
+    );
 }

@@ -147,7 +147,15 @@ impl Catalog {
     }
 
     pub fn prices_text(&self) -> String {
-        let headings = ["QUEUE", "MACHINE", "REGION", "ON DEMAND", "SPOT", "PRICES OF", "RUNS"];
+        let headings = [
+            "QUEUE",
+            "MACHINE",
+            "REGION",
+            "ON DEMAND",
+            "SPOT",
+            "PRICES OF",
+            "RUNS",
+        ];
         let rows = self.sizes().map(|(entry, prices)| {
             let [on_demand, spot] = [prices.on_demand, prices.spot].map(amount);
             let (queue, size) = (entry.name.to_string(), prices.size.to_string());

@@ -43,12 +43,18 @@ impl Answer {
         for field in &FIELDS {
             let slot = (field.slot)(&mut form);
             // The page keeps what was typed into another kind's field, for when it is shown again.
-            *slot = slot.take().filter(|it| !it.is_empty() && (field.applies)(kind));
+            *slot = slot
+                .take()
+                .filter(|it| !it.is_empty() && (field.applies)(kind));
             if slot.is_some() || (field.applies)(kind) && field.is_offered(catalog) {
                 answer.fields.insert(field.name, String::new());
             }
         }
-        let Verdict { entry, job, remarks } = Verdict::on(&form, catalog);
+        let Verdict {
+            entry,
+            job,
+            remarks,
+        } = Verdict::on(&form, catalog);
         let mut defaults = builder::defaults(kind, entry);
         for (name, default) in &mut answer.fields {
             *default = defaults.remove(name).unwrap_or_default();

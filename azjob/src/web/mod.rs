@@ -33,9 +33,9 @@ pub fn serve(config: Config, listen: SocketAddr) -> Result<()> {
         get(move || async move { ([(CONTENT_TYPE, kind)], text) })
     };
     let page = |write: fn(&Catalog) -> maud::Markup| {
-        get(move |State(offer): State<Offer>| async move {
-            Html(write(&offer.now()).into_string())
-        })
+        get(
+            move |State(offer): State<Offer>| async move { Html(write(&offer.now()).into_string()) },
+        )
     };
     let router = Router::new()
         .route("/", page(pages::builder))

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use azburst_api::money::PriceList;
 use azburst_policy::Config;
-use jiff::Zoned;
+use jiff::Timestamp;
 
 use crate::catalog::{self, Catalog};
 
@@ -27,7 +27,12 @@ impl Offer {
         let kept = offer.0.clone();
         std::thread::spawn(move || {
             loop {
-                std::thread::sleep(source.trouble.as_ref().map_or(REFRESH_EVERY, |_| RETRY_AFTER));
+                std::thread::sleep(
+                    source
+                        .trouble
+                        .as_ref()
+                        .map_or(REFRESH_EVERY, |_| RETRY_AFTER),
+                );
                 source.config = Config::load().unwrap_or(source.config);
                 let fresh = source.read().into();
                 *kept.write().unwrap_or_else(PoisonError::into_inner) = fresh;
@@ -44,7 +49,7 @@ impl Offer {
 struct Source {
     config: Config,
     /// burstd's last answer, and when it came.
-    last: Option<(PriceList, Zoned)>,
+    last: Option<(PriceList, Timestamp)>,
     /// Why the last call failed. It is for the admin, and is logged once.
     trouble: Option<String>,
 }
@@ -54,18 +59,27 @@ impl Source {
         let answer = catalog::ask_burstd(&self.config);
         let trouble = answer.as_ref().err().map(ToString::to_string);
         if trouble != self.trouble {
-            eprintln!("azjob: {}", trouble.as_deref().unwrap_or("burstd answers again"));
+            eprintln!(
+                "azjob: {}",
+                trouble.as_deref().unwrap_or("burstd answers again")
+            );
         }
         self.trouble = trouble;
         if let Ok(list) = answer {
-            self.last = Some((list, Zoned::now()));
+            self.last = Some((list, Timestamp::now()));
         }
         let (mut list, warning) = match &self.last {
-            Some((list, at)) => (list.clone(), format!(
-                "The prices cannot be refreshed just now. These were read on {}.",
-                at.strftime("%F at %R %Z")
-            )),
-            None => (PriceList::default(), "Azure's prices cannot be read just now.".into()),
+            Some((list, at)) => (
+                list.clone(),
+                format!(
+                    "The prices cannot be refreshed just now. These were read on {}.",
+                    at.strftime("%F at %R UTC")
+                ),
+            ),
+            None => (
+                PriceList::default(),
+                "Azure's prices cannot be read just now.".into(),
+            ),
         };
         // A queue may have been given another size since then.
         list.queues.retain(|name, prices| {
@@ -78,7 +92,9 @@ impl Source {
             *trouble = "one of today's prices is not known".into();
         }
         let mut catalog = Catalog::new(&self.config, &list);
-        catalog.warnings.extend(self.trouble.as_ref().map(|_| warning));
+        catalog
+            .warnings
+            .extend(self.trouble.as_ref().map(|_| warning));
         catalog
     }
 }

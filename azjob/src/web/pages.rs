@@ -50,11 +50,15 @@ pub fn not_found(path: &str) -> Markup {
 fn hint(field: &Field, catalog: &Catalog) -> String {
     match field.name {
         "notebook" => "For JupyterLab, run azjob notebook on a login node. It ends by itself when \
-                       it has been idle for 30 minutes.".into(),
+                       it has been idle for 30 minutes."
+            .into(),
         "command" => "$TMPDIR is the job's own scratch folder, and is removed when it ends.".into(),
         "needs" => {
             let tops = Vec::from_iter(catalog.project_dirs.iter().map(|it| it.to_string_lossy()));
-            format!("What the job needs under {} besides its own folder, one path on each line.", tops.join(" or "))
+            format!(
+                "What the job needs under {} besides its own folder, one path on each line.",
+                tops.join(" or ")
+            )
         }
         "try-first" => "The job runs at the site if it can.".into(),
         "burst-after" => "Then it may go to Azure.".into(),
