@@ -130,6 +130,10 @@ fn the_builder_writes_needs_and_overflow_as_sbatch_reads_them() {
     let built = user.run("azjob new -t 10m --command hostname --try-first local --burst-after 120");
     assert_eq!(built.stdout, script);
     assert_says(&built.stderr, &["if it bursts"]);
+    assert_says(
+        &user.refused("azjob new -p local,eus-test"),
+        &["one to try first"],
+    );
     user.write("site.sh", script);
     user.ok("timeout 120 sbatch --wait -o where site.sh");
     assert_eq!(user.read("where"), "login\n");

@@ -44,6 +44,10 @@ fn candidates<'a>(answers: &Answers, catalog: &'a Catalog) -> Result<Vec<&'a Ent
         if let Some(exact) = catalog.get(name) {
             return Ok(vec![exact]);
         }
+        if name.contains(',') {
+            let why = "name one Azure queue. A partition of the site's is one to try first";
+            return Err(("queue", why.into()));
+        }
         let why = format!("there is no Azure queue {name:?}. The queues are: {names}");
         keep(
             &|it| it.name.as_str().eq_ignore_ascii_case(name),

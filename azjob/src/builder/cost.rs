@@ -71,7 +71,7 @@ impl Cost {
             self.condition(),
             self.queue,
             self.market,
-            caveats([self.market]),
+            Market::caveats([self.market]),
         )
     }
 
@@ -87,14 +87,9 @@ impl Cost {
             [queue, on_demand, spot, charge.to_string(), market]
         });
         let rows = table(["QUEUE", "ON DEMAND", "SPOT", "CORE-MINUTES", "RUNS"], rows);
-        let all = caveats(costs.iter().map(|cost| cost.market));
+        let all = Market::caveats(costs.iter().map(|cost| cost.market));
         let unsaid = all.split_inclusive('\n').filter(|it| !own.contains(it));
         let unsaid = String::from_iter(unsaid);
         format!("{own}On each queue that fits, with the same time limit:\n{rows}{unsaid}")
     }
-}
-
-fn caveats(markets: impl IntoIterator<Item = Market>) -> String {
-    let caveats = Market::caveats(markets).into_iter();
-    caveats.map(|caveat| format!("{caveat}\n")).collect()
 }

@@ -13,12 +13,12 @@ pub enum Market {
 }
 
 impl Market {
-    /// What a job on any of these can cost beyond the figure for one attempt.
-    pub fn caveats(markets: impl IntoIterator<Item = Self>) -> Vec<&'static str> {
+    /// What a job on any of these can cost beyond the figure for one attempt, a line for each reason.
+    pub fn caveats(markets: impl IntoIterator<Item = Self>) -> String {
         let markets = Vec::from_iter(markets);
         let attempts = "If Azure takes a Spot machine back, the job starts again, and each attempt \
-                        is charged.";
-        let fallback = "When there is no Spot machine, a fallback pays the on-demand price.";
+                        is charged.\n";
+        let fallback = "When there is no Spot machine, a fallback pays the on-demand price.\n";
         let caveats = [
             (markets.iter().any(|it| *it != Self::OnDemand)).then_some(attempts),
             markets.contains(&Self::SpotOrOnDemand).then_some(fallback),

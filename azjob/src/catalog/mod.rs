@@ -20,8 +20,8 @@ const BURSTD_TIMEOUT: Duration = Duration::from_secs(2);
 pub const CORE_MINUTES: &str =
     "A core-minute is one core for one minute. Your account's credit is counted in them.";
 
-pub const PRICE_TERMS: &str = "US dollars an hour for one machine, at list price. Spot prices \
-                               change, and Azure can take a Spot machine back.";
+pub const PRICE_TERMS: &str =
+    "US dollars an hour for one machine, at list price. Spot prices change.";
 
 #[derive(Serialize)]
 pub struct Catalog {
@@ -163,7 +163,8 @@ impl Catalog {
             [queue, size, region, on_demand, spot, dates(prices), market]
         });
         let rows = table(headings, rows);
-        format!("{rows}{PRICE_TERMS}\n{}", self.notes_text())
+        let caveats = Market::caveats(self.queues.iter().map(Entry::market));
+        format!("{rows}{PRICE_TERMS}\n{caveats}{}", self.notes_text())
     }
 
     pub fn queues_text(&self) -> String {

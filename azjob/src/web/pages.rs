@@ -52,7 +52,7 @@ fn hint(field: &Field, catalog: &Catalog) -> String {
         "notebook" => "For JupyterLab, run azjob notebook on a login node. It ends by itself when \
                        it has been idle for 30 minutes."
             .into(),
-        "command" => "$TMPDIR is the job's own scratch folder, and is removed when it ends.".into(),
+        "command" => "In Azure, $TMPDIR is the job's own scratch folder until it ends.".into(),
         "needs" => {
             let tops = Vec::from_iter(catalog.project_dirs.iter().map(|it| it.to_string_lossy()));
             format!(
@@ -166,7 +166,7 @@ pub fn costs(costs: &[Cost]) -> Markup {
                 }
             }
         }
-        p.small { (Market::caveats(costs.iter().map(|cost| cost.market)).join(" ")) }
+        p.small { (Market::caveats(costs.iter().map(|cost| cost.market))) }
     }
 }
 
@@ -193,7 +193,7 @@ pub fn prices(catalog: &Catalog) -> Markup {
                     }
                 }
             }
-            p.small { (PRICE_TERMS) " " (Market::caveats(markets).join(" ")) }
+            p.small { (PRICE_TERMS) " " (Market::caveats(markets)) }
             h2 { "Queues" }
             p.small { (CORE_MINUTES) }
             div.queues {
