@@ -165,6 +165,16 @@ pub struct Heartbeat {
     pub gate_reserves: bool,
     /// What it has of `Site::from_image`, once it has looked.
     pub found: Option<BTreeSet<PathBuf>>,
+    /// Once slurmd has started.
+    pub uptimes: Option<Uptimes>,
+}
+
+/// Each is counted from the kernel's start, so that no two clocks are compared.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Uptimes {
+    pub now: Duration,
+    pub slurmd: Duration,
+    pub first_job: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -49,6 +49,7 @@ pub struct MachineStatus {
     pub jobs: Vec<JobId>,
     /// Why it is being deleted.
     pub reason: Option<String>,
+    pub boot_seconds: Option<azburst_model::BootParts>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -96,6 +96,7 @@ fn serve(boot: Boot, watch: &Arc<OrphanWatch>) -> Result<()> {
             }));
             let mut slurmd = Slurmd::start(&boot.node, &joined, search_path)?;
             info!("slurmd has started");
+            crate::milestones::slurmd_has_started();
             heartbeat.report(Health::SlurmdRunning);
             notices?
                 .into_iter()

@@ -87,10 +87,12 @@ fn beat(
         home_percent_full: None,
         gate_reserves: true,
         found: None,
+        uptimes: None,
     };
     let mut in_touch = true;
     loop {
         heartbeat.site_version.clone_from(&site.version);
+        heartbeat.uptimes = crate::milestones::so_far();
         let reply = client.heartbeat(&heartbeat);
         match reply.inspect(|reply| watch.hear_reply(reply)) {
             Ok(reply) if reply.retire => return,

@@ -8,6 +8,7 @@ mod gate;
 mod heartbeat;
 mod homes;
 mod key;
+mod milestones;
 mod mounts;
 mod munge;
 mod notebook;

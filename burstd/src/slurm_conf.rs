@@ -72,8 +72,8 @@ fn cluster_wide(config: &Config, release: SlurmRelease) -> Vec<(&'static str, St
             "ResumeRate=0\nSuspendRate=0".into(),
         ),
         (
-            "The machines fetch slurm.conf from slurmctld.",
-            format!("SlurmctldParameters=enable_configless{addresses}"),
+            "The machines fetch slurm.conf from slurmctld, and are asked for within a second or two, not ten.",
+            format!("SlurmctldParameters=enable_configless,power_save_interval=1{addresses}"),
         ),
         (
             "A job starts on a warm machine within a second, not four.",

@@ -1,6 +1,7 @@
 //! The plain data that the programs and the planner share: jobs, nodes, machines, and the marks that
 //! azburst leaves on a job. Nothing here does I/O.
 
+mod boot;
 mod change;
 mod claim;
 mod dependency;
@@ -14,6 +15,7 @@ mod overflow;
 mod tasks;
 mod ticket;
 
+pub use boot::BootParts;
 pub use change::{JobCommand, JobSetting, NodeChange};
 pub use claim::CreditClaim;
 pub use dependency::Dependency;

@@ -1,6 +1,7 @@
 //! Each job has a `$TMPDIR` of its own on its machine, for as long as it runs.
 
 use azburst_tests::{AZURE, Sandbox, assert_says, wait_for, wait_until};
+use serde_json::{Value, json};
 
 #[test]
 fn each_job_has_its_own_tmpdir_which_goes_however_it_ends() {
@@ -50,8 +51,57 @@ fn each_job_has_its_own_tmpdir_which_goes_however_it_ends() {
     assert_says(
         &queues,
         &[
-            "$TMPDIR is on 75 GB of local disk",
+            "$TMPDIR is on 45 GB of local disk",
             "$TMPDIR is on the system disk",
         ],
     );
+}
+
+#[test]
+fn the_system_disk_is_ephemeral_wherever_it_fits_and_leaves_scratch() {
+    let cases = [
+        ("none", "Standard_D2s_v5", "{}", Value::Null),
+        ("temporary", "Standard_D2ds_v5", "{}", json!("ResourceDisk")),
+        (
+            "declined",
+            "Standard_D2ds_v5",
+            "{ephemeral_disk: false}",
+            Value::Null,
+        ),
+        (
+            "large",
+            "Standard_D2ds_v5",
+            "{disk_size: 100G}",
+            Value::Null,
+        ),
+        ("one-nvme", "Standard_D2ds_v6", "{}", Value::Null),
+        (
+            "asked",
+            "Standard_D2ds_v6",
+            "{ephemeral_disk: true}",
+            json!("NvmeDisk"),
+        ),
+    ];
+    let queues = cases.iter().map(|(name, size, vm, _)| {
+        format!("queues: {{{name}: {{region: eastus, accounts: [azr_test], size: {size}, cores: 2, memory: 7G, machines: 1, max_time: 1h, vm: {vm}}}}}")
+    });
+    let builder = Sandbox::builder().azure("boots=false");
+    let sandbox = queues.fold(builder, |builder, it| builder.yaml(&it)).up();
+    let user = sandbox.user1();
+    wait_until("burstd has read the sizes", 60, || {
+        user.ok("azjob queues").contains("Scratch")
+    });
+    for (name, ..) in &cases {
+        user.submit(&format!("-p {name} -A azr_test --no-push --wrap true"));
+    }
+    sandbox.azure().wait_for_machines(cases.len());
+    let creates = sandbox.azure().creates();
+    for (name, _, _, placement) in cases {
+        let create = creates
+            .iter()
+            .find(|it| it.path.contains(&format!("/{name}-1-")));
+        let disk =
+            &create.unwrap().body.as_ref().unwrap()["properties"]["storageProfile"]["osDisk"];
+        assert_eq!(disk["diffDiskSettings"]["placement"], placement, "{name}");
+    }
 }

@@ -44,6 +44,24 @@ fn the_selftest_names_its_cost_then_tries_one_machine_and_leaves_nothing() {
             "has passed",
         ],
     );
+    let line = report
+        .lines()
+        .find(|it| it.starts_with("Of the wait"))
+        .unwrap();
+    let parts = Vec::from_iter(line.split(' ').filter_map(|word| word.parse::<u64>().ok()));
+    // The simulator takes 3 s.
+    assert!(
+        parts.len() == 3 && parts[0] >= 2 && parts.iter().all(|it| *it < 90),
+        "{line}"
+    );
+    let costs: serde_json::Value =
+        serde_json::from_str(&admin.ok("burstd report --format json")).unwrap();
+    let boot = &costs["boots"][0];
+    assert_eq!(
+        ["azure", "guest", "slurm"].map(|it| boot[format!("{it}_seconds")].as_u64().unwrap()),
+        parts[..]
+    );
+    assert_says(&admin.ok("burstd report"), &["Where a boot's time went"]);
     assert!(
         !report.contains("not observed") && !report.contains("FAILED"),
         "{report}"

@@ -111,6 +111,7 @@ fn listen(path: &str, mode: u32) -> Result<UnixListener> {
 
 impl Gate {
     fn serve_step(&self, step: &UnixStream) -> Result<()> {
+        crate::milestones::a_job_has_come();
         let mut requests = BufReader::new(step).lines();
         let request = serde_json::from_str(&requests.next().context("the step said nothing")??)?;
         if let GateRequest::MaySpread { job, uid, no_push } = request {

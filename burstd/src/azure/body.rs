@@ -52,11 +52,17 @@ fn add_options(body: &mut Value, options: &VmOptions) {
     if let Some(size) = options.disk_size {
         disk["diskSizeGB"] = size.megabytes().div_ceil(1024).into();
     }
-    if options.ephemeral_disk {
-        disk["diffDiskSettings"] = json!({ "option": "Local" });
-        // The only caching that Azure allows such a disk.
-        disk["caching"] = "ReadOnly".into();
+}
+
+/// With no placement, Azure chooses between the cache and the temporary disk.
+fn make_ephemeral(body: &mut Value, placement: Option<&str>) {
+    let disk = &mut body["properties"]["storageProfile"]["osDisk"];
+    disk["diffDiskSettings"] = json!({ "option": "Local" });
+    if let Some(placement) = placement {
+        disk["diffDiskSettings"]["placement"] = placement.into();
     }
+    // The only caching that Azure allows such a disk.
+    disk["caching"] = "ReadOnly".into();
 }
 
 /// What every VM needs, be it a machine or the one that becomes their image.
@@ -134,6 +140,7 @@ pub fn build(
     config: &Config,
     burstd: &Endpoint,
     machine: &Machine,
+    placement: Option<&str>,
     token: &Secret,
 ) -> Result<String> {
     let Machine {
@@ -169,6 +176,9 @@ pub fn build(
         custom_data: &custom_data(&boot)?,
     };
     let mut body = of_vm(config, &basics, &queue.vm);
+    if placement.is_some() || queue.vm.ephemeral_disk == Some(true) {
+        make_ephemeral(&mut body, placement);
+    }
     if let Some(zone) = offer.zone {
         body["zones"] = json!([zone.to_string()]);
     }

@@ -8,6 +8,7 @@ mod calls;
 mod capture;
 mod device_code;
 pub mod gallery;
+pub mod local_disks;
 pub mod prices;
 mod sign_in;
 pub mod survey;

@@ -1,4 +1,4 @@
-//! The reads that only the commands make, and not the daemon: sizes, quotas, rights and the rest.
+//! The reads of what seldom changes: sizes, quotas, rights and the rest.
 
 use std::collections::BTreeMap;
 
@@ -98,15 +98,6 @@ impl Sku {
         self.count("vCPUsAvailable").unwrap_or(self.billed_cores())
     }
 
-    /// All its local NVMe disks, or else its temporary disk.
-    pub fn scratch_megabytes(&self) -> u64 {
-        let size = |name| self.count(name).filter(|size| *size > 0);
-        size("NvmeDiskSizeInMiB")
-            .or(size("MaxResourceVolumeMB"))
-            .unwrap_or(0)
-            .into()
-    }
-
     pub fn memory(&self) -> Option<Size> {
         let gigabytes: f64 = self.capability("MemoryGB")?.parse().ok()?;
         Some(Size::from_megabytes((gigabytes * 1024.0) as u64))
@@ -173,6 +164,22 @@ impl Arm {
     pub async fn image_versions(&self, definition: &str) -> Result<Vec<Value>, Fault> {
         let target = format!("{definition}/versions?api-version={GALLERY_VERSION}");
         self.pages(target, |version| Some(version.clone())).await
+    }
+
+    /// Of its system disk. For a gallery's definition, the most that any version has.
+    pub async fn image_megabytes(&self, id: &str) -> Result<Option<u64>, Fault> {
+        let lower = id.to_ascii_lowercase();
+        let found = match (lower.contains("/galleries/"), lower.rfind("/versions/")) {
+            (false, _) => Vec::from_iter(self.resource(id, COMPUTE_VERSION).await?),
+            (true, at) => self.image_versions(&id[..at.unwrap_or(id.len())]).await?,
+        };
+        let sizes = found.iter().filter_map(|it| {
+            let disks = &it["properties"]["storageProfile"];
+            disks["osDiskImage"]["sizeInGB"]
+                .as_u64()
+                .or(disks["osDisk"]["diskSizeGB"].as_u64())
+        });
+        Ok(sizes.max().map(|gigabytes| gigabytes << 10))
     }
 
     pub async fn skus(&self, region: &RegionName) -> Result<Skus, Fault> {

@@ -1,4 +1,4 @@
-//! Reads each machine type's prices once a day, off the reconciler's thread.
+//! Reads each machine type's prices once a day, and its disks, off the reconciler's thread.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use anyhow::Result;
 use azburst_policy::Config;
 use jiff::Timestamp;
 
+use super::disk_reader::DiskReader;
 use crate::azure::prices::{self, MachineType};
 use crate::ledger::{Ledger, day_of};
 use crate::shared::Shared;
@@ -16,8 +17,13 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 const TRY_EVERY: Duration = Duration::from_secs(15 * 60);
 
 pub fn keep_current(shared: &Shared) {
+    let mut disks = DiskReader::default();
     loop {
         let (settings, began) = (shared.settings(), Instant::now());
+        shared.track(
+            "reading the sizes' local disks",
+            disks.read(shared, &settings.config),
+        );
         let mut troubles = BTreeMap::new();
         for wanted in wanted(&settings.config) {
             if let Err(error) = refresh(&settings.config, &wanted) {
@@ -28,8 +34,6 @@ pub fn keep_current(shared: &Shared) {
         let outcome = first.map_or(Ok(()), |(of, why)| Err(format!("{of}: {why}")));
         shared.track("reading Azure's prices", outcome);
         *shared.price_troubles.write() = Some(troubles);
-        let learnt = super::scratch_sizes::learn(shared, &settings.config);
-        shared.track("reading the sizes' local disks", learnt);
         while began.elapsed() < TRY_EVERY && Arc::ptr_eq(&settings, &shared.settings()) {
             std::thread::sleep(LOOK_EVERY);
         }

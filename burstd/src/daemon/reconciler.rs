@@ -87,7 +87,7 @@ impl Reconciler {
             state.record(&mut actions, slurm.is_some(), now, |state, action| {
                 shared.track(
                     "writing a VM's request",
-                    add_request_and_token(action, &settings),
+                    add_request_and_token(action, &settings, shared),
                 );
                 logging::action(state, action, &shared.counters, now);
             });
@@ -204,11 +204,23 @@ impl Executor for Acting<'_> {
     }
 }
 
-fn add_request_and_token(action: &mut Action, settings: &Settings) -> Result<()> {
+fn add_request_and_token(action: &mut Action, settings: &Settings, shared: &Shared) -> Result<()> {
     if let Action::State(StateChange::Launch(machine)) = action {
         let (machine, token) = (Arc::make_mut(machine), Secret::random());
-        machine.body =
-            Some(body::build(&settings.config, &settings.endpoint, machine, &token)?.into());
+        let of = (machine.queue.clone(), machine.offer.size.clone());
+        let placement = shared
+            .disk_layouts
+            .read()
+            .get(&of)
+            .and_then(|it| it.placement);
+        let body = body::build(
+            &settings.config,
+            &settings.endpoint,
+            machine,
+            placement,
+            &token,
+        )?;
+        machine.body = Some(body.into());
         machine.token = Some(token.fingerprint());
     }
     Ok(())

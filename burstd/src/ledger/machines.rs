@@ -46,6 +46,7 @@ impl Ledger {
     pub fn note_machines(&self, config: &Config, state: &State, now: Timestamp) -> Result<()> {
         for machine in state.machines.values() {
             self.note_machine(config, machine)?;
+            self.note_boot(machine)?;
         }
         if state.rebuilding_until.is_some() {
             return Ok(());

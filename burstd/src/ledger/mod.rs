@@ -4,6 +4,7 @@
 //! daemon notices a file that was removed or put back.
 
 mod attempts;
+mod boots;
 mod charges;
 mod credit;
 mod machines;
@@ -27,7 +28,7 @@ pub use credit::{Change, Grant};
 pub use machines::{MachineRecord, Spending};
 pub use prices::day_of;
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// Writers take turns, and none needs more than a fraction of this.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -169,9 +170,12 @@ fn version_of(database: &Connection) -> rusqlite::Result<u32> {
 fn migrate(database: &Connection) -> rusqlite::Result<()> {
     let transaction = Transaction::new_unchecked(database, TransactionBehavior::Immediate)?;
     // Another process may have been first.
-    if version_of(database)? == 1 {
-        database.execute_batch(include_str!("from-1.sql"))?;
-        database.pragma_update(None, "user_version", VERSION)?;
+    let version = version_of(database)?;
+    for (from, step) in (1..).zip([include_str!("from-1.sql"), include_str!("from-2.sql")]) {
+        if (1..=from).contains(&version) {
+            database.execute_batch(step)?;
+            database.pragma_update(None, "user_version", from + 1)?;
+        }
     }
     transaction.commit()
 }

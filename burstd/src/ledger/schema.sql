@@ -106,6 +106,14 @@ CREATE INDEX machines_by_node ON machines (node, requested);
 CREATE INDEX machines_by_queue ON machines (queue, requested);
 CREATE INDEX machines_by_end ON machines (gone);
 
+-- The seconds of each boot that were Azure's, the guest's and Slurm's.
+CREATE TABLE boots (
+    vm TEXT PRIMARY KEY,
+    azure INTEGER NOT NULL,
+    guest INTEGER NOT NULL,
+    slurm INTEGER
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE prices (
     region TEXT NOT NULL,
     size TEXT NOT NULL,

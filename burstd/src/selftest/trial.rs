@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use azburst_api::Client;
+use azburst_api::machine::HEARTBEAT_PERIOD;
 use azburst_api::status::{MachineState, MachineStatus};
 use azburst_model::{Job, JobCommand, JobId, JobLabel, JobState, NodeChange, VmName};
 use azburst_slurm::{JobFilter, Slurm};
@@ -152,6 +153,16 @@ impl Trial<'_> {
             self.finish(*made.job.insert(jobs.submit_removal()?), &vm)
         })?;
         made.folder = false;
+        let parts = until(HEARTBEAT_PERIOD * 3, LOOK_EVERY, || {
+            let parts = self.living(&vm)?.boot_seconds;
+            Ok(parts.and_then(|it| Some((it.azure, it.guest, it.slurm?))))
+        });
+        if let Ok((azure, guest, slurm)) = parts {
+            say(format_args!(
+                "\nOf the wait for the first job, Azure took {azure} s to start the kernel, the guest {guest} s to \
+                 start slurmd, and Slurm {slurm} s to launch the job.\n"
+            ));
+        }
         ensure!(
             waited == Some(0),
             "a job on a warm machine did not see a push at once. Use the default home.mount.options"

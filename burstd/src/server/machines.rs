@@ -110,6 +110,13 @@ pub async fn heartbeat(
             let image = settings.config.image_of(queue).to_owned();
             current.images.0.insert(image, found);
         }
+        if let Some(up) = beat.uptimes
+            && let Ok(kernel) = Timestamp::now().checked_sub(up.now)
+        {
+            current
+                .state
+                .note_boot(&beat.vm, kernel, up.slurmd, up.first_job);
+        }
         current.state.note_gate(&beat.vm, beat.gate_reserves);
         app.shared.learn_locked(
             &mut current,

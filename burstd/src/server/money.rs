@@ -171,7 +171,7 @@ pub async fn limit(State(app): State<App>, signed: Signed<Limit>) -> Reply<Membe
 /// It needs no credential, so that `azjob web` holds none.
 pub async fn prices(State(app): State<App>) -> Reply<PriceList> {
     let troubles = app.shared.price_troubles.read().clone().unwrap_or_default();
-    let scratch = app.shared.scratch_megabytes.read().clone();
+    let layouts = app.shared.disk_layouts.read().clone();
     let mut list = PriceList {
         rules: app.shared.slurm_rules.read().clone(),
         ..PriceList::default()
@@ -190,8 +190,9 @@ pub async fn prices(State(app): State<App>) -> Reply<PriceList> {
             let prices = QueuePrices {
                 sizes: sizes.collect::<Result<_>>()?,
                 usual_boot_seconds: ledger.usual_boot_seconds(name)?,
-                scratch_megabytes: (MachineType::all_of(queue).next())
-                    .and_then(|of| scratch.get(&of).copied()),
+                scratch_megabytes: layouts
+                    .get(&(name.clone(), queue.size.clone()))
+                    .map(|it| it.scratch_megabytes),
             };
             list.queues.insert(name.clone(), prices);
         }

@@ -92,6 +92,7 @@ fn gather(shared: &Shared, only: Option<u32>) -> Status {
                 .map(|job| job.id)
                 .collect(),
             reason: machine.phase.retirement().map(|end| end.reason.to_string()),
+            boot_seconds: machine.contact.boot,
         });
     }
     Status {

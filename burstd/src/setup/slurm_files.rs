@@ -199,7 +199,7 @@ mod tests {
         apply_all(&files.edits(false).unwrap()).unwrap();
         for line in [
             "# azburst begin\nInclude azburst.conf\n",
-            "\nslurmctldparameters=idle_on_node_suspend,enable_configless #",
+            "\nslurmctldparameters=idle_on_node_suspend,enable_configless,power_save_interval=1 #",
             "\nSchedulerParameters=batch_sched_delay=9\r\n",
             "\nTreeWidth=65533 #",
             "\nResumeRate=10\r\n",

@@ -1,5 +1,7 @@
 //! Notes what Azure, the machines and the admin have said.
 
+use std::time::Duration;
+
 use std::sync::Arc;
 
 use azburst_model::{Health, VmName};
@@ -124,6 +126,29 @@ impl State {
                 backoff.succeed(machine.requested);
             }
         }
+    }
+
+    /// The other times are counted from `kernel`.
+    pub fn note_boot(
+        &mut self,
+        vm: &VmName,
+        kernel: Timestamp,
+        slurmd: Duration,
+        first_job: Option<Duration>,
+    ) {
+        self.change(vm, |machine| {
+            let azure = kernel
+                .duration_since(machine.requested)
+                .as_secs()
+                .max(0)
+                .unsigned_abs();
+            let first_job = first_job.filter(|_| machine.job.is_some());
+            machine.contact.boot = Some(azburst_model::BootParts {
+                azure: machine.contact.boot.map_or(azure, |known| known.azure),
+                guest: slurmd.as_secs(),
+                slurm: first_job.map(|it| it.saturating_sub(slurmd).as_secs()),
+            });
+        });
     }
 
     /// A queue's newest machine speaks for its image.

@@ -72,6 +72,7 @@ pub struct Contact {
     pub heard: Option<Timestamp>,
     /// As its heartbeats say.
     pub has_gate: Option<bool>,
+    pub boot: Option<azburst_model::BootParts>,
     pub slurmd_since: Option<Timestamp>,
     /// Slurm has shown its node with no job in every round since then.
     pub idle_since: Option<Timestamp>,

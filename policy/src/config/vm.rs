@@ -26,8 +26,8 @@ pub struct VmOptions {
     pub disk_type: DiskType,
     /// With none, the image's.
     pub disk_size: Option<Size>,
-    /// The system disk lives on the host, and costs nothing.
-    pub ephemeral_disk: bool,
+    /// The system disk lives on the host, and costs nothing. With none, it does wherever it is known to fit.
+    pub ephemeral_disk: Option<bool>,
     pub trusted_launch: bool,
     /// The ARM id of a user-assigned managed identity. Every job on the machine can use it.
     pub identity: Option<String>,

@@ -95,16 +95,14 @@ impl Cloud {
     fn sku(&self, size: &Size, region: &str) -> Value {
         let truth = |holds| if holds { "True" } else { "False" }.to_owned();
         let (arm, old) = (size.has('p'), !size.has('s'));
-        let local_disk = size.has('d') || !(size.name.ends_with("v5") || size.is_nvme_only());
-        // As in the Ddv5 series.
-        let megabytes = size.cores * 38_400;
+        let megabytes = size.local_megabytes();
         let nvme = size
             .has_local_nvme()
             .then(|| ("NvmeDiskSizeInMiB", megabytes.to_string()));
         let capabilities = [
             (
                 "MaxResourceVolumeMB",
-                (u32::from(local_disk && !size.has_local_nvme()) * megabytes).to_string(),
+                (u32::from(!size.has_local_nvme()) * megabytes).to_string(),
             ),
             ("vCPUs", size.cores.to_string()),
             ("vCPUsAvailable", size.cores.to_string()),
@@ -125,7 +123,7 @@ impl Cloud {
             ),
             ("LowPriorityCapable", truth(true)),
             ("PremiumIO", truth(!old)),
-            ("EphemeralOSDiskSupported", truth(local_disk && !old)),
+            ("EphemeralOSDiskSupported", truth(size.can_be_ephemeral())),
             ("AcceleratedNetworkingEnabled", truth(!old)),
         ];
         let gpus = (size.gpus > 0).then(|| ("GPUs", size.gpus.to_string()));

@@ -129,7 +129,7 @@ impl Version {
             "id": format!("{definition}/versions/{name}"), "name": name, "location": self.region, "tags": self.tags,
             "properties": {
                 "publishingProfile": {"targetRegions": Value::from_iter(targets), "replicaCount": 1, "excludeFromLatest": self.is_excluded},
-                "storageProfile": {"osDiskImage": {"sizeInGB": 30, "hostCaching": "ReadWrite"}},
+                "storageProfile": {"osDiskImage": {"sizeInGB": super::images::GIGABYTES, "hostCaching": "ReadWrite"}},
                 "provisioningState": self.state,
             },
         });

@@ -12,6 +12,8 @@ const PLAN: [(&str, &str); 3] = [
     ("product", "hpc"),
     ("name", "hourly"),
 ];
+/// Of every image's system disk.
+pub const GIGABYTES: u64 = 30;
 const REPLICAS: u32 = 3;
 
 /// Every one is of generation 2, for x64.
@@ -73,7 +75,7 @@ impl Image {
 
     pub fn managed_properties() -> Value {
         json!({
-            "storageProfile": {"osDisk": {"osType": "Linux", "osState": "Generalized"}},
+            "storageProfile": {"osDisk": {"osType": "Linux", "osState": "Generalized", "diskSizeGB": GIGABYTES}},
             "hyperVGeneration": "V2", "provisioningState": "Succeeded",
         })
     }
@@ -121,8 +123,31 @@ pub fn misfit(spec: &Spec) -> Option<Problem> {
             "VMMarketplaceInvalidInput",
             "The plan in the request is not that of the image.".into(),
         )
+    } else if !has_room_for_the_system(spec) {
+        (
+            "NotSupported",
+            format!("VM size '{size}' has no room for an ephemeral OS disk in that placement."),
+        )
     } else {
         return None;
     };
     Some(Problem::new(code, message))
+}
+
+/// No size here has a cache disk.
+fn has_room_for_the_system(spec: &Spec) -> bool {
+    let disk = &spec.body["properties"]["storageProfile"]["osDisk"];
+    let own = if spec.size.has_local_nvme() {
+        "NvmeDisk"
+    } else {
+        "ResourceDisk"
+    };
+    let needed = disk["diskSizeGB"].as_u64().unwrap_or(GIGABYTES) << 10;
+    disk["diffDiskSettings"].is_null()
+        || spec.size.can_be_ephemeral()
+            && disk["diffDiskSettings"]["placement"]
+                .as_str()
+                .unwrap_or("ResourceDisk")
+                == own
+            && needed <= spec.size.local_megabytes().into()
 }

@@ -45,6 +45,16 @@ impl Size {
         letters.is_some_and(|letters| letters.to_lowercase().contains(feature))
     }
 
+    /// Of its temporary disk or its local NVMe disks, as in the Ddv5 series.
+    pub fn local_megabytes(&self) -> u32 {
+        let has_any = self.has('d') || !(self.name.ends_with("v5") || self.is_nvme_only());
+        u32::from(has_any) * self.cores * 38_400
+    }
+
+    pub fn can_be_ephemeral(&self) -> bool {
+        self.local_megabytes() > 0 && self.has('s')
+    }
+
     pub fn has_local_nvme(&self) -> bool {
         self.is_nvme_only() && self.has('d')
     }

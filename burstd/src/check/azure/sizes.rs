@@ -112,7 +112,7 @@ fn has_options(name: &QueueName, queue: &Queue, size: &VmSize, sku: &Sku, found:
         ),
         (
             "vm.ephemeral_disk",
-            vm.ephemeral_disk,
+            vm.ephemeral_disk == Some(true),
             "EphemeralOSDiskSupported",
             "False",
         ),
