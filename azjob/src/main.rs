@@ -29,6 +29,7 @@ Examples:
   azjob                      your Azure jobs of the last week
   azjob --from 2026-03-01    those since that day, with their total
   azjob 1234                 its state, charge and results, or why it waits
+  azjob 1234_5 --tail        follow the output of a job, or of an array's task
   azjob 1234 --pull          wait for its end, then fetch its folder
   azjob new                  write a job script by answering questions
   azjob new openmp --cores 2 --time 20m --command ./solve --output job.sh
@@ -47,6 +48,9 @@ struct Arguments {
     /// Follow the job, and report when it has ended
     #[arg(long, requires = "job")]
     wait: bool,
+    /// Print the job's output as it is written, until the job ends
+    #[arg(long, requires = "job", conflicts_with = "json")]
+    tail: bool,
     /// Wait, and then fetch the job's folder from Azure
     #[arg(long, requires = "job")]
     pull: bool,
@@ -94,6 +98,7 @@ fn main() -> ExitCode {
 fn run(arguments: Arguments) -> Result<ExitCode> {
     let (config, json) = (Config::load()?, arguments.json);
     let has_days = arguments.from.or(arguments.to).is_some();
+    let waits = arguments.wait || arguments.pull;
     match (arguments.command, arguments.job) {
         (Some(_), _) if has_days => anyhow::bail!("--from and --to go with no command"),
         (None, None) if has_days => {
@@ -101,7 +106,11 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
             show(&jobs, json, job::Recent::render)
         }
         (Some(_), Some(job)) => anyhow::bail!("give job {job} or a command, not both"),
-        (None, Some(job)) if arguments.wait || arguments.pull => {
+        (None, Some(job)) if arguments.tail && !waits => return job::tail(&config, job),
+        (None, Some(job)) if waits => {
+            if arguments.tail {
+                job::tail(&config, job)?;
+            }
             return job::follow(&config, job, arguments.pull, json);
         }
         (None, Some(job)) => show(&job::Report::of(&config, job)?, json, job::render),

@@ -27,7 +27,7 @@ pub use azure::{AzureView, Condition, Leftover, Listing, Vm};
 pub use execute::{Executor, SlurmCommand, carry_out};
 pub use fault::{Fault, Remedy, Source};
 pub use offer::{Offer, offers};
-pub use passes::{EVACUATION_LEAD, MARK, plan};
+pub use passes::{EVACUATION_LEAD, MARK, OVERDUE, is_warm, plan};
 pub use slurm::SlurmView;
 pub use state::{
     Admission, Event, Machine, Phase, Provisioning, Reason, Retirement, Ruling, Rulings, Scope,

@@ -173,6 +173,24 @@ impl Slurm {
             _ => attempts,
         })
     }
+
+    /// The names of a job's output and error files, with their patterns. It fails before Slurm 24.05.
+    pub fn recorded_output(&self, job: JobId) -> Result<[String; 2], SlurmError> {
+        let mark = format!("|{:x}|", fastrand::u64(..));
+        let arguments = [
+            "--noheader",
+            "--parsable",
+            "--allocations",
+            "--format=JobIDRaw,StdOut,StdErr",
+            &format!("--delimiter={mark}"),
+            &format!("--jobs={job}"),
+        ];
+        let text = self.run("sacct", &arguments)?;
+        // An array's id stands for all of its tasks.
+        let own = rows::<3>("sacct", &text, &mark)?.into_iter();
+        let own = own.rev().find(|[id, ..]| id.parse() == Ok(job));
+        Ok(own.map_or_else(Default::default, |[_, files @ ..]| files.map(String::from)))
+    }
 }
 
 fn parse(text: &str, mark: &str) -> Result<Vec<AttemptRecord>, SlurmError> {

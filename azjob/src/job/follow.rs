@@ -1,4 +1,4 @@
-//! `--wait` and `--pull`.
+//! Watches a job until it ends, for `--wait`, `--pull` and `--tail`.
 
 use std::process::{Command, ExitCode};
 use std::time::Duration;
@@ -21,27 +21,72 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 /// How azsync exits for a folder that Azure does not have.
 const NO_SUCH_FOLDER: i32 = 2;
 
-/// Tells of each change on stderr, until `enough` or the job's end.
+pub struct Watch<'a> {
+    config: &'a Config,
+    job: JobLabel,
+    pub report: Report,
+    told: String,
+    pause: Duration,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(config: &'a Config, job: JobLabel) -> Result<Self> {
+        Ok(Self {
+            config,
+            job,
+            report: Report::of(config, job)?,
+            told: String::new(),
+            pause: FIRST_PAUSE,
+        })
+    }
+
+    /// Tells of each change on stderr, until `enough` or the job's end.
+    pub fn wait(&mut self, enough: impl Fn(&Report) -> bool) -> Result<()> {
+        self.work(enough, |pause| {
+            std::thread::sleep(pause);
+            Ok(())
+        })
+    }
+
+    /// The same, with something that fills each pause.
+    pub fn work(
+        &mut self,
+        enough: impl Fn(&Report) -> bool,
+        mut meanwhile: impl FnMut(Duration) -> Result<()>,
+    ) -> Result<()> {
+        while !(self.report.is_over || enough(&self.report)) {
+            let (job, why) = (self.job, self.report.waiting.as_deref().unwrap_or_default());
+            ensure!(why != waiting::NEVER, "{why} `scancel {job}` removes it.");
+            self.tell();
+            meanwhile(self.pause)?;
+            self.pause = self.pause.mul_f32(1.05).min(LONGEST_PAUSE);
+            // It was there a moment ago, so a failure is Slurm being restarted.
+            if let Ok(report) = Report::of(self.config, job) {
+                self.report = report;
+            }
+        }
+        Ok(())
+    }
+
+    /// Prints the job's state on stderr, if that is news.
+    pub fn tell(&mut self) {
+        let why = self.report.waiting.as_deref().unwrap_or_default();
+        let news = printable(format!("{}. {why}", text::state(&self.report)).trim_end());
+        if news != self.told {
+            eprintln!("{} {news}", text::local_time(Timestamp::now()));
+            self.told = news;
+        }
+    }
+}
+
 pub fn wait_until(
     config: &Config,
     job: JobLabel,
     enough: impl Fn(&Report) -> bool,
 ) -> Result<Report> {
-    let (mut report, mut told, mut pause) = (Report::of(config, job)?, String::new(), FIRST_PAUSE);
-    while !(report.is_over || enough(&report)) {
-        let why = report.waiting.as_deref().unwrap_or_default();
-        ensure!(why != waiting::NEVER, "{why} `scancel {job}` removes it.");
-        let news = printable(format!("{}. {why}", text::state(&report)).trim_end());
-        if news != told {
-            eprintln!("{} {news}", text::local_time(Timestamp::now()));
-            told = news;
-        }
-        std::thread::sleep(pause);
-        pause = pause.mul_f32(1.05).min(LONGEST_PAUSE);
-        // It was there a moment ago, so this is Slurm being restarted.
-        report = Report::of(config, job).unwrap_or(report);
-    }
-    Ok(report)
+    let mut watch = Watch::new(config, job)?;
+    watch.wait(enough)?;
+    Ok(watch.report)
 }
 
 pub fn follow(config: &Config, job: JobLabel, pull: bool, json: bool) -> Result<ExitCode> {
@@ -50,11 +95,11 @@ pub fn follow(config: &Config, job: JobLabel, pull: bool, json: bool) -> Result<
     if pull {
         fetch(config, &report)?;
     }
-    Ok(ExitCode::from(if report.state == "COMPLETED" {
-        0
-    } else {
-        3
-    }))
+    Ok(exit_code(&report))
+}
+
+pub fn exit_code(report: &Report) -> ExitCode {
+    ExitCode::from(if report.state == "COMPLETED" { 0 } else { 3 })
 }
 
 /// A failed job's output is wanted most of all. azsync's account goes to stderr, beside the JSON.

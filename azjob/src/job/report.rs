@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use azburst_model::{JobLabel, JobState};
+use azburst_model::{Job, JobLabel, JobState};
 use azburst_mover::pushes::PushLog;
 use azburst_policy::credit::{Credit, split_hold};
 use azburst_policy::passwd::own_uid;
-use azburst_policy::projects::Projects;
-use azburst_policy::user_home::{UserHome, resolve};
+use azburst_policy::user_home::UserHome;
 use azburst_policy::{Config, CoreMinutes, Dollars};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -19,7 +18,7 @@ use super::history::History;
 use super::overflow::{self, Prospect};
 use super::pushes::{self, Push};
 use super::results::{self, Pull};
-use super::waiting;
+use super::{script, waiting};
 
 /// States of a job that is not over, in the order in which they speak for a whole array.
 const UNDER_WAY: [&str; 6] = [
@@ -71,7 +70,7 @@ pub struct Report {
     pub machine_trouble: Option<String>,
     pub push: Option<Push>,
     pub working_directory: String,
-    /// The file that its output goes to, while Slurm has the path.
+    /// The file that its output goes to, if it has one and while Slurm has the path.
     pub output: Option<PathBuf>,
     /// The command that fetches the results.
     pub pull: Option<Pull>,
@@ -84,6 +83,9 @@ pub struct Report {
     /// It had no push, so its working directory and its output need not exist in Azure.
     #[serde(skip)]
     pub is_clean_up: bool,
+    /// The part of it whose output `--tail` follows.
+    #[serde(skip)]
+    pub script: Option<Job>,
 }
 
 impl Report {
@@ -98,6 +100,7 @@ impl Report {
         }
         report.overflow = overflow::prospects(config, &history);
         report.output = results::output(&history);
+        report.script = script::of(&history);
         if !report.in_azure {
             return Ok(report);
         }
@@ -265,15 +268,7 @@ impl Report {
 
     fn add_files(&mut self, config: &Config, home: &UserHome, log: &PushLog) {
         let directory = Path::new(&self.working_directory);
-        let projects = Projects::of(config, &home.real_path);
-        // A project's folder goes by its whole path.
-        let place = |path: &Path| {
-            let real = resolve(path);
-            projects
-                .has(&real)
-                .then_some(real)
-                .or_else(|| home.folder_of_job(config, path))
-        };
+        let place = |path: &Path| results::place(config, home, path);
         let Some(folder) = place(directory) else {
             return;
         };

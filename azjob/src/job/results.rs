@@ -4,11 +4,13 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use azburst_model::{JobLabel, expand};
-use azburst_policy::user_home::without_dots;
+use azburst_policy::projects::Projects;
+use azburst_policy::user_home::{UserHome, resolve, without_dots};
 use azburst_policy::{Config, RegionName};
 use serde::{Serialize, Serializer};
 
 use super::history::History;
+use super::script;
 
 /// One `azsync pull`.
 #[derive(Debug)]
@@ -60,27 +62,39 @@ impl Serialize for Pull {
     }
 }
 
-/// What differs between an array's tasks, or is not known here, is a `*`.
+/// How azsync names a path that a job has in Azure. `None` if only the job's machine has it.
+pub fn place(config: &Config, home: &UserHome, path: &Path) -> Option<PathBuf> {
+    let real = resolve(path);
+    // A project's folder goes by its whole path.
+    let is_in_project = Projects::of(config, &home.real_path).has(&real);
+    (is_in_project.then_some(real)).or_else(|| home.folder_of_job(config, path))
+}
+
+/// What differs between an array's tasks, or is not known yet, is a `*`.
 pub fn output(history: &History) -> Option<PathBuf> {
-    let job = history.listed.first()?;
-    let whole_array = job.tasks.is_some() && !matches!(history.job, JobLabel::Task(..));
+    let job = script::listed(history).filter(|job| job.batch)?;
+    // A task gets its own id only as it starts.
+    let is_one_task = matches!(history.job, JobLabel::Task(..));
+    let has_own_id = job.tasks.is_none() || (is_one_task && !job.is_pending());
     let task = match history.job {
         JobLabel::Task(_, task) => Some(task),
         _ => None,
     };
-    let pattern = match job.output_pattern(job.tasks.is_some()) {
-        "/dev/null" if history.is_clean_up() => "slurm-%j.out",
-        pattern => pattern,
-    };
-    let file = expand(pattern, |letter| match letter {
-        'A' => Some(job.label.job().to_string()),
-        'j' if !whole_array => Some(job.id.to_string()),
-        'a' => task.map(|task| task.to_string()),
-        'x' => Some(job.name.clone()),
-        'u' => Some(job.user.clone()),
-        _ => None,
-    });
-    Some(without_dots(&Path::new(&job.working_directory).join(file)))
+    let node = job.nodes.first().filter(|_| has_own_id);
+    let file = expand(
+        job.output_pattern(job.tasks.is_some()),
+        |letter| match letter {
+            'A' => Some(job.label.job().to_string()),
+            'J' | 'j' if has_own_id => Some(job.id.to_string()),
+            'N' => node.map(ToString::to_string),
+            'a' => task.map(|task| task.to_string()),
+            'x' => Some(job.name.clone()),
+            'u' => Some(job.user.clone()),
+            _ => None,
+        },
+    );
+    let file = without_dots(&Path::new(&job.working_directory).join(file));
+    Some(file).filter(|file| !file.starts_with("/dev"))
 }
 
 /// The file, or the folder that holds all those which it stands for.

@@ -1,8 +1,15 @@
 //! `burstd report`: what was charged in a period, beside what the machines cost.
 
+mod days;
+mod figures;
 mod formats;
+mod life;
 mod page;
+mod sums;
 mod tally;
+#[cfg(test)]
+mod tests;
+mod timeline;
 
 use std::path::PathBuf;
 
@@ -72,7 +79,7 @@ pub fn run(config: &Config, options: Options) -> Result<String> {
         .unwrap_or(Format::Table);
 
     let period = midnight(first)?..midnight(last.tomorrow()?)?;
-    let report = Ledger::open(config)?.read(|ledger| Report::of(ledger, period, now))?;
+    let report = Ledger::open(config)?.read(|ledger| Report::of(config, ledger, period, now))?;
     let text = match format {
         Format::Table => formats::text(&report),
         Format::Csv => formats::csv(&report)?,

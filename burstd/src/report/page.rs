@@ -1,27 +1,15 @@
 //! The report as one HTML file, with no script and nothing to load.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
-
-use azburst_policy::{Config, Period};
-use jiff::{SignedDuration, Timestamp};
+use azburst_policy::{Config, Dollars};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::formats::HEADINGS;
-use super::tally::{Life, Report};
-use azburst_planner::age;
-
-/// More would be too thin to see, and slow to open.
-const MOST_MACHINES_DRAWN: usize = 5000;
-
-/// Gaps between jobs of less than this part of the width are closed.
-const FINEST: u32 = 2000;
-
-const TICKS: i32 = 4;
+use super::days::Spending;
+use super::figures::{DAY_HEADINGS, HEADINGS};
+use super::tally::Report;
+use super::timeline::timeline;
 
 pub fn html(config: &Config, report: &Report) -> String {
     let title = format!("Azure costs of {}", config.cluster);
-    let row = |[name, figures @ ..]: [String; 8]| html! { tr { th { (name) } @for figure in figures { td { (figure) } } } };
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -34,19 +22,18 @@ pub fn html(config: &Config, report: &Report) -> String {
             body {
                 h1 { (title) }
                 p { (report.period()) }
-                div.scrolls {
-                    table {
-                        thead { (row(HEADINGS.map(String::from))) }
-                        tbody.total { (row(report.total.cells("Total"))) }
-                        @for (title, sums) in report.sections() {
-                            tbody {
-                                tr.section { th colspan="8" { "By " (title.to_lowercase()) } }
-                                @for (name, sums) in sums { (row(sums.cells(name))) }
-                            }
+                table.sums {
+                    (head(&HEADINGS))
+                    tbody.total { (row(&report.cells("Total", &report.total))) }
+                    @for (title, lines) in report.sections() {
+                        tbody {
+                            tr.section { th colspan=(HEADINGS.len()) scope="rowgroup" { (title) } }
+                            @for (name, sums) in lines { (row(&report.cells(name, sums))) }
                         }
                     }
                 }
                 @for note in report.notes() { p.note { (note) } }
+                @for spending in &report.spending { (by_day(report, spending)) }
                 h2 { "Machines" }
                 (timeline(&report.lives))
             }
@@ -55,89 +42,50 @@ pub fn html(config: &Config, report: &Report) -> String {
     page.into_string()
 }
 
-fn timeline(all: &[Life]) -> Markup {
-    let lives = &all[all.len().saturating_sub(MOST_MACHINES_DRAWN)..];
-    let start = lives.iter().map(|life| life.span.start).min();
-    let Some((start, end)) = start.zip(lives.iter().map(|life| life.span.end).max()) else {
-        return html! { p { "There was none in this period." } };
+fn head(headings: &[&str]) -> Markup {
+    html! { thead { tr { @for heading in headings { th scope="col" { (heading) } } } } }
+}
+
+fn row(cells: &[String]) -> Markup {
+    html! { tr { th scope="row" { (cells[0]) } @for figure in &cells[1..] { td { (figure) } } } }
+}
+
+fn by_day(report: &Report, spending: &Spending) -> Markup {
+    let days = &spending.days;
+    let Some((first, last)) = days.first().zip(days.last()) else {
+        return html! {};
     };
-    let whole = end.duration_since(start).max(SignedDuration::from_secs(1));
-    let percent = |from: Timestamp, to: Timestamp| {
-        let part = to.duration_since(from).max(SignedDuration::ZERO);
-        format!("{:.3}%", part.div_duration_f64(whole) * 100.0)
+    let costs = days.iter().map(|day| day.machine_dollars);
+    let top = costs
+        .chain(spending.daily_ceiling)
+        .max()
+        .unwrap_or_default();
+    let height = |dollars: Dollars| {
+        let part = dollars.millionths() as f64 / top.millionths().max(1) as f64;
+        format!("height: {:.2}%", part * 100.0)
     };
-    let bar = |class: &str, span: &Range<Timestamp>| {
-        html! {
-            rect class=(class) x=(percent(start, span.start)) width=(percent(span.start, span.end)) height="100%" {}
-        }
-    };
-    // By length too, so that a queue's node 10 comes after its node 9.
-    let mut lanes: BTreeMap<_, Vec<&Life>> = BTreeMap::new();
-    for life in lives {
-        let machine = &life.machine;
-        lanes
-            .entry((&machine.queue, machine.node.len(), &machine.node))
-            .or_default()
-            .push(life);
-    }
     html! {
-        p.legend {
-            @for (class, meaning) in [("boot", "boot"), ("jobs", "with a job"), ("idle", "idle")] {
-                svg { rect class=(class) width="100%" height="100%" {} } (meaning)
-            }
-            span.note { "Point at a machine for its size, cost and end." }
-        }
-        @if lives.len() < all.len() {
-            p.note { "These are the last " (lives.len()) " of " (all.len()) ". A shorter period shows the others." }
-        }
-        div.timeline {
-            @for ((.., node), lives) in lanes {
-                span { (node) }
-                svg role="img" aria-label={ "The machines of " (node) } {
-                    @for life in lives {
-                        g {
-                            title { (describe(life)) }
-                            (bar("idle", &life.span))
-                            (bar("boot", &(life.span.start..life.up)))
-                            @for busy in merged(&life.jobs, whole / FINEST as i32) { (bar("jobs", &busy)) }
-                        }
-                    }
+        section.spending {
+            h2 { (spending.title()) }
+            p { (report.verdict(spending)) }
+            div.chart role="img" aria-label="A bar for each day. The figures follow." {
+                span.scale { (report.amount(top)) }
+                @for day in days {
+                    div.day.reached[spending.reaches_ceiling(day)] style=(height(day.machine_dollars))
+                        title={ (day.day) ": " (report.amount(day.machine_dollars)) } {}
+                }
+                @if let Some(most) = spending.daily_ceiling {
+                    div.ceiling style=(height(most)) { span { "daily ceiling" } }
                 }
             }
-            span.note { "UTC" }
-            div.axis { @for tick in 0..=TICKS { span { ((start + whole / TICKS * tick).strftime("%b %d %H:%M")) } } }
+            div.axis { span { (first.day) } @if days.len() > 1 { span { (last.day) } } }
+            details {
+                summary { "Each day's figures" }
+                table {
+                    (head(&DAY_HEADINGS))
+                    tbody { @for day in days { (row(&report.day_cells(spending, day))) } }
+                }
+            }
         }
     }
-}
-
-fn describe(life: &Life) -> String {
-    let machine = &life.machine;
-    let end = match (&machine.reason, machine.retired) {
-        (Some(why), Some(_)) => format!("It went because {why}."),
-        _ => "It is still up.".into(),
-    };
-    format!(
-        "{}, {}{}: {} from {}, {}. {end}",
-        machine.vm,
-        machine.size,
-        if machine.spot { " on Spot" } else { "" },
-        Period::from_seconds(age(life.span.end, life.span.start)),
-        life.span.start.strftime("%b %d %H:%M:%S"),
-        life.cost,
-    )
-}
-
-/// Each at least `finest` long, so that the shortest job shows.
-fn merged(spans: &[Range<Timestamp>], finest: SignedDuration) -> Vec<Range<Timestamp>> {
-    let mut sorted = spans.to_vec();
-    sorted.sort_by_key(|span| span.start);
-    let mut merged: Vec<Range<Timestamp>> = Vec::new();
-    for span in sorted {
-        let end = span.end.max(span.start + finest);
-        match merged.last_mut() {
-            Some(last) if span.start <= last.end + finest => last.end = last.end.max(end),
-            _ => merged.push(span.start..end),
-        }
-    }
-    merged
 }

@@ -14,9 +14,9 @@ use crate::availability::{Availability, availability};
 use crate::slurm::SlurmView;
 
 /// Slurm powers an idle node down. This long after it should have, its configuration is wrong.
-pub(super) const OVERDUE: u64 = 300;
+pub const OVERDUE: u64 = 300;
 
-pub(super) fn is_warm(node: &NodeName, queue: &Queue) -> bool {
+pub fn is_warm(node: &NodeName, queue: &Queue) -> bool {
     let number = node
         .as_str()
         .rsplit('-')

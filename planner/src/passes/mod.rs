@@ -20,6 +20,7 @@ use azburst_policy::Config;
 use jiff::Timestamp;
 
 pub use evacuation::EVACUATION_LEAD;
+pub use idle::{OVERDUE, is_warm};
 
 use crate::action::Action;
 use crate::azure::AzureView;
