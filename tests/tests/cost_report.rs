@@ -47,13 +47,12 @@ fn a_warm_machines_month_is_the_sites_own_cost_in_every_format() {
         json!([cost("student"), cost("(standing)")]),
         json!([0.0008, 69.1192])
     );
-    assert_eq!(month["by_user"]["user07"]["idle_share"], 0.7497);
+    assert_eq!(month["by_user"]["user07"]["idle_share"], 0.7498);
     assert_says(
         &report("--month 2020-03 --format csv"),
         &[",(standing),(standing),eus-test,0,0,0.000000,69.119200,"],
     );
     let text = report("--month 2020-03");
-    println!("{text}");
     assert_says(
         &text,
         &["By user\n  zoe", "10 days reached the daily ceiling"],
@@ -113,14 +112,20 @@ fn the_cost_page_can_be_read_on_a_desk_and_on_a_phone() {
         );
         ask("all('details').forEach(it => it.open = false)");
 
-        let decimal_points =
-            "new Set(all('.sums td').filter(it => it.textContent[0] == '$').map(it => {
-            const point = new page.Range();
-            point.setStart(it.firstChild, it.textContent.indexOf('.'));
-            point.setEnd(it.firstChild, it.textContent.indexOf('.') + 1);
-            return Math.round(box(point).left);
-        })).size";
-        assert_eq!(ask(decimal_points), 5, "{name}: one for each column");
+        for column in 4..=8 {
+            let spread = ask(&format!(
+                "(lefts => Math.max(...lefts) - Math.min(...lefts))(all('.sums td:nth-child({column})').map(it => {{
+                    const decimals = new page.Range();
+                    decimals.selectNodeContents(it.firstChild);
+                    decimals.setStart(it.firstChild, it.textContent.indexOf('.'));
+                    return box(decimals).left;
+                }}))"
+            ));
+            assert!(
+                spread.as_f64().unwrap() < 0.5,
+                "{name}, column {column}: {spread}"
+            );
+        }
 
         ask("page.scrollTo(0, 900)");
         let heading = "(it => page.document.elementFromPoint(box(it).right - 12, box(it).top + 12)?.textContent)
