@@ -45,6 +45,9 @@ fn tail_waits_for_an_azure_job_prints_as_it_writes_and_ends_with_it() {
     let refusal = sandbox.user2().refused(&format!("azjob {job} --tail"));
     assert_says(&refusal, &["another user's"]);
 
+    let connection = "pgrep -x ssh -P $(pgrep -u user1 -x azjob)";
+    user.ok(&format!("kill $({connection})"));
+    wait_for_words(&user, "told", "It will try again");
     sandbox.end_jobs();
     assert_eq!(following.wait().unwrap().code(), Some(0));
     assert_eq!(user.read("seen"), "first\nlast");
@@ -127,6 +130,16 @@ fn tail_follows_a_job_at_the_site_through_a_restart_of_slurmctld() {
     user.ok("touch go");
     assert_eq!(following.wait().unwrap().code(), Some(0));
     assert_eq!(user.read("seen"), "first\nlast");
+
+    user.write("both.sh", "#!/bin/sh\necho both\n");
+    let parts = user.submit("-n1 : -n1 both.sh");
+    assert_eq!(
+        user.azjob(parts)["output"],
+        format!("/home/user1/slurm-{parts}.out")
+    );
+    let second = user.ok(&format!("azjob {parts}+1"));
+    assert!(!second.contains("Output"), "{second}");
+    tail(&user, &format!("{parts}+1"), 0, "both\n");
 
     let long = user.submit("--wrap 'seq 500000'");
     sandbox.wait_for_success(long);

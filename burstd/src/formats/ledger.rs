@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use super::{installed, or_dash};
 use crate::ledger::Ledger;
+use crate::report::Report;
 
 const BEGAN: i64 = 1_798_602_593;
 
@@ -278,4 +279,22 @@ fn version_2_keeps_a_members_limit_and_the_job_that_has_passed_the_gate() {
         ..Job::default()
     };
     assert_eq!(ledger.refuse(&config, &[running]).unwrap(), []);
+}
+
+#[test]
+fn each_version_gives_a_report_whose_users_and_days_add_up_to_its_total() {
+    for sample in ["v1/burstd/ledger.sqlite", "v2/burstd/ledger.sqlite"] {
+        let (config, _folder) = installed(sample, "ledger.sqlite");
+        let period = at(0)..at(86_400);
+        let ledger = Ledger::open(&config).unwrap();
+        let report = Report::of(&config, &ledger, period, at(50_000)).unwrap();
+        let total = report.total.machine_dollars;
+        let users = report.by_user.values().map(|sums| sums.machine_dollars);
+        let days = report.spending[0]
+            .days
+            .iter()
+            .map(|day| day.machine_dollars);
+        assert_eq!([users.sum::<Dollars>(), days.sum()], [total; 2], "{sample}");
+        assert!(report.by_user["user1"].job_dollars > Dollars::default());
+    }
 }

@@ -21,7 +21,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use crate::ledger::{Ledger, day_of};
-use tally::Report;
+pub use tally::Report;
 
 #[derive(Debug, Args)]
 pub struct Options {
