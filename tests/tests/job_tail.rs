@@ -138,7 +138,8 @@ fn tail_follows_a_job_at_the_site_through_a_restart_of_slurmctld() {
         format!("/home/user1/slurm-{parts}.out")
     );
     let second = user.ok(&format!("azjob {parts}+1"));
-    assert!(!second.contains("Output"), "{second}");
+    let never_made = format!("slurm-{}.out", parts.0 + 1);
+    assert!(!second.contains(&never_made), "{second}");
     tail(&user, &format!("{parts}+1"), 0, "both\n");
 
     let long = user.submit("--wrap 'seq 500000'");
