@@ -94,14 +94,18 @@ pub fn named_in(script: &str, user: &str, home: &Path, folder: &Path) -> Vec<Nam
 /// `need` is the path, or the nearest folder above it that exists.
 pub fn refusal_for(path: &Path, need: &Path) -> String {
     let [path, need] = [path, need].map(|it| without_dots(it).to_string_lossy().into_owned());
-    let quote = if need.contains([' ', '\t', '#']) {
-        "\""
-    } else {
-        ""
-    };
+    let need = for_directive(&need);
     format!(
-        "The script uses {path}, which the job will not have in Azure. Add the line `#SBATCH --needs={quote}{need}{quote}`."
+        "The script uses {path}, which the job will not have in Azure. Add the line `#SBATCH --needs={need}`."
     )
+}
+
+/// `sbatch` has quotes and backslashes, but unlike a shell it obeys a backslash in either quote.
+pub fn for_directive(text: &str) -> String {
+    match text.contains(|c: char| c.is_whitespace() || "#'\"\\".contains(c)) {
+        true => format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")),
+        false => text.into(),
+    }
 }
 
 type Text<'a> = Peekable<Chars<'a>>;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use azburst_policy::script_paths::for_directive;
+
 use super::answers::Answers;
 use super::form::Kind;
 use super::job::JobSpec;
@@ -67,14 +69,6 @@ fn directives(job: &JobSpec) -> Vec<String> {
         _ => {}
     }
     options
-}
-
-/// `sbatch` has quotes and backslashes, but unlike a shell it obeys a backslash in either quote.
-fn for_directive(text: &str) -> String {
-    match text.contains(|c: char| c.is_whitespace() || "#'\"\\".contains(c)) {
-        true => format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")),
-        false => text.into(),
-    }
 }
 
 /// Whether the script's shell would run or expand a part of the command outside its launcher.

@@ -4,6 +4,7 @@ use anyhow::Result;
 use azburst_policy::Dollars;
 use azburst_text::table;
 
+use super::boots::{self, UsualBoot};
 use super::figures::{DAY_HEADINGS, HEADINGS};
 use super::tally::Report;
 
@@ -25,6 +26,13 @@ pub fn text(report: &Report) -> String {
         let (title, verdict) = (spending.title(), report.verdict(spending));
         let days = aligned(DAY_HEADINGS, rows.collect());
         parts.push(format!("{title}\n{days}{verdict}\n"));
+    }
+    if !report.boots.is_empty() {
+        let rows = aligned(
+            boots::HEADINGS,
+            report.boots.iter().map(UsualBoot::cells).collect(),
+        );
+        parts.push(format!("{}\n{rows}{}\n", boots::TITLE, boots::TERMS));
     }
     parts.push(report.notes().join("\n") + "\n");
     parts.join("\n")

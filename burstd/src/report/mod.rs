@@ -1,5 +1,6 @@
 //! `burstd report`: what was charged in a period, beside what the machines cost.
 
+mod boots;
 mod days;
 mod figures;
 mod formats;

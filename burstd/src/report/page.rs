@@ -3,6 +3,7 @@
 use azburst_policy::{Config, Dollars};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use super::boots;
 use super::days::Spending;
 use super::figures::{DAY_HEADINGS, HEADINGS};
 use super::tally::Report;
@@ -34,6 +35,14 @@ pub fn html(config: &Config, report: &Report) -> String {
                 }
                 @for note in report.notes() { p.note { (note) } }
                 @for spending in &report.spending { (by_day(report, spending)) }
+                @if !report.boots.is_empty() {
+                    h2 { (boots::TITLE) }
+                    table {
+                        (head(&boots::HEADINGS))
+                        tbody { @for boot in &report.boots { (row(&boot.cells())) } }
+                    }
+                    p.note { (boots::TERMS) }
+                }
                 h2 { "Machines" }
                 (timeline(&report.lives))
             }

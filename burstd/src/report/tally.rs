@@ -12,6 +12,7 @@ use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
+use super::boots::UsualBoot;
 use super::days::{Spending, spending};
 use super::life::{Costs, Life, Run};
 use super::midnight;
@@ -58,6 +59,7 @@ pub struct Report {
     pub by_queue: BTreeMap<String, Sums>,
     pub rows: Vec<Row>,
     pub spending: Vec<Spending>,
+    pub boots: Vec<UsualBoot>,
     pub left_out: [&'static str; 5],
     pub warnings: Vec<String>,
     #[serde(skip)]
@@ -210,6 +212,7 @@ impl Tally {
             by_queue: by(|who| &who.queue),
             rows: self.rows,
             spending: spending(config, day_of(period.start), earlier, &lives)?,
+            boots: Vec::new(),
             left_out: LEFT_OUT,
             warnings,
             lives,
@@ -230,6 +233,8 @@ impl Report {
         let earlier = ledger.machines(before.start, before.end)?.into_iter();
         let earlier = Vec::from_iter(earlier.map(|machine| Life::new(machine, &before, now)));
         let mut report = tally.finish(config, &period, &earlier)?;
+        let boots = ledger.boots(period.start, period.end)?;
+        report.boots.extend(boots.into_iter().map(UsualBoot::of));
         let (began, swept) = ledger.coverage()?;
         if began > period.start {
             report
