@@ -102,6 +102,20 @@ fn tail_follows_a_requeued_job_from_the_start_of_its_next_attempt() {
 }
 
 #[test]
+fn tail_follows_the_one_script_of_a_heterogeneous_job_by_any_component() {
+    let sandbox = Sandbox::up();
+    let user = sandbox.user1();
+    user.write("both.sh", "#!/bin/sh\necho both\n");
+    let job = user.submit(&format!("{AZURE} -n1 : {AZURE} -n1 both.sh"));
+    tail(&user, &format!("{job}+1"), 0, "both\n");
+    let output = format!("/home/user1/slurm-{job}.out");
+    assert_eq!(user.azjob(job)["output"], output);
+    let second = user.ok(&format!("azjob {job}+1"));
+    let never_made = format!("slurm-{}.out", job.0 + 1);
+    assert!(!second.contains(&never_made), "{second}");
+}
+
+#[test]
 fn tail_finds_the_output_in_a_project_folder() {
     let sandbox = Sandbox::builder()
         .yaml("sync: {project_dirs: [/project]}")
@@ -130,17 +144,6 @@ fn tail_follows_a_job_at_the_site_through_a_restart_of_slurmctld() {
     user.ok("touch go");
     assert_eq!(following.wait().unwrap().code(), Some(0));
     assert_eq!(user.read("seen"), "first\nlast");
-
-    user.write("both.sh", "#!/bin/sh\necho both\n");
-    let parts = user.submit("-n1 : -n1 both.sh");
-    assert_eq!(
-        user.azjob(parts)["output"],
-        format!("/home/user1/slurm-{parts}.out")
-    );
-    let second = user.ok(&format!("azjob {parts}+1"));
-    let never_made = format!("slurm-{}.out", parts.0 + 1);
-    assert!(!second.contains(&never_made), "{second}");
-    tail(&user, &format!("{parts}+1"), 0, "both\n");
 
     let long = user.submit("--wrap 'seq 500000'");
     sandbox.wait_for_success(long);
