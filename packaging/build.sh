@@ -64,7 +64,7 @@ stage() {
         ours=azburst-login on_debian=passwd on_red_hat=shadow-utils
         put_program burst-node
         # No hook starts or stops these: an image is made, and never upgraded in place.
-        for unit in burst-node azburst-munged azburst-slurmd azburst-rebooted; do
+        for unit in burst-node azburst-munged azburst-slurmd azburst-early azburst-rebooted; do
             put "packaging/systemd/$unit.service" "usr/lib/systemd/system/$unit.service"
         done
         put packaging/sysctl.conf usr/lib/sysctl.d/60-azburst.conf

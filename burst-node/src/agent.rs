@@ -58,6 +58,7 @@ fn serve(boot: Boot, watch: &Arc<OrphanWatch>) -> Result<()> {
     let joined = retry(watch, || client.join(&boot.join))?;
     info!(node = boot.node.as_str(), "joined");
 
+    let finish_mounts = mounts::begin(&joined.mounts);
     let (site, homes) = match become_trusted(&boot, &joined) {
         Ok(started) => started,
         Err(error) => {
@@ -73,7 +74,7 @@ fn serve(boot: Boot, watch: &Arc<OrphanWatch>) -> Result<()> {
 
     // Nothing gets past a failed mount: a job would otherwise run without its files.
     let served = check_memory(&joined)
-        .and_then(|()| mounts::mount_all(&joined.mounts))
+        .and_then(|()| finish_mounts())
         .and_then(|()| prepare::run_boot_script(&joined.duties))
         .and_then(|()| crate::scratch::provide())
         .and_then(|()| slurm_paths::provide(&joined.site, &boot.node, bin_dir))

@@ -5,16 +5,18 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use azburst_policy::config::Mount;
 
-/// The first is the homes'.
-pub fn mount_all(mounts: &[Mount]) -> Result<()> {
-    let Some((homes, shared)) = mounts.split_first() else {
-        return Ok(());
-    };
-    mount(&Mount {
+/// The first is the homes'. It is begun at once, since it is out of every other step's way. What this
+/// returns waits for it, and mounts the rest.
+pub fn begin(mounts: &[Mount]) -> impl FnOnce() -> Result<()> {
+    let homes = mounts.first().map(|homes| Mount {
         target: crate::homes::EXPORT.into(),
         ..homes.clone()
-    })?;
-    shared.iter().try_for_each(mount)
+    });
+    let mounting = std::thread::spawn(move || homes.iter().try_for_each(mount));
+    move || {
+        mounting.join().expect("it does not panic")?;
+        mounts.iter().skip(1).try_for_each(mount)
+    }
 }
 
 /// mount(8) itself keeps trying an NFS server for two minutes.

@@ -57,19 +57,26 @@ installed=$(slurmd -V | awk '{ print $NF }')
 burst-node --version >/dev/null || fail "burst-node does not run. Install azburst-node"
 
 # burst-node starts munged and slurmd, once it has the key and the homes. The rest would look for
-# updates at each boot, or crawl the homes. Masking needs no running systemd.
+# updates or tend the disks at each boot, or crawl the homes. Masking needs no running systemd.
 mkdir -p /etc/systemd/system
 for unit in munge.service slurmd.service slurmctld.service unattended-upgrades.service apt-daily.timer \
     apt-daily-upgrade.timer motd-news.timer dnf-makecache.timer dnf-automatic.timer plocate-updatedb.timer \
-    mlocate-updatedb.timer; do
+    mlocate-updatedb.timer man-db.timer dpkg-db-backup.timer fstrim.timer e2scrub_all.timer e2scrub_reap.service \
+    ModemManager.service; do
     ln -sf /dev/null "/etc/systemd/system/$unit"
 done
 # Slurm reaches each machine on ports that the subnet's rules already guard.
 [ ! -e /usr/lib/systemd/system/firewalld.service ] || ln -sf /dev/null /etc/systemd/system/firewalld.service
 
 mkdir -p /etc/systemd/system/multi-user.target.wants /etc/cloud/cloud.cfg.d
-ln -sf /usr/lib/systemd/system/azburst-rebooted.service /etc/systemd/system/multi-user.target.wants/
-printf '%s\n' 'package_update: false' 'package_upgrade: false' >/etc/cloud/cloud.cfg.d/99-azburst.cfg
+ln -sf /usr/lib/systemd/system/azburst-{early,rebooted}.service /etc/systemd/system/multi-user.target.wants/
+cat >/etc/cloud/cloud.cfg.d/99-azburst.cfg <<END
+package_update: false
+package_upgrade: false
+ssh_genkeytypes: [ed25519]
+no_ssh_fingerprints: true
+ssh: {emit_keys_to_console: false}
+END
 
 if has selinuxenabled && selinuxenabled; then
     setsebool -P use_nfs_home_dirs on

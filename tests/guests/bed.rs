@@ -12,14 +12,23 @@ pub const LONGEST_JOB_SECONDS: u64 = 900;
 /// The machines of `sticky` keep what they have learnt for so long that no test outlasts it by chance.
 pub const STICKY_SECONDS: u64 = 20;
 
+const COMPUTE: &str = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/azburst/providers/Microsoft.Compute";
+
 /// Only the queue `built` boots it, so a new version of it changes no other test.
-const OWN_IMAGE: &str = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/azburst/providers/Microsoft.Compute/galleries/azburst/images/node-eastus";
+const OWN_IMAGE: &str = "galleries/azburst/images/node-eastus";
 
 static SANDBOX: LazyLock<Option<Mutex<Sandbox>>> =
     LazyLock::new(|| std::panic::catch_unwind(start).ok().map(Mutex::new));
 
 /// The packages, as a tar archive.
 static PACKAGES: OnceLock<Vec<u8>> = OnceLock::new();
+
+/// Its one machine goes soon after its job.
+fn brief_queue(name: &str, image: &str) -> String {
+    format!(
+        "queues: {{{name}: {{region: eastus, accounts: [azr_test], size: Standard_F1s_v2, cores: 1, memory: 1500M, machines: 1, max_time: 30m, idle_time: 10s, vm: {{image: {COMPUTE}/{image}}}}}}}"
+    )
+}
 
 fn start() -> Sandbox {
     let packages = tempfile::tempdir().unwrap();
@@ -39,7 +48,9 @@ fn start() -> Sandbox {
         .guests(packages.path())
         .yaml("queues: {eus-test: {size: Standard_F1s_v2, cores: 1, memory: 1500M, machines_per_job: 2, idle_time: 1h}}")
         .yaml("queues: {sticky: {region: westus, accounts: [azr_test], size: Standard_F2s_v2, cores: 2, memory: 3G, machines: 1, max_time: 30m, idle_time: 60s}}")
-        .yaml(&format!("queues: {{built: {{region: eastus, accounts: [azr_test], size: Standard_F1s_v2, cores: 1, memory: 1500M, machines: 1, max_time: 30m, idle_time: 10s, vm: {{image: {OWN_IMAGE}}}}}}}"))
+        .yaml(&brief_queue("built", OWN_IMAGE))
+        .yaml(&brief_queue("tuned", "galleries/azburst/images/node"))
+        .yaml(&brief_queue("untuned", "images/azburst-node"))
         .yaml("queues: {disks: {region: eastus, accounts: [azr_test], size: Standard_D2ds_v6, cores: 2, memory: 3G, machines: 1, max_time: 30m, idle_time: 60s}}")
         .yaml(azburst_tests::WITH_PROJECTS)
         .yaml(&format!("regions: {{westus: {{home: {{mount: {{options: '{options}'}}}}}}}}"))

@@ -86,7 +86,7 @@ fn no_job_reads_a_stale_file_after_a_push() {
     );
 }
 
-/// Emulation is so slow that a cache of two seconds would expire by itself. This one does not.
+/// Emulation is so slow that a cache of three seconds would expire by itself. This one does not.
 #[test]
 #[ignore = "needs guests"]
 fn the_gate_gets_past_a_cache_that_would_hide_the_push_alone_and_beside_another_job() {

@@ -3,6 +3,7 @@
 //! `make test-vm` runs them one at a time. They share one sandbox, since its guests take minutes to boot.
 
 mod bed;
+mod boot;
 mod caches;
 mod file_server;
 mod image;

@@ -61,9 +61,9 @@ pub struct Mount {
 }
 
 /// A push writes behind a warm machine's NFS cache. With these the machine never remembers that a file
-/// was absent, and nothing else for more than two seconds, which the gate can wait out. With no cache
+/// was absent, and nothing else for more than three seconds, which the gate can wait out. With no cache
 /// at all, a Python import makes fifteen times the calls.
-const NFS_OPTIONS: &str = "hard,nosuid,nodev,lookupcache=positive,actimeo=2";
+const NFS_OPTIONS: &str = "hard,nosuid,nodev,lookupcache=positive,actimeo=3";
 
 /// The file server keeps each shared folder under this one, at its whole path.
 const SHARED_EXPORT: &str = "/export/shared";

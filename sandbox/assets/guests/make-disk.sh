@@ -17,10 +17,10 @@ login)
     add azsync azburst-login azburst-controller
     chroot "$root" sh -ec 'dpkg --install /srv/debs/*.deb; dpkg --unpack /srv/packages/*; rm /srv/packages/*'
     ;;
-machine)
+machine | untuned-*)
     add azsync azburst-login azburst-node
     chroot "$root" sh -ec 'dpkg --install /srv/packages/*; rm /srv/packages/*'
-    chroot "$root" azburst-image "$4"
+    [ "$role" != machine ] || chroot "$root" azburst-image "$4"
     ;;
 esac
 # Or the first boot would bring the caches of libraries and devices up to date again.

@@ -43,6 +43,8 @@ pub(crate) enum Disk {
     Stock,
     /// An image that was there from the start.
     Prepared,
+    /// A managed image. In a guest it has azburst's packages, and none of `azburst-image`'s tuning.
+    Untuned,
     /// What the VM of this name had when it was deallocated.
     Captured(String),
 }

@@ -230,6 +230,7 @@ impl Cloud {
             _ if id.is_empty() && spec.subnet.to_lowercase().ends_with("/servers") => {
                 return Ok(Disk::Stock);
             }
+            ["images", "azburst-node"] => return Ok(Disk::Untuned),
             _ => return Ok(Disk::Prepared),
         };
         let Some(image) = Image::in_gallery("azburst", definition) else {

@@ -120,7 +120,7 @@ impl Image {
     pub fn with_disk(&self, disk: &Disk) -> Self {
         match disk {
             Disk::Stock => Self::of(self.stock.clone()),
-            Disk::Prepared => self.clone(),
+            Disk::Prepared | Disk::Untuned => self.clone(),
             Disk::Captured(vm) => Self::of(format!("{}:{}", captured(vm), self.stock)),
         }
     }
@@ -135,6 +135,11 @@ impl Image {
                 role
             }
             Disk::Prepared => "machine".into(),
+            Disk::Untuned => {
+                let role = format!("untuned-{vm}");
+                make_disk(&role, *release, packages)?;
+                role
+            }
             Disk::Captured(vm) => format!("captured-{vm}"),
         })
     }
