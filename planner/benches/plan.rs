@@ -94,7 +94,7 @@ fn rounds(nodes: u32, cold: bool) -> [Duration; 2] {
 }
 
 fn main() {
-    println!("one planning round, median of {ROUNDS} (target: 50 ms and 12 times)");
+    println!("one planning round, median of {ROUNDS} (target: 50 ms and 15 times)");
     for (cold, caches) in [(true, "cold caches"), (false, "back to back")] {
         let (small, large) = (rounds(1_000, cold), rounds(10_000, cold));
         for (at, what) in ["launching every node", "every node up"].iter().enumerate() {

@@ -87,7 +87,7 @@ impl Reconciler {
             state.record(&mut actions, slurm.is_some(), now, |state, action| {
                 shared.track(
                     "writing a VM's request",
-                    add_request_and_token(action, &settings, shared),
+                    add_request_and_token(action, &settings, &shared),
                 );
                 logging::action(state, action, &shared.counters, now);
             });

@@ -1,9 +1,11 @@
 //! Measures burstd at rest, and in a burst of 1,000 machines against ARM's rate limits.
 
+mod crowd;
+
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
-use azburst_tests::{AZURE, Received, Sandbox, wait_for, wait_until};
+use azburst_tests::{AZURE, Received, Sandbox, Shell, wait_for, wait_until};
 
 const MACHINES: usize = 1000;
 /// 200 at once, and then 10 a second.
@@ -16,6 +18,13 @@ fn seconds_now() -> f64 {
 
 fn of_burstd(sandbox: &Sandbox, file: &str) -> String {
     (sandbox.admin()).ok(&format!("cat /proc/$(pgrep -of 'burstd ru[n]')/{file}"))
+}
+
+fn peak_megabytes(host: &Shell, pattern: &str) -> u32 {
+    let peak = host.ok(&format!(
+        "awk '/^VmHWM/ {{ print $2 }}' /proc/$(pgrep -of '{pattern}')/status"
+    ));
+    peak.trim().parse::<u32>().unwrap() / 1024
 }
 
 /// With the commands that it has run.
@@ -42,7 +51,9 @@ fn report_pace(sandbox: &Sandbox, program: &str, method: &str) {
     let accepted = wait_for(&format!("{MACHINES} of {method}"), 300, || {
         sleep(Duration::from_secs(5));
         let mut calls = sandbox.azure().requests();
-        calls.retain(|call| call.method == method && call.status < 300);
+        calls.retain(|call| {
+            call.method == method && call.status < 300 && call.path.contains("/eus-test-")
+        });
         (calls.len() >= MACHINES).then_some(calls)
     });
     let asked = sandbox.admin().ok(&format!("head -1 /tmp/{program}.times"));
@@ -55,7 +66,7 @@ fn report_pace(sandbox: &Sandbox, program: &str, method: &str) {
     println!("first {method} accepted: {first:.1} s after Slurm's call (target: 2)");
     let ratio = took / ARM_ALLOWS;
     println!(
-        "{MACHINES} of {method} accepted: {took:.1} s, {ratio:.2} times ARM's 80 s (target: 1.1)"
+        "{MACHINES} of {method} accepted: {took:.1} s, {ratio:.2} times ARM's 80 s (target: 1.03)"
     );
 }
 
@@ -71,6 +82,10 @@ fn on_premises_start(sandbox: &Sandbox) -> f64 {
 
 fn in_a_burst(sandbox: &Sandbox) {
     let admin = sandbox.admin();
+    crowd::gather(sandbox);
+    sandbox
+        .azure()
+        .tell("set boots=false create_time=240 delete_time=20");
     for program in ["resume", "suspend"] {
         let note = format!("/bin/date +%s.%N >>/tmp/{program}.times");
         admin.ok(&format!("sed -i '1a {note}' /etc/azburst/{program}"));
@@ -87,10 +102,13 @@ fn in_a_burst(sandbox: &Sandbox) {
         admin.exists("/tmp/resume.times")
     });
     let mut starts = Vec::new();
-    for _ in 0..5 {
-        sleep(Duration::from_secs(5));
-        starts.push(on_premises_start(sandbox));
-    }
+    std::thread::scope(|scope| {
+        scope.spawn(|| crowd::let_in_and_report(sandbox));
+        for _ in 0..5 {
+            sleep(Duration::from_secs(5));
+            starts.push(on_premises_start(sandbox));
+        }
+    });
     let began = Instant::now();
     admin.ok("scontrol reconfigure");
     println!(
@@ -101,7 +119,13 @@ fn in_a_burst(sandbox: &Sandbox) {
     println!("on-premises jobs started in {starts:.1?} s, the last just after it (target: 2)");
     report_pace(sandbox, "resume", "PUT");
 
-    let queue = sandbox.burstd_status()["queues"][0].take();
+    let queue = sandbox.burstd_status()["queues"].take();
+    let queue = queue
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["name"] == "eus-test")
+        .unwrap();
     let count = |key: &str| queue[key].as_array().unwrap().len();
     let (machines, jobs) = (count("machines"), count("waiting_jobs"));
     admin.ok("scancel -p eus-test -t pending && scancel -p eus-test");
@@ -109,22 +133,14 @@ fn in_a_burst(sandbox: &Sandbox) {
         "scontrol update 'nodename=eus-test-[1-{MACHINES}]' state=power_down_force"
     ));
     report_pace(sandbox, "suspend", "DELETE");
-    sandbox.azure().wait_until_empty(120);
+    wait_until("only the crowd's machines are left", 120, || {
+        sandbox.azure().machines().len() == 4
+    });
 
-    let status = of_burstd(sandbox, "status");
-    let peak = status
-        .lines()
-        .find(|line| line.starts_with("VmHWM"))
-        .unwrap();
-    let megabytes = peak
-        .split_whitespace()
-        .nth(1)
-        .unwrap()
-        .parse::<u32>()
-        .unwrap()
-        / 1024;
+    let burstd = peak_megabytes(&admin, "burstd ru[n]");
+    let mover = peak_megabytes(&sandbox.on("login", "root"), "azsync move[r]");
     println!(
-        "peak memory, with {machines} machines and {jobs} jobs not yet running: {megabytes} MB (target: 100)"
+        "peak memory, with {machines} machines and {jobs} jobs not yet running: burstd {burstd} MB, the mover {mover} MB (target: 150)"
     );
     let requests = sandbox.azure().requests();
     let refused = requests.iter().filter(|call| call.status == 429).count();
@@ -163,9 +179,7 @@ fn after_an_eviction() {
 fn main() {
     after_an_eviction();
     let large = Sandbox::builder()
-        .boot(240)
-        .azure("boots=false")
-        .azure("delete_time=20")
+        .yaml(crowd::QUEUE)
         .yaml(&format!("queues: {{eus-test: {{machines: {MACHINES}}}}}"))
         .up();
     let quiet = Sandbox::up();

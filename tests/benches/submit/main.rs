@@ -3,6 +3,7 @@
 //! With arguments, it measures only the parts that they name.
 
 mod gate;
+mod held;
 mod projects;
 
 use std::thread::sleep;
@@ -12,13 +13,14 @@ use azburst_tests::{
     AZURE, Builder, Sample, Sandbox, Service, Shell, in_turn, wait_for, wait_until,
 };
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("site", at_the_site),
     ("unchanged", unchanged_home),
     ("any", any_home),
     ("loop", in_a_loop),
     ("warm", warm_job),
     ("cold", cold_job),
+    ("held", held::released_onto_its_machine),
     ("gate", gate::warm_job_and_result),
     ("array", gate::array),
     ("project", projects::one_folder_of_many),
@@ -56,7 +58,9 @@ fn with_pushed_home(builder: Builder) -> Sandbox {
 
 /// Slurm's scheduling as `burstd config` sets it, and as it is by default.
 fn schedulings() -> [(&'static str, Builder); 2] {
-    let default = Sandbox::builder().slurm_conf("SchedulerParameters=batch_sched_delay=3");
+    let default = Sandbox::builder()
+        .slurm_conf("SchedulerParameters=batch_sched_delay=3")
+        .slurm_conf("SlurmctldParameters=enable_configless");
     [
         ("azburst's settings", Sandbox::builder()),
         ("Slurm's default scheduling", default),
@@ -246,7 +250,7 @@ fn cold_job() {
         );
         sample
     });
-    judge("ms", ours.median(), 2000.0);
+    judge("ms at the 95th percentile", ours.percentile(95), 2500.0);
     println!("From the start of a VM's customData to slurmd's registration");
     show("those machines", &boots);
     judge("ms", boots.median(), 1000.0);

@@ -51,6 +51,7 @@ fn systemd_accepts_the_units() {
         "burstd.service",
         "azjob-web.service",
         "azburst-mover.service",
+        "azburst-early.service",
         "azburst-rebooted.service",
         "burst-node.service",
         "azburst-munged.service",
