@@ -23,16 +23,18 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use attempt::Attempt;
+use azburst_api::machine::HEARTBEAT_PERIOD;
 use azburst_api::machine::{GateSettings, end_of_limit};
 use azburst_api::{Client, Endpoint};
 use azburst_model::JobId;
 use azburst_plugin_protocol::gate::{Ending, GateRequest, Verdict};
 use azburst_plugin_protocol::{gate, handoff};
 use azburst_policy::NodeName;
+use azburst_policy::passwd::User;
 use azburst_policy::projects::View;
 use azburst_slurm::Slurm;
 use belongings::{Belongings, Tenancy};
@@ -201,6 +203,7 @@ impl Gate {
 
     /// Fails with a sentence for the job's owner.
     fn open_home(&self, uid: u32) -> Result<InUse<'_>, String> {
+        await_account(uid);
         let in_use = self
             .caches
             .refresh(uid, &self.homes.of(uid).unwrap_or_default());
@@ -226,6 +229,15 @@ impl Gate {
     fn flush(&self, uid: u32) -> Receiver<()> {
         self.caches
             .flush(uid, &self.homes.of(uid).unwrap_or_default())
+    }
+}
+
+/// A user who is new to the site reaches a warm machine's password file by a heartbeat, which their first
+/// job can overtake.
+fn await_account(uid: u32) {
+    let began = Instant::now();
+    while matches!(User::from_uid(uid), Ok(None)) && began.elapsed() < 3 * HEARTBEAT_PERIOD {
+        std::thread::sleep(Duration::from_millis(100));
     }
 }
 

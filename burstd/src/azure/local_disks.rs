@@ -42,6 +42,8 @@ impl LocalDisks {
         let is_wanted = options
             .ephemeral_disk
             .unwrap_or(options.disk_type == DiskType::default());
+        // If it is insisted on, it must at least name a kind of disk that the size has.
+        let system = system.or((options.ephemeral_disk == Some(true)).then_some(1));
         let system = system.filter(|_| is_wanted && self.can_hold_the_system);
         let system = system.map(|it| it + u64::from(options.trusted_launch) * FOR_TRUSTED_LAUNCH);
         let mut left = self;
@@ -103,7 +105,10 @@ mod tests {
                 scratch_megabytes,
             };
             assert_eq!(disks.layout(&options, Some(30)), expected, "{disks:?}");
-            assert_eq!(disks.layout(&options, None).placement, None);
+            assert_eq!(
+                disks.layout(&options, None).placement,
+                placement.filter(|_| asked.is_some())
+            );
         }
     }
 }

@@ -48,7 +48,14 @@ pub fn run() -> io::Result<()> {
             "the plugin and azsync are of different versions",
         )),
     };
-    if let Err(error) = result {
+    if result.is_err()
+        && job
+            .as_ref()
+            .is_some_and(|job| matches!(job.wait, Wait::NoPush(_)))
+    {
+        // A ticket would have the home pushed after all.
+        tell(Reply::Go);
+    } else if let Err(error) = result {
         let problem = format!("Your home was not pushed to Azure: {error}.");
         let is_held = job.is_none_or(|job| job.wait != Wait::ToTheEnd);
         let held = is_held.then_some(" The job waits, at no cost, until it has been.");
@@ -73,15 +80,22 @@ fn answer(job: &Submission, began: Instant) -> io::Result<()> {
         Wait::ToTheEnd => MAX_BURSTD_TIMEOUT,
     };
     let mut burstd = Burstd::new(&context.config, burstd_timeout);
-    let paths = Paths::new(context, job).map_err(io::Error::other)?;
-    let mut refusal = paths.not_pushed();
+    // A host without the home has no paths to judge.
+    let paths = Paths::new(context, job).ok();
+    let dangling_links = |until| {
+        paths
+            .as_ref()
+            .map(|it| it.dangling_links(until))
+            .unwrap_or_default()
+    };
+    let mut refusal = paths.as_ref().map(Paths::not_pushed).unwrap_or_default();
     refusal.extend(burstd.credit_refusal(&job.costs));
     if !refusal.is_empty() && tell(Reply::Refuse(refusal)) {
         return Ok(());
     }
     if let Wait::NoPush(_) = job.wait {
         let queue_state = burstd.queue_state(job.queues.clone());
-        warn(paths.dangling_links(Instant::now() + LINK_SEARCH_TIME));
+        warn(dangling_links(Instant::now() + LINK_SEARCH_TIME));
         warn(queue_state(began + burstd_timeout).warnings);
         tell(Reply::Go);
         return Ok(());
@@ -112,7 +126,7 @@ fn answer(job: &Submission, began: Instant) -> io::Result<()> {
     let last_look = deadline
         .map_or(Instant::now(), |end| end - LINK_SEARCH_TIME / 2)
         .min(Instant::now());
-    warn(paths.dangling_links(last_look + moment));
+    warn(dangling_links(last_look + moment));
     let waited_for = connection.as_mut().filter(|_| accepted.worth_waiting);
     // If the mover has gone, the next one finds the job by its ticket.
     let outcome: Option<Answer> =

@@ -25,7 +25,7 @@ impl Size {
     /// The sizes that every region lists. A PUT takes any other that is named like them.
     pub fn listed() -> impl Iterator<Item = Self> {
         let series = [
-            "D#s_v5", "D#as_v5", "D#ds_v5", "D#ps_v5", "D#s_v6", "E#s_v5", "F#s_v2",
+            "D#s_v5", "D#as_v5", "D#ds_v5", "D#ps_v5", "D#s_v6", "D#ds_v6", "E#s_v5", "F#s_v2",
         ];
         let named =
             move |cores| series.map(|name| format!("Standard_{}", name.replace('#', cores)));
