@@ -27,8 +27,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use attempt::Attempt;
-use azburst_api::machine::HEARTBEAT_PERIOD;
-use azburst_api::machine::{GateSettings, end_of_limit};
+use azburst_api::machine::{GateSettings, HEARTBEAT_PERIOD, end_of_limit};
 use azburst_api::{Client, Endpoint};
 use azburst_model::JobId;
 use azburst_plugin_protocol::gate::{Ending, GateRequest, Verdict};

@@ -1,7 +1,8 @@
 //! Opens the samples in `fixtures/` of what the plugin and the gate leave on a job.
 
-use azburst_model::{GateNote, Mark, Ran, WaitMethod};
+use azburst_model::{GateNote, Mark, Overflow, Ran, WaitMethod};
 use azburst_plugin_protocol::gate::{Orders, Pull};
+use azburst_policy::projects::View;
 
 fn column(number: usize) -> impl Iterator<Item = &'static str> {
     let rows = include_str!("../../../fixtures/v2/jobs/comments.txt").lines();
@@ -69,4 +70,24 @@ fn version_1_of_the_gates_note_keeps_a_no_requeue_beside_a_hold() {
     let (rest, note) = GateNote::split(row.trim_end());
     assert!(rest.ends_with("on 1 core]"), "{rest}");
     assert!(note.is_some_and(|note| note.no_requeue && note.returns == 1 && !note.stays));
+}
+
+#[test]
+fn version_1_of_a_jobs_needs_view_and_overflow_is_read_whole() {
+    let orders = include_str!("../../../fixtures/v2/jobs/orders-needs.json");
+    let orders: Orders = serde_json::from_str(orders).unwrap();
+    assert_eq!(orders.needs, ["/project/lab/p1/../current/genome"]);
+
+    let view = serde_json::from_str(include_str!("../../../fixtures/v2/jobs/view.json"));
+    let in_lab = |path| format!("/project/lab/{path}").into();
+    let expected = View {
+        attempt: 1_798_719_880,
+        paths: ["current", "p1", "ref/genome"].map(in_lab).into(),
+        denied: [in_lab("p1/private")].into(),
+    };
+    assert_eq!(view.ok(), Some(expected));
+
+    let mark = Overflow::in_comment(include_str!("../../../fixtures/v2/jobs/overflow.txt"));
+    let waits = mark.unwrap().0.into_iter().map(|(queue, wait)| format!("{queue} {wait}"));
+    assert_eq!(Vec::from_iter(waits), ["eus-test 30m"]);
 }
