@@ -64,8 +64,8 @@ stage() {
         ours=azburst-login on_debian=passwd on_red_hat=shadow-utils
         put_program burst-node
         # No hook starts or stops these: an image is made, and never upgraded in place.
-        for unit in burst-node azburst-munged azburst-slurmd azburst-early azburst-rebooted; do
-            put "packaging/systemd/$unit.service" "usr/lib/systemd/system/$unit.service"
+        for unit in burst-node.service azburst-{munged,slurmd,early,rebooted}.service azburst-booted.target; do
+            put "packaging/systemd/$unit" "usr/lib/systemd/system/$unit"
         done
         put packaging/sysctl.conf usr/lib/sysctl.d/60-azburst.conf
         put_tool azburst-image

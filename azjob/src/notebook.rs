@@ -36,6 +36,9 @@ pub struct Notebook {
     job: Option<JobId>,
     #[command(flatten)]
     resources: Resources,
+    /// A file or folder of a project that it needs besides its own folder; may be repeated
+    #[arg(long, value_name = "PATH", conflicts_with = "job")]
+    needs: Vec<String>,
     /// End it after this long with no running cell and no browser, or `never`
     #[arg(
         long,
@@ -94,7 +97,7 @@ impl Notebook {
         let home = UserHome::of_current_user()?;
         let (job, key) = match self.job {
             Some(job) => (job, Key::load(&home, job)?),
-            None => start(config, &home, self.resources, self.idle)?,
+            None => start(config, &home, self)?,
         };
         let address = reach(config, job, key.port)?;
         let Key {
@@ -134,15 +137,12 @@ impl Notebook {
 }
 
 /// The token goes in the job's environment, which unlike its arguments no other user can read.
-fn start(
-    config: &Config,
-    home: &UserHome,
-    resources: Resources,
-    idle: Idle,
-) -> Result<(JobId, Key)> {
+fn start(config: &Config, home: &UserHome, notebook: Notebook) -> Result<(JobId, Key)> {
+    let idle = notebook.idle;
     let form = Form {
         kind: Some(Kind::Lab),
-        resources,
+        resources: notebook.resources,
+        needs: Some(notebook.needs.join("\n")),
         ..Form::default()
     };
     let catalog = Catalog::read(config);

@@ -55,7 +55,13 @@ pub fn run() -> Result<()> {
 /// Returns when burstd has retired the machine, or will not have it.
 fn serve(boot: Boot, watch: &Arc<OrphanWatch>) -> Result<()> {
     let client = Client::new(boot.burstd.clone(), BURSTD_TIMEOUT)?;
-    let joined = retry(watch, || client.join(&boot.join))?;
+    let joined = retry(watch, || client.join(&boot.join));
+    // Azure gives a VM that it has moved off a failed host a fresh ephemeral disk, and its used token again.
+    if let Err(ApiError::Refused { status: 403, .. }) = joined {
+        warn!("burstd will never admit this machine. Powering off");
+        units::power_off()?;
+    }
+    let joined = joined?;
     info!(node = boot.node.as_str(), "joined");
 
     let finish_mounts = mounts::begin(&joined.mounts);
@@ -75,6 +81,7 @@ fn serve(boot: Boot, watch: &Arc<OrphanWatch>) -> Result<()> {
     // Nothing gets past a failed mount: a job would otherwise run without its files.
     let served = check_memory(&joined)
         .and_then(|()| finish_mounts())
+        .and_then(|()| units::start(units::BOOTED))
         .and_then(|()| prepare::run_boot_script(&joined.duties))
         .and_then(|()| crate::scratch::provide())
         .and_then(|()| slurm_paths::provide(&joined.site, &boot.node, bin_dir))

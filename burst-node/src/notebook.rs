@@ -3,6 +3,7 @@
 //! Jupyter's own culling is not used: it ends a quiet kernel, and loses its variables, the moment that
 //! a browser's connection drops.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -21,6 +22,12 @@ struct Worker {
     last_activity: Option<Timestamp>,
 }
 
+/// What a running server says of itself. Its owner's settings may have given it another token than azjob's.
+#[derive(Deserialize)]
+struct Server {
+    token: String,
+}
+
 struct Lab {
     http: Client,
     port: u16,
@@ -30,17 +37,21 @@ struct Lab {
 pub fn watch(port: u16, idle: Period) -> Result<()> {
     azburst_api::use_ring();
     let http = Client::builder().no_proxy().tls_certs_only([]);
+    let pause = (idle.duration() / 10).min(LONGEST_PAUSE);
+    let folder = std::env::var_os("JUPYTER_RUNTIME_DIR").context("JUPYTER_RUNTIME_DIR")?;
+    // It counts from the server's start, since importing JupyterLab over NFS is slow.
+    let token = loop {
+        match server_in(folder.as_ref()) {
+            Some(server) => break server.token,
+            None => std::thread::sleep(pause),
+        }
+    };
     let lab = Lab {
         // A connection that was kept would count as a browser's.
         http: http.pool_max_idle_per_host(0).build()?,
         port,
-        token: std::env::var("JUPYTER_TOKEN").context("JUPYTER_TOKEN")?,
+        token,
     };
-    let pause = (idle.duration() / 10).min(LONGEST_PAUSE);
-    // It counts from the server's first answer, since importing JupyterLab over NFS is slow.
-    while lab.call(Method::GET, "status").is_err() {
-        std::thread::sleep(pause);
-    }
     let (mut used, mut looked) = (Instant::now(), Timestamp::now());
     loop {
         let now = Timestamp::now();
@@ -61,6 +72,12 @@ pub fn watch(port: u16, idle: Period) -> Result<()> {
             return Ok(());
         }
     }
+}
+
+fn server_in(folder: &Path) -> Option<Server> {
+    let files = folder.read_dir().ok()?.flatten();
+    let mut files = files.filter(|it| it.file_name().as_encoded_bytes().starts_with(b"jpserver-"));
+    files.find_map(|it| serde_json::from_slice(&std::fs::read(it.path()).ok()?).ok())
 }
 
 impl Lab {

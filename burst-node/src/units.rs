@@ -4,6 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+pub const BOOTED: &str = "azburst-booted.target";
 pub const BURST_NODE: &str = "burst-node.service";
 pub const MUNGED: &str = "azburst-munged.service";
 pub const SLURMD: &str = "azburst-slurmd.service";

@@ -17,15 +17,13 @@ use azburst_policy::config::HostPort;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 
-use crate::azure::local_disks::DiskLayout;
+use crate::azure::local_disks::DiskLayouts;
 use crate::azure::prices::MachineType;
 use crate::images::Images;
 use crate::logging;
 use crate::privacy::Privacy;
 use crate::store::Store;
 use azburst_planner::{AzureView, Event, SlurmView, State};
-use azburst_policy::QueueName;
-use azburst_policy::config::VmSize;
 
 /// The configuration and the files that it names. SIGHUP replaces it whole, or not at all.
 pub struct Settings {
@@ -104,7 +102,7 @@ pub struct Shared {
     pub real_homes: Mutex<BTreeMap<u32, Home>>,
     pub overflowing: crate::daemon::Overflowing,
     /// The local disks of each queue's size, once Azure has said.
-    pub disk_layouts: RwLock<BTreeMap<(QueueName, VmSize), DiskLayout>>,
+    pub disk_layouts: RwLock<DiskLayouts>,
     /// Why a machine type has no price of today's. `None` until Azure has been asked once.
     pub price_troubles: RwLock<Option<BTreeMap<MachineType, String>>>,
     /// The jobs that have ended an attempt which is not charged yet.

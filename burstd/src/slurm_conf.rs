@@ -122,7 +122,7 @@ fn cluster_wide(config: &Config, release: SlurmRelease) -> Vec<(&'static str, St
 /// The lines for `slurm.conf`.
 pub fn slurm(config: &Config, release: SlurmRelease) -> String {
     let mut text = format!(
-        "# azburst, for Slurm {release}. To change a line, edit azburst.yaml and run `burstd config`.\n\
+        "# azburst, for Slurm {release}. To change a line, edit azburst.yaml and run `burstd setup`.\n\
          \n\
          # ---- These affect the WHOLE CLUSTER. Where slurm.conf already has the key, merge the values.\n"
     );

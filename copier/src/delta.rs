@@ -92,8 +92,12 @@ fn sample_at(source: &Source, offset: u64) -> Hash {
     hash(&bytes)
 }
 
-/// They only steer the work, so it does no harm if the file changes afterwards.
+/// They only steer the work, so it does no harm if the file changes afterwards. A file with holes has
+/// none, since the old version's data would fill them.
 pub fn samples_of(source: &Source) -> Vec<(u64, Hash)> {
+    if source.is_sparse() {
+        return Vec::new();
+    }
     let numbers = pieces_of(source);
     let count = Some(numbers.len() as u64).filter(|count| *count >= FEWEST_PIECES_TO_SAMPLE);
     let offsets = count.into_iter().flat_map(|count| {

@@ -73,7 +73,6 @@ ln -sf /usr/lib/systemd/system/azburst-{early,rebooted}.service /etc/systemd/sys
 cat >/etc/cloud/cloud.cfg.d/99-azburst.cfg <<END
 package_update: false
 package_upgrade: false
-ssh_genkeytypes: [ed25519]
 no_ssh_fingerprints: true
 ssh: {emit_keys_to_console: false}
 END

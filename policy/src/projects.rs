@@ -50,6 +50,9 @@ pub struct View {
     pub paths: BTreeSet<PathBuf>,
     /// What is under those, and the site does not let the user read.
     pub denied: BTreeSet<PathBuf>,
+    /// Those of the paths under which the site lets the user write nothing.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub read_only: BTreeSet<PathBuf>,
 }
 
 /// The way that the kernel would take to a path.

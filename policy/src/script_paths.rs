@@ -91,6 +91,14 @@ pub fn named_in(script: &str, user: &str, home: &Path, folder: &Path) -> Vec<Nam
     reader.found
 }
 
+/// What a task of Nextflow's links or copies into its folder, which it does only once its job runs.
+pub fn staged_by_nextflow(script: &str, folder: &Path) -> Vec<PathBuf> {
+    let lines = script.lines().skip_while(|line| *line != "nxf_stage() {");
+    let lines = lines.skip(1).take_while(|line| *line != "}");
+    let named = lines.flat_map(|line| named_in(line, "", folder, folder));
+    named.map(|it| it.path).collect()
+}
+
 /// `need` is the path, or the nearest folder above it that exists.
 pub fn refusal_for(path: &Path, need: &Path) -> String {
     let [path, need] = [path, need].map(|it| without_dots(it).to_string_lossy().into_owned());
@@ -346,6 +354,18 @@ mod tests {
         ] {
             assert_eq!(sure(script), [""; 0], "{script}");
         }
+    }
+
+    #[test]
+    fn what_nextflow_stages_is_found_in_each_of_its_modes() {
+        let script = "ls /p/no\nnxf_stage() {\n    true\n    # stage /p/no\n    rm -f a\n    \
+                      ln -s /p/my\\ reads a\n    mkdir -p d && cp -fRL /p/b d/b\n    ln -s ../c c\n}\nls /p/no";
+        let mut staged = staged_by_nextflow(script, "/w/t".as_ref());
+        staged.retain(|path| !without_dots(path).starts_with("/w/t"));
+        assert_eq!(
+            staged,
+            ["/p/my reads", "/p/b", "/w/t/../c"].map(PathBuf::from)
+        );
     }
 
     #[test]

@@ -22,6 +22,7 @@ run() {
 }
 
 case $* in
+"start "*.target) ;;
 "start --wait $unit") run ;;
 "start $unit") run & ;;
 "kill --signal=KILL $unit") kill -KILL "$(cat "/run/$unit.pid")" ;;

@@ -94,7 +94,7 @@ pub struct Options {
     /// Leave the movers stopped until `start NAME mover`
     #[arg(long)]
     pub without_mover: bool,
-    /// Install nothing of azburst, and add the host `image`, which the VMs are copies of
+    /// Install nothing of azburst, and start with an empty gallery
     #[arg(long)]
     pub bare: bool,
     /// Run the login node, the file server and the VMs as QEMU guests, with the .deb packages in this folder

@@ -178,7 +178,10 @@ fn try_to_judge_and_push(job: &Submitted, invocation: &Invocation) -> Result<Fil
     }
     places.respell(options);
     orders::record(&places.orders);
-    spread::bound(options, target, &request);
+    // The bound would hold at the site too.
+    if !job.overflows {
+        spread::bound(options, target, &request);
+    }
 
     // A job on an Azure machine writes to the Azure home itself.
     if Path::new(ON_MACHINE_MARKER).exists() {

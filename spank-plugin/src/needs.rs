@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use azburst_policy::projects::{Projects, Trail, reaches};
-use azburst_policy::script_paths::{named_in, refusal_for};
+use azburst_policy::script_paths::{named_in, refusal_for, staged_by_nextflow};
 use azburst_policy::user_home::UserHome;
 
 use crate::Refusal;
@@ -15,6 +15,9 @@ use crate::boundary::{self, Options, OwnOption};
 
 const MOST_READ: u64 = 1 << 20;
 const MOST_NAMED: usize = 5;
+
+/// They must fit in one errand.
+const LONGEST_NEEDS: usize = 32 << 10;
 
 /// If the working directory takes longer to search for links, the gate judges the script.
 const LINK_SEARCH_TIME: Duration = Duration::from_millis(300);
@@ -49,6 +52,15 @@ pub fn named(options: &Options) -> Vec<String> {
     BTreeSet::from_iter(all.map(absolute)).into_iter().collect()
 }
 
+pub fn check_length(needs: &[String]) -> Result<(), Refusal> {
+    match needs.iter().map(|need| need.len() + 3).sum::<usize>() > LONGEST_NEEDS {
+        true => Err(vec![
+            "--needs can name 32 kB of paths. Name their folder instead.".into(),
+        ]),
+        false => Ok(()),
+    }
+}
+
 /// Slurm does not show a plugin the script, so one that comes through a pipe is left to the gate.
 fn script(options: &Options) -> Option<String> {
     let read = |path: PathBuf| {
@@ -65,8 +77,9 @@ fn script(options: &Options) -> Option<String> {
     (options.text(c"wrap")).or_else(|| files.map(PathBuf::from).find_map(read))
 }
 
-/// Refuses a script that cannot do without a project's path that it will lack. Where `folder` is the
-/// home, whose links are not all followed, it adds to `needs` those that the script goes through.
+/// Refuses a script that cannot do without a project's path that it will lack. It adds to `needs` what
+/// Nextflow will stage. Where `folder` is the home, whose links are not all followed, it also adds those
+/// that the script goes through.
 pub fn check_script(
     options: &Options,
     (home, projects): (&UserHome, &Projects),
@@ -77,6 +90,17 @@ pub fn check_script(
     let mut lacking = Vec::new();
     let given = needs.iter().map(Path::new).chain([folder]);
     let mut has = BTreeSet::from_iter(given.flat_map(|path| projects.needed_for(path)));
+    for path in staged_by_nextflow(&script, folder) {
+        let taken = projects.needed_for(&path);
+        let is_had = |real: &PathBuf| real.ancestors().any(|above| has.contains(above));
+        if path.exists() && !taken.iter().all(is_had) {
+            needs.push(path.to_string_lossy().into_owned());
+            has.extend(taken);
+        }
+    }
+    if let Err(refusal) = check_length(needs) {
+        return refusal;
+    }
     for named in named_in(&script, &home.user, &home.path, folder) {
         let Trail { links, end } = Trail::to(&named.path);
         let mut taken = links.iter().chain([&end]).filter(|it| projects.has(it));

@@ -9,9 +9,6 @@ use crate::boundary::{self, Options, OwnOption, Spank};
 /// How Slurm passes an option to the job, where an `sbatch` would take it for its own.
 const INHERITED: &str = "SLURM_SPANK__SLURM_SPANK_OPTION_azburst_";
 
-/// They must fit in one errand.
-const LONGEST_NEEDS: usize = 32 << 10;
-
 const PULL_VARIABLE: &str = "AZSYNC_PULL";
 
 /// For `sbatch`, `salloc` and `srun`.
@@ -49,18 +46,10 @@ pub fn give(options: &Options, for_azure: bool) -> Result<Orders, Refusal> {
     (orders.for_azure, orders.awaited) =
         (for_azure, options.is_set(c"wait") && options.is_sbatch());
     orders.needs = crate::needs::named(options);
-    if orders
-        .needs
-        .iter()
-        .map(|need| need.len() + 3)
-        .sum::<usize>()
-        > LONGEST_NEEDS
-    {
+    if let Err(refusal) = crate::needs::check_length(&orders.needs) {
         orders.needs.clear();
         if for_azure {
-            return Err(vec![
-                "--needs can name 32 kB of paths. Name their folder instead.".into(),
-            ]);
+            return Err(refusal);
         }
     }
     // It is that of the job which submits this one, and exists nowhere else.

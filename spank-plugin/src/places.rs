@@ -75,7 +75,7 @@ impl Places {
                 places.working_directory = folder;
             }
             None => {
-                let fix = "Submit from a folder in your home, or name one with --chdir.";
+                let fix = "Submit from a folder there, or name one with --chdir.";
                 refusal.push(outside("working directory", &chdir, fix));
             }
         }
@@ -83,7 +83,7 @@ impl Places {
             && refusal.is_empty()
             && real(&chdir.join(folder)).is_none()
         {
-            let fix = "Give --pull a folder in your home.";
+            let fix = "Give --pull a folder there.";
             refusal.push(outside("folder of results", &chdir.join(folder), fix));
         }
         // srun opens its files where it runs.
@@ -103,7 +103,7 @@ impl Places {
                 // The working directory's refusal covers the files in it.
                 None if !refusal.is_empty() && path.starts_with(&chdir) => {}
                 None => {
-                    let fix = format!("Give --{} a path in your home.", option.to_string_lossy());
+                    let fix = format!("Give --{} a path there.", option.to_string_lossy());
                     refusal.push(outside(role, &path, &fix));
                 }
             }

@@ -72,7 +72,7 @@ fn burstds_bodies() -> (Sandbox, Vec<Value>) {
         let mut queue = json!({
             "region": "eastus", "accounts": ["azr_test"], "size": "Standard_D2ds_v5", "cores": 2,
             "memory": "7G", "machines": 1, "warm_machines": 1, "max_time": "1h",
-            "vm": {"tags": {"CostCentre": "4711"}},
+            "vm": {"ephemeral_disk": false, "tags": {"CostCentre": "4711"}},
         });
         for (bit, (parent, key, value)) in OPTIONS.iter().enumerate() {
             if combination >> bit & 1 == 1 {

@@ -141,11 +141,19 @@ fn a_sound_site_has_no_finding_and_each_mistake_in_slurm_has_one() {
         &findings_with(&sandbox, "slurm", interactive),
         &["warning: eus-test is interactive and SrunPortRange is not set"],
     );
-    edit_slurm_conf(&sandbox, "s/^AccountingStorageEnforce=.*/&,nosteps/", "");
+    edit_slurm_conf(
+        &sandbox,
+        "s/^AccountingStorageEnforce=.*/&,nosteps/; s/,power_save_interval=1//",
+        "",
+    );
     restart_slurmctld(&sandbox);
     assert_says(
         &findings(&sandbox, "slurm"),
-        &["Take nosteps and nojobs out"],
+        &[
+            "Take nosteps and nojobs out",
+            "warning: SlurmctldParameters is",
+            "Add power_save_interval=1 to it",
+        ],
     );
 
     admin.write("/etc/slurm/plugstack.conf", "include plugins/*.conf\n");

@@ -41,7 +41,7 @@ fn a_machine_that_fails_the_sites_health_check_is_replaced_and_the_job_runs_on_t
     assert_says(
         &sandbox.burstd_log(),
         &[
-            "the boot failed",
+            "the machine failed to boot",
             "health_check ended with exit status: 1: bad memory",
         ],
     );

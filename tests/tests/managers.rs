@@ -1,6 +1,6 @@
 //! Workflow managers run their jobs in Azure with no setting or option of azburst's.
 
-use azburst_tests::{JobId, Sandbox, Shell, assert_says, wait_until};
+use azburst_tests::{JobId, Sandbox, Shell, WITH_PROJECTS, assert_says, wait_until};
 
 use crate::examples::follow_after;
 
@@ -100,7 +100,8 @@ fn a_dask_worker_in_azure_reads_the_sites_file_and_ends_with_its_cluster() {
 
 /// Submits a task as Nextflow would, from a folder of its own, and returns that folder.
 fn submit_as_nextflow(user: &Shell, name: &str, queue: &str, input: &str, script: &str) -> String {
-    let task = format!("/home/user1/flow/work/{}/{name}", &name[..2]);
+    let work = user.ok("realpath -m flow/work");
+    let task = format!("{}/{}/{name}", work.trim(), &name[..2]);
     user.write(&format!("{task}/.command.sh"), script);
     user.write(
         &format!("{task}/.command.run"),
@@ -120,11 +121,18 @@ set -e
 set -u
 NXF_ENTRY=${{1:-nxf_main}}
 
+nxf_stage() {{
+    true
+    # stage input files
+    rm -f input
+    ln -s {input} input
+}}
+
 nxf_main() {{
     trap 'printf $? >{task}/.exitcode' EXIT
     cd "$NXF_CHDIR"
     touch .command.begin
-    ln -s {input} input
+    nxf_stage
     bash -ue .command.sh >.command.out 2>.command.err
 }}
 
@@ -175,4 +183,23 @@ fn an_imitation_of_nextflow_finds_a_300_mb_output_whole_when_the_exit_code_appea
     let script = "head -n1 input >&2; exit 3";
     let failed = submit_as_nextflow(&user, "fail", azure, &large, script);
     assert_eq!(at_exit(&failed, "cat .command.err .exitcode"), "ACGT\n3");
+}
+
+#[test]
+fn an_imitation_of_nextflow_has_the_inputs_that_it_stages_from_a_project() {
+    let sandbox = Sandbox::builder().yaml(WITH_PROJECTS).up();
+    sandbox.make_lab();
+    let user = sandbox.user1();
+    user.ok("mkdir flow /project/lab/work && ln -s /project/lab/work flow/work");
+    let mut input = "/project/lab/sample".to_owned();
+    user.write(&input, "acgt\n");
+    for name in ["first", "second"] {
+        let script = format!("{{ cat input; echo {name}; }} >output");
+        let task = submit_as_nextflow(&user, name, "-p eus-test -A azr_test", &input, &script);
+        wait_until("it has ended", 180, || {
+            user.run(&format!("test -s {task}/.exitcode")).succeeded()
+        });
+        input = format!("{task}/output");
+    }
+    assert_eq!(user.read(&input), "acgt\nfirst\nsecond\n");
 }

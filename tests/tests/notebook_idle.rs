@@ -39,21 +39,19 @@ fn a_notebook_lives_while_a_cell_runs_or_a_page_is_open_and_then_ends_with_its_f
             &["45m or 2h"],
         );
     }
+    let settings = "c.IdentityProvider.token = 'mine'\nc.ServerApp.base_url = '/elsewhere/'\n";
+    user.write(".jupyter/jupyter_server_config.py", settings);
     user.write("cell.py", RUN_A_CELL);
     user.write("page.py", KEEP_A_PAGE_OPEN);
     let start = "mkdir work; cd work; PATH=/opt/jupyter/bin:$PATH timeout 400 azjob notebook --idle 25s --json";
     let way: Value = serde_json::from_str(&user.ok(start)).unwrap();
     let job = JobId::of(&way["job"].to_string());
-    let (server, token) = way["url"]
+    let (server, _) = way["url"]
         .as_str()
         .unwrap()
         .split_once("/lab?token=")
         .unwrap();
-    let python = |script| {
-        user.ok(&format!(
-            "/opt/jupyter/bin/python {script} {server} {token}"
-        ))
-    };
+    let python = |script| user.ok(&format!("/opt/jupyter/bin/python {script} {server} mine"));
 
     python("page.py");
     python("cell.py");

@@ -1,6 +1,6 @@
 //! A job that names the site and Azure runs at the site if it can start there soon enough.
 
-use azburst_tests::{JobId, Sandbox, Service, assert_says, wait_until};
+use azburst_tests::{JobId, Sandbox, Service, WITH_PROJECTS, assert_says, wait_until};
 use serde_json::json;
 
 const BOTH: &str = "-p local,eus-test -A azr_test";
@@ -158,6 +158,24 @@ fn a_job_whose_machine_cannot_be_made_still_runs_at_the_site() {
     wait_until("Azure was tried", 120, || {
         !sandbox.azure().creates().is_empty()
     });
+    sandbox.user2().ok(&format!("scancel {filler}"));
+    sandbox.wait_for_state(job, "COMPLETED", 240);
+    assert_eq!(user.read("log"), "login\n");
+}
+
+#[test]
+fn a_job_that_the_gate_cannot_start_runs_at_the_site_with_no_mover() {
+    let sandbox = Sandbox::builder().yaml(WITH_PROJECTS).up();
+    sandbox.make_lab();
+    let (user, filler) = (sandbox.user1(), fill_the_site(&sandbox));
+    let script = "printf '#!/bin/sh\\ncd /project/lab\\nhostname\\n'";
+    let job = JobId::of(&user.ok(&format!(
+        "{script} | sbatch --parsable {BOTH} --burst-after=0 -t5 -o log"
+    )));
+    wait_until("it has been sent back", 120, || {
+        sandbox.job_field(job, "RestartCnt") == "1"
+    });
+    sandbox.stop(Service::Mover);
     sandbox.user2().ok(&format!("scancel {filler}"));
     sandbox.wait_for_state(job, "COMPLETED", 240);
     assert_eq!(user.read("log"), "login\n");

@@ -83,3 +83,30 @@ fn what_comes_back_has_the_group_and_the_mode_of_a_file_made_there() {
         "theirs\n"
     );
 }
+
+#[test]
+fn a_file_that_a_job_has_changed_keeps_its_group_and_its_acl() {
+    let sandbox = Sandbox::builder().yaml(WITH_PROJECTS).up();
+    sandbox.make_lab();
+    let (one, two) = (sandbox.user1(), sandbox.user2());
+    let acl = "import os, struct; os.setxattr('by-acl', 'system.posix_acl_access', struct.pack('<I', 2) + \
+               b''.join(struct.pack('<HHi', *it) for it in [(1, 6, -1), (2, 6, 4711), (4, 0, -1), (16, 6, -1), (32, 0, -1)]))";
+    one.ok(&format!(
+        "mkdir /project/lab/p1; cd /project/lab/p1; touch by-group by-acl foreign ~/at-home; chmod 660 * ~/at-home; \
+         chgrp $(id -g) by-group; chgrp lab ~/at-home; python3 -c \"{acl}\""
+    ));
+    (sandbox.on("login", "root")).ok("chgrp 4711 /project/lab/p1/foreign");
+    let script = "for f in by-group by-acl foreign ~/at-home; do echo secret >>$f; done";
+    one.ok(&format!(
+        "cd /project/lab/p1; timeout 200 sbatch --wait -o /dev/null {AZURE} --wrap '{script}' && azsync pull ~"
+    ));
+    assert_eq!(
+        one.ok("cat /project/lab/p1/* at-home"),
+        "secret\n".repeat(4)
+    );
+    assert_eq!(two.run("cat /project/lab/p1/*").stdout, "");
+    assert_eq!(
+        one.ok("stat -c %a /project/lab/p1/*; stat -c '%a %G' at-home"),
+        "660\n660\n600\n660 lab\n"
+    );
+}

@@ -1,12 +1,18 @@
 //! A job in a project folder has that folder and its needs, at the site's paths, and nothing else.
 
-use azburst_tests::{AZURE, JobId, Sandbox, Shell, WITH_PROJECTS, assert_says, wait_until};
+use azburst_tests::{
+    AZURE, JobId, LONG_WAIT, Sandbox, Shell, WITH_PROJECTS, assert_says, wait_until,
+};
 
 const MIRROR: &str = ".azsync/projects/project/lab";
 
 fn lab() -> Sandbox {
     let one = "queues: {eus-test: {machines: 1, interactive: true}}";
-    let sandbox = Sandbox::builder().yaml(WITH_PROJECTS).yaml(one).up();
+    let sandbox = Sandbox::builder()
+        .yaml(WITH_PROJECTS)
+        .yaml(one)
+        .yaml(LONG_WAIT)
+        .up();
     sandbox.make_lab();
     let user = sandbox.user1();
     for file in [
@@ -104,6 +110,26 @@ fn needs_and_links_add_their_paths_and_no_more() {
     assert!(!azure.exists(&format!("{MIRROR}/raw/b")));
     user.write("/project/lab/raw/a", "edited\n");
     assert_eq!(run(&user, "task", "", "cat in/a"), "edited\n");
+
+    // `..` starts where a link leads.
+    user.ok("ln -s /project/lab/p2 work");
+    let beside = "-D ~/work -o ~/log --needs=../ref";
+    assert_eq!(run(&user, ".", beside, "cat ../ref/index"), "ref/index\n");
+
+    // What a need has gained comes back with the rest.
+    let job = user.submit(&format!(
+        "{AZURE} --needs=/project/lab/p2 --wrap 'cd /project/lab/p2; cp other kept'"
+    ));
+    user.ok(&format!("timeout 200 azjob {job} --pull"));
+    assert_eq!(user.read("/project/lab/p2/kept"), "p2/other\n");
+
+    // A program that would leave a cache in a colleague's folder is turned down, as it is at the site.
+    (sandbox.user2()).ok("mkdir -m755 /project/lab/tools && echo tool >/project/lab/tools/a");
+    let script = "cd ../tools; cat a; touch cache 2>/dev/null || echo no";
+    assert_eq!(
+        run(&user, "/project/lab/p1", "--needs=../tools", script),
+        "tool\nno\n"
+    );
 
     // The gate pushes again for a job that has waited.
     let held = "--hold -o later --pull --needs=/project/lab/raw/b --wrap 'cat /project/lab/raw/b'";
@@ -246,4 +272,17 @@ fn a_project_folder_that_is_a_link_has_both_of_its_paths_on_a_machine() {
         run(&user, "/scratch/user1/run", "", script),
         "input\ninput\n"
     );
+}
+
+#[test]
+fn a_job_that_needs_too_much_holds_up_no_other() {
+    let small = "submit: {largest_push: 1M}";
+    let sandbox = Sandbox::builder().yaml(WITH_PROJECTS).yaml(small).up();
+    sandbox.make_lab();
+    let user = sandbox.user1();
+    user.write("/project/lab/p1/in", "input\n");
+    user.ok("head -c 2M /dev/urandom >/project/lab/large");
+    let greedy = user.submit(&format!("{AZURE} --needs=/project/lab --wrap true"));
+    user.wait_for_azjob(greedy, "Name less of it");
+    assert_eq!(run(&user, "/project/lab/p1", "", "cat in"), "input\n");
 }

@@ -149,10 +149,13 @@ fn body(job: &JobSpec) -> String {
             )
         }
         Kind::CleanUp => clean_up::body(&answers.folder),
+        // The user's own Jupyter settings must not move it from the address that they are given.
         Kind::Lab => format!(
-            "if [ -n \"${IDLE_VARIABLE}\" ]; then\n    \
+            "export JUPYTER_RUNTIME_DIR=\"$(mktemp -d)\"\n\
+             if [ -n \"${IDLE_VARIABLE}\" ]; then\n    \
              /usr/bin/burst-node --notebook \"${PORT_VARIABLE}\" --idle \"${IDLE_VARIABLE}\" &\nfi\n\
-             exec jupyter lab --no-browser --ip=0.0.0.0 --port=\"${PORT_VARIABLE}\" --ServerApp.port_retries=0"
+             exec jupyter lab --no-browser --ip=0.0.0.0 --port=\"${PORT_VARIABLE}\" --ServerApp.port_retries=0 \
+             --ServerApp.base_url=/ --ServerApp.certfile= --ServerApp.keyfile="
         ),
     }
 }

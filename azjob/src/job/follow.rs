@@ -111,7 +111,9 @@ fn fetch(config: &Config, report: &Report) -> Result<()> {
         config.programs.bin_dir.join("azsync"),
         UserHome::of_current_user()?,
     );
-    for pull in [folder].into_iter().chain(&report.pull_output) {
+    let own = Vec::from_iter([folder].into_iter().chain(&report.pull_output));
+    let needs = folder.of_needs(config, report, &home)?;
+    for pull in own.into_iter().chain(&needs) {
         let status = Command::new(&azsync)
             .args(pull.arguments(&home.path))
             .env("HOME", &home.path)
@@ -120,6 +122,9 @@ fn fetch(config: &Config, report: &Report) -> Result<()> {
             .with_context(|| format!("cannot run {}", azsync.display()))?;
         if report.is_clean_up && status.code() == Some(NO_SUCH_FOLDER) {
             eprintln!("So this clean-up left no output to pull.");
+            continue;
+        }
+        if needs.contains(pull) && status.code() == Some(NO_SUCH_FOLDER) {
             continue;
         }
         ensure!(status.success(), "`{pull}` did not copy everything");

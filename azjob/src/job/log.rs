@@ -2,16 +2,20 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use azburst_copier::{RelPath, Remote, Site, Tail};
 use azburst_policy::Size;
 use azburst_text::Printable;
+use jiff::Timestamp;
 
 /// Of one read at the site. The file server gives as much.
 const MOST_BYTES: u64 = 1 << 20;
+
+/// How long after its start a job may be yet to open its output.
+const OPENING_SECONDS: i64 = 30;
 
 pub enum Source<'a> {
     Site,
@@ -35,6 +39,8 @@ pub struct Piece {
     offset: u64,
     bytes: Vec<u8>,
     file_size: u64,
+    /// In seconds of the epoch.
+    modified: i64,
 }
 
 impl<'a> Log<'a> {
@@ -74,6 +80,20 @@ impl<'a> Log<'a> {
         piece.with_context(|| format!("cannot read {}", Printable::path(&self.path)))
     }
 
+    /// As [`Log::read`], while a job runs. Just after its `start`, an older file is still an earlier job's.
+    pub fn read_since(&mut self, start: Option<Timestamp>) -> Result<Option<Piece>> {
+        let (piece, start) = (self.read()?, start.map_or(0, Timestamp::as_second));
+        let is_early = !self.was_found() && Timestamp::now().as_second() < start + OPENING_SECONDS;
+        if is_early && piece.as_ref().is_some_and(|it| it.modified < start) {
+            if let Source::Azure { connection, .. } = &mut self.source {
+                // It would go on from this file's end.
+                *connection = None;
+            }
+            return Ok(None);
+        }
+        Ok(piece)
+    }
+
     /// Returns whether the file has more.
     pub fn print(&mut self, piece: Piece) -> io::Result<bool> {
         // A file that has shrunk has begun again. A new connection repeats the file's end.
@@ -110,6 +130,7 @@ fn read_in_azure<'a>(
     Ok(text.map(|text| Piece {
         offset: text.offset,
         file_size: text.stamp.size,
+        modified: text.stamp.seconds,
         bytes: text.bytes.to_vec(),
     }))
 }
@@ -122,7 +143,7 @@ fn read_at_site(path: &Path, printed: Option<u64>) -> io::Result<Option<Piece>> 
         _ => {}
     }
     let file = File::open(path)?;
-    let file_size = file.metadata()?.len();
+    let (file_size, modified) = file.metadata().map(|it| (it.len(), it.mtime()))?;
     let offset = match printed {
         None => file_size.saturating_sub(MOST_BYTES),
         Some(printed) if printed > file_size => 0,
@@ -135,6 +156,7 @@ fn read_at_site(path: &Path, printed: Option<u64>) -> io::Result<Option<Piece>> 
         offset,
         bytes,
         file_size,
+        modified,
     }))
 }
 
@@ -158,5 +180,17 @@ mod tests {
         let as_after_a_lost_connection = read_at_site(&path, None).unwrap().unwrap();
         log.print(as_after_a_lost_connection).unwrap();
         assert_eq!(std::fs::read_to_string(screen).unwrap(), "one two new end");
+    }
+
+    #[test]
+    fn a_file_from_before_a_job_is_held_back_only_while_the_job_may_be_yet_to_open_it() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let ago = |seconds| Timestamp::now() - std::time::Duration::from_secs(seconds);
+        file.as_file().set_modified(std::time::UNIX_EPOCH).unwrap();
+        let mut log = Log::new(file.path().into(), Source::Site, Box::new(io::sink()));
+        let mut shows = |started| log.read_since(Some(ago(started))).unwrap().is_some();
+        assert!(!shows(2) && shows(60));
+        std::fs::write(file.path(), "new").unwrap();
+        assert!(shows(2));
     }
 }

@@ -3,17 +3,21 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
+use azburst_copier::{Asker, Remote, Site};
 use azburst_model::{JobLabel, expand};
-use azburst_policy::projects::Projects;
+use azburst_mover::view_of;
+use azburst_policy::projects::{Projects, outermost};
 use azburst_policy::user_home::{UserHome, resolve, without_dots};
 use azburst_policy::{Config, RegionName};
 use serde::{Serialize, Serializer};
 
 use super::history::History;
+use super::report::Report;
 use super::script;
 
 /// One `azsync pull`.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Pull {
     /// Only where the site has several.
     region: Option<RegionName>,
@@ -29,6 +33,29 @@ impl Pull {
             region: queue.map(|queue| queue.region.clone()),
             path: path.to_str()?.into(),
         })
+    }
+
+    /// Given the pull of a job's working directory, those of what else it could write in the projects.
+    pub fn of_needs(&self, config: &Config, report: &Report, home: &UserHome) -> Result<Vec<Self>> {
+        let region = self.region.as_ref().or(config.regions.keys().next());
+        let Some(region) = region.filter(|_| !config.sync.project_dirs.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let site = Site::at(home.path.clone(), Some(config))?;
+        let remote = Remote::of_region(config, region.as_str())?;
+        // An array's tasks have the same needs, so any one's view will do.
+        let id = report.script.as_ref().map(|job| job.id);
+        let id = id.or(report.job.parse::<JobLabel>().ok().map(|it| it.job()));
+        let view = id.map(|id| view_of(&mut Asker::new(&site, &remote)?, id));
+        let view = view.transpose()?.flatten().unwrap_or_default();
+        let projects = Projects::of(config, &home.real_path);
+        let mut paths = outermost(view.paths.difference(&view.read_only).cloned());
+        let own = home.path.join(&self.path);
+        paths.retain(|path| !path.starts_with(&own) && projects.needed_for(path) == [path.clone()]);
+        let pulls = paths
+            .iter()
+            .map(|path| Self::new(config, &report.queue, path));
+        Ok(pulls.flatten().collect())
     }
 
     pub fn arguments(&self, home: &Path) -> Vec<std::ffi::OsString> {

@@ -128,7 +128,7 @@ fn follow_attempt(config: &Config, watch: &mut Watch, mut script: Job) -> Result
     };
     let mut trouble = None;
     watch.work(is_requeued, |pause| {
-        print_for(pause, &mut logs, &mut trouble)
+        print_for(pause, script.started, &mut logs, &mut trouble)
     })?;
     // What the file holds now may be the next attempt's.
     if is_requeued(&watch.report) && has_started(&watch.report) {
@@ -145,12 +145,17 @@ fn follow_attempt(config: &Config, watch: &mut Watch, mut script: Job) -> Result
 }
 
 /// The link to Azure may come back before the job ends, so a failure is told once and tried again.
-fn print_for(time: Duration, logs: &mut [Log], trouble: &mut Option<String>) -> Result<()> {
+fn print_for(
+    time: Duration,
+    start: Option<Timestamp>,
+    logs: &mut [Log],
+    trouble: &mut Option<String>,
+) -> Result<()> {
     let began = Instant::now();
     while began.elapsed() < time {
         let mut pause = READ_PAUSE;
         for log in logs.iter_mut() {
-            match log.read() {
+            match log.read_since(start) {
                 Ok(Some(piece)) => {
                     if log.print(piece)? {
                         pause = Duration::ZERO;

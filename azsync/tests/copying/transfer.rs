@@ -1,5 +1,6 @@
 //! What crosses the link, and how.
 
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::{Duration, Instant};
 
 use crate::homes::{Homes, both_ways, both_ways_on, wait_until};
@@ -58,6 +59,23 @@ fn a_large_file_that_is_edited_in_place_grows_or_shrinks_sends_little_and_arrive
             way.from.write("big", &bytes, time);
             assert!(homes.wire_bytes(way.words) < 1 << 20, "edit {time}");
             homes.assert_equal();
+        }
+    });
+}
+
+#[test]
+fn a_file_with_holes_that_is_edited_in_place_keeps_them() {
+    both_ways(|homes, way| {
+        for round in 1..=2 {
+            let file = std::fs::File::create(way.from.at("sparse")).unwrap();
+            for piece in 0..10 {
+                let middle = (2 * piece + 1) << 20;
+                file.write_all_at(&noise(round, 4096), middle).unwrap();
+            }
+            drop(file);
+            homes.ok(way.words);
+            homes.assert_equal();
+            assert!(way.to.stat("sparse").blocks() * 512 < 1 << 20);
         }
     });
 }

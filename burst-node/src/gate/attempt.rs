@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use azburst_model::{
-    GateNote, Job, JobCommand, JobId, JobLabel, JobSetting, JobState, Mark, Parents, Ran, Ticket,
-    WaitMethod,
+    GateNote, Job, JobCommand, JobId, JobLabel, JobSetting, JobState, Mark, Overflow, Parents, Ran,
+    Ticket, WaitMethod,
 };
 use azburst_slurm::{JobFilter, SlurmError};
 
@@ -139,13 +139,20 @@ impl<'a> Attempt<'a> {
         self.is_batch && self.gate.slurm.is_recurring(self.job.label) != Ok(true)
     }
 
-    /// Puts it back in the queue with a ticket, even with `--no-requeue`, since none of it has run.
-    /// Returns false for a job that Slurm cannot do that with.
+    /// Whether it waited for the site too, and will again if it goes back.
+    pub fn has_overflowed(&self) -> bool {
+        self.note.returns < Overflow::MOST_RETURNS
+            && Overflow::in_comment(&self.job.comment).is_some()
+    }
+
+    /// Puts it back in the queue, even with `--no-requeue`, since none of it has run. It gets a ticket,
+    /// unless it has overflowed: the site must not wait for a push. Returns false for a job that Slurm cannot do that with.
     pub fn send_back(&mut self) -> bool {
         let (slurm, label) = (&self.gate.slurm, self.job.label);
         if !self.can_return() {
             return false;
         }
+        let needs_ticket = !self.has_overflowed();
         let (may_requeue, limit) = (!self.job.forbids_requeue(), self.note.limit.take());
         self.note.no_requeue = !may_requeue;
         (self.note.ran, self.note.returns) = (Ran::Not, self.note.returns + 1);
@@ -184,7 +191,8 @@ impl<'a> Attempt<'a> {
             way,
             parents: Parents::None,
         }
-        .added_to(&own);
+        .added_to(&own)
+        .filter(|_| needs_ticket);
         self.note.no_requeue = false;
         let mut settings = vec![JobSetting::MayRequeue(may_requeue)];
         settings.extend(limit.map(JobSetting::TimeLimit));

@@ -132,7 +132,9 @@ impl Layout<'_> {
                     make_mount_point(&path, kind)?;
                     mount_bind_recursive(path_of(&source), &path)?;
                     if is_users {
-                        mount_remount(&path, MountFlags::BIND | INERT, "")?;
+                        let mut flags = MountFlags::BIND | INERT;
+                        flags.set(MountFlags::RDONLY, self.view.read_only.contains(&path));
+                        mount_remount(&path, flags, "")?;
                     }
                 }
                 _ => {}

@@ -91,6 +91,13 @@ pub fn admit<'a>(
                 Err(why) => turn_away(attempt, why),
             }
         }
+        Ok(Err(sentence)) if attempt.has_overflowed() => {
+            info!(
+                job = attempt.job.id.0,
+                sentence, "a job goes back to the site"
+            );
+            (!send_back(attempt)).then_some(sentence)
+        }
         Ok(Err(sentence)) => Some(sentence),
         Err(why) => turn_away(attempt, why),
     };

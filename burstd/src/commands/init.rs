@@ -58,7 +58,9 @@ pub fn run(config: &Config, config_path: &Path, options: &Options) -> Result<Str
         certificate.parent().map(make_folder).transpose()?;
         files::replace(certificate, made.cert.pem().as_bytes(), 0o644)?;
         let path = certificate.display();
-        report += &format!("Made the certificate {path}. Copy it to each login node.\n");
+        report += &format!(
+            "Made the certificate {path}. Each login node needs it, and a bundle brings it.\n"
+        );
     }
 
     report += &write_programs(config, config_path)?;

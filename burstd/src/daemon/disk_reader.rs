@@ -7,7 +7,7 @@ use azburst_planner::Fault;
 use azburst_policy::Config;
 
 use crate::azure::Arm;
-use crate::azure::local_disks::LocalDisks;
+use crate::azure::local_disks::{DiskLayouts, LocalDisks};
 use crate::azure::prices::MachineType;
 use crate::shared::Shared;
 
@@ -37,10 +37,11 @@ impl DiskReader {
             let sizes = &self.sizes;
             MachineType::all_of(queue).map(move |of| {
                 let layout = sizes[&of].layout(&queue.vm, system);
-                ((name.clone(), of.size), layout)
+                let basis = (queue.vm.clone(), config.image_of(queue).into());
+                ((name.clone(), of.size), (layout, basis))
             })
         });
-        *shared.disk_layouts.write() = layouts.collect();
+        *shared.disk_layouts.write() = DiskLayouts(layouts.collect());
         Ok(())
     }
 

@@ -207,12 +207,9 @@ impl Executor for Acting<'_> {
 fn add_request_and_token(action: &mut Action, settings: &Settings, shared: &Shared) -> Result<()> {
     if let Action::State(StateChange::Launch(machine)) = action {
         let (machine, token) = (Arc::make_mut(machine), Secret::random());
-        let of = (machine.queue.clone(), machine.offer.size.clone());
-        let placement = shared
-            .disk_layouts
-            .read()
-            .get(&of)
-            .and_then(|it| it.placement);
+        let layout =
+            (shared.disk_layouts.read()).of(&settings.config, &machine.queue, &machine.offer.size);
+        let placement = layout.and_then(|it| it.placement);
         let body = body::build(
             &settings.config,
             &settings.endpoint,

@@ -302,7 +302,12 @@ fn each_version_gives_a_report_whose_users_and_days_add_up_to_its_total() {
 #[test]
 fn version_3_keeps_the_parts_of_a_boot() {
     let (config, _folder) = installed("v3/burstd/ledger.sqlite", "ledger.sqlite");
-    let boots = Ledger::open(&config).unwrap().boots(Timestamp::MIN, Timestamp::MAX).unwrap();
-    let parts = boots["eus-test"].iter().map(|it| (it.azure, it.guest, it.slurm));
+    let boots = Ledger::open(&config)
+        .unwrap()
+        .boots(Timestamp::MIN, Timestamp::MAX)
+        .unwrap();
+    let parts = boots["eus-test"]
+        .iter()
+        .map(|it| (it.azure, it.guest, it.slurm));
     assert_eq!(Vec::from_iter(parts), [(3, 0, Some(6))]);
 }

@@ -199,3 +199,18 @@ fn version_1_of_the_pauses_stands_in_for_a_lost_state() {
     let (_, state) = Store::open(&config).unwrap();
     assert_eq!(state.paused["eus-test"], "a new image");
 }
+
+#[test]
+fn version_1_of_the_hosts_and_of_a_file_servers_way_to_burstd_opens_whole() {
+    let json =
+        |name| serde_json::from_slice::<Value>(&std::fs::read(sample(name)).unwrap()).unwrap();
+    let (config, _folder) = installed("v2/burstd/hosts.json", "hosts.json");
+    let hosts = crate::hosts::Hosts::load(&config).unwrap();
+    assert!(hosts.trusted["controller"].is_some() && hosts.trusted["login"].is_none());
+    let kept = serde_json::to_value(hosts).ok();
+    assert_kept(&json("v2/burstd/hosts.json"), kept.as_ref(), "hosts");
+
+    let stored = json("v2/burstd/subscription.json");
+    let way: azburst_api::host::Subscription = serde_json::from_value(stored.clone()).unwrap();
+    assert_kept(&stored, serde_json::to_value(way).ok().as_ref(), "way");
+}

@@ -191,7 +191,7 @@ pub async fn prices(State(app): State<App>) -> Reply<PriceList> {
                 sizes: sizes.collect::<Result<_>>()?,
                 usual_boot_seconds: ledger.usual_boot_seconds(name)?,
                 scratch_megabytes: layouts
-                    .get(&(name.clone(), queue.size.clone()))
+                    .of(config, name, &queue.size)
                     .map(|it| it.scratch_megabytes),
             };
             list.queues.insert(name.clone(), prices);

@@ -1,5 +1,6 @@
 //! The file system, reached only through open folders so that no link is ever followed.
 
+pub mod access;
 pub mod attic;
 pub mod content;
 pub mod delays;

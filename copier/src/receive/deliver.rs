@@ -1,6 +1,7 @@
 //! The one way by which anything gets its final name: staged, made durable, recorded, then placed.
 
 use std::collections::{HashMap, HashSet};
+use std::fs::File;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
@@ -10,11 +11,11 @@ use super::assembly::Assembly;
 use super::plan::{Plan, PlannedFolder, Task, TaskKind};
 use crate::entry::{Hash, Kind, Stamp};
 use crate::error::stops_all_writing;
-use crate::fs::{Aside, Dir, Durability, Placed, Placer, kinds};
+use crate::fs::{Aside, Dir, Durability, Placed, Placer, access, kinds, set_mode_and_time};
 use crate::parallel::lock;
 use crate::path::RelPath;
 use crate::protocol::{FileId, largest_growth};
-use crate::records::{Change, Record};
+use crate::records::{Change, Direction, Record};
 use crate::report::{Meter, NoteKind};
 use crate::{Error, Result};
 
@@ -164,6 +165,16 @@ impl<'a> Receiver<'a> {
         shared.map_or(*sent, |it| {
             it.stamp_in(dir, sent, old.map(|old| &old.stamp))
         })
+    }
+
+    /// Gives a file that has been written its time, and says who may use it.
+    pub(super) fn seal(&self, dir: &Dir, file: &File, sent: &Stamp, task: &Task) -> io::Result<()> {
+        let mut stamp = self.stamp_in(dir, sent, task);
+        let replaces = (task.old.as_ref()).is_some_and(|old| old.stamp.kind == Kind::File);
+        if replaces && self.side.request.direction == Direction::Pull {
+            stamp.mode = access::inherit(dir, &task.entry.name, file, stamp.mode);
+        }
+        set_mode_and_time(file, &stamp)
     }
 
     /// A failure that will hit every file ends the copy. Any other is noted, and gives `None`.

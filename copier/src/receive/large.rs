@@ -9,7 +9,7 @@ use super::deliver::{Receiver, Staged};
 use crate::delta::{Question, Signature};
 use crate::entry::{Hash, Stamp};
 use crate::fs::content::{self, PIECE};
-use crate::fs::{Dir, set_mode_and_time, temporary};
+use crate::fs::{Dir, temporary};
 use crate::parallel::lock;
 use crate::protocol::{FileId, MOST_UNDER_WAY, Message, Piece, largest_growth};
 use crate::{Error, Result};
@@ -153,7 +153,7 @@ impl<'a> Receiver<'a> {
         staged.bytes = stamp.size.saturating_sub(holes).max(1).min(stamp.size);
         let sealed = count.failure.take().map_or(Ok(()), Err).and_then(|()| {
             open.partial.set_len(stamp.size)?;
-            set_mode_and_time(&open.partial, &self.stamp_in(&open.dir, &stamp, task))?;
+            self.seal(&open.dir, &open.partial, &stamp, task)?;
             self.durability.file_written(&open.partial)
         });
         if self

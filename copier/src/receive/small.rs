@@ -5,7 +5,7 @@ use std::io;
 use super::deliver::{Receiver, Staged};
 use crate::entry::Hash;
 use crate::fs::content::{self, Source, Sum};
-use crate::fs::{Dir, set_mode_and_time, temporary};
+use crate::fs::{Dir, temporary};
 use crate::parallel::{self, THREADS, lock};
 use crate::path::RelPath;
 use crate::protocol::{FileId, SmallFile};
@@ -34,8 +34,7 @@ impl Receiver<'_> {
             let mut staged = Staged::new(&dir, task, temporary::new_name());
             (staged.stamp, staged.bytes) = (file.stamp, file.stamp.size);
             staged.hash = Some(Sum::of_one_piece(&file.bytes));
-            let stamp = self.stamp_in(&dir, &file.stamp, task);
-            let written = self.write_file(&dir, &staged.temporary, &SmallFile { stamp, ..file });
+            let written = self.write_file(&dir, &staged, &file);
             if self
                 .tolerate(written, || path.join(&task.entry.name))?
                 .is_some()
@@ -47,13 +46,13 @@ impl Receiver<'_> {
         self.deliver(&dir, path, batch)
     }
 
-    fn write_file(&self, dir: &Dir, name: &[u8], file: &SmallFile) -> io::Result<()> {
-        let output = dir.create_new(name)?;
+    fn write_file(&self, dir: &Dir, staged: &Staged, file: &SmallFile) -> io::Result<()> {
+        let output = dir.create_new(&staged.temporary)?;
         content::write_at(&output, &file.bytes, 0, file.sparse)?;
         if file.sparse {
             output.set_len(file.stamp.size)?;
         }
-        set_mode_and_time(&output, &file.stamp)?;
+        self.seal(dir, &output, &file.stamp, staged.task)?;
         self.durability.file_written(&output)
     }
 

@@ -6,6 +6,7 @@ pub(crate) mod place;
 mod projects;
 mod push;
 mod results;
+mod rights;
 
 use std::io::{self, BufRead};
 use std::time::Instant;
@@ -15,8 +16,8 @@ use azburst_copier::{Error, OnProgress, Progress};
 use azburst_policy::{Config, host_name};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-pub(crate) use projects::denial;
 pub use projects::view_of;
+pub(crate) use rights::denial;
 
 use crate::Context;
 use crate::socket::{read_message, write_message};

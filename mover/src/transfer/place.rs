@@ -16,7 +16,11 @@ pub fn at_site(context: &Context, region: &RegionName, path: &Path) -> PathBuf {
         .regions
         .get(region)
         .map(|it| home.spellings(it));
-    let rest = (spellings.iter().flatten()).find_map(|there| plain.strip_prefix(there).ok());
+    // As it is spelt first, since `..` after a link leads out of the link's target.
+    let mut paths = [path, &plain].into_iter();
+    let rest = paths.find_map(|path| {
+        (spellings.iter().flatten()).find_map(|there| path.strip_prefix(there).ok())
+    });
     rest.map_or_else(
         || as_on_disk("/".as_ref(), path),
         |rest| as_on_disk(&home.real_path, rest),

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
-use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -15,10 +14,10 @@ use azburst_model::JobId;
 use azburst_policy::RegionName;
 use azburst_policy::projects::{MOST_PATHS, View, mirrored_by};
 use azburst_policy::user_home::without_dots;
-use rustix::fs::Access;
 
 use super::place::{at_site, in_home};
-use super::push::sentence;
+use super::push::excess;
+use super::rights::{denial, is_read_only};
 use crate::Context;
 use crate::work::Pushing;
 
@@ -148,11 +147,24 @@ impl<'a> ProjectPush<'a> {
             .find_map(|it| self.outcomes.get_key_value(it))?;
         let device = |path: &Path| path.symlink_metadata().ok().map(|it| it.dev());
         let is_apart = above != path && device(path).is_some_and(|own| Some(own) != device(above));
-        let is_hidden = above != path && matches!(outcome, Outcome::Withheld(_));
+        let is_hidden = above != path && !matches!(outcome, Outcome::Pushed);
         (!is_apart && !is_hidden).then_some(outcome)
     }
 
+    /// A folder that is not pushed leaves the paths in it to a further round.
     fn push_wanted(
+        &mut self,
+        watch: &[RelPath],
+        busy: Busy,
+        progress: OnProgress,
+    ) -> Result<(), Error> {
+        while (self.wanted.values().flatten()).any(|path| self.outcome(path).is_none()) {
+            self.push_outermost(watch, busy, progress)?;
+        }
+        Ok(())
+    }
+
+    fn push_outermost(
         &mut self,
         watch: &[RelPath],
         busy: Busy,
@@ -196,7 +208,11 @@ impl<'a> ProjectPush<'a> {
                 }
                 Err(error @ Error::Unreachable(_)) => return Err(error),
                 Err(Error::Usage(why)) => Outcome::Withheld(why),
-                Err(error) => Outcome::Failed(sentence(&error, largest)),
+                Err(Error::OverLimit(estimate)) => Outcome::Failed(format!(
+                    "{} Name less of it, or run `azsync push` on it.",
+                    excess(&estimate, largest)
+                )),
+                Err(error) => Outcome::Failed(error.to_string()),
             };
             self.outcomes
                 .extend(paths.into_iter().map(|path| (path, outcome.clone())));
@@ -211,7 +227,7 @@ impl<'a> ProjectPush<'a> {
             .flat_map(|it| it.of(NoteKind::Unreadable));
         let denied =
             BTreeSet::from_iter(unreadable.filter_map(|it| mirrored_by(it.path.as_path())));
-        let mut views = Vec::new();
+        let (mut views, mut read_only) = (Vec::new(), BTreeMap::new());
         for (job, folder, extras) in &all.starts {
             let named = extras.needs.iter().chain(&extras.logs).map(OsStr::new);
             let paths = named
@@ -220,7 +236,13 @@ impl<'a> ProjectPush<'a> {
             let is_pushed = |path: &&PathBuf| matches!(self.outcome(path), Some(Outcome::Pushed));
             let paths = BTreeSet::from_iter(paths.flatten().filter(is_pushed).cloned());
             let is_inside = |path: &&PathBuf| path.ancestors().any(|it| paths.contains(it));
+            let is_closed = |path: &&PathBuf| {
+                *read_only
+                    .entry((*path).clone())
+                    .or_insert_with(|| is_read_only(path))
+            };
             let view = View {
+                read_only: paths.iter().filter(is_closed).cloned().collect(),
                 attempt: extras.attempt,
                 denied: denied.iter().filter(is_inside).cloned().collect(),
                 paths,
@@ -263,22 +285,4 @@ impl<'a> ProjectPush<'a> {
             Some(format!("{real} was not pushed: {why}."))
         })
     }
-}
-
-/// Azure may still have a copy from when the user could read it.
-pub fn denial(real: &Path) -> Option<String> {
-    let readable = real.symlink_metadata().and_then(|found| {
-        let wanted = match found.is_dir() {
-            true => Access::READ_OK | Access::EXEC_OK,
-            false => Access::READ_OK,
-        };
-        match found.is_symlink() {
-            true => Ok(()),
-            false => Ok(rustix::fs::access(real, wanted)?),
-        }
-    });
-    let cause = readable
-        .err()
-        .filter(|it| it.kind() != ErrorKind::NotFound)?;
-    Some(format!("the site does not let you read it ({cause})"))
 }

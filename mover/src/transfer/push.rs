@@ -200,21 +200,23 @@ fn is_at_the_gate(job: &Job) -> bool {
             .is_some_and(|note| note.seconds_run(job.submitted, 0).is_none())
 }
 
-pub(super) fn sentence(error: &Error, largest_push: Size) -> String {
+pub(super) fn excess(estimate: &azburst_copier::Estimate, largest_push: Size) -> String {
+    let largest = estimate.largest.iter().take(3);
+    let largest = Vec::from_iter(largest.map(|(path, size)| format!("{path}/ ({size})")));
+    format!(
+        "it has {} to send, and an automatic push sends at most {largest_push}, so nothing \
+         was copied. The largest folders are {}.",
+        estimate.total,
+        largest.join(", ")
+    )
+}
+
+fn sentence(error: &Error, largest_push: Size) -> String {
     match error {
-        Error::OverLimit(estimate) => {
-            let largest = estimate.largest.iter().take(3);
-            let largest: Vec<String> = largest
-                .map(|(path, size)| format!("{path}/ ({size})"))
-                .collect();
-            format!(
-                "it has {} to send, and an automatic push sends at most {largest_push}, so nothing \
-                 was copied. The largest folders are {}. Name what should stay in \
-                 ~/.azsyncignore, and run `azsync push`.",
-                estimate.total,
-                largest.join(", ")
-            )
-        }
+        Error::OverLimit(estimate) => format!(
+            "{} Name what should stay in ~/.azsyncignore, and run `azsync push`.",
+            excess(estimate, largest_push)
+        ),
         other => other.to_string(),
     }
 }

@@ -201,7 +201,7 @@ fn controller(round: &Round, slurm: Option<&SlurmView>, concerns: &mut Concerns)
     if unknown().next().is_some() {
         let message = format!(
             "sinfo does not show the nodes of some machines, so burstd cannot tell when to delete them. {}. \
-             Put the lines from `burstd config` in slurm.conf, or run `burstd purge`.",
+             Put them back with `burstd setup`, or run `burstd purge`.",
             billing(unknown())
         );
         concerns.insert("unknown-nodes".into(), Some(message));

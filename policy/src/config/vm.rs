@@ -15,7 +15,7 @@ const DISK_TYPES: [&str; 5] = [
     "Premium_ZRS",
 ];
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct VmOptions {
     /// In place of the region's, such as one with a GPU's drivers.
@@ -39,7 +39,7 @@ pub struct VmOptions {
 }
 
 /// As `az vm image show` gives it.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Plan {
     pub publisher: String,

@@ -127,8 +127,15 @@ impl Cloud {
             ("AcceleratedNetworkingEnabled", truth(!old)),
         ];
         let gpus = (size.gpus > 0).then(|| ("GPUs", size.gpus.to_string()));
+        let place = (size.can_be_ephemeral()).then(|| {
+            (
+                "SupportedEphemeralOSDiskPlacements",
+                size.place_of_system().into(),
+            )
+        });
         let capabilities = capabilities
             .into_iter()
+            .chain(place)
             .chain(gpus)
             .chain(nvme)
             .chain(

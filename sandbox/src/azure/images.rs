@@ -134,20 +134,14 @@ pub fn misfit(spec: &Spec) -> Option<Problem> {
     Some(Problem::new(code, message))
 }
 
-/// No size here has a cache disk.
 fn has_room_for_the_system(spec: &Spec) -> bool {
     let disk = &spec.body["properties"]["storageProfile"]["osDisk"];
-    let own = if spec.size.has_local_nvme() {
-        "NvmeDisk"
-    } else {
-        "ResourceDisk"
-    };
     let needed = disk["diskSizeGB"].as_u64().unwrap_or(GIGABYTES) << 10;
     disk["diffDiskSettings"].is_null()
         || spec.size.can_be_ephemeral()
             && disk["diffDiskSettings"]["placement"]
                 .as_str()
                 .unwrap_or("ResourceDisk")
-                == own
+                == spec.size.place_of_system()
             && needed <= spec.size.local_megabytes().into()
 }

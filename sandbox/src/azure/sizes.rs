@@ -55,6 +55,14 @@ impl Size {
         self.local_megabytes() > 0 && self.has('s')
     }
 
+    /// Where an ephemeral disk goes. No size here has a cache disk.
+    pub fn place_of_system(&self) -> &'static str {
+        match self.has_local_nvme() {
+            true => "NvmeDisk",
+            false => "ResourceDisk",
+        }
+    }
+
     pub fn has_local_nvme(&self) -> bool {
         self.is_nvme_only() && self.has('d')
     }

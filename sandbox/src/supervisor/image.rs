@@ -23,7 +23,11 @@ const PROGRAMS: [(&str, &str); 5] = [
 ];
 
 const UNIT_FOLDER: &str = "usr/lib/systemd/system";
-const UNITS: [(&str, &str); 3] = [
+const UNITS: [(&str, &str); 4] = [
+    (
+        "azburst-booted.target",
+        include_str!("../../../packaging/systemd/azburst-booted.target"),
+    ),
     (
         "burst-node.service",
         include_str!("../../../packaging/systemd/burst-node.service"),

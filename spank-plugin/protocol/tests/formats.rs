@@ -84,10 +84,15 @@ fn version_1_of_a_jobs_needs_view_and_overflow_is_read_whole() {
         attempt: 1_798_719_880,
         paths: ["current", "p1", "ref/genome"].map(in_lab).into(),
         denied: [in_lab("p1/private")].into(),
+        read_only: [].into(),
     };
     assert_eq!(view.ok(), Some(expected));
 
     let mark = Overflow::in_comment(include_str!("../../../fixtures/v2/jobs/overflow.txt"));
-    let waits = mark.unwrap().0.into_iter().map(|(queue, wait)| format!("{queue} {wait}"));
+    let waits = mark
+        .unwrap()
+        .0
+        .into_iter()
+        .map(|(queue, wait)| format!("{queue} {wait}"));
     assert_eq!(Vec::from_iter(waits), ["eus-test 30m"]);
 }

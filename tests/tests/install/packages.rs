@@ -52,6 +52,7 @@ fn systemd_accepts_the_units() {
         "azjob-web.service",
         "azburst-mover.service",
         "azburst-early.service",
+        "azburst-booted.target",
         "azburst-rebooted.service",
         "burst-node.service",
         "azburst-munged.service",

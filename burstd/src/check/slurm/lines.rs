@@ -10,12 +10,13 @@ use crate::check::findings::{Findings, Severity, some_of};
 
 const RENEW: &str = "Run `burstd setup`, or put the lines from `burstd config` in slurm.conf and restart slurmctld.";
 
-/// Without these, jobs still run.
-const ADVISED: [&str; 4] = [
+/// Without these settings, or these values in a list, jobs still run.
+const ADVISED: [&str; 5] = [
     "ResumeRate",
     "SuspendRate",
     "SchedulerParameters",
     "EnforcePartLimits",
+    "power_save_interval=1",
 ];
 /// A site may choose these for itself. `site` judges the last two.
 const FREE: [&str; 4] = ["Default", "SuspendTimeout", "State", "PriorityTier"];
@@ -73,12 +74,14 @@ fn differs(key: &str, has: &str, of: &str, wanted: &str, found: &mut Findings) {
 }
 
 fn setting(key: &str, value: &str, reason: &str, settings: &Settings, found: &mut Findings) {
-    let holds = match value.parse::<u64>() {
-        Ok(number) => settings.number(key) == Some(number),
-        Err(_) => value.split(',').all(|item| settings.lists(key, item)),
-    };
-    if !holds {
-        let severity = if ADVISED.contains(&key) {
+    let mut missing = Vec::from_iter(value.split(','));
+    missing.retain(|item| match item.parse::<u64>() {
+        Ok(number) => settings.number(key) != Some(number),
+        Err(_) => !settings.lists(key, item),
+    });
+    if !missing.is_empty() {
+        let is_advice = ADVISED.contains(&key) || missing.iter().all(|it| ADVISED.contains(it));
+        let severity = if is_advice {
             Severity::Warning
         } else {
             Severity::Error
@@ -86,7 +89,7 @@ fn setting(key: &str, value: &str, reason: &str, settings: &Settings, found: &mu
         let is_list = key.ends_with("Parameters")
             || ["PrivateData", "GresTypes", "SuspendExcNodes"].contains(&key);
         let fix = match is_list {
-            true => format!("Add {value} to it in slurm.conf"),
+            true => format!("Add {} to it in slurm.conf", missing.join(",")),
             false => format!("Set {key}={value} in slurm.conf"),
         };
         found.add(

@@ -61,7 +61,7 @@ pub fn check(config: &Config, wanted: &str, cluster: &Cluster, found: &mut Findi
     if let Some(nodes) = some_of(strays) {
         found.error(
             format!("the nodes {nodes} are in no queue of azburst.yaml, so a job on one would never start"),
-            "Replace azburst's lines in slurm.conf with those from `burstd config`.",
+            "Run `burstd setup`, or replace azburst's lines in slurm.conf with those from `burstd config`.",
         );
     }
 
@@ -133,7 +133,7 @@ fn names_resolve(config: &Config, found: &mut Findings) {
                 format!(
                     "the name {node} does not resolve here, and slurmctld stalls on such a name"
                 ),
-                "Add what `burstd config hosts` prints to /etc/hosts.",
+                "Run `burstd setup`, or add what `burstd config hosts` prints to /etc/hosts.",
             );
         }
     }

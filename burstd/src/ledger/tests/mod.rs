@@ -265,10 +265,10 @@ fn a_ledger_of_a_later_format_is_left_alone() {
     books
         .ledger
         .0
-        .pragma_update(None, "user_version", 3)
+        .pragma_update(None, "user_version", 99)
         .unwrap();
     let refusal = Ledger::open(&books.config).err().unwrap();
-    assert!(format!("{refusal:#}").contains("later burstd (format 3)"));
+    assert!(format!("{refusal:#}").contains("later burstd (format 99)"));
 }
 
 #[test]

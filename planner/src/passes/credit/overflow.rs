@@ -8,12 +8,15 @@ use std::collections::{BTreeMap, HashMap};
 use azburst_model::{Job, Mark, Selection};
 use azburst_policy::credit::Balance;
 use azburst_policy::{Config, QueueName};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::action::{Action, SlurmChange};
 use crate::availability::availability;
 use crate::slurm::SlurmView;
 use crate::state::State;
+
+/// A mover calls every two seconds. Without one, no job gets past the gate.
+const MOVER_SILENCE: SignedDuration = SignedDuration::from_secs(20);
 
 /// `jobs` are in their turn, and `accounts` have what the jobs for Azure alone have left.
 pub(super) fn decide<'a>(
@@ -24,9 +27,15 @@ pub(super) fn decide<'a>(
     jobs: &[&'a Job],
     accounts: &mut HashMap<&'a str, Balance>,
 ) -> Vec<Action> {
+    let has_mover =
+        (state.run.mover_seen).is_some_and(|seen| now.duration_since(seen) < MOVER_SILENCE);
     // No more wait with a queue than it could run at once, so an array goes a few tasks at a time.
     let mut cores_left: HashMap<QueueName, u64> = HashMap::new();
-    for (name, queue) in config.queues.iter().filter(|_| !jobs.is_empty()) {
+    for (name, queue) in config
+        .queues
+        .iter()
+        .filter(|_| has_mover && !jobs.is_empty())
+    {
         if availability(name, queue, Some(slurm.release), state, now)
             .pause()
             .is_none()

@@ -42,6 +42,7 @@ fn config() -> Config {
 /// With 20 more that running jobs have reserved.
 fn state_with(free: i64) -> State {
     let mut state = State::new(&config());
+    state.run.mover_seen = Some(Timestamp::UNIX_EPOCH);
     state.run.balances = Some(vec![Balance {
         left: Credit::Limited(free + 20),
         reserved: CoreMinutes::new(20),
@@ -236,6 +237,10 @@ fn a_job_overflows_when_it_has_waited_and_only_with_credit_that_no_azure_job_wan
         .paused
         .insert("eus-test".parse().unwrap(), "x".into());
     let closed = decided_in(&paused, vec![overflowing(1, 60, both)]);
+    assert_eq!(closed, ["let job 1 run in local"]);
+    let mut moverless = state_with(10);
+    moverless.run.mover_seen = Timestamp::from_second(-20).ok();
+    let closed = decided_in(&moverless, vec![overflowing(1, 60, both)]);
     assert_eq!(closed, ["let job 1 run in local"]);
     let mut too_long = overflowing(1, 60, site);
     too_long.time_limit = Some(Period::from_minutes(600));
