@@ -168,7 +168,7 @@ fn a_job_that_the_gate_cannot_start_runs_at_the_site_with_no_mover() {
     let sandbox = Sandbox::builder().yaml(WITH_PROJECTS).up();
     sandbox.make_lab();
     let (user, filler) = (sandbox.user1(), fill_the_site(&sandbox));
-    let script = "printf '#!/bin/sh\\ncd /project/lab\\nhostname\\n'";
+    let script = "printf '#!/bin/sh\\ncd /project\\nhostname\\n'";
     let job = JobId::of(&user.ok(&format!(
         "{script} | sbatch --parsable {BOTH} --burst-after=0 -t5 -o log"
     )));
