@@ -31,21 +31,24 @@ fn brief_queue(name: &str, image: &str) -> String {
 }
 
 fn start() -> Sandbox {
-    let packages = tempfile::tempdir().unwrap();
+    // The sandbox makes some disks from them much later.
+    let packages = &programs().join("guest-packages");
+    let _ = std::fs::remove_dir_all(packages);
+    std::fs::create_dir(packages).unwrap();
     let mut build = Command::new(checkout("packaging/build.sh"));
     let built = build
         .arg(programs())
-        .arg(packages.path())
+        .arg(packages)
         .arg("deb")
         .output()
         .unwrap();
     assert!(built.status.success(), "{built:?}");
     let mut tar = Command::new("sh");
     tar.args(["-c", "tar -c *.deb"]);
-    PACKAGES.get_or_init(|| tar.current_dir(packages.path()).output().unwrap().stdout);
+    PACKAGES.get_or_init(|| tar.current_dir(packages).output().unwrap().stdout);
     let options = format!("hard,lookupcache=positive,actimeo={STICKY_SECONDS}");
     Sandbox::builder()
-        .guests(packages.path())
+        .guests(packages)
         .yaml("queues: {eus-test: {size: Standard_F1s_v2, cores: 1, memory: 1500M, machines_per_job: 2, idle_time: 1h}}")
         .yaml("queues: {sticky: {region: westus, accounts: [azr_test], size: Standard_F2s_v2, cores: 2, memory: 3G, machines: 1, max_time: 30m, idle_time: 60s}}")
         .yaml(&brief_queue("built", OWN_IMAGE))
