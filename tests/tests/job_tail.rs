@@ -113,6 +113,13 @@ fn tail_follows_the_one_script_of_a_heterogeneous_job_by_any_component() {
     let second = user.ok(&format!("azjob {job}+1"));
     let never_made = format!("slurm-{}.out", job.0 + 1);
     assert!(!second.contains(&never_made), "{second}");
+
+    let waiting = user.submit(&format!("{AZURE} -b tomorrow -n1 : {AZURE} -n1 both.sh"));
+    assert_eq!(user.azjob(waiting)["parts"]["PENDING"], 2);
+    let second = user.ok(&format!("azjob {waiting}+1 --json"));
+    let second: serde_json::Value = serde_json::from_str(&second).unwrap();
+    assert_eq!(second["state"], "PENDING");
+    assert_eq!(second["parts"], serde_json::json!({}));
 }
 
 #[test]

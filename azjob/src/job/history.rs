@@ -168,7 +168,10 @@ impl History {
             let label = range.map_or(record.job.clone(), |_| record.whole().to_string());
             (!is_stale).then_some((label, (record.state.as_str(), tasks)))
         });
-        let listed = (self.listed.iter()).map(|job| {
+        // Asked for one component of a waiting job, squeue lists them all.
+        let is_component = matches!(self.job, JobLabel::Component(..));
+        let asked_for = (self.listed.iter()).filter(|job| !is_component || job.label == self.job);
+        let listed = asked_for.map(|job| {
             (
                 job.label.to_string(),
                 (job.state.as_str(), count(job.tasks.as_ref())),

@@ -36,7 +36,7 @@ pub fn why(config: &Config, history: &History, log: Option<&PushLog>) -> Option<
     let job = job.or_else(|| listed.iter().find(|job| job.is_pending()))?;
     let is_ours = |name: &String| config.queues.contains_key(name.as_str());
     if !job.partitions.iter().any(is_ours) {
-        return Some(format!("Slurm gives the reason {}.", job.reason));
+        return Some(in_slurms_words(&job.reason));
     }
     Some(match job.reason.as_str() {
         "JobHeldUser" => format!("You hold it. `scontrol release {}` lets it go.", job.label),
@@ -195,12 +195,18 @@ fn for_a_machine(config: &Config, job: &Job, history: &History) -> String {
         ("CONFIGURING", _) => {
             format!("Its machine is being created, which {takes}. The wait is free.")
         }
-        (_, "None" | "") => "Slurm is about to schedule it.".into(),
         (_, "Resources" | "Priority") => "The queue's machines are taken by other jobs.".into(),
-        (_, reason) => format!("Slurm gives the reason: {reason}."),
+        (_, reason) => in_slurms_words(reason),
     };
     match status {
         Ok(_) => why,
         Err(error) => format!("{why} But machines are made by burstd, and {error}."),
+    }
+}
+
+fn in_slurms_words(reason: &str) -> String {
+    match reason {
+        "None" | "" => "Slurm is about to schedule it.".into(),
+        _ => format!("Slurm gives the reason: {reason}."),
     }
 }
