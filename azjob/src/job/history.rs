@@ -157,6 +157,8 @@ impl History {
     /// slurmctld's word is the fresher.
     pub fn states(&self) -> BTreeMap<String, (&str, u64)> {
         let count = |tasks: Option<&Tasks>| tasks.map_or(1, Tasks::count);
+        let components = self.listed.iter().filter(|job| job.leader().is_some());
+        let components = Vec::from_iter(components.map(|job| job.id));
         let recorded = self.records().iter().filter_map(|record| {
             let range = record
                 .job
@@ -164,6 +166,8 @@ impl History {
                 .map(|(_, rest)| rest.trim_end_matches(']'));
             // The row of an array's waiting tasks outlives them.
             let is_stale = range.is_some() && record.ended.is_none();
+            // Until it starts, the accounts can have a component under its bare id.
+            let is_stale = is_stale || components.contains(&record.id);
             let tasks = count(range.and_then(|range| range.parse().ok()).as_ref());
             let label = range.map_or(record.job.clone(), |_| record.whole().to_string());
             (!is_stale).then_some((label, (record.state.as_str(), tasks)))
