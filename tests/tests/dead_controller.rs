@@ -140,9 +140,11 @@ fn a_running_job_and_its_results_keep_an_orphan_and_burstd_takes_it_back() {
     sandbox.start(Service::Burstd);
     sandbox.wait_for_success(job);
     assert!(sandbox.user1().exists(&format!("{job}.starts")));
+    // After an undrain, Slurm gives the node no job until it has answered a ping.
     wait_until("the node is in service", 60, || {
-        sandbox.reasons().is_empty()
+        sandbox.admin().ok("sinfo -h -n eus-test-1 -o %t").trim() == "idle"
     });
+    assert_eq!(sandbox.reasons(), "");
     sandbox.wait_for_success(sandbox.user1().submit_to_azure("--wrap true").0);
     assert_eq!(sandbox.azure().names_created().len(), 1);
 }
