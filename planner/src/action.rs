@@ -106,6 +106,11 @@ pub enum StateChange {
     Prepared(JobId),
     ForgetPrepared(JobId),
     ForgetRequeued(JobId),
+    Unwanted {
+        node: NodeName,
+        why: String,
+    },
+    ForgetUnwanted(NodeName),
     Resolved(String),
 }
 

@@ -109,6 +109,10 @@ impl State {
             }
             StateChange::ForgetPrepared(job) => drop(self.run.prepared.remove(job)),
             StateChange::ForgetRequeued(job) => drop(self.requeued.remove(job)),
+            StateChange::Unwanted { node, why } => {
+                self.unwanted.insert(node.clone(), (now, why.clone()));
+            }
+            StateChange::ForgetUnwanted(node) => drop(self.unwanted.remove(node)),
             StateChange::Resolved(key) => drop(self.alerts.remove(key)),
         }
     }

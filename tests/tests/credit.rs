@@ -75,6 +75,22 @@ fn a_job_without_credit_is_held_with_no_machine_and_runs_after_a_grant() {
 }
 
 #[test]
+fn a_job_that_is_given_the_node_of_one_without_credit_keeps_it() {
+    let sandbox = Sandbox::up();
+    sandbox.credit("set azr_test 5");
+    sandbox.stop(Service::Burstd);
+    for _ in 0..2 {
+        let unfunded = submit_past_the_plugin(&sandbox, "--exclusive --wrap true");
+        sandbox.wait_for_state(unfunded, "CONFIGURING", 30);
+    }
+    let funded = submit_past_the_plugin(&sandbox, "--no-requeue -t1 --wrap true");
+    sandbox.start(Service::Burstd);
+    sandbox.wait_for_success(funded);
+    sandbox.wait_for_log("its jobs have no credit", 30);
+    assert_eq!(sandbox.azure().creates().len(), 1);
+}
+
+#[test]
 fn sbatch_refuses_a_job_that_could_overdraw_the_account_and_a_slow_push_is_free() {
     // The wait is also how long sbatch waits for burstd.
     let sandbox = Sandbox::builder().yaml("submit: {wait: 5s}").up();

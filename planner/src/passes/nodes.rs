@@ -20,6 +20,9 @@ use azburst_text::one_line;
 
 /// A cancelled job can have been given a node in the second before it ended.
 const AFTER_A_CANCEL: u64 = 30;
+/// Slurm gives a stopped job's node to the next job within a second or two. Powering the node down at
+/// once would requeue that job, or end it if it forbids a requeue.
+const FOR_THE_NEXT_JOB: u64 = 4;
 
 fn held_by_admin(node: &Node) -> bool {
     down_cause(node) == Some(DownCause::Admin)
@@ -169,7 +172,13 @@ fn supply<'a>(
     for slot in slots {
         let node = slot.node;
         let wanted = matches!(node.power, Power::Starting | Power::On);
+        let unwanted = round.state.unwanted.get(slot.name);
         if !wanted || slot.has_live_machine() || (node.down && node.power_down_asked) {
+            // Slurm can still start a node that was off when its job was stopped.
+            let may_start = |since| node.power == Power::Off && round.age(since) < AFTER_A_CANCEL;
+            if unwanted.is_some_and(|(since, _)| !may_start(*since)) {
+                (decisions.notes).push(StateChange::ForgetUnwanted(slot.name.clone()));
+            }
             continue;
         }
         let last = slot.last_retired();
@@ -179,6 +188,7 @@ fn supply<'a>(
                     end.reason.to_string()
                 })
         };
+        let has_work = slot.jobs.iter().any(|job| job.batch || queue.interactive);
         if matches!(last, Some(Phase::Retiring(_))) || node.down {
             decisions.power_down(slot, &last_reason());
         } else if rebuilding {
@@ -188,11 +198,15 @@ fn supply<'a>(
             if round.azure.vms.is_some() {
                 decisions.power_down(slot, &last_reason());
             }
-        } else if !queue.interactive
-            && slot.jobs.iter().all(|job| !job.batch)
-            && (just_cancelled || !slot.jobs.is_empty())
-        {
-            decisions.power_down(slot, &super::jobs::batch_only(name));
+        } else if let Some((since, why)) = unwanted.filter(|_| !has_work) {
+            if round.age(*since) >= FOR_THE_NEXT_JOB {
+                decisions.power_down(slot, why);
+            }
+        } else if !queue.interactive && !has_work && (just_cancelled || !slot.jobs.is_empty()) {
+            decisions.notes.push(StateChange::Unwanted {
+                node: slot.name.clone(),
+                why: super::jobs::batch_only(name),
+            });
         } else {
             match availability {
                 Availability::Failing(pause, _) | Availability::Closed(pause) => {

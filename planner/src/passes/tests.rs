@@ -99,6 +99,10 @@ impl Scene {
                 "requeued" => drop(state.requeued.insert(job.id, at(NOW - 5))),
                 "asked" => drop(state.run.prepared.insert(job.id, false)),
                 "paused" => drop(state.paused.insert(name.clone(), "because".into())),
+                "just-unwanted" | "unwanted" => {
+                    let since = at(if word == "unwanted" { NOW - 5 } else { NOW - 1 });
+                    (state.unwanted).insert(name.node(1), (since, "no credit".into()));
+                }
                 "rebuilding" => state.rebuilding_until = Some(at(NOW + 1)),
                 "listed" | "listed-untagged" | "listed-unjoined" => listed.push(Vm {
                     name: machine.vm.clone(),
@@ -283,6 +287,14 @@ fn a_node_gets_a_machine_or_is_told_that_it_has_none() {
         ("none node-starting busy rebuilding", &[]),
         ("none node-starting busy paused", &["power down eus-test-1", "Slurm(Annotate"]),
         ("starting node-starting busy", &[]),
+        // The node of a job that was stopped is left for the next job, before it is powered down.
+        ("none node-starting busy interactive", &["State(Unwanted"]),
+        ("none node-starting just-unwanted", &[]),
+        ("none node-starting unwanted", &["power down eus-test-1: azburst: no credit"]),
+        ("none node-starting unwanted busy", &["create a Standard_D2s_v5 for eus-test-1: job 1"]),
+        ("starting node-starting unwanted busy", &["State(ForgetUnwanted"]),
+        ("none node-off unwanted", &[]),
+        ("none node-on unwanted", &["power down eus-test-1"]),
         ("retiring node-on busy", &["power down eus-test-1: azburst: the machine has vanished", "Slurm(Annotate"]),
         ("none node-off paused", &["drain eus-test-1"]),
         ("deleting node-stopping", &[]),

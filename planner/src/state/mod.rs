@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use azburst_model::{Job, JobId, VmName};
 use azburst_policy::credit::Balance;
-use azburst_policy::{Config, QueueName, RegionName};
+use azburst_policy::{Config, NodeName, QueueName, RegionName};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +45,9 @@ pub struct State {
     pub paused: BTreeMap<QueueName, String>,
     /// Jobs that lost a node, and when. Each may start again as soon as Slurm has requeued it.
     pub requeued: BTreeMap<JobId, Timestamp>,
+    /// The nodes that Slurm is starting only for jobs that burstd has stopped: since when, and why.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unwanted: BTreeMap<NodeName, (Timestamp, String)>,
     /// The alerts that have been raised and still hold, by their keys.
     pub alerts: BTreeMap<String, String>,
     #[serde(skip)]
@@ -110,6 +113,7 @@ impl State {
             backoffs: Vec::new(),
             paused: BTreeMap::new(),
             requeued: BTreeMap::new(),
+            unwanted: BTreeMap::new(),
             alerts: BTreeMap::new(),
             run: Run::default(),
         }

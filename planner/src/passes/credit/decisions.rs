@@ -8,7 +8,7 @@ use azburst_policy::NodeName;
 use azburst_policy::credit::{split_hold, with_hold};
 
 use super::{Allocated, is_marked};
-use crate::action::{Action, Hold, SlurmChange};
+use crate::action::{Action, Hold, SlurmChange, StateChange};
 use crate::passes::MARK;
 use crate::slurm::SlurmView;
 use crate::state::State;
@@ -111,25 +111,15 @@ impl Decisions {
 
     pub fn carry_over<'a>(self, slurm: &'a SlurmView, state: &State) -> Allocated<'a> {
         let mut after = Cow::Borrowed(slurm);
-        let mut release = None;
+        let mut needless = Vec::new();
         if !self.stopped.is_empty() {
-            let (nodes, after) = (self.needless_nodes(slurm, state), after.to_mut());
-            let is_stopped = |job: &Job| self.stopped.contains(&job.id);
-            after.jobs.retain(|job| !is_stopped(job));
-            for name in &nodes {
-                if let Some(node) = after.nodes.get_mut(name) {
-                    (node.down, node.power_down_asked) = (true, true);
-                }
-            }
-            // While burstd is rebuilding, a node may have a machine that it does not know of.
-            release = (!nodes.is_empty() && state.rebuilding_until.is_none()).then(|| {
-                SlurmChange::PowerDown {
-                    nodes,
-                    reason: format!("{MARK}its jobs have no credit"),
-                    jobs: Vec::new(),
-                }
-            });
+            needless = self.needless_nodes(slurm, state);
+            (after.to_mut().jobs).retain(|job| !self.stopped.contains(&job.id));
         }
+        let unwanted = needless.into_iter().map(|node| StateChange::Unwanted {
+            node,
+            why: "its jobs have no credit".into(),
+        });
         let holds = self.holds.into_values().map(SlurmChange::Hold);
         let cancels = (self.cancels.into_iter()).map(|(message, jobs)| SlurmChange::Cancel {
             jobs,
@@ -144,9 +134,9 @@ impl Decisions {
         Allocated {
             actions: holds
                 .chain(cancels)
-                .chain(release)
                 .chain(lifts)
                 .map(Action::Slurm)
+                .chain(unwanted.map(Action::State))
                 .collect(),
             slurm: after,
         }

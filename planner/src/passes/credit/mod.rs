@@ -5,7 +5,7 @@
 //! that afresh, so a job goes when a charge or a grant frees some.
 //!
 //! Reads the jobs, the balances and the ledger's refusals. Holds, releases, moves and cancels jobs, and
-//! powers down the nodes that only those jobs wanted.
+//! marks as unwanted the nodes that Slurm is starting only for those jobs.
 
 mod decisions;
 mod overflow;

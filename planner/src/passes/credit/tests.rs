@@ -5,7 +5,7 @@ use azburst_policy::credit::{Credit, Member, with_hold};
 use azburst_policy::{CoreMinutes, Period, SlurmRelease};
 
 use super::*;
-use crate::{Machine, SlurmChange};
+use crate::{Machine, SlurmChange, StateChange};
 
 /// One core for ten minutes.
 fn job(id: u32) -> Job {
@@ -112,8 +112,12 @@ fn a_job_that_was_given_more_cores_than_it_shows_stays_held_until_those_are_cove
     let mut starting = job(1);
     (starting.state, starting.cores) = (JobState::Configuring, 2);
     starting.nodes = vec!["eus-test-1".parse().unwrap()];
-    let both = ["hold job 1", "power down eus-test-1"];
-    assert_eq!(decided(19, vec![starting]), both);
+    assert_eq!(decided(19, vec![starting.clone()]), ["hold job 1"]);
+    let unwanted = StateChange::Unwanted {
+        node: starting.nodes[0].clone(),
+        why: "its jobs have no credit".into(),
+    };
+    assert!(actions(&state_with(19), vec![starting]).contains(&unwanted.into()));
     let requeued = held(job(1), "JobHeldAdmin", Some("no credit on 2 cores"));
     assert!(decided(19, vec![requeued.clone()]).is_empty());
     assert_eq!(decided(20, vec![requeued]), ["release job 1"]);
