@@ -2,11 +2,14 @@
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use azburst_policy::{NodeName, SlurmRelease};
 use jiff::Timestamp;
 use subprocess::{Exec, Redirection};
+
+use crate::turns::Turns;
 
 /// With no controller a command retries for 9 s, and a busy one may take MessageTimeout again.
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -60,6 +63,7 @@ impl SlurmError {
 pub struct Slurm {
     bin_dir: PathBuf,
     deadline: Duration,
+    turns: Option<Arc<Turns>>,
     pub(crate) release: Option<SlurmRelease>,
 }
 
@@ -68,6 +72,7 @@ impl Slurm {
         Self {
             bin_dir: bin_dir.into(),
             deadline: DEADLINE,
+            turns: None,
             release: None,
         }
     }
@@ -75,6 +80,12 @@ impl Slurm {
     /// For a caller that a person is waiting on.
     pub fn with_deadline(self, deadline: Duration) -> Self {
         Self { deadline, ..self }
+    }
+
+    /// For a caller with many threads. A command's deadline counts from when its turn has come.
+    pub fn with_at_most(self, at_once: usize) -> Self {
+        let turns = Some(Arc::new(Turns::new(at_once)));
+        Self { turns, ..self }
     }
 
     /// For a caller that must know which jobs take whole machines.
@@ -117,6 +128,7 @@ impl Slurm {
                 command = command.env_remove(name);
             }
         }
+        let _turn = self.turns.as_deref().map(Turns::take);
         let mut child = command
             .popen()
             .map_err(|error| failed(format!("cannot run {}: {error}", path.display())))?;

@@ -11,6 +11,7 @@ mod scontrol;
 mod settings;
 mod sinfo;
 mod squeue;
+mod turns;
 mod users;
 
 pub use command::{Slurm, SlurmError, expand_hostlist};

@@ -1,13 +1,11 @@
 //! Has a job's credit reserved before its first line.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use azburst_model::{CreditClaim, JobLabel, Ran};
 use azburst_slurm::JobFilter;
 
 use super::attempt::Attempt;
-
-const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Fails with the end of a sentence, or with none if the job has gone meanwhile.
 ///
@@ -15,6 +13,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// that, the two could overwrite each other's notes, and leave a hold that nobody would lift.
 pub fn reserve(attempt: &mut Attempt) -> Result<(), Option<String>> {
     let (gate, began) = (attempt.gate, Instant::now());
+    let member = gate.crowd.join();
     loop {
         let why = match ask(attempt) {
             Ok(None) => return Ok(()),
@@ -32,7 +31,7 @@ pub fn reserve(attempt: &mut Attempt) -> Result<(), Option<String>> {
         if began.elapsed() >= gate.settings.gate_wait {
             return Err(Some(format!("{why}.")));
         }
-        std::thread::sleep(RETRY_AFTER);
+        std::thread::sleep(member.between_looks());
         if attempt.is_over() {
             return Err(None);
         }

@@ -8,8 +8,6 @@ use azburst_model::Job;
 
 use super::Gate;
 
-const RETRY_AFTER: Duration = Duration::from_secs(1);
-
 /// The state of an errand that is not done yet.
 pub struct Wait {
     pub so_far: Duration,
@@ -22,7 +20,8 @@ pub struct Wait {
 }
 
 impl Gate {
-    /// `go_on` is asked about once a second, and must break off a wait whose failure is permanent.
+    /// `go_on` is asked once a second, or less often in a crowd, and must break off a wait whose failure
+    /// is permanent.
     pub(super) fn run_errand<Stop>(
         &self,
         job: &Job,
@@ -31,6 +30,7 @@ impl Gate {
     ) -> Result<(), Stop> {
         let began = Instant::now();
         let (mut id, mut progress, mut last_failure) = (fastrand::u64(..), (None, began), None);
+        let (member, mut looked) = (self.crowd.join(), None::<Instant>);
         loop {
             let (uid, region, asked) = (job.uid, self.settings.region.clone(), Instant::now());
             let errand = Errand {
@@ -63,16 +63,20 @@ impl Gate {
                 }
                 Err(error) => (Some(format!("{error}.")), false),
             };
-            let (so_far, stalled_for) = (began.elapsed(), progress.1.elapsed());
-            if let ControlFlow::Break(stop) = go_on(Wait {
-                so_far,
-                stalled_for,
-                trouble,
-                is_permanent,
-            }) {
-                return Err(stop);
+            let is_due = looked.is_none_or(|last| asked - last >= member.between_looks());
+            if is_due || is_permanent {
+                looked = Some(asked);
+                let (so_far, stalled_for) = (began.elapsed(), progress.1.elapsed());
+                if let ControlFlow::Break(stop) = go_on(Wait {
+                    so_far,
+                    stalled_for,
+                    trouble,
+                    is_permanent,
+                }) {
+                    return Err(stop);
+                }
             }
-            std::thread::sleep(RETRY_AFTER.saturating_sub(asked.elapsed()));
+            std::thread::sleep(member.between_calls().saturating_sub(asked.elapsed()));
         }
     }
 }

@@ -7,6 +7,7 @@ mod attempt;
 mod belongings;
 mod caches;
 mod credit;
+mod crowd;
 mod end;
 mod errand;
 mod namespace;
@@ -38,6 +39,7 @@ use azburst_policy::projects::View;
 use azburst_slurm::Slurm;
 use belongings::{Belongings, Tenancy};
 use caches::{Caches, InUse};
+use crowd::Crowd;
 pub use occupancy::Occupancy;
 use returns::Plan;
 use serde::Serialize;
@@ -49,6 +51,9 @@ use crate::homes::Homes;
 pub const BURSTD_TIMEOUT: Duration = Duration::from_secs(4);
 pub const SLURM_TIMEOUT: Duration = Duration::from_secs(12);
 
+/// A machine can have hundreds of jobs at its gate, and slurmctld serves the site too.
+const SLURM_COMMANDS_AT_ONCE: usize = 4;
+
 struct Gate {
     node: NodeName,
     settings: GateSettings,
@@ -56,6 +61,7 @@ struct Gate {
     slurm: Slurm,
     homes: Arc<Homes>,
     caches: Caches,
+    crowd: Crowd,
     belongings: Belongings,
     occupancy: Arc<Occupancy>,
 }
@@ -78,9 +84,12 @@ pub fn open(
         node: node.clone(),
         settings: settings.clone(),
         burstd: Client::new(burstd.clone(), BURSTD_TIMEOUT)?,
-        slurm: Slurm::new(&settings.slurm_bin_dir).with_deadline(SLURM_TIMEOUT),
+        slurm: Slurm::new(&settings.slurm_bin_dir)
+            .with_deadline(SLURM_TIMEOUT)
+            .with_at_most(SLURM_COMMANDS_AT_ONCE),
         homes,
         caches: Caches::new()?,
+        crowd: Crowd::default(),
         belongings: Belongings::default(),
         occupancy,
     });
