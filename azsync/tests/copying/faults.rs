@@ -2,6 +2,9 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::Command;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::homes::{Homes, Outcome, PROGRAM, both_ways, both_ways_on, wait_until};
 use crate::tree::noise;
@@ -55,6 +58,24 @@ fn a_link_that_goes_silent_is_given_up() {
     homes.top.write("link/down", "100000", 0);
     homes.run("pull ~").exits(1).says("did not answer in time");
     assert!(!homes.site.has("big"));
+}
+
+#[test]
+fn a_copy_that_was_stopped_for_longer_than_the_timeout_goes_on() {
+    let homes = Homes::linked_with_timeout("5s");
+    homes.azure.write("big", noise(1, 3 << 20), 10);
+    let mut copy = homes.stall("pull ~", 100_000);
+    let pid = Pid::from_child(copy.child());
+    let pause = |seconds| std::thread::sleep(Duration::from_secs_f64(seconds));
+    pause(0.3);
+    kill_process(pid, Signal::STOP).unwrap();
+    pause(6.0);
+    // As after Ctrl-Z and `fg`, azsync runs again before its ssh has passed anything on.
+    kill_process(pid, Signal::CONT).unwrap();
+    pause(0.5);
+    homes.resume();
+    copy.finish().exits(0);
+    homes.assert_equal();
 }
 
 #[test]

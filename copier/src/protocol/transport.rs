@@ -12,6 +12,9 @@ use rustix::io::Errno;
 use crate::Error;
 use crate::parallel::lock;
 
+/// The timeout can change during a wait, so a wait is made of steps of this length.
+const STEP: Duration = Duration::from_millis(250);
+
 /// What all the streams of a session share.
 pub struct Transport {
     /// Becomes readable, and so ends every wait, when its other end is dropped.
@@ -134,14 +137,13 @@ impl End {
         event: PollFlags,
         mut attempt: impl FnMut() -> rustix::io::Result<usize>,
     ) -> io::Result<usize> {
-        let mut silent_since = None;
+        let mut silence = Duration::ZERO;
         loop {
             match attempt() {
                 Err(Errno::AGAIN | Errno::INTR) => {}
                 done => return Ok(done.inspect(|&bytes| self.transport.count(bytes))?),
             }
             let timeout = Duration::from_millis(self.transport.timeout_ms.load(Relaxed));
-            let silence = silent_since.get_or_insert_with(Instant::now).elapsed();
             if self.timed && !timeout.is_zero() && silence >= timeout {
                 return Err(ErrorKind::TimedOut.into());
             }
@@ -149,13 +151,15 @@ impl End {
                 PollFd::new(&self.fd, event),
                 PollFd::new(&self.transport.closed, PollFlags::IN),
             ];
-            // The timeout can change during a wait.
-            let look_again = Timespec::try_from(Duration::from_millis(250)).ok();
-            match poll(&mut waits, look_again.filter(|_| self.timed).as_ref()) {
+            let (step, began) = (Timespec::try_from(STEP).ok(), Instant::now());
+            match poll(&mut waits, step.filter(|_| self.timed).as_ref()) {
                 Ok(_) if !waits[1].revents().is_empty() => return Err(ErrorKind::BrokenPipe.into()),
                 Ok(_) | Err(Errno::INTR) => {}
                 Err(error) => return Err(error.into()),
             }
+            // A step overruns if this process was stopped or its host stalled. Then ssh could not run
+            // either, so that time says nothing of the other end.
+            silence += began.elapsed().min(STEP);
         }
     }
 }
