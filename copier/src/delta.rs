@@ -11,7 +11,8 @@ use fastcdc::v2020::FastCDC;
 use serde::{Deserialize, Serialize};
 
 use crate::entry::Hash;
-use crate::fs::content::{PIECE, Source, append_at, hash, write_at};
+use crate::fs::Partial;
+use crate::fs::content::{PIECE, Source, append_at, hash};
 use crate::parallel;
 
 /// Threads that work on one large file.
@@ -30,6 +31,8 @@ const SAMPLE: usize = 4096;
 pub enum Question {
     /// All that is of use, given these samples of the new version, each with its offset.
     First(Vec<(u64, Hash)>),
+    /// The pieces of a partial file that was left unread.
+    Pieces,
     /// The chunks of these pieces of the old version.
     Chunks(Vec<u64>),
 }
@@ -41,6 +44,9 @@ pub struct Signature {
     pub partial: Vec<(u64, Hash)>,
     /// They were copied from the old version, whose chunks must be asked for.
     pub is_seeded: bool,
+    /// In place of those pieces: the size and the recorded hash of the old version, which the partial
+    /// file is a clone of. They are enough if the new version has only grown.
+    unread: Option<(u64, Hash)>,
     average_chunk: u32,
     /// The old version's pieces, by number.
     old: Vec<(u64, OldPiece)>,
@@ -123,13 +129,30 @@ impl Signature {
         }
     }
 
+    /// For a partial file that is a clone of the old version.
+    pub fn of_clone(partial: &Source) -> Self {
+        Self {
+            is_seeded: true,
+            ..Self::of(Some(partial), None)
+        }
+    }
+
+    pub fn of_unread_clone(size: u64, hash: Hash) -> Self {
+        Self {
+            is_seeded: true,
+            unread: Some((size, hash)),
+            ..Self::default()
+        }
+    }
+
     /// Copies as much of the old version as the new one's `size` has room for. Each hash is of the very
     /// bytes that were written, so the old version may change meanwhile.
-    pub fn seeding(partial: &File, old: &Source, size: u64) -> std::io::Result<Self> {
+    pub fn seeding(partial: &Partial, old: &Source, size: u64) -> std::io::Result<Self> {
         let mut numbers = pieces_of(old);
         numbers.retain(|number| number * PIECE < size);
         let copy = |number, piece: &[u8]| {
-            write_at(partial, piece, number * PIECE, old.is_sparse()).map(|()| hash(piece))
+            let hash = hash(piece);
+            partial.write(number, piece, old.is_sparse()).map(|()| hash)
         };
         let copied = each_piece(old, &numbers, copy).into_iter();
         let copied = copied.map(|(number, hash)| Ok((number, hash?)));
@@ -179,6 +202,7 @@ impl Signature {
 pub struct Basis {
     pub partial: HashMap<u64, Hash>,
     pub is_seeded: bool,
+    pub unread: Option<(u64, Hash)>,
     /// Most edits move nothing, and a piece that is as it was need not be cut into chunks.
     old: HashMap<u64, Hash>,
     average_chunk: u32,
@@ -201,6 +225,7 @@ impl From<Signature> for Basis {
         Self {
             partial: signature.partial.into_iter().collect(),
             is_seeded: signature.is_seeded,
+            unread: signature.unread,
             old,
             average_chunk,
             offsets,

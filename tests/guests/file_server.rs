@@ -99,3 +99,33 @@ fn a_rebuilt_file_server_keeps_every_home_and_its_disk_grows() {
     assert!(!without_nfs.succeeded());
     assert_says(&without_nfs.stderr, &["NFS is not installed"]);
 }
+
+#[test]
+#[ignore = "needs guests"]
+fn a_changed_large_file_arrives_whole_as_a_clone_of_its_old_version() {
+    let bed = Bed::take();
+    let (user, files) = (bed.user1(), bed.exported());
+    let copy = "/export/home/user1/cloned/big";
+    user.ok("mkdir cloned && head -c 17000001 /dev/urandom >cloned/big && azsync push cloned");
+    let (grow, edit) = (
+        "seq 9999 >>big",
+        "echo $RANDOM | dd of=big seek=9000 conv=notrunc status=none",
+    );
+    for change in [
+        grow,
+        edit,
+        &format!("{edit}; {grow}"),
+        "truncate -s -9999 big",
+    ] {
+        files.ok(&format!("cp --reflink {copy} /export/old"));
+        user.ok(&format!("cd cloned; {change}; azsync push ."));
+        assert_eq!(
+            files.ok(&format!("cksum <{copy}")),
+            user.ok("cksum <cloned/big"),
+            "{change}"
+        );
+        assert_says(&files.ok(&format!("filefrag -v {copy}")), &["shared"]);
+    }
+    user.ok("rm -r cloned");
+    files.ok("rm /export/old");
+}

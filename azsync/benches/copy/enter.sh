@@ -11,7 +11,7 @@ debian=$(find "$cache" -maxdepth 1 -type d -regex '.*/trixie-[0-9]+' | sort -V |
 mount -t tmpfs -o size=90%,nr_inodes=0 bench "$work"
 mkdir -p "$root" "$work"/{upper,overlay,data}
 mount -t overlay -o "lowerdir=$debian,upperdir=$work/upper,workdir=$work/overlay" bench "$root"
-mkdir -p "$root"/{data,slow,root/.ssh}
+mkdir -p "$root"/{data,slow,xfs,root/.ssh}
 mount --bind "$work/data" "$root/data"
 mount --rbind /dev "$root/dev"
 mount -t proc proc "$root/proc"
@@ -26,6 +26,9 @@ ln -s /opt/peers/bin/{rclone,zstd} "$root/usr/local/bin"
 read -ra fuse <<<"$(pkg-config --cflags --libs fuse3)"
 cc -O2 -Wall -Werror -o "$work/slowfs" "$(dirname "$0")/slowfs.c" "${fuse[@]}" -pthread
 "$work/slowfs" "$work/data" "$root/slow"
+truncate --size=12G "$work/xfs.disk"
+mkfs.xfs -q "$work/xfs.disk"
+mount -o loop,discard "$work/xfs.disk" "$root/xfs"
 
 ssh-keygen -q -t ed25519 -N '' -f "$root/root/.ssh/id_ed25519"
 cp "$root/root/.ssh/id_ed25519.pub" "$root/root/.ssh/authorized_keys"

@@ -1,7 +1,7 @@
 //! `make bench-sync`: azsync beside rsync, rclone and tar over real ssh, against the targets in
 //! docs/developers/measurements.md.
 //!
-//! Arguments choose among the cases `small`, `venv`, `slow`, `large`, `pull`, `rclone` and `million`.
+//! Arguments choose among the cases `small`, `venv`, `slow`, `large`, `pull`, `log`, `xfs`, `rclone` and `million`.
 
 mod relay;
 mod tools;
@@ -16,12 +16,14 @@ use tools::Way::{Pull, Push, SlowPush};
 use tools::{Timing, Tool, Way};
 use trees::{GIGABYTE, SITE};
 
-const CASES: [(&str, fn()); 7] = [
+const CASES: [(&str, fn()); 9] = [
     ("small", small),
     ("venv", venv),
     ("slow", slow),
     ("large", large),
     ("pull", pull),
+    ("log", log),
+    ("xfs", on_xfs),
     ("rclone", beside_rclone),
     ("million", million),
 ];
@@ -248,22 +250,18 @@ fn slow() {
     );
 }
 
+fn ten_blocks() {
+    let title = "the same, ten blocks changed";
+    beats(&race(title, ALL, Push, 5, trees::change_ten_blocks), 1.5);
+}
+
 fn large() {
     trees::large_file();
     let tools = [Azsync, Rsync, TunedRsync, AzsyncOnOneStream];
     let timings = first_copy("1 GB, incompressible", tools, Push, 1);
     beats(&timings[..3], 3.0);
     near_the_wire(timings[3], 1.05);
-    beats(
-        &race(
-            "the same, ten blocks changed",
-            ALL,
-            Push,
-            5,
-            trees::change_ten_blocks,
-        ),
-        1.5,
-    );
+    ten_blocks();
     let interrupt = || {
         for tool in Tool::with_base(&ALL) {
             trees::empty(&tool.home());
@@ -289,16 +287,28 @@ fn pull() {
         &first_copy("100,000 result files, first pull", ALL, Pull, 3),
         2.5,
     );
+}
 
+/// Gives each tool the large file without the wait for its first copy.
+fn hand_out_large_file(way: Way) {
     trees::large_file();
     for tool in Tool::with_base(&ALL) {
         trees::empty(&tool.home());
         Command::new("cp")
-            .args(["-a", &format!("{SITE}/large"), &tool.home()])
+            .args([
+                "-a",
+                "--reflink=never",
+                &format!("{SITE}/large"),
+                &tool.home(),
+            ])
             .status()
             .unwrap();
-        tool.copy(Pull);
+        tool.copy(way);
     }
+}
+
+fn log() {
+    hand_out_large_file(Pull);
     let grown = race(
         "a 1 GB log that grew by 1 MB, pulled",
         ALL,
@@ -317,6 +327,25 @@ fn pull() {
             trees::append_a_megabyte();
         },
     );
+}
+
+/// The file server's file system, which can clone a file.
+fn on_xfs() {
+    let run = |script| {
+        assert!(
+            Command::new("sh")
+                .args(["-c", script])
+                .status()
+                .unwrap()
+                .success()
+        )
+    };
+    println!("On XFS:");
+    run("mount --bind /xfs /data");
+    log();
+    hand_out_large_file(Push);
+    ten_blocks();
+    run("rm -r /data/* && umount /data");
 }
 
 /// It is so much slower with small files that it has one round, and a tenth of them.

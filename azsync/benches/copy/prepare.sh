@@ -3,9 +3,9 @@
 set -euo pipefail
 venv=$1/bench-venv
 
-if ! pkg-config --exists fuse3; then
+if ! pkg-config --exists fuse3 || [ ! -x /usr/sbin/mkfs.xfs ]; then
     "$(dirname "$0")/../../../scripts/as-root.sh" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -qq --no-install-recommends libfuse3-dev
+        apt-get install -qq --no-install-recommends libfuse3-dev xfsprogs
 fi
 if [ ! -e "$venv/complete" ]; then
     /usr/bin/python3 -m venv "$venv"

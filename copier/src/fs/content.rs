@@ -73,6 +73,11 @@ impl Source {
         Stamp::of(&self.before)
     }
 
+    /// Whether [`Source::settled`] found that a program has it open for writing.
+    pub fn is_in_use(&self) -> bool {
+        self.seen.is_some()
+    }
+
     pub fn is_sparse(&self) -> bool {
         has_holes(&self.before)
     }
@@ -118,7 +123,7 @@ impl Source {
     pub fn hash(&self) -> Result<Hash> {
         let sum = Sum::default();
         for number in self.pieces() {
-            sum.add(number, &self.piece(number)?);
+            sum.add(number, PieceHash::of(&self.piece(number)?));
         }
         Ok(sum.hash())
     }
@@ -198,20 +203,32 @@ pub fn hash(bytes: &[u8]) -> Hash {
     xxh3_128(bytes).to_le_bytes()
 }
 
+#[derive(Clone, Copy)]
+pub struct PieceHash {
+    pub own: Hash,
+    is_blank: bool,
+}
+
+impl PieceHash {
+    pub fn of(piece: &[u8]) -> Self {
+        Self {
+            own: hash(piece),
+            is_blank: piece.chunks(BLOCK).all(is_blank),
+        }
+    }
+}
+
 /// The hash of a file, as a sum over its pieces, so that they can be read in any order. A piece of
 /// zeros adds nothing, and so a hole need not be read. It means nothing without the file's size.
 #[derive(Default)]
 pub struct Sum(Mutex<u128>);
 
 impl Sum {
-    /// Returns the hash of the piece itself.
-    pub fn add(&self, number: u64, piece: &[u8]) -> Hash {
-        let own = hash(piece);
-        if piece.chunks(BLOCK).any(|block| !is_blank(block)) {
+    pub fn add(&self, number: u64, piece: PieceHash) {
+        if !piece.is_blank {
             let mut sum = lock(&self.0);
-            *sum = sum.wrapping_add(xxh3_128_with_seed(&own, number));
+            *sum = sum.wrapping_add(xxh3_128_with_seed(&piece.own, number));
         }
-        own
     }
 
     pub fn hash(&self) -> Hash {
@@ -220,7 +237,7 @@ impl Sum {
 
     pub fn of_one_piece(piece: &[u8]) -> Hash {
         let sum = Self::default();
-        sum.add(0, piece);
+        sum.add(0, PieceHash::of(piece));
         sum.hash()
     }
 }

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::temporary::held_name;
 use super::{Attic, Dir, Tree, delays, lease};
-use crate::entry::{Entry, Kind, Stamp};
+use crate::entry::{Entry, Hash, Kind, Stamp};
 use crate::path::{Name, RelPath};
 
 /// What becomes of a file that makes way.
@@ -30,6 +30,8 @@ pub enum Aside {
 pub struct Replacing {
     pub stamp: Stamp,
     pub aside: Aside,
+    /// The hash of its content, if it is surely the version that the records describe.
+    pub hash: Option<Hash>,
 }
 
 impl Replacing {
@@ -39,7 +41,8 @@ impl Replacing {
             // Its change time moves whenever another of its names is replaced.
             stamp.touch = 0;
         }
-        Self { stamp, aside }
+        let hash = None;
+        Self { stamp, aside, hash }
     }
 
     /// A write since the scan may have kept the size and the time, and must then not be lost.
@@ -270,7 +273,8 @@ mod tests {
             let placer = Placer::new(&tree, false, true);
             placer.has_flags.store(has_flags, Relaxed);
             check(top.path(), &|aside| {
-                let (old, folder) = (Replacing { stamp, aside }, RelPath::default());
+                let (hash, folder) = (None, RelPath::default());
+                let old = Replacing { stamp, aside, hash };
                 let placed = placer.replace(dir, &folder, NEW.as_bytes(), &name, Some(&old));
                 placed.unwrap()
             });

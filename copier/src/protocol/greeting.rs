@@ -1,4 +1,4 @@
-//! The first line that each end sends, which is the same in every version: `azsync-protocol 3 3`.
+//! The first line that each end sends, which is the same in every version: `azsync-protocol 4 4`.
 
 use std::io::{Read, Write};
 
@@ -7,7 +7,7 @@ use crate::{Error, Result};
 
 const MAGIC: &str = "azsync-protocol ";
 /// The oldest and the newest version that this program speaks. The ends use the newest they share.
-const VERSIONS: (u32, u32) = (3, 3);
+const VERSIONS: (u32, u32) = (4, 4);
 /// How much a shell's start-up files may print before the greeting.
 const MOST_NOISE: usize = 64 << 10;
 

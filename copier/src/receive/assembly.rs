@@ -9,9 +9,11 @@ use super::plan::Task;
 use crate::Result;
 use crate::delta::{MOST_PIECES, Signature, is_mostly_in_place};
 use crate::entry::{Hash, Kind, Stamp};
-use crate::fs::Dir;
 use crate::fs::content::{PIECE, Source};
+use crate::fs::{Dir, Partial, lease};
 use crate::path::RelPath;
+
+const SLOW_TO_FREE: u64 = 64 << 20;
 
 /// The new version's samples, and where the answer goes.
 pub(super) type Description<'a> = (&'a [(u64, Hash)], &'a mut Signature);
@@ -26,7 +28,7 @@ pub(super) struct Assembly<'a> {
 
 pub(super) struct Open {
     pub dir: Dir,
-    pub partial: File,
+    pub partial: Partial,
     pub old: Option<Source>,
     /// The pieces that hold an earlier run's data or the old version's, where a hole must be written as zeros.
     pub used: HashSet<u64>,
@@ -59,22 +61,43 @@ impl Open {
         };
         // Where there are no locks, `claim` fails too.
         let _ = partial.try_lock();
-        let (mut old, mut used) = (None, HashSet::new());
+        let mut open = Self {
+            dir,
+            partial: Partial::new(partial),
+            old: None,
+            used: HashSet::new(),
+        };
         if let Some((samples, signature)) = signature {
-            old = Source::open(&dir, &task.entry.name).ok();
+            let old = Source::open(&open.dir, &task.entry.name).ok();
             *signature = match (&started, &old) {
                 (None, Some(old)) if is_mostly_in_place(old, samples) => {
-                    Signature::seeding(&partial, old, task.entry.stamp.size)?
+                    open.seed(task, name, old)?
                 }
                 _ => Signature::of(started.as_ref(), old.as_ref()),
             };
-            used.extend(signature.partial.iter().map(|&(number, _)| number));
+            let described = signature.partial.iter().map(|&(number, _)| number);
+            open.used.extend(described);
+            open.old = old;
         }
-        Ok(Self {
-            dir,
-            partial,
-            old,
-            used,
+        Ok(open)
+    }
+
+    /// Starts the partial file, which is called `name`, as the old version.
+    fn seed(&mut self, task: &Task, name: &[u8], old: &Source) -> io::Result<Signature> {
+        let (size, had) = (task.entry.stamp.size, old.stamp());
+        // What the signature cannot describe must not show through a hole.
+        let longest = size.min(MOST_PIECES as u64 * PIECE);
+        if !self.partial.clone_of(old, longest)? {
+            return Signature::seeding(&self.partial, old, size);
+        }
+        let clone = Source::open(&self.dir, name)?;
+        self.used.extend(clone.pieces());
+        // The stamp has the change time, so the clone is of the very version that the plan saw.
+        let is_as_planned = old.was_read_whole()? && !lease::is_open_for_writing(&old.file);
+        let planned = (task.old.as_ref()).filter(|it| is_as_planned && it.stamp == had);
+        Ok(match planned.and_then(|it| it.hash) {
+            Some(hash) if had.size < longest => Signature::of_unread_clone(had.size, hash),
+            _ => Signature::of_clone(&clone),
         })
     }
 
@@ -89,5 +112,14 @@ impl Open {
             .set_len(stamp.size.min(MOST_PIECES as u64 * PIECE))
             .ok()?;
         Some((partial, Source::open(dir, name).ok()?))
+    }
+}
+
+impl Drop for Open {
+    /// The last close of a replaced file frees its blocks, and the copy need not wait for that.
+    fn drop(&mut self) {
+        if let Some(old) = self.old.take_if(|old| old.stamp().size > SLOW_TO_FREE) {
+            let _ = std::thread::Builder::new().spawn(move || drop(old));
+        }
     }
 }

@@ -159,6 +159,14 @@ pub struct Decision {
     pub hash: Option<Hash>,
 }
 
+impl Decision {
+    /// The hash of the receiver's file, if that is surely the base.
+    pub fn recorded_hash_of(&self, mine: &Entry, direction: Direction) -> Option<Hash> {
+        let [_, likeness] = likenesses(direction, [None, Some(mine)], self.record.as_ref());
+        self.record?.hash.filter(|_| likeness == Likeness::Same)
+    }
+}
+
 impl Terms {
     pub fn decide(&self, theirs: Version, mine: Option<Version>, old: Option<&Record>) -> Decision {
         let compared = Comparison::new(self.direction, [Some(theirs), mine], old);

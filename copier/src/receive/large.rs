@@ -1,14 +1,13 @@
 //! Puts a large file together from pieces that come in any order, over any stream.
 
 use std::io;
-use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use super::assembly::{Assembly, Count, Description, Open};
 use super::deliver::{Receiver, Staged};
 use crate::delta::{Question, Signature};
 use crate::entry::{Hash, Stamp};
-use crate::fs::content::{self, PIECE};
+use crate::fs::content::{PIECE, Source};
 use crate::fs::{Dir, temporary};
 use crate::parallel::lock;
 use crate::protocol::{FileId, MOST_UNDER_WAY, Message, Piece, largest_growth};
@@ -62,6 +61,15 @@ impl<'a> Receiver<'a> {
             Question::First(samples) => {
                 self.opened(&assembly, Some((samples, &mut signature)))?;
             }
+            Question::Pieces => {
+                let name = temporary::partial_name(&assembly.task.entry.name, self.run);
+                if let Some(open) = self.opened(&assembly, None)? {
+                    match Source::open(&open.dir, &name) {
+                        Ok(clone) => signature = Signature::of_clone(&clone),
+                        Err(cause) => lock(&assembly.count).failure = Some(cause),
+                    }
+                }
+            }
             Question::Chunks(differing) => {
                 if let Some(old) = self.opened(&assembly, None)?.and_then(|it| it.old.as_ref()) {
                     signature =
@@ -83,11 +91,7 @@ impl<'a> Receiver<'a> {
         let written = self.opened(&assembly, None)?.map(|open| {
             let bytes = piece.recipe.build(open.old.as_ref().map(|old| &old.file))?;
             let holes = piece.sparse && !open.used.contains(&piece.number);
-            let written = content::write_at(&open.partial, &bytes, offset, holes);
-            // Starts the write to disk now, so that the flush at the end has little left to do.
-            let advice = rustix::fs::Advice::DontNeed;
-            let _ = rustix::fs::fadvise(&open.partial, offset, NonZeroU64::new(length), advice);
-            Some(written)
+            Some(open.partial.write(piece.number, &bytes, holes))
         });
         self.progress.add(0, length);
         let mut count = lock(&assembly.count);
@@ -152,9 +156,9 @@ impl<'a> Receiver<'a> {
         let holes = task.entry.stamp.size - task.entry.data_bytes();
         staged.bytes = stamp.size.saturating_sub(holes).max(1).min(stamp.size);
         let sealed = count.failure.take().map_or(Ok(()), Err).and_then(|()| {
-            open.partial.set_len(stamp.size)?;
-            self.seal(&open.dir, &open.partial, &stamp, task)?;
-            self.durability.file_written(&open.partial)
+            open.partial.file.set_len(stamp.size)?;
+            self.seal(&open.dir, &open.partial.file, &stamp, task)?;
+            self.durability.file_written(&open.partial.file)
         });
         if self
             .tolerate(sealed, || folder.join(&task.entry.name))?

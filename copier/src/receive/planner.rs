@@ -242,7 +242,12 @@ impl<'a> Planner<'a> {
     ) -> Result<Want> {
         let (path, stamp) = (|| folder.join(&entry.name), entry.stamp);
         let is_folder = stamp.kind == Kind::Folder;
-        let replacing = |aside| old.map(|old| Replacing::new(old, aside));
+        let replacing = |aside| {
+            old.map(|old| Replacing {
+                hash: decision.recorded_hash_of(old, self.side.request.direction),
+                ..Replacing::new(old, aside)
+            })
+        };
         let unless = |list: &mut Vec<Name>| list.extend((!is_folder).then(|| entry.name.clone()));
         let withheld = match decision.verdict {
             Verdict::Withhold => Some(&mut draft.withheld),

@@ -1,4 +1,4 @@
-//! Reads files and sends them: small ones by the batch, large ones by the piece, and none torn.
+//! The state of a sender, and how it sends small files and links by the batch, with none torn.
 
 use std::collections::HashMap;
 use std::io;
@@ -6,11 +6,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::{Offer, Outgoing, Place};
-use crate::delta::{Basis, MOST_PIECES, Question, Signature, THREADS_FOR_A_FILE, samples_of};
+use crate::delta::Signature;
 use crate::entry::Hash;
-use crate::fs::content::{self, PIECE, Source, Sum};
-use crate::parallel::{self, lock};
-use crate::protocol::{FileId, MOST_UNDER_WAY, Message, Piece, SMALL, SmallFile, largest_growth};
+use crate::fs::content::{PIECE, Source};
+use crate::parallel::lock;
+use crate::protocol::{FileId, MOST_UNDER_WAY, Message, SMALL, SmallFile};
 use crate::receive::Side;
 use crate::report::{Meter, NoteKind};
 use crate::{Error, Result};
@@ -28,7 +28,7 @@ pub struct Sender<'a> {
     /// Who waits for which signature. `None` once no more will come.
     pub(super) waiting: Mutex<Option<HashMap<FileId, crossbeam_channel::Sender<Signature>>>>,
     /// Holds an item for each large file under way. The receiving end is dropped when the copy stops.
-    under_way: crossbeam_channel::Sender<()>,
+    pub(super) under_way: crossbeam_channel::Sender<()>,
     pub(super) closed: Mutex<Option<crossbeam_channel::Receiver<()>>>,
     pub progress: Meter,
 }
@@ -51,7 +51,7 @@ impl<'a> Sender<'a> {
         }
     }
 
-    fn send(&self, message: Message, size: u64) -> Result<()> {
+    pub(super) fn send(&self, message: Message, size: u64) -> Result<()> {
         if self.stopped.load(Relaxed) {
             return Err(stopped());
         }
@@ -104,126 +104,6 @@ impl<'a> Sender<'a> {
         Ok(None)
     }
 
-    pub(super) fn send_large(&self, job: &Outgoing) -> Result<()> {
-        let (folder, entry) = self.offer.find(job.file);
-        self.under_way.send(()).map_err(|_| stopped())?;
-        // Before the file is opened, so that the wait does not count as time in which it can change.
-        let basis = match job.delta {
-            true => {
-                let dir = self.side.tree.open(folder);
-                let source = dir.and_then(|dir| Source::open(&dir, &entry.name));
-                let samples = source.map(|it| samples_of(&it)).unwrap_or_default();
-                self.ask_for_basis(job.file, Question::First(samples))?
-            }
-            false => Basis::default(),
-        };
-        let (pieces, sum) = (AtomicU64::new(0), Sum::default());
-        let dir = self.side.tree.open(folder);
-        let opened = dir.and_then(|dir| Source::settled(&dir, &entry.name));
-        let read = match opened {
-            Ok(source) if source.stamp().size > largest_growth(&entry.stamp) => {
-                Ok((source.stamp(), false))
-            }
-            Ok(source) => self
-                .send_pieces(job.file, &source, &basis, &pieces, &sum)?
-                .map(|still| (source.stamp(), still)),
-            Err(cause) => Err(cause),
-        };
-        match &read {
-            Ok((_, true)) => self.progress.add(1, 0),
-            Ok((stamp, false)) => self.try_again(*job, stamp.size),
-            Err(cause) => self.not_read(job, cause),
-        }
-        let read = read
-            .ok()
-            .and_then(|(stamp, still)| still.then(|| (stamp, sum.hash())));
-        let (file, pieces) = (job.file, pieces.into_inner());
-        self.send(Message::Whole { file, pieces, read }, 0)
-    }
-
-    /// The inner result says whether the file could be read, and held still.
-    fn send_pieces(
-        &self,
-        file: FileId,
-        source: &Source,
-        basis: &Basis,
-        sent: &AtomicU64,
-        sum: &Sum,
-    ) -> Result<io::Result<bool>> {
-        let size = source.stamp().size;
-        // A hole is sent only where the receiver's partial file has something else.
-        let mut numbers = source.pieces();
-        let count = size.div_ceil(PIECE);
-        numbers.extend(basis.partial.keys().filter(|&&number| number < count));
-        numbers.sort_unstable();
-        numbers.dedup();
-        let length = |number: u64| (size - number * PIECE).min(PIECE);
-        let read = |number| {
-            let read = source.piece(number);
-            match read.and_then(|bytes| Ok((bytes, source.held_still()?))) {
-                Ok((bytes, true)) if bytes.len() as u64 == length(number) => Ok(bytes),
-                other => Err(Ok(other.map(|_| false))),
-            }
-        };
-        let send = |basis: &Basis, number, bytes, hash| {
-            if let Some(recipe) = basis.recipe(number, bytes, hash) {
-                let (sparse, literal) = (source.is_sparse(), recipe.literal_bytes());
-                sent.fetch_add(1, Relaxed);
-                let piece = Piece {
-                    file,
-                    number,
-                    sparse,
-                    recipe,
-                };
-                self.send(Message::Piece(piece), literal).map_err(Err)?;
-            }
-            self.progress.add(0, length(number));
-            Ok(())
-        };
-        let differing = Mutex::new(Vec::new());
-        let ended = parallel::try_each(&numbers, THREADS_FOR_A_FILE, |&number| {
-            let bytes = read(number)?;
-            let hash = sum.add(number, &bytes);
-            if basis.is_seeded && basis.partial.get(&number) != Some(&hash) {
-                lock(&differing).push((number, hash));
-                return Ok(());
-            }
-            send(basis, number, bytes, hash)
-        });
-        let mut differing = std::mem::take(&mut *lock(&differing));
-        differing.sort_unstable();
-        let ended = ended.and_then(|()| {
-            if differing.is_empty() {
-                return Ok(());
-            }
-            let numbers = differing
-                .iter()
-                .map(|(number, _)| *number)
-                .take(MOST_PIECES);
-            let basis = self.ask_for_basis(file, Question::Chunks(numbers.collect()));
-            let basis = basis.map_err(Err)?;
-            parallel::try_each(
-                &differing,
-                THREADS_FOR_A_FILE,
-                |&(number, hash)| match read(number)? {
-                    bytes if content::hash(&bytes) == hash => send(&basis, number, bytes, hash),
-                    _ => Err(Ok(Ok(false))),
-                },
-            )
-        });
-        ended.map_or_else(|early| early, |()| Ok(source.was_read_whole()))
-    }
-
-    fn ask_for_basis(&self, file: FileId, question: Question) -> Result<Basis> {
-        let (reply, answer) = crossbeam_channel::bounded(1);
-        lock(&self.waiting)
-            .as_mut()
-            .ok_or_else(stopped)?
-            .insert(file, reply);
-        self.send(Message::Describe(file, question), 0)?;
-        answer.recv().map(Basis::from).map_err(|_| stopped())
-    }
-
     /// The hash of each file that has further names, read once however many they are.
     pub(super) fn hashes_of(&self, links: &[(FileId, Place)]) -> HashMap<Place, Option<Hash>> {
         let mut firsts: Vec<_> = links.iter().map(|&(_, first)| first).collect();
@@ -255,7 +135,7 @@ impl<'a> Sender<'a> {
         self.send(Message::Links { folder, links }, 0)
     }
 
-    fn try_again(&self, job: Outgoing, size: u64) {
+    pub(super) fn try_again(&self, job: Outgoing, size: u64) {
         let tries = job.tries + 1;
         if tries < TRIES {
             lock(&self.again).push(Outgoing {
@@ -273,13 +153,13 @@ impl<'a> Sender<'a> {
         }
     }
 
-    fn not_read(&self, job: &Outgoing, cause: &io::Error) {
+    pub(super) fn not_read(&self, job: &Outgoing, cause: &io::Error) {
         let (folder, entry) = self.offer.find(job.file);
         self.side.notes.not_read(folder.join(&entry.name), cause);
     }
 }
 
 /// Never shown: the thread that listens to the receiver has the cause.
-fn stopped() -> Error {
+pub(super) fn stopped() -> Error {
     Error::Unreachable("the copy was stopped".into())
 }

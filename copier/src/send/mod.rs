@@ -1,6 +1,8 @@
 //! The sending end of a copy: it lists the folders that differ, and learns what is wanted of them.
 
 mod files;
+mod head_start;
+mod large;
 mod listing;
 mod rounds;
 

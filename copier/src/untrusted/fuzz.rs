@@ -42,6 +42,7 @@ fn sessions() -> [Vec<Message>; 3] {
         Message::Go,
         file(1, 0, 3, b"abc"),
         Message::Describe(large, Question::First(vec![(0, [1; 16])])),
+        Message::Describe(large, Question::Pieces),
         Message::Describe(large, Question::Chunks(vec![0])),
         piece(large, 1),
         Message::Whole {
