@@ -83,6 +83,10 @@ fn a_job_that_is_given_the_node_of_one_without_credit_keeps_it() {
         let unfunded = submit_past_the_plugin(&sandbox, "--exclusive --wrap true");
         sandbox.wait_for_state(unfunded, "CONFIGURING", 30);
     }
+    // Slurm 22.05 can take ten seconds to start them, and a node that is still off needs no power-down.
+    wait_until("Slurm is starting both nodes", 60, || {
+        sandbox.admin().ok("sinfo -Nh -p eus-test -o %t") == "alloc#\nalloc#\n"
+    });
     let funded = submit_past_the_plugin(&sandbox, "--no-requeue -t1 --wrap true");
     sandbox.start(Service::Burstd);
     sandbox.wait_for_success(funded);
