@@ -180,6 +180,11 @@ impl Job {
         self.is_pending() && self.reason.starts_with("JobHeld")
     }
 
+    /// Slurm keeps this reason for a while after a release.
+    pub fn is_held_for_failed_launch(&self) -> bool {
+        self.is_pending() && self.held && self.reason == "launch failed requeued held"
+    }
+
     /// It may have processes, as a job that is suspended or completing does.
     pub fn is_under_way(&self) -> bool {
         const WAITS: [&str; 7] = [

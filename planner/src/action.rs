@@ -39,6 +39,8 @@ pub enum SlurmChange {
     /// Send the jobs SIGTERM, and put them back in the queue: Azure is about to take their machine.
     Requeue(Vec<Job>),
     StartNow(Vec<Job>),
+    /// Lift the hold that Slurm put on these jobs when their launch failed.
+    Relaunch(Vec<Job>),
     Hold(Hold),
     /// Give waiting jobs these partitions.
     Move {
@@ -209,6 +211,12 @@ impl SlurmChange {
             }
             Self::Requeue(jobs) => {
                 format!("requeue job {}: Azure is ending its machine", ids(jobs))
+            }
+            Self::Relaunch(jobs) => {
+                format!(
+                    "release job {}: Slurm 22.05 fails a job's first launch after a machine that never came",
+                    ids(jobs)
+                )
             }
             Self::StartNow(jobs) => {
                 format!(

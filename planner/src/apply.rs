@@ -45,6 +45,12 @@ impl State {
             SlurmChange::StartNow(jobs) => jobs
                 .iter()
                 .for_each(|job| _ = self.requeued.remove(&job.id)),
+            SlurmChange::Relaunch(jobs) => {
+                for job in jobs {
+                    *self.run.relaunches.entry(job.id).or_default() += 1;
+                    self.requeued.insert(job.id, now);
+                }
+            }
             SlurmChange::Cancel { .. } => self.run.cancelled = Some(now),
             SlurmChange::Nodes { .. }
             | SlurmChange::Annotate { .. }

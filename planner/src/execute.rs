@@ -105,6 +105,7 @@ impl SlurmChange {
             Self::ForbidRequeue(jobs) => run(Update(&wholes(jobs), JobSetting::MayRequeue(false))),
             Self::Requeue(jobs) => run(Jobs(&wholes(jobs), JobCommand::Requeue)),
             Self::StartNow(jobs) => run(Update(&selections(jobs), JobSetting::StartIn(0))),
+            Self::Relaunch(jobs) => run(Jobs(&selections(jobs), JobCommand::Release)),
             Self::Move { jobs, partitions } => {
                 run(Update(jobs, JobSetting::Partitions(partitions)))
             }

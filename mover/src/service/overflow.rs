@@ -36,10 +36,12 @@ impl Mover {
         }
         let soon = Timestamp::now() + AHEAD;
         let due = marked.filter(|(job, mark)| {
-            mark.0.iter().any(|(name, wait)| {
-                job.after_waiting(*wait).is_some_and(|time| time <= soon)
-                    && job.bar_to_overflow(config, name).is_none()
-            })
+            // burstd may owe that one a release.
+            job.is_held_for_failed_launch()
+                || mark.0.iter().any(|(name, wait)| {
+                    job.after_waiting(*wait).is_some_and(|time| time <= soon)
+                        && job.bar_to_overflow(config, name).is_none()
+                })
         });
         let due = BTreeSet::from_iter(due.map(|(job, _)| job.array()));
         let due = Vec::from_iter(due.into_iter().take(MOST_AT_ONCE));

@@ -1,12 +1,12 @@
 //! What burstd does to jobs themselves.
 //!
 //! Reads the jobs, and the state's lists of requeued jobs and of those that a mover has asked a machine
-//! for. Cancels and restarts jobs, powers nodes up, and shortens those lists.
+//! for. Cancels, releases and restarts jobs, powers nodes up, and shortens those lists.
 
 use std::collections::{BTreeMap, HashMap};
 
 use azburst_model::{Job, JobId, JobState, Mark, NodeChange, Power};
-use azburst_policy::QueueName;
+use azburst_policy::{QueueName, SlurmRelease};
 
 use super::{MARK, Round};
 use crate::action::{Action, SlurmChange, StateChange};
@@ -17,6 +17,8 @@ use crate::slurm::SlurmView;
 const REQUEUE_TIMEOUT: u64 = 300;
 /// A surviving node refuses a launch from the second in which it revoked the job's credential.
 const REVOKED_FOR: u64 = 2;
+/// The first failure leaves the job's script on the node, which makes a second launch there fail too.
+const MOST_RELAUNCHES: u8 = 2;
 
 pub(super) fn batch_only(queue: &QueueName) -> String {
     format!("{queue} runs batch jobs only. Put the commands in a script and use sbatch")
@@ -97,6 +99,19 @@ pub(super) fn restart_requeued(round: &Round, slurm: &SlurmView) -> Vec<Action> 
     }
     actions.extend((!due.is_empty()).then_some(SlurmChange::StartNow(due).into()));
     actions
+}
+
+/// Slurm 22.05 keeps the address `TBD` for a job whose machine never came, and so its next launch fails,
+/// even on the site's node. Slurm then holds the job, though the failure has cleared that address.
+pub(super) fn relaunch_overflow(round: &Round, slurm: &SlurmView) -> Vec<Action> {
+    let is_owed = |job: &&Job| {
+        slurm.release < SlurmRelease::new(23, 2)
+            && job.is_held_for_failed_launch()
+            && job.overflow(round.config).is_some()
+            && round.state.run.relaunches.get(&job.id) < Some(&MOST_RELAUNCHES)
+    };
+    let jobs = Vec::from_iter(slurm.jobs.iter().filter(is_owed).cloned());
+    Vec::from_iter((!jobs.is_empty()).then(|| SlurmChange::Relaunch(jobs).into()))
 }
 
 /// burstd and the gate each lift `--no-requeue` for a moment, and either can die in that moment.

@@ -83,6 +83,7 @@ pub fn plan(
         pass(&|round| retirement::allow_deletes(round, slurm));
         pass(&|round| jobs::cancel_interactive(round, slurm));
         pass(&|round| jobs::restart_requeued(round, slurm));
+        pass(&|round| jobs::relaunch_overflow(round, slurm));
         pass(&|_| jobs::restore_no_requeue(slurm));
         pass(&|round| evacuation::evacuate(round, slurm));
         // Before any machine is made. The later passes see Slurm as the holds will leave it.

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use azburst_model::{Job, JobId, Node, NodeChange, Power};
+use azburst_model::{Job, JobId, JobState, Node, NodeChange, Power};
 use azburst_policy::{NodeName, Queue, QueueName};
 use foldhash::HashMap;
 
@@ -189,6 +189,8 @@ fn supply<'a>(
                 })
         };
         let has_work = slot.jobs.iter().any(|job| job.batch || queue.interactive);
+        // An interactive job is cancelled in this round, and so the wait for the next job begins again.
+        let is_being_freed = (slot.jobs.iter()).any(|job| job.state != JobState::Completing);
         if matches!(last, Some(Phase::Retiring(_))) || node.down {
             decisions.power_down(slot, &last_reason());
         } else if rebuilding {
@@ -198,7 +200,7 @@ fn supply<'a>(
             if round.azure.vms.is_some() {
                 decisions.power_down(slot, &last_reason());
             }
-        } else if let Some((since, why)) = unwanted.filter(|_| !has_work) {
+        } else if let Some((since, why)) = unwanted.filter(|_| !has_work && !is_being_freed) {
             if round.age(*since) >= FOR_THE_NEXT_JOB {
                 decisions.power_down(slot, why);
             }

@@ -56,7 +56,7 @@ impl Scene {
             at: at(NOW - 700),
             ready: Some(at(0)),
         };
-        let mut listed = Vec::new();
+        let (mut listed, mut release) = (Vec::new(), SlurmRelease::new(24, 11));
         for word in words.split(' ') {
             match word {
                 "none" | "requested" => {}
@@ -96,6 +96,16 @@ impl Scene {
                 "interactive" => job.batch = false,
                 "no-requeue" => job.may_requeue = false,
                 "ticket" => job.comment = "[azsync2:login:1:0::]".into(),
+                "overflow" => {
+                    (job.comment, job.partitions) =
+                        ("[azover1:eus-test=0]".into(), vec!["local".into()])
+                }
+                "launch-failed" => {
+                    (job.held, job.reason) = (true, "launch failed requeued held".into())
+                }
+                "released" => job.held = false,
+                "relaunched" => *state.run.relaunches.entry(job.id).or_default() += 1,
+                "22.05" => release = SlurmRelease::new(22, 5),
                 "requeued" => drop(state.requeued.insert(job.id, at(NOW - 5))),
                 "asked" => drop(state.run.prepared.insert(job.id, false)),
                 "paused" => drop(state.paused.insert(name.clone(), "because".into())),
@@ -127,7 +137,7 @@ impl Scene {
         }
         let nodes = [(name.node(1), node)].into_iter().collect();
         let slurm = SlurmView {
-            release: SlurmRelease::new(24, 11),
+            release,
             nodes,
             jobs: vec![job],
         };
@@ -281,6 +291,19 @@ fn a_notice_drains_at_once_and_requeues_when_it_is_near() {
 
 #[test]
 #[rustfmt::skip]
+fn an_overflow_job_that_slurm_22_05_failed_to_launch_is_released_twice_at_most() {
+    assert_decides(jobs::relaunch_overflow, &[
+        ("none 22.05 overflow launch-failed", &["release job 1"]),
+        ("none 22.05 overflow launch-failed relaunched", &["release job 1"]),
+        ("none 22.05 overflow launch-failed relaunched relaunched", &[]),
+        ("none 22.05 overflow launch-failed released", &[]),
+        ("none 22.05 launch-failed", &[]),
+        ("none overflow launch-failed", &[]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
 fn a_node_gets_a_machine_or_is_told_that_it_has_none() {
     assert_decides(nodes::reconcile, &[
         ("none node-starting busy", &["create a Standard_D2s_v5 for eus-test-1: job 1"]),
@@ -289,6 +312,7 @@ fn a_node_gets_a_machine_or_is_told_that_it_has_none() {
         ("starting node-starting busy", &[]),
         // The node of a job that was stopped is left for the next job, before it is powered down.
         ("none node-starting busy interactive", &["State(Unwanted"]),
+        ("none node-starting busy interactive unwanted", &["State(Unwanted"]),
         ("none node-starting just-unwanted", &[]),
         ("none node-starting unwanted", &["power down eus-test-1: azburst: no credit"]),
         ("none node-starting unwanted busy", &["create a Standard_D2s_v5 for eus-test-1: job 1"]),

@@ -72,6 +72,8 @@ pub struct Run {
     pub slurm_read: Option<Timestamp>,
     /// Waiting jobs that a machine was asked for, and whether each was answered.
     pub prepared: BTreeMap<JobId, bool>,
+    /// How often each job has been released after a failed launch.
+    pub relaunches: BTreeMap<JobId, u8>,
     pub mover_seen: Option<Timestamp>,
     /// The latest word on each Azure home, from a machine or a mover.
     pub homes_percent_full: BTreeMap<RegionName, u8>,

@@ -125,6 +125,7 @@ impl World<'_> {
             }
             SlurmChange::Cancel { .. } => Err("a job that can be requeued was cancelled".into()),
             SlurmChange::Move { .. } => Err("a job that is for Azure alone was moved".into()),
+            SlurmChange::Relaunch(_) => Err("a job whose launch never failed was released".into()),
             SlurmChange::Nodes { .. }
             | SlurmChange::Annotate { .. }
             | SlurmChange::StartNow(_)
