@@ -46,7 +46,7 @@ pub struct Arm {
     /// `/subscriptions/S/resourceGroups/G`.
     pub(super) group: String,
     // ARM allows a principal 200 writes and then 10 a second, as many deletes, and 250 reads and
-    // then 25 a second. We stay just inside, since the network bunches calls up.
+    // then 25 a second. Our bursts are smaller, since ARM counts from when the first call reaches it.
     creates: Budget,
     deletes: Budget,
     reads: Budget,
@@ -116,8 +116,8 @@ impl Arm {
                 .parse()
                 .context("azure.endpoint is not a URL")?,
             group: format!("/subscriptions/{subscription}/resourceGroups/{group}"),
-            creates: Budget::new(190, 9.9),
-            deletes: Budget::new(190, 9.9),
+            creates: Budget::new(190, 10.0),
+            deletes: Budget::new(190, 10.0),
             reads: Budget::new(230, 24.0),
             polls: Budget::new(100, 15.0),
         })
