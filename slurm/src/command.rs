@@ -1,14 +1,16 @@
 //! Runs one of Slurm's commands with a deadline, and splits what it prints.
 
 use std::ffi::OsStr;
+use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use azburst_policy::{NodeName, SlurmRelease};
 use jiff::Timestamp;
-use subprocess::{Exec, Redirection};
 
+use crate::child;
 use crate::turns::Turns;
 
 /// With no controller a command retries for 9 s, and a busy one may take MessageTimeout again.
@@ -111,40 +113,33 @@ impl Slurm {
     ) -> Result<String, SlurmError> {
         let failed = |message: String| SlurmError::Failed { program, message };
         let path = self.bin_dir.join(program);
-        let mut command = Exec::cmd(&path)
+        let mut command = Command::new(&path);
+        command
             .args(arguments)
             .env("SLURM_TIME_FORMAT", "%s")
             // Slurm turns even `now` into a time of day and back, which is an hour out in a zone
             // whose clocks are going back.
             .env("TZ", "UTC0")
             // Without it, a long list of an array's tasks is cut short.
-            .env("SLURM_BITSTR_LEN", "0")
-            .stdin(subprocess::NullFile)
-            .stdout(Redirection::Pipe)
-            .stderr(Redirection::Pipe);
+            .env("SLURM_BITSTR_LEN", "0");
         for (name, _) in std::env::vars_os() {
             let text = name.to_string_lossy();
             if PREFERENCES.iter().any(|prefix| text.starts_with(prefix)) {
-                command = command.env_remove(name);
+                command.env_remove(name);
             }
         }
         let _turn = self.turns.as_deref().map(Turns::take);
-        let mut child = command
-            .popen()
-            .map_err(|error| failed(format!("cannot run {}: {error}", path.display())))?;
-        let output = child
-            .communicate_start(None)
-            .limit_time(self.deadline)
-            .read_string();
-        let Ok((stdout, stderr)) = output else {
-            // It is ours and not yet waited for, so this cannot reach another process.
-            let _ = child.kill();
-            return Err(failed(format!("no answer in {:?}", self.deadline)));
-        };
-        let (stdout, stderr) = (stdout.unwrap_or_default(), stderr.unwrap_or_default());
-        match child.wait() {
-            Ok(status) if status.success() => Ok(stdout),
-            _ => Err(failed(format!("{stderr} {stdout}").trim().to_owned())),
+        let output = child::output(&mut command, self.deadline).map_err(|error| {
+            failed(match error.kind() {
+                ErrorKind::TimedOut => format!("no answer in {:?}", self.deadline),
+                _ => format!("cannot run {}: {error}", path.display()),
+            })
+        })?;
+        let [stdout, stderr] =
+            [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+        match output.status.success() {
+            true => Ok(stdout.into()),
+            false => Err(failed(format!("{stderr} {stdout}").trim().to_owned())),
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! It reads their text, which is the same from 22.05 to 26.05. Their JSON is not.
 
+mod child;
 mod command;
 mod controllers;
 mod privacy;
