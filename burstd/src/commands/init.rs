@@ -51,12 +51,15 @@ pub fn run(config: &Config, config_path: &Path, options: &Options) -> Result<Str
     if key.exists() && certificate.exists() {
         report += &format!("Kept the certificate {}.\n", certificate.display());
     } else {
+        // A handshake with rcgen's default, P-384, costs both ends many times as much.
+        let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         // It does not expire: it is pinned, and a renewal that is missed would stop every boot.
-        let made = rcgen::generate_simple_self_signed([config.burstd.address.host.clone()])?;
-        files::replace(&key, made.signing_key.serialize_pem().as_bytes(), 0o600)?;
+        let names = [config.burstd.address.host.clone()];
+        let made = rcgen::CertificateParams::new(names)?.self_signed(&pair)?;
+        files::replace(&key, pair.serialize_pem().as_bytes(), 0o600)?;
         give(&key)?;
         certificate.parent().map(make_folder).transpose()?;
-        files::replace(certificate, made.cert.pem().as_bytes(), 0o644)?;
+        files::replace(certificate, made.pem().as_bytes(), 0o644)?;
         let path = certificate.display();
         report += &format!(
             "Made the certificate {path}. Each login node needs it, and a bundle brings it.\n"
