@@ -122,9 +122,15 @@ impl Client {
         self.post(route::HEARTBEAT, heartbeat, true)
     }
 
-    /// Hands in an errand, or asks after it again. The answer comes at its end, or in a second.
+    /// Hands in an errand. The answer comes at its end, or in a second.
     pub fn errand(&self, errand: &Errand) -> Result<ErrandStatus, ApiError> {
         self.post(route::ERRAND, errand, true)
+    }
+
+    /// How these errands stand, with `None` for one that burstd does not have. The answer comes when
+    /// any has ended, or in a second.
+    pub fn news(&self, errands: &[u64]) -> Result<Vec<Option<ErrandStatus>>, ApiError> {
+        self.post(route::NEWS, &errands, true)
     }
 
     /// With the real path, if a mover has pushed for this user since burstd started.

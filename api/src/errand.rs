@@ -13,7 +13,7 @@ pub const LEASE: Duration = Duration::from_secs(8);
 /// Paths are absolute, as Slurm has them. Only a process of the job's owner ever follows one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Errand {
-    /// Chosen at random by the machine, which sends the errand again until it has an answer.
+    /// Chosen at random by the machine, which sends the errand again if burstd has lost it.
     pub id: u64,
     pub job: JobId,
     /// The array that it is a task of, or else its own id.

@@ -23,6 +23,7 @@ pub mod route {
     pub const BOOT_FAILED: &str = "/v1/boot-failed";
     pub const HEARTBEAT: &str = "/v1/heartbeat";
     pub const ERRAND: &str = "/v1/errand";
+    pub const NEWS: &str = "/v1/news";
     pub const HOME: &str = "/v1/home";
     pub const NUDGE: &str = "/v1/nudge";
     pub const TAKE: &str = "/v1/take";

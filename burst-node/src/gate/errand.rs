@@ -7,6 +7,10 @@ use azburst_api::errand::{Errand, ErrandStatus, Task};
 use azburst_model::Job;
 
 use super::Gate;
+use super::news::{Follower, RETRY_AFTER};
+
+/// News comes about once a second, and a look that is nearly due must not wait for the next.
+const EARLY: Duration = Duration::from_millis(100);
 
 /// The state of an errand that is not done yet.
 pub struct Wait {
@@ -31,17 +35,27 @@ impl Gate {
         let began = Instant::now();
         let (mut id, mut progress, mut last_failure) = (fastrand::u64(..), (None, began), None);
         let (member, mut looked) = (self.crowd.join(), None::<Instant>);
+        let (mut follower, mut may_hand_in) = (None, began);
         loop {
-            let (uid, region, asked) = (job.uid, self.settings.region.clone(), Instant::now());
-            let errand = Errand {
-                id,
-                job: job.id,
-                whole: job.label.job(),
-                uid,
-                region,
-                task: task(),
-            };
-            let (trouble, is_permanent) = match self.burstd.errand(&errand) {
+            let news = follower.as_ref().map_or(Ok(None), Follower::news);
+            let status = news.transpose().unwrap_or_else(|| {
+                drop(follower.take());
+                std::thread::sleep(may_hand_in.saturating_duration_since(Instant::now()));
+                may_hand_in = Instant::now() + RETRY_AFTER;
+                let status = self.burstd.errand(&Errand {
+                    id,
+                    job: job.id,
+                    whole: job.label.job(),
+                    uid: job.uid,
+                    region: self.settings.region.clone(),
+                    task: task(),
+                });
+                // Even one whose call failed may have arrived.
+                let goes_on = !status.as_ref().is_ok_and(ErrandStatus::is_final);
+                follower = goes_on.then(|| self.followed.follow(id));
+                status.map_err(|error| error.to_string())
+            });
+            let (trouble, is_permanent) = match status {
                 Ok(ErrandStatus::Done) => return Ok(()),
                 Ok(ErrandStatus::Working(count)) => {
                     if progress
@@ -58,14 +72,14 @@ impl Gate {
                     (Some(last_failure.clone().unwrap_or_else(nobody)), false)
                 }
                 Ok(ErrandStatus::Failed { why, will_retry }) => {
-                    id = fastrand::u64(..);
+                    (id, follower) = (fastrand::u64(..), None);
                     (Some(last_failure.insert(why).clone()), !will_retry)
                 }
                 Err(error) => (Some(format!("{error}.")), false),
             };
-            let is_due = looked.is_none_or(|last| asked - last >= member.between_looks());
+            let is_due = looked.is_none_or(|last| last.elapsed() >= member.between_looks() - EARLY);
             if is_due || is_permanent {
-                looked = Some(asked);
+                looked = Some(Instant::now());
                 let (so_far, stalled_for) = (began.elapsed(), progress.1.elapsed());
                 if let ControlFlow::Break(stop) = go_on(Wait {
                     so_far,
@@ -76,7 +90,6 @@ impl Gate {
                     return Err(stop);
                 }
             }
-            std::thread::sleep(member.between_calls().saturating_sub(asked.elapsed()));
         }
     }
 }

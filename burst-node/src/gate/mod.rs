@@ -11,6 +11,7 @@ mod crowd;
 mod end;
 mod errand;
 mod namespace;
+mod news;
 mod occupancy;
 mod projects;
 mod relay;
@@ -40,6 +41,7 @@ use azburst_slurm::Slurm;
 use belongings::{Belongings, Tenancy};
 use caches::{Caches, InUse};
 use crowd::Crowd;
+use news::Followed;
 pub use occupancy::Occupancy;
 use returns::Plan;
 use serde::Serialize;
@@ -62,6 +64,7 @@ struct Gate {
     homes: Arc<Homes>,
     caches: Caches,
     crowd: Crowd,
+    followed: Followed,
     belongings: Belongings,
     occupancy: Arc<Occupancy>,
 }
@@ -90,6 +93,7 @@ pub fn open(
         homes,
         caches: Caches::new()?,
         crowd: Crowd::default(),
+        followed: Followed::default(),
         belongings: Belongings::default(),
         occupancy,
     });
@@ -97,7 +101,13 @@ pub fn open(
         listen(gate::SOCKET, 0o600)?,
         listen(handoff::MOVER_SOCKET, 0o666)?,
     );
-    let (relaying, sweeping) = (gate.clone(), gate.clone());
+    let (relaying, sweeping, asking) = (gate.clone(), gate.clone(), gate.clone());
+    std::thread::spawn(move || {
+        loop {
+            let news = |errands: &[u64]| asking.burstd.news(errands).map_err(|it| it.to_string());
+            asking.followed.ask(news);
+        }
+    });
     std::thread::spawn(move || sweeping.belongings.sweep_for_ever(&sweeping.slurm));
     std::thread::spawn(move || relay::serve(&relaying.burstd, &users));
     std::thread::spawn(move || {

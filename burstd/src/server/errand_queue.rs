@@ -1,6 +1,6 @@
 //! The errands that machines wait on, and the movers that take them. It does no I/O and has no clock.
 //!
-//! Nothing here is saved: a machine sends its errand until it has an answer.
+//! Nothing here is saved: a machine sends its errand again when it hears that it is unknown.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
@@ -57,6 +57,21 @@ impl ErrandQueue {
         });
         entry.asked_after = now;
         Some(entry.standing.subscribe())
+    }
+
+    /// `None` for one that is not here.
+    pub fn ask_after(
+        &mut self,
+        ids: &[u64],
+        now: Instant,
+    ) -> Vec<Option<watch::Receiver<ErrandStatus>>> {
+        self.tidy(now);
+        let found = ids.iter().map(|id| {
+            let entry = self.entries.get_mut(id)?;
+            entry.asked_after = now;
+            Some(entry.standing.subscribe())
+        });
+        found.collect()
     }
 
     pub fn nudge(&mut self, nudge: Nudge, now: Instant) {
@@ -171,7 +186,11 @@ mod tests {
     fn an_errand_that_its_machine_no_longer_asks_after_is_dropped() {
         let (mut queue, start) = (ErrandQueue::default(), Instant::now());
         queue.hand_in(errand(), start);
-        assert_eq!(queue.take("a", start + SILENCE).0, []);
+        let mut known =
+            |time| Vec::from_iter(queue.ask_after(&[6, 7], time).iter().map(Option::is_some));
+        assert_eq!(known(start + SILENCE / 2), [false, true]);
+        assert_eq!(known(start + SILENCE), [false, true]);
+        assert_eq!(queue.take("a", start + SILENCE * 2).0, []);
     }
 
     #[test]

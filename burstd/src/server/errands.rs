@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use azburst_api::errand::{Errand, ErrandBatch, ErrandStatus, Nudge, Report};
 use azburst_api::site::Home;
 use azburst_policy::RegionName;
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use jiff::Timestamp;
 use tokio::time::timeout_at;
 
@@ -39,10 +40,26 @@ pub async fn errand(
         )
     };
     let mut status = status.ok_or_else(full)?;
-    app.news.notify_waiters();
+    app.queue_changed.notify_waiters();
     let end = status.wait_for(ErrandStatus::is_final);
     let _ = timeout_at((now + MACHINE_WAITS).into(), end).await;
     Ok(Json(status.borrow().clone()))
+}
+
+pub async fn news(
+    State(app): State<App>,
+    signed: Signed<Vec<u64>>,
+) -> Result<Json<Vec<Option<ErrandStatus>>>, Refusal> {
+    let (ids, now) = (by_root(signed)?, Instant::now());
+    let mut all = app.errands.lock().ask_after(&ids, now);
+    if all.iter().all(Option::is_some) {
+        let ends = all.iter_mut().flatten();
+        let ends = ends.map(|status| status.wait_for(ErrandStatus::is_final));
+        let mut ends = FuturesUnordered::from_iter(ends);
+        let _ = timeout_at((now + MACHINE_WAITS).into(), ends.next()).await;
+    }
+    let statuses = all.into_iter().map(|status| Some(status?.borrow().clone()));
+    Ok(Json(statuses.collect()))
 }
 
 pub async fn nudge(State(app): State<App>, signed: Signed<Nudge>) -> Result<Json<()>, Refusal> {
@@ -51,7 +68,7 @@ pub async fn nudge(State(app): State<App>, signed: Signed<Nudge>) -> Result<Json
         false => by_root(signed)?,
     };
     app.errands.lock().nudge(nudge, Instant::now());
-    app.news.notify_waiters();
+    app.queue_changed.notify_waiters();
     Ok(Json(()))
 }
 
@@ -62,10 +79,12 @@ pub async fn take(
     let (host, end) = (by_root(signed)?, Instant::now() + MOVER_WAITS);
     app.shared.current.lock().state.run.mover_seen = Some(Timestamp::now());
     loop {
-        let news = app.news.notified();
+        let changed = app.queue_changed.notified();
         let (errands, nudges) = app.errands.lock().take(&host, Instant::now());
         let now = Timestamp::now();
-        if !errands.is_empty() || !nudges.is_empty() || timeout_at(end.into(), news).await.is_err()
+        if !errands.is_empty()
+            || !nudges.is_empty()
+            || timeout_at(end.into(), changed).await.is_err()
         {
             return Ok(Json(ErrandBatch {
                 errands,

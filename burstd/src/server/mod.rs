@@ -35,7 +35,7 @@ struct App {
     used: Arc<azburst_api::signature::UsedPasses>,
     errands: Arc<parking_lot::Mutex<errand_queue::ErrandQueue>>,
     /// Wakes the movers that wait for something on the queue.
-    news: Arc<tokio::sync::Notify>,
+    queue_changed: Arc<tokio::sync::Notify>,
     /// Writers wait here, and not on the few threads that also check the heartbeats' signatures.
     writing: Arc<tokio::sync::Mutex<()>>,
 }
@@ -58,7 +58,7 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
         rates: Arc::default(),
         used: Arc::default(),
         errands: Arc::default(),
-        news: Arc::default(),
+        queue_changed: Arc::default(),
         writing: Arc::default(),
     };
     let roomy = DefaultBodyLimit::max(LARGEST_ERRANDS);
@@ -67,6 +67,7 @@ pub async fn bind(shared: Arc<Shared>) -> anyhow::Result<listener::Listener> {
         .route(route::BOOT_FAILED, post(machines::boot_failed))
         .route(route::HEARTBEAT, post(machines::heartbeat))
         .route(route::ERRAND, post(errands::errand).layer(roomy))
+        .route(route::NEWS, post(errands::news).layer(roomy))
         .route(route::HOME, post(errands::home))
         .route(route::NUDGE, post(errands::nudge))
         .route(route::TAKE, post(errands::take))
