@@ -72,9 +72,10 @@ BENCH := $(CARGO) bench --locked --workspace --config 'target."cfg(unix)".runner
 bench-money: build
 	$(BENCH) money
 
+# `make bench-burstd ONLY=burst` leaves out the parts `eviction` and `rest`.
 bench-burstd: build
 	$(BENCH) plan
-	$(BENCH) burst
+	$(BENCH) burst -- $(ONLY)
 
 base: build
 	scripts/build-base.sh $(TARGET) $(BASE)

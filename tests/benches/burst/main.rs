@@ -1,4 +1,6 @@
 //! Measures burstd at rest, and in a burst of 1,000 machines against ARM's rate limits.
+//!
+//! Arguments choose among the parts `eviction`, `rest` and `burst`.
 
 mod crowd;
 
@@ -46,6 +48,27 @@ fn at_rest(sandbox: &Sandbox) {
     println!("at rest: {percent:.2}% of a core, {calls:.1} Azure calls a minute (target: 0.5%, 2)");
 }
 
+/// When Slurm ran a power-save program, and for how many nodes.
+fn calls_of(sandbox: &Sandbox, program: &str) -> Vec<(f64, usize)> {
+    let counted = sandbox.admin().ok(&format!(
+        "while read -r time nodes; do echo $time $(scontrol show hostnames \"$nodes\" | wc -l); done </tmp/{program}.times"
+    ));
+    let pairs = counted.lines().map(|line| line.split_once(' ').unwrap());
+    Vec::from_iter(pairs.map(|(time, nodes)| (time.parse().unwrap(), nodes.parse().unwrap())))
+}
+
+/// How soon after the first call ARM could have accepted all, given when Slurm asked for each node.
+fn soonest_possible(calls: &[(f64, usize)]) -> f64 {
+    let (mut left, mut soonest) = (MACHINES, 0.0_f64);
+    for (time, nodes) in calls {
+        if left > 0 {
+            soonest = soonest.max(time - calls[0].0 + left.saturating_sub(200) as f64 / 10.0);
+        }
+        left = left.saturating_sub(*nodes);
+    }
+    soonest
+}
+
 /// From the first call of a power-save program to the last of 1,000 calls that Azure accepted.
 fn report_pace(sandbox: &Sandbox, program: &str, method: &str) {
     let accepted = wait_for(&format!("{MACHINES} of {method}"), 300, || {
@@ -56,9 +79,9 @@ fn report_pace(sandbox: &Sandbox, program: &str, method: &str) {
         });
         (calls.len() >= MACHINES).then_some(calls)
     });
-    let asked = sandbox.admin().ok(&format!("head -1 /tmp/{program}.times"));
+    let calls = calls_of(sandbox, program);
     let at = |call: &Received| call.time.as_duration().as_secs_f64();
-    let asked: f64 = asked.trim().parse().unwrap();
+    let asked = calls[0].0;
     let (first, took) = (
         at(&accepted[0]) - asked,
         at(&accepted[MACHINES - 1]) - asked,
@@ -68,16 +91,23 @@ fn report_pace(sandbox: &Sandbox, program: &str, method: &str) {
     println!(
         "{MACHINES} of {method} accepted: {took:.1} s, {ratio:.2} times ARM's 80 s (target: 1.03)"
     );
+    let soonest = soonest_possible(&calls);
+    println!(
+        "  Slurm asked for the nodes in {} calls, which allowed {soonest:.1} s at best",
+        calls.len()
+    );
 }
 
-fn on_premises_start(sandbox: &Sandbox) -> f64 {
+/// The seconds until `sbatch` returned, and until the job's first line.
+fn on_premises_start(sandbox: &Sandbox) -> [f64; 2] {
     let (user, began) = (sandbox.user2(), seconds_now());
     let job = user.submit("-p local --wrap 'date +%s.%N'");
+    let submitted = seconds_now();
     let started = wait_for("the on-premises job", 120, || {
         let output = user.run(&format!("cat slurm-{job}.out")).stdout;
         output.trim().parse::<f64>().ok()
     });
-    started - began
+    [submitted - began, started - began]
 }
 
 fn in_a_burst(sandbox: &Sandbox) {
@@ -87,7 +117,7 @@ fn in_a_burst(sandbox: &Sandbox) {
         .azure()
         .tell("set boots=false create_time=240 delete_time=20");
     for program in ["resume", "suspend"] {
-        let note = format!("/bin/date +%s.%N >>/tmp/{program}.times");
+        let note = format!("/bin/date \"+%s.%N $1\" >>/tmp/{program}.times");
         admin.ok(&format!("sed -i '1a {note}' /etc/azburst/{program}"));
     }
     admin.ok("scontrol update partition=eus-test state=down");
@@ -116,7 +146,9 @@ fn in_a_burst(sandbox: &Sandbox) {
         began.elapsed()
     );
     starts.push(on_premises_start(sandbox));
-    println!("on-premises jobs started in {starts:.1?} s, the last just after it (target: 2)");
+    println!(
+        "on-premises jobs were submitted and started in {starts:.1?} s, the last just after it (target: 2)"
+    );
     report_pace(sandbox, "resume", "PUT");
 
     let queue = sandbox.burstd_status()["queues"].take();
@@ -177,14 +209,20 @@ fn after_an_eviction() {
 }
 
 fn main() {
-    after_an_eviction();
-    let large = Sandbox::builder()
-        .yaml(crowd::QUEUE)
-        .yaml(&format!("queues: {{eus-test: {{machines: {MACHINES}}}}}"))
-        .up();
-    let quiet = Sandbox::up();
+    let parts = Vec::from_iter(std::env::args().skip(1).filter(|word| word != "--bench"));
+    let is_chosen = |part: &str| parts.is_empty() || parts.iter().any(|word| word == part);
+    if is_chosen("eviction") {
+        after_an_eviction();
+    }
+    let large = is_chosen("burst").then(|| {
+        Sandbox::builder()
+            .yaml(crowd::QUEUE)
+            .yaml(&format!("queues: {{eus-test: {{machines: {MACHINES}}}}}"))
+            .up()
+    });
+    let quiet = is_chosen("rest").then(Sandbox::up);
     std::thread::scope(|scope| {
-        scope.spawn(|| at_rest(&quiet));
-        in_a_burst(&large);
+        scope.spawn(|| quiet.iter().for_each(at_rest));
+        large.iter().for_each(in_a_burst);
     });
 }
