@@ -36,6 +36,10 @@ fn srun_and_salloc_wait_for_the_push_and_the_machine_and_say_so() {
             text == "first",
             "{said}"
         );
+        // The message goes by burstd's view, and a short job can end between two of its rounds.
+        wait_until("burstd knows that the machine is up", 60, || {
+            sandbox.burstd_status()["queues"][0]["machines"][0]["state"] == "idle"
+        });
     }
     let outside = user.refused("cd /tmp; srun -p eus-test -A azr_test true");
     assert_says(&outside, &["working directory /tmp is outside"]);
