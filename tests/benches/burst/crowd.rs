@@ -53,6 +53,18 @@ pub fn gather(sandbox: &Sandbox) {
     });
 }
 
+/// Keeps what a site runs on other hosts than the controller to one core, to show what the sharing costs.
+pub fn keep_to_one_core(sandbox: &Sandbox) {
+    let confine = |host: &str, pattern: &str| {
+        sandbox.on(host, "root").ok(&format!(
+            "for pid in $(pgrep -f '{pattern}'); do taskset -apc 0 $pid; done"
+        ));
+    };
+    (1..=4).for_each(|n| confine(&format!("crowd-{n}"), "slurm[d]|burst-nod[e]|munge[d]"));
+    confine("login", "azsync move[r]|ss[h]: ");
+    confine("files", "ssh[d]");
+}
+
 pub fn let_in_and_report(sandbox: &Sandbox) {
     let (admin, began) = (sandbox.admin(), Instant::now());
     admin.ok("scontrol update partition=crowd state=up");

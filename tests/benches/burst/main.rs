@@ -1,6 +1,7 @@
 //! Measures burstd at rest, and in a burst of 1,000 machines against ARM's rate limits.
 //!
-//! Arguments choose among the parts `eviction`, `rest` and `burst`.
+//! Arguments choose among the parts `eviction`, `rest` and `burst`. With `apart` as well, the
+//! burst's jobs and copies get only one core.
 
 mod crowd;
 
@@ -110,9 +111,12 @@ fn on_premises_start(sandbox: &Sandbox) -> [f64; 2] {
     [submitted - began, started - began]
 }
 
-fn in_a_burst(sandbox: &Sandbox) {
+fn in_a_burst(sandbox: &Sandbox, is_apart: bool) {
     let admin = sandbox.admin();
     crowd::gather(sandbox);
+    if is_apart {
+        crowd::keep_to_one_core(sandbox);
+    }
     sandbox
         .azure()
         .tell("set boots=false create_time=240 delete_time=20");
@@ -223,6 +227,7 @@ fn main() {
     let quiet = is_chosen("rest").then(Sandbox::up);
     std::thread::scope(|scope| {
         scope.spawn(|| quiet.iter().for_each(at_rest));
-        large.iter().for_each(in_a_burst);
+        let is_apart = parts.iter().any(|word| word == "apart");
+        large.iter().for_each(|it| in_a_burst(it, is_apart));
     });
 }
