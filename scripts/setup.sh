@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs what the build and the sandbox need on Debian or Ubuntu.
-# With --packages, --tests or --lint, it adds what those need.
+# With --packages, --tests, --lint or --base, it adds what those need.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -16,6 +16,9 @@ packages=(
 tests=false
 if [ "${1:-}" = --packages ]; then
     packages+=(rpm)
+elif [ "${1:-}" = --base ]; then
+    # The commits that the benchmarks race link libmunge.
+    packages+=(libmunge-dev)
 elif [ "${1:-}" = --tests ]; then
     tests=true
     packages+=(chromium chromium-driver e2fsprogs fonts-dejavu-core openssh-client rpm rsync shellcheck strace systemd)
