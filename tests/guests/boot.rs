@@ -11,6 +11,10 @@ test $(began burst-node) -lt $(began cloud-final) && echo early || echo late
 sleep 6
 "#;
 
+/// The second of the boot at which each stage was reached.
+const STAGES: &str = "journalctl -b -o short-monotonic --no-hostname | \
+    grep -E 'Startup finished|Cloud-init v|Started (burst-node|azburst-slurmd)'";
+
 #[test]
 #[ignore = "needs guests"]
 fn the_image_starts_burst_node_before_cloud_init_would() {
@@ -22,6 +26,8 @@ fn the_image_starts_burst_node_before_cloud_init_would() {
                 bed.run_job("boot", &format!("-p {queue}"), IS_EARLY),
                 expected
             );
+            let machine = bed.on(&format!("{queue}-1"), "root");
+            println!("{queue}:\n{}", machine.ok(STAGES));
             bed.admin()
                 .ok(&format!("scontrol update node={queue}-1 state=power_down"));
         }
