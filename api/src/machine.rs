@@ -91,6 +91,8 @@ pub struct JoinReply {
     pub other_controllers: Vec<HostPort>,
     /// What the queue promises a job. A machine with less says so and does not start slurmd.
     pub memory_megabytes: u64,
+    /// How long ago burstd saw that Slurm wanted this machine.
+    pub age: Duration,
     pub duties: NodeSettings,
     pub mounts: Vec<Mount>,
     pub site: Site,

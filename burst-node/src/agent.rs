@@ -18,7 +18,7 @@ use crate::heartbeat::HeartbeatSender;
 use crate::homes::{self, Homes};
 use crate::orphan::{OrphanWatch, Peers};
 use crate::site::SiteFiles;
-use crate::slurmd::Slurmd;
+use crate::slurmd::{BootTime, Slurmd};
 use crate::{admin, eviction, files, gate, key, mounts, prepare, slurm_paths, units};
 
 const BURSTD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -62,6 +62,7 @@ fn serve(boot: Boot, watch: &Arc<OrphanWatch>) -> Result<()> {
         units::power_off()?;
     }
     let joined = joined?;
+    let boot_time = BootTime::for_a_machine_aged(joined.age);
     info!(node = boot.node.as_str(), "joined");
 
     let finish_mounts = mounts::begin(&joined.mounts);
@@ -98,11 +99,12 @@ fn serve(boot: Boot, watch: &Arc<OrphanWatch>) -> Result<()> {
         .and_then(|()| {
             heartbeat.watch_home(homes::EXPORT.into());
             let search_path = slurm_paths::search_path(bin_dir);
+            let slurm = || Slurm::new(bin_dir).with_deadline(gate::SLURM_TIMEOUT);
             watch.serve(Some(Peers {
-                slurm: Slurm::new(bin_dir).with_deadline(gate::SLURM_TIMEOUT),
+                slurm: slurm(),
                 burstd: Client::new(boot.burstd.clone(), gate::BURSTD_TIMEOUT)?,
             }));
-            let mut slurmd = Slurmd::start(&boot.node, &joined, search_path)?;
+            let mut slurmd = Slurmd::start(&boot.node, &joined, search_path, boot_time)?;
             info!("slurmd has started");
             crate::milestones::slurmd_has_started();
             heartbeat.report(Health::SlurmdRunning);
@@ -112,6 +114,7 @@ fn serve(boot: Boot, watch: &Arc<OrphanWatch>) -> Result<()> {
             while !heartbeat.is_retired() {
                 std::thread::sleep(Duration::from_millis(500));
                 slurmd.keep_running()?;
+                slurmd.restart_if_ignored(&slurm())?;
             }
             Ok(())
         });

@@ -208,7 +208,7 @@ fn a_job_that_is_at_the_gate_when_the_whole_controller_dies_is_not_lost() {
 #[test]
 fn a_job_keeps_a_machine_on_which_it_has_no_step_even_when_slurmctld_is_dead_too() {
     let yaml = "queues: {eus-test: {machines: 3, machines_per_job: 2}}";
-    let sandbox = site().yaml(yaml).up();
+    let sandbox = site().boot(10).yaml(yaml).up();
     let user = sandbox.user1();
     // It runs no step, since on 22.05 `srun` cannot find the other machine once slurmctld has restarted.
     let script = "hostname >>$SLURM_JOB_ID.starts; until [ -e go ]; do sleep 0.3; done";
@@ -218,14 +218,6 @@ fn a_job_keeps_a_machine_on_which_it_has_no_step_even_when_slurmctld_is_dead_too
     sandbox.wait_for_start(job, 1);
     sandbox.wait_for_success(short);
     wait_until_saved(&sandbox, job);
-    // If slurmctld has saved no answer from a node since the second of its boot, 22.05 can take the
-    // next one for a reboot. So the nodes are made to answer, and their state is saved.
-    sandbox.admin().ok("scontrol reconfigure");
-    sleep(Duration::from_secs(6));
-    sandbox
-        .admin()
-        .ok("scontrol update nodename=login comment=saved");
-    sleep(Duration::from_secs(8));
 
     sandbox.stop(Service::Slurmctld);
     sandbox.stop(Service::Burstd);

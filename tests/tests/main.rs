@@ -4,6 +4,7 @@ mod azure_proxy;
 mod azure_rules;
 mod azure_template;
 mod backup_controller;
+mod boot_time;
 mod cargo_install;
 mod check;
 mod clean_up;

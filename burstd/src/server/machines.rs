@@ -64,6 +64,8 @@ pub async fn join(
         StatusCode::SERVICE_UNAVAILABLE,
         "burstd has not read the users yet".into(),
     ))?;
+    let requested = current.state.machines[&join.vm].requested;
+    let age = Timestamp::now().duration_since(requested).try_into();
     app.shared
         .learn_locked(&mut current, Event::Joined(join.vm));
     drop(current);
@@ -73,6 +75,7 @@ pub async fn join(
         controller: config.slurm.controller.clone(),
         other_controllers: app.shared.other_controllers.read().clone(),
         memory_megabytes: queue.memory.megabytes(),
+        age: age.unwrap_or_default(),
         duties: NodeSettings::of(config, queue),
         mounts: config.region_of(queue).mounts(),
         site: (*site).clone(),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::net::Ipv4Addr;
 use std::sync::mpsc::Sender;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
@@ -60,6 +60,8 @@ pub(crate) struct Boot {
     pub has_local_nvme: bool,
     pub custom_data: Vec<u8>,
     pub fault: Option<ImageFault>,
+    /// How long the create took, at the least.
+    pub took: Duration,
 }
 
 pub struct Quota {
@@ -297,6 +299,7 @@ impl Cloud {
                 has_local_nvme: vm.spec.size.has_local_nvme(),
                 custom_data: vm.spec.custom_data.clone(),
                 fault,
+                took: self.settings.create_time.duration(),
             }));
         }
     }

@@ -179,16 +179,24 @@ impl Host {
         spawn_logged(name, &mut self.command(user, command))
     }
 
-    /// Starts a script as cloud-init does: as root, with next to no environment.
-    pub fn spawn_script(&self, name: &str, script: &[u8]) -> Result<Child> {
+    /// Starts a script as cloud-init does: as root, with next to no environment. With an `uptime` in
+    /// seconds, it and its children see a kernel that has run for that long.
+    pub fn spawn_script(&self, name: &str, script: &[u8], uptime: Option<i64>) -> Result<Child> {
         // Written from inside: a file that this process had open for writing could still be busy.
         let start = r#"mkdir -p "${1%/*}" && install -m700 /root/custom-data "$1" && rm /root/custom-data && exec "$1""#;
         self.write("/root/custom-data", script)?;
         let path = "/var/lib/cloud/instance/scripts/part-001";
-        spawn_logged(
-            name,
-            enter(&self.process()).args(["sh", "-c", start, "sh", path]),
-        )
+        let mut command = enter(&self.process());
+        if let Some(uptime) = uptime {
+            let offset = uptime + 1 - rustix::system::sysinfo().uptime;
+            command.args([
+                "unshare",
+                "--time",
+                "--fork",
+                &format!("--boottime={offset}"),
+            ]);
+        }
+        spawn_logged(name, command.args(["sh", "-c", start, "sh", path]))
     }
 
     pub fn listens(&self, port: u16) -> bool {

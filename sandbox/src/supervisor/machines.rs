@@ -20,6 +20,8 @@ use crate::root::WORK;
 
 /// What the stand-in for `systemctl poweroff` leaves in its host. It can end nothing itself.
 const POWERED_OFF: &str = "/run/powered-off";
+/// Slurm counts whole seconds, so a shorter boot has no room for a kernel's start in its middle.
+const LONG_BOOT: Duration = Duration::from_secs(8);
 
 #[derive(Default)]
 pub struct Machines {
@@ -166,7 +168,9 @@ fn boot_host(image: &Image, boot: &Boot) -> Result<Host> {
     host.run(&["chmod", "755", "/usr/local/bin/systemctl"])?;
     // cloud-init runs customData only if it looks like a script.
     if boot.custom_data.starts_with(b"#!") {
-        let mut script = host.spawn_script(&format!("vm-{}", boot.vm), &boot.custom_data)?;
+        let uptime = (boot.took >= LONG_BOOT).then(|| boot.took.as_secs().cast_signed() / 2);
+        let mut script =
+            host.spawn_script(&format!("vm-{}", boot.vm), &boot.custom_data, uptime)?;
         thread::spawn(move || script.wait());
     }
     Ok(host)
