@@ -25,7 +25,15 @@ fn powers(sandbox: &Sandbox) -> Vec<String> {
 #[track_caller]
 fn wait_for_powers(sandbox: &Sandbox, expected: &[&str]) {
     let what = format!("the VMs are {expected:?}");
-    wait_until(&what, POWER_OFF_SECONDS, || powers(sandbox) == expected);
+    let mut seen = Vec::new();
+    wait_until(&what, POWER_OFF_SECONDS, || {
+        let now = powers(sandbox);
+        if now != seen {
+            println!("the VMs are {now:?}");
+            seen = now;
+        }
+        seen == expected
+    });
 }
 
 /// Runs the timer with its clock ahead, and returns the VMs that it has spared.
@@ -218,6 +226,8 @@ fn a_job_keeps_a_machine_on_which_it_has_no_step_even_when_slurmctld_is_dead_too
     sandbox.wait_for_start(job, 1);
     sandbox.wait_for_success(short);
     wait_until_saved(&sandbox, job);
+    // The machine with no step learns of the job from the reply to a heartbeat, after a round of burstd's.
+    sleep(Duration::from_secs(14));
 
     sandbox.stop(Service::Slurmctld);
     sandbox.stop(Service::Burstd);
